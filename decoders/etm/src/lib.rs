@@ -1,0 +1,1 @@
+//! Decodes Arm CoreSight instruction trace.

@@ -1,0 +1,1 @@
+//! Follows instruction trace through code, for any trace protocol.

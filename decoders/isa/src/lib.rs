@@ -1,0 +1,171 @@
+//! What an Arm or x86 instruction does to the flow of control.
+//!
+//! ```
+//! use auxtrace_isa::{Instructions, Isa, Kind};
+//!
+//! let code = 0x9400_0004_u32.to_le_bytes(); // bl .+16
+//! let call = Instructions::new(Isa::A64, &code, 0, 0x1000).next().unwrap().unwrap();
+//! assert_eq!((call.kind, call.displacement), (Kind::Call, 16));
+//! ```
+
+mod a64;
+mod x86;
+
+/// An instruction set.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[repr(u8)]
+pub enum Isa {
+    #[default]
+    A64,
+    A32,
+    T32,
+    X86_64,
+    X86_32,
+    X86_16,
+}
+
+impl Isa {
+    /// Cuts an address to the width at which this instruction set's program counter wraps.
+    #[inline]
+    pub fn wrap(self, address: u64) -> u64 {
+        match self {
+            Isa::A64 | Isa::X86_64 => address,
+            _ => address & u64::from(u32::MAX),
+        }
+    }
+}
+
+/// The classes of instruction that some trace protocol tells apart.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[repr(u8)]
+pub enum Kind {
+    /// Runs on to the next instruction. Arm's `SVC` is one: its exception is traced separately.
+    #[default]
+    Plain,
+    Jump,
+    Call,
+    IndirectJump,
+    IndirectCall,
+    Return,
+    /// `SYSCALL`, `SYSENTER`, `INT` and far calls.
+    FarCall,
+    /// `ERET`, `IRET`, `SYSRET`, `SYSEXIT` and far returns.
+    FarReturn,
+    /// Far jumps and VM entries.
+    FarJump,
+    /// `ISB` and `TSTART`, which Arm traces like branches.
+    Barrier,
+    /// AArch32's `DMB` and `DSB`, which some PTMs trace like branches.
+    DataBarrier,
+    /// `WFI` and `WFE`, which some ETMs trace like branches.
+    Wait,
+}
+
+impl Kind {
+    /// Whether the instruction is a branch when it is taken. Far transfers are not.
+    #[inline]
+    pub fn is_branch(self) -> bool {
+        self.is_direct() || matches!(self, Kind::IndirectJump | Kind::IndirectCall | Kind::Return)
+    }
+
+    /// Whether the code alone gives the target.
+    #[inline]
+    pub fn is_direct(self) -> bool {
+        matches!(self, Kind::Jump | Kind::Call)
+    }
+
+    /// Whether only the trace can give the target.
+    #[inline]
+    pub fn is_indirect(self) -> bool {
+        self.is_far() || matches!(self, Kind::IndirectJump | Kind::IndirectCall | Kind::Return)
+    }
+
+    #[inline]
+    pub fn is_far(self) -> bool {
+        matches!(self, Kind::FarCall | Kind::FarReturn | Kind::FarJump)
+    }
+
+    /// Whether it is a near call, direct or not.
+    #[inline]
+    pub fn is_call(self) -> bool {
+        matches!(self, Kind::Call | Kind::IndirectCall)
+    }
+}
+
+/// One instruction, as far as trace is concerned.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Instruction {
+    /// In bytes.
+    pub size: u8,
+    pub kind: Kind,
+    /// Whether it can be not taken.
+    pub conditional: bool,
+    /// Whether a direct branch changes between A32 and T32.
+    pub exchanges: bool,
+    /// A direct branch's target, from the instruction's first byte.
+    pub displacement: i64,
+}
+
+/// Why there is no instruction.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Error {
+    /// The code ends before the instruction does.
+    Truncated,
+    /// The bytes are no instruction, so their length is unknown.
+    Invalid,
+}
+
+/// Consecutive instructions. The iterator never ends: past the code it gives [`Error::Truncated`].
+pub struct Instructions<'a> {
+    code: &'a [u8],
+    offset: usize,
+    address: u64,
+    isa: Isa,
+    x86: Option<x86::Decoder<'a>>,
+}
+
+impl<'a> Instructions<'a> {
+    /// Starts at `code[offset]`, which is loaded at `address`.
+    #[inline]
+    pub fn new(isa: Isa, code: &'a [u8], offset: usize, address: u64) -> Self {
+        let x86 = x86::Decoder::new(isa, code.get(offset..).unwrap_or_default());
+        Self {
+            code,
+            offset,
+            address,
+            isa,
+            x86,
+        }
+    }
+}
+
+impl Iterator for Instructions<'_> {
+    type Item = Result<Instruction, Error>;
+
+    #[inline]
+    fn next(&mut self) -> Option<Self::Item> {
+        let rest = self.code.get(self.offset..).unwrap_or_default();
+        let decoded = match (&mut self.x86, self.isa) {
+            (Some(decoder), _) => decoder.decode(),
+            (None, Isa::A64) => word(rest).map(a64::decode),
+            (None, _) => Err(Error::Invalid),
+        };
+        if let Ok(instruction) = decoded {
+            self.offset += usize::from(instruction.size);
+            self.address = self.address.wrapping_add(instruction.size.into());
+        }
+        Some(decoded)
+    }
+}
+
+#[inline]
+fn word(code: &[u8]) -> Result<u32, Error> {
+    let bytes = code.first_chunk().ok_or(Error::Truncated)?;
+    Ok(u32::from_le_bytes(*bytes))
+}
+
+/// The signed field of `width` bits that starts at bit `low`.
+#[inline]
+fn signed(word: u32, low: u32, width: u32) -> i64 {
+    i64::from((word << (32 - low - width)) as i32 >> (32 - width))
+}

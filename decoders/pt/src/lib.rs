@@ -1,0 +1,1 @@
+//! Decodes Intel Processor Trace.

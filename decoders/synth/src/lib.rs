@@ -1,0 +1,1 @@
+//! Makes programs, flows and their trace, for tests and benchmarks.

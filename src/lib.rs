@@ -1,0 +1,1 @@
+//! Records hardware instruction trace and decodes it in parallel.
