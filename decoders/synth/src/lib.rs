@@ -1,1 +1,3 @@
 //! Makes programs, flows and their trace, for tests and benchmarks.
+
+pub mod oracle;
