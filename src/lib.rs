@@ -1,1 +1,3 @@
 //! Records hardware instruction trace and decodes it in parallel.
+
+pub mod perfdata;

@@ -1,0 +1,52 @@
+//! The perf.data format: a [`Reader`] and a [`Writer`] over the same typed records.
+//!
+//! ```
+//! use auxtrace::perfdata::{Attr, Comm, Event, Features, Reader, Record, SampleId, Writer};
+//!
+//! let event = Event { attr: Attr::default(), ids: vec![1], name: "dummy".into() };
+//! let comm = Record::Comm(Comm { pid: 7, tid: 7, name: b"demo", exec: true });
+//! let mut writer = Writer::new(std::io::Cursor::new(Vec::new()), vec![event])?;
+//! writer.write_record(&comm, &SampleId::default())?;
+//! let file = writer.finish(Features::default())?.into_inner();
+//!
+//! let reader = Reader::new(&file)?;
+//! let mut records = reader.records();
+//! assert_eq!(records.read()?.unwrap().parse()?, comm);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+#[cfg(target_endian = "big")]
+compile_error!("perf.data structures are read in place, which needs a little-endian host");
+
+mod attr;
+mod auxtrace_info;
+mod bytes;
+mod compressed;
+mod cs_etm;
+mod error;
+mod features;
+mod header;
+mod intel_pt;
+mod reader;
+mod record;
+mod records;
+mod sample;
+mod sample_id;
+mod writer;
+
+pub use attr::{Attr, Event, attr_flag, branch_sample_type, sample_type};
+pub use auxtrace_info::AuxtraceInfo;
+pub use compressed::{DECOMPRESSED_ALLOWANCE, MAX_COMPRESSION_RATIO};
+pub use cs_etm::{CsEtmCpu, CsEtmInfo, CsEtmRegisters, Etm3Registers, Etm4Registers};
+pub use error::Error;
+pub use features::{Features, feature};
+pub use intel_pt::IntelPtInfo;
+pub use reader::Reader;
+pub use record::*;
+pub use records::{Records, Stop};
+pub use sample::{BranchEntry, Sample};
+pub use sample_id::SampleId;
+pub use writer::Writer;
+
+/// A pid, tid or CPU of -1: none in particular.
+pub const NONE: u32 = u32::MAX;

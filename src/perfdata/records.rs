@@ -1,0 +1,128 @@
+//! Walks the records of a file.
+
+use super::bytes::Fields;
+use super::compressed::Inflater;
+use super::{Error, RawRecord, Reader, RecordHeader, kind};
+
+/// Why a file's records end before they should.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stop {
+    /// The file ends too soon.
+    Cut,
+    /// What comes next is not a record, and nothing says where the next one starts.
+    Corrupt,
+}
+
+/// The records of a file, in order, with compressed ones unpacked. The trace after an AUXTRACE
+/// record is stepped over and not read.
+pub struct Records<'a> {
+    reader: &'a Reader<'a>,
+    rest: &'a [u8],
+    /// The file offset of the end of `rest`.
+    end: u64,
+    /// How much more there should be after `rest`.
+    missing: u64,
+    inflater: Inflater<'a>,
+    /// The file offset of the last record that was not inside another.
+    offset: u64,
+    stop: Option<Stop>,
+}
+
+impl<'a> Records<'a> {
+    pub(super) fn new(reader: &'a Reader, file: &'a [u8], start: usize, end: Option<u64>) -> Self {
+        let claimed = end.unwrap_or(file.len() as u64);
+        let end = claimed.min(file.len() as u64);
+        Self {
+            reader,
+            rest: &file[start..end as usize],
+            end,
+            missing: claimed - end,
+            inflater: Inflater::new(file.len()),
+            offset: start as u64,
+            stop: None,
+        }
+    }
+
+    /// The next record. When there is none, [`stop`](Self::stop) tells whether all were read.
+    pub fn read(&mut self) -> Result<Option<RawRecord<'_>>, Error> {
+        let ((header, body, payload), compressed) = loop {
+            if self.inflater.has_record()? {
+                break (self.inflater.take_record(), true);
+            }
+            if self.rest.is_empty() || self.stop.is_some() {
+                if self.missing > 0 || self.inflater.is_inside_record() {
+                    self.stop.get_or_insert(Stop::Cut);
+                }
+                return Ok(None);
+            }
+            if self.inflater.is_corrupt() {
+                self.stop = Some(Stop::Corrupt);
+                continue;
+            }
+            self.offset = self.position();
+            match frame(&mut self.rest) {
+                Ok((header, body, _)) if is_compressed(header.kind) => {
+                    self.inflater.feed(header.kind, body);
+                }
+                Ok((header, body, payload)) => {
+                    if (payload.len() as u64) < payload_size(header.kind, body) {
+                        self.stop = Some(Stop::Cut);
+                    }
+                    break ((header, body, payload), false);
+                }
+                Err(stop) => self.stop = Some(stop),
+            }
+        };
+        let event = self.reader.event_of(header.kind, body);
+        let attr = &self.reader.events()[event].attr;
+        Ok(Some(RawRecord {
+            header,
+            body,
+            attr,
+            event,
+            offset: self.offset,
+            compressed,
+            payload,
+        }))
+    }
+
+    /// The file offset up to which it has read.
+    pub fn position(&self) -> u64 {
+        self.end - self.rest.len() as u64
+    }
+
+    /// Why the records ended early, and how many bytes from [`position`](Self::position) on are
+    /// unreadable or are known to be missing.
+    pub fn stop(&self) -> Option<(Stop, u64)> {
+        self.stop
+            .map(|stop| (stop, self.rest.len() as u64 + self.missing))
+    }
+}
+
+fn is_compressed(kind: u32) -> bool {
+    matches!(kind, kind::COMPRESSED | kind::COMPRESSED2)
+}
+
+/// A record's header, its body, and the bytes after it that also belong to it.
+pub(super) type Frame<'a> = (RecordHeader, &'a [u8], &'a [u8]);
+
+/// Takes one record off the front of `rest`.
+pub(super) fn frame<'a>(rest: &mut &'a [u8]) -> Result<Frame<'a>, Stop> {
+    let header = RecordHeader::parse(rest).ok_or(Stop::Cut)?;
+    if header.record_size() < RecordHeader::SIZE {
+        return Err(Stop::Corrupt);
+    }
+    let body = &rest.split_off(..header.record_size()).ok_or(Stop::Cut)?[RecordHeader::SIZE..];
+    let payload;
+    (payload, *rest) =
+        rest.split_at(payload_size(header.kind, body).min(rest.len() as u64) as usize);
+    Ok((header, body, payload))
+}
+
+fn payload_size(kind: u32, body: &[u8]) -> u64 {
+    match kind {
+        kind::AUXTRACE => Fields(body).get().unwrap_or(0),
+        kind::TRACING_DATA => Fields(body).get::<u32>().map_or(0, u64::from),
+        _ => 0,
+    }
+}
