@@ -32,6 +32,8 @@ mod record;
 mod records;
 mod sample;
 mod sample_id;
+#[cfg(test)]
+mod tests;
 mod writer;
 
 pub use attr::{Attr, Event, attr_flag, branch_sample_type, sample_type};

@@ -49,15 +49,14 @@ impl<'a> Records<'a> {
             if self.inflater.has_record()? {
                 break (self.inflater.take_record(), true);
             }
+            if self.inflater.is_corrupt() {
+                self.stop = Some(Stop::Corrupt);
+            }
             if self.rest.is_empty() || self.stop.is_some() {
                 if self.missing > 0 || self.inflater.is_inside_record() {
                     self.stop.get_or_insert(Stop::Cut);
                 }
                 return Ok(None);
-            }
-            if self.inflater.is_corrupt() {
-                self.stop = Some(Stop::Corrupt);
-                continue;
             }
             self.offset = self.position();
             match frame(&mut self.rest) {
