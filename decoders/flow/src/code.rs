@@ -1,0 +1,87 @@
+//! Where the walker gets its code.
+
+use std::ops::{Deref, Range};
+use std::sync::OnceLock;
+
+use crate::Reason;
+use crate::block::BlockMap;
+
+/// Machine code, with the blocks that have been decoded from it. All threads share one.
+pub struct Code {
+    bytes: Box<dyn Deref<Target = [u8]> + Send + Sync>,
+    blocks: OnceLock<BlockMap>,
+}
+
+impl Code {
+    /// Once it is walked, this costs 3% of the size of `bytes`, and twice the size of what ran.
+    pub fn new(bytes: impl Deref<Target = [u8]> + Send + Sync + 'static) -> Self {
+        Self {
+            bytes: Box::new(bytes),
+            blocks: OnceLock::new(),
+        }
+    }
+
+    pub fn bytes(&self) -> &[u8] {
+        &self.bytes
+    }
+
+    pub(crate) fn blocks(&self) -> &BlockMap {
+        self.blocks.get_or_init(|| BlockMap::new(self.bytes.len()))
+    }
+}
+
+/// Names one arrangement of code in memory: a process at some moment, say, or one exception level.
+///
+/// The value is the [`Memory`]'s own. A space never changes: new mappings make a new space.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Space(pub u64);
+
+/// Addresses that all hold parts of one [`Code`].
+#[derive(Clone)]
+pub struct Region<'a> {
+    /// Every address in it must give this same answer, and must lie within the code's bytes.
+    pub addresses: Range<u64>,
+    pub code: &'a Code,
+    /// Where in the code's bytes the first address is.
+    pub offset: usize,
+}
+
+/// Addresses that hold no usable code.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Absent {
+    /// Addresses around the one asked for that lack code for the same cause.
+    pub addresses: Range<u64>,
+    pub reason: Reason,
+}
+
+/// All the code of a capture.
+pub trait Memory: Sync {
+    /// The region of `space` that holds `address`. The same question always has the same answer.
+    fn region(&self, space: Space, address: u64) -> Result<Region<'_>, Absent>;
+}
+
+/// Code at fixed addresses, the same in every space. The first piece that holds an address wins.
+impl Memory for Vec<(u64, Code)> {
+    fn region(&self, _: Space, address: u64) -> Result<Region<'_>, Absent> {
+        let mut free = 0..u64::MAX;
+        for (start, code) in self {
+            let end = start.saturating_add(code.bytes().len() as u64);
+            if end <= address {
+                free.start = free.start.max(end);
+            } else if address < *start {
+                free.end = free.end.min(*start);
+            } else {
+                let addresses = free.start.max(*start)..free.end.min(end);
+                return Ok(Region {
+                    offset: (addresses.start - start) as usize,
+                    addresses,
+                    code,
+                });
+            }
+        }
+        Err(Absent {
+            addresses: free,
+            reason: Reason::NoMapping,
+        })
+    }
+}

@@ -1,0 +1,80 @@
+//! Trace that was lost or could not be followed.
+
+use std::ops::Range;
+
+use crate::Scope;
+
+/// The kinds of gap.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[non_exhaustive]
+pub enum Reason {
+    /// Trace before the first sync point, or between it and the first address.
+    NoSync,
+    /// Trace under an id that no source claims.
+    UnknownSource,
+    /// The trace unit's own buffer overflowed.
+    Overflow,
+    /// The sink or the recorder lost trace.
+    LostData,
+    /// The trace stops in the middle of a packet, or the file in the middle of the trace.
+    Truncated,
+    /// Bytes that are no packet, or packets in an order that the protocol does not allow.
+    BadPacket,
+    /// Nothing is known to be mapped at the address.
+    NoMapping,
+    /// The file that is mapped at the address was not found.
+    MissingCode,
+    /// The address held two different codes, and the trace does not say which ran.
+    AmbiguousCode,
+    /// The trace contradicts the code.
+    Mismatch,
+    /// The code loops for ever where the trace goes on.
+    EndlessLoop,
+    /// The trace leaves out the path, as a Q element does.
+    UnknownPath,
+    /// An instruction set or a mode of tracing that is not decoded.
+    Unsupported,
+}
+
+impl Reason {
+    /// A gap of this kind that starts at a known address.
+    pub fn at(self, address: u64) -> Cause {
+        Cause {
+            reason: self,
+            address: Some(address),
+        }
+    }
+
+    /// Whether packets were skipped or lost, so that any thread may have run unseen.
+    pub fn hides_threads(self) -> bool {
+        use Reason::*;
+        matches!(self, NoSync | Overflow | LostData | Truncated | BadPacket)
+    }
+}
+
+/// Why a gap began, and where in the code.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Cause {
+    pub reason: Reason,
+    pub address: Option<u64>,
+}
+
+impl From<Reason> for Cause {
+    fn from(reason: Reason) -> Self {
+        Self {
+            reason,
+            address: None,
+        }
+    }
+}
+
+/// The part of a gap that lies in the bytes given to one walker.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Gap {
+    pub cause: Cause,
+    pub scope: Scope,
+    /// Positions in those bytes.
+    pub bytes: Range<usize>,
+    /// Whether the gap began in earlier bytes.
+    pub continued: bool,
+}

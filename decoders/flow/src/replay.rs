@@ -1,0 +1,135 @@
+//! Spells a step out into blocks, branches and instructions.
+
+use auxtrace_isa::{Instructions, Isa, Kind};
+
+use crate::{CodeReader, Space, Step};
+
+/// Consecutive instructions that ran: a block, or as much of it as came before an exception.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Visit {
+    pub start: u64,
+    /// The last instruction's address.
+    pub last: u64,
+    /// Exclusive.
+    pub end: u64,
+    pub instructions: u16,
+    pub isa: Isa,
+    /// Of the last instruction.
+    pub kind: Kind,
+    /// Whether the last instruction was taken.
+    pub taken: bool,
+    /// Where it went, if it counts as a branch.
+    pub target: Option<u64>,
+}
+
+impl Visit {
+    #[inline]
+    pub fn branch(&self) -> Option<Branch> {
+        self.target.map(|to| Branch {
+            from: self.last,
+            to,
+            kind: self.kind,
+        })
+    }
+}
+
+/// A taken branch.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Branch {
+    pub from: u64,
+    pub to: u64,
+    pub kind: Kind,
+}
+
+impl<'a> CodeReader<'a> {
+    /// The blocks of a step that ran in `space`, oldest first.
+    #[inline]
+    pub fn replay(&mut self, space: Space, step: &Step) -> impl Iterator<Item = Visit> {
+        let mut rest = *step;
+        std::iter::from_fn(move || self.next_visit(space, &mut rest))
+    }
+
+    /// The address and bytes of each instruction of a visit.
+    pub fn instructions(
+        &mut self,
+        space: Space,
+        visit: &Visit,
+    ) -> impl Iterator<Item = (u64, &'a [u8])> + use<'a> {
+        self.straight_on(space, visit.isa, visit.start)
+            .take(visit.instructions.into())
+    }
+
+    /// The instructions from `address` on, as far as one piece of code goes.
+    pub(crate) fn straight_on(
+        &mut self,
+        space: Space,
+        isa: Isa,
+        mut address: u64,
+    ) -> impl Iterator<Item = (u64, &'a [u8])> + use<'a> {
+        let (code, mut offset) = self.locate(space, address).unwrap_or_default();
+        Instructions::new(isa, code, offset, address).map_while(move |decoded| {
+            let size = decoded.ok()?.size;
+            let item = (address, &code[offset..][..size.into()]);
+            offset += usize::from(size);
+            address = address.wrapping_add(size.into());
+            Some(item)
+        })
+    }
+
+    /// Takes the first block off `rest`.
+    #[inline]
+    fn next_visit(&mut self, space: Space, rest: &mut Step) -> Option<Visit> {
+        if rest.instructions == 0 {
+            return None;
+        }
+        let Step { start, isa, .. } = *rest;
+        // The walker has been through this block, so it is there.
+        let block = self.block(space, isa, start).ok()?;
+        if block.instructions() > rest.instructions {
+            return self.cut_short(space, rest);
+        }
+        let (kind, end, taken) = (block.kind(), block.end(start), rest.path & 1 != 0);
+        rest.path >>= 1;
+        rest.instructions -= block.instructions();
+        rest.start = match (taken, kind.is_direct()) {
+            (false, _) => end,
+            (true, true) => block.target(start, isa),
+            (true, false) => rest.next,
+        };
+        let counts = taken && rest.branches != 0;
+        rest.branches -= u8::from(counts);
+        let (last, instructions) = (block.last(start), block.instructions());
+        let target = counts.then_some(rest.start);
+        Some(Visit {
+            start,
+            last,
+            end,
+            instructions,
+            isa,
+            kind,
+            taken,
+            target,
+        })
+    }
+
+    #[cold]
+    fn cut_short(&mut self, space: Space, rest: &mut Step) -> Option<Visit> {
+        let (Step { start, isa, .. }, kind) = (*rest, Kind::Plain);
+        let instructions = std::mem::take(&mut rest.instructions);
+        let (last, bytes) = self
+            .straight_on(space, isa, start)
+            .take(instructions.into())
+            .last()?;
+        let end = last.wrapping_add(bytes.len() as u64);
+        Some(Visit {
+            start,
+            last,
+            end,
+            instructions,
+            isa,
+            kind,
+            taken: false,
+            target: None,
+        })
+    }
+}

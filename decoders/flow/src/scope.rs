@@ -1,0 +1,89 @@
+//! Whose code the trace is in.
+
+use crate::Space;
+
+/// Arm's security states.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Security {
+    #[default]
+    NonSecure,
+    Secure,
+    Realm,
+    Root,
+}
+
+/// What the trace itself says about the running software. Intel PT says none of it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Context {
+    pub context_id: Option<u32>,
+    pub vmid: Option<u32>,
+    /// Arm's exception level, where the protocol gives it.
+    pub level: Option<u8>,
+    pub security: Security,
+}
+
+/// The trace's own clock: ETM timestamps, or the TSC.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Time {
+    #[default]
+    Unknown,
+    At(u64),
+    /// Tracing has paused since this reading, for who knows how long.
+    After(u64),
+}
+
+impl Time {
+    /// The latest reading.
+    pub fn ticks(self) -> Option<u64> {
+        match self {
+            Time::Unknown => None,
+            Time::At(ticks) | Time::After(ticks) => Some(ticks),
+        }
+    }
+}
+
+/// A thread, by Linux's numbers; -1 stands for an unknown one, as in perf.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Thread {
+    pub pid: i32,
+    pub tid: i32,
+}
+
+impl Thread {
+    pub const UNKNOWN: Self = Self { pid: -1, tid: -1 };
+}
+
+/// Who is running, and in which code.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Scope {
+    pub thread: Thread,
+    pub space: Space,
+    /// The tick of the trace's clock at which this may stop being true.
+    pub until: u64,
+}
+
+impl Default for Scope {
+    fn default() -> Self {
+        Self {
+            thread: Thread::UNKNOWN,
+            space: Space::default(),
+            until: u64::MAX,
+        }
+    }
+}
+
+/// Knows who ran on one trace source.
+pub trait Scheduler {
+    /// Asked whenever the context changes, tracing starts, or the time reaches [`Scope::until`].
+    ///
+    /// The answer, `until` included, should be the same for every time at which it holds: chunks
+    /// decoded in parallel only join up if they agree on it.
+    fn scope(&self, context: &Context, time: Time) -> Scope;
+}
+
+/// The same scope all the time.
+impl Scheduler for Scope {
+    fn scope(&self, _: &Context, _: Time) -> Scope {
+        *self
+    }
+}

@@ -1,0 +1,116 @@
+//! The walker: follows what a decoder reports through the code, and writes the tape.
+
+mod path;
+mod setting;
+
+use auxtrace_isa::Isa;
+
+use crate::memo::{Memo, Tag};
+use crate::returns::ReturnStack;
+use crate::{
+    Cause, CodeReader, Context, Gap, Memory, Opening, Rules, Scheduler, Scope, Step, Tape, Time,
+};
+
+/// Where the flow is.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+enum Place {
+    #[default]
+    Unknown,
+    /// The next instruction to run is here.
+    At(u64),
+    /// This step ran, and goes on the tape once its target is known.
+    Branching(Step),
+}
+
+/// What one walker leaves for the next on the same stream.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Track {
+    place: Place,
+    isa: Isa,
+    returns: ReturnStack,
+    context: Context,
+    time: Time,
+    scope: Scope,
+    /// Whether the scope has changed while a step was waiting for its target.
+    overdue: bool,
+    /// The gap that the flow is in.
+    lost: Option<Cause>,
+}
+
+impl Track {
+    /// Whether the flow is in a gap.
+    pub fn is_lost(&self) -> bool {
+        self.lost.is_some()
+    }
+}
+
+/// One thread's caches. Reuse it: it gets faster as it fills.
+pub struct Workspace<'a> {
+    pub reader: CodeReader<'a>,
+    memo: Memo,
+}
+
+impl<'a> Workspace<'a> {
+    pub fn new(memory: &'a dyn Memory) -> Self {
+        Self {
+            reader: CodeReader::new(memory),
+            memo: Memo::new(),
+        }
+    }
+}
+
+/// Follows one source's flow for the length of one slice of trace.
+///
+/// A *position* is an index into that slice.
+pub struct Walker<'w, 'a> {
+    track: Track,
+    rules: Rules,
+    tag: Tag,
+    scheduler: &'w dyn Scheduler,
+    workspace: &'w mut Workspace<'a>,
+    tape: Tape,
+}
+
+impl<'w, 'a> Walker<'w, 'a> {
+    /// Takes up `track` at `position`, appending to `tape`. A stream starts with the default track.
+    pub fn new(
+        track: Track,
+        rules: Rules,
+        position: usize,
+        scheduler: &'w dyn Scheduler,
+        workspace: &'w mut Workspace<'a>,
+        tape: Tape,
+    ) -> Self {
+        let tag = workspace.memo.tag(track.scope.space, track.isa, rules);
+        let mut walker = Self {
+            track,
+            rules,
+            tag,
+            scheduler,
+            workspace,
+            tape,
+        };
+        walker.open_segment(Opening::Continued);
+        if let Some(cause) = walker.track.lost {
+            let (scope, bytes) = (walker.track.scope, position..position);
+            walker.tape.gaps.push(Gap {
+                cause,
+                scope,
+                bytes,
+                continued: true,
+            });
+        }
+        walker
+    }
+
+    pub fn track(&self) -> &Track {
+        &self.track
+    }
+
+    /// Stops at `position`, giving what the next walker needs, and the tape.
+    pub fn suspend(mut self, position: usize) -> (Track, Tape) {
+        self.extend_gap(position);
+        self.close_segment();
+        (self.track, self.tape)
+    }
+}
