@@ -1,1 +1,5 @@
 //! Decodes Arm CoreSight instruction trace.
+
+mod config;
+
+pub use config::{Config, Profile, Protocol};

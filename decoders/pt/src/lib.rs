@@ -1,1 +1,5 @@
 //! Decodes Intel Processor Trace.
+
+mod config;
+
+pub use config::{Config, Cpu};

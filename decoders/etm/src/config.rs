@@ -1,0 +1,79 @@
+//! How a trace unit was built and programmed.
+
+/// The generations of Arm's instruction trace.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Protocol {
+    Etm3,
+    Ptm,
+    Etm4,
+    Ete,
+}
+
+/// The core's architecture profile. R traces like A.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Profile {
+    #[default]
+    A,
+    /// Armv6-M and Armv7-M.
+    M7,
+    /// Armv8-M.
+    M8,
+}
+
+/// All that decoding needs to know about a trace unit. Each protocol reads only its own registers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Config {
+    pub protocol: Protocol,
+    pub profile: Profile,
+    pub trcconfigr: u32,
+    pub trcidr0: u32,
+    pub trcidr1: u32,
+    pub trcidr2: u32,
+    pub trcidr8: u32,
+    pub etmcr: u32,
+    pub etmccer: u32,
+    pub etmidr: u32,
+}
+
+impl Config {
+    /// A typical unit with no option switched on and no speculation: 32-bit context ids and VMIDs
+    /// for ETMv4 and ETE; ETMv3.5 and PTM 1.1.
+    pub fn new(protocol: Protocol) -> Self {
+        let ete = protocol == Protocol::Ete;
+        Self {
+            protocol,
+            profile: Profile::A,
+            trcconfigr: 0,
+            trcidr0: 0x2800_0ea1,
+            trcidr1: if ete { 0x4100_fff0 } else { 0x4100_f420 },
+            trcidr2: if ete { 0xc000_1088 } else { 0x0000_1088 },
+            trcidr8: 0,
+            etmcr: 0,
+            etmccer: 0,
+            etmidr: if protocol == Protocol::Ptm { 0x411c_f312 } else { 0x410c_f250 },
+        }
+    }
+
+    /// The register with this name, in any letter case, if decoding depends on it.
+    pub fn register(&mut self, name: &str) -> Option<&mut u32> {
+        Some(match name.to_ascii_uppercase().as_str() {
+            "TRCCONFIGR" => &mut self.trcconfigr,
+            "TRCIDR0" => &mut self.trcidr0,
+            "TRCIDR1" => &mut self.trcidr1,
+            "TRCIDR2" => &mut self.trcidr2,
+            "TRCIDR8" => &mut self.trcidr8,
+            "ETMCR" => &mut self.etmcr,
+            "ETMCCER" => &mut self.etmccer,
+            "ETMIDR" => &mut self.etmidr,
+            _ => return None,
+        })
+    }
+
+    /// Whether the trace holds timestamps.
+    pub fn has_timestamps(&self) -> bool {
+        match self.protocol {
+            Protocol::Etm3 | Protocol::Ptm => self.etmcr >> 28 & 1 != 0,
+            Protocol::Etm4 | Protocol::Ete => self.trcconfigr >> 11 & 1 != 0,
+        }
+    }
+}

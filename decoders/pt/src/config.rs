@@ -1,0 +1,32 @@
+//! How Intel PT was programmed, and on what.
+
+use std::ops::Range;
+
+/// An Intel processor, by CPUID's display family and model.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Cpu {
+    pub family: u16,
+    pub model: u8,
+    pub stepping: u8,
+}
+
+/// All that decoding needs to know besides the trace. The default suits a bare dump.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Config {
+    /// Selects the errata.
+    pub cpu: Option<Cpu>,
+    /// Whether TSC packets were switched on.
+    pub tsc: bool,
+    /// Whether BranchEn was off, so that the trace holds events but no flow.
+    pub no_branches: bool,
+    /// Whether DisRETC was on.
+    pub no_return_compression: bool,
+    /// MTCFreq, if MTC packets were switched on.
+    pub mtc_period: Option<u8>,
+    /// TSC ticks to crystal clock ticks, as numerator and denominator (CPUID leaf 0x15).
+    pub tsc_ctc_ratio: Option<(u32, u32)>,
+    /// The maximum non-turbo ratio, by which CYC packets convert to TSC ticks.
+    pub nominal_ratio: Option<u8>,
+    /// The address ranges that were traced, if filters chose some and their addresses are known.
+    pub filters: Vec<Range<u64>>,
+}

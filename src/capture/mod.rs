@@ -1,0 +1,5 @@
+//! Turns each kind of input into a [`Capture`].
+
+mod model;
+
+pub use model::*;

@@ -1,0 +1,171 @@
+//! What every kind of input is turned into: streams of trace, and the system that it ran on.
+
+use std::ops::Range;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use auxtrace_flow::{Cause, Context, Memory, Scope, Space, Thread, Time};
+
+use crate::file::Bytes;
+use crate::image::Binary;
+
+/// Trace, with all that is needed to decode it.
+pub struct Capture {
+    /// What the user named.
+    pub path: PathBuf,
+    pub sources: Vec<Source>,
+    /// If every source has timestamps, streams are merged by those, and the trace within each must
+    /// be oldest first. Otherwise their runs are decoded by [`Run::order`].
+    pub streams: Vec<Stream>,
+    pub system: Box<dyn System>,
+    /// What the user should know about this capture, each with its remedy.
+    pub warnings: Vec<String>,
+}
+
+/// One trace unit.
+#[derive(Clone, Debug)]
+pub struct Source {
+    pub unit: Unit,
+    /// The CoreSight trace id; without frames, TRCTRACEIDR.
+    pub trace_id: Option<u8>,
+    pub cpu: Option<u32>,
+}
+
+/// A trace unit's protocol and settings.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Unit {
+    Etm(auxtrace_etm::Config),
+    Pt(auxtrace_pt::Config),
+}
+
+impl Unit {
+    pub fn has_timestamps(&self) -> bool {
+        match self {
+            Unit::Etm(config) => config.has_timestamps(),
+            Unit::Pt(config) => config.tsc,
+        }
+    }
+}
+
+/// What was written to one buffer.
+#[derive(Clone, Default)]
+pub struct Stream {
+    pub runs: Vec<Run>,
+}
+
+/// Trace with no break in it. Every decoder, and the formatter, starts afresh with each run.
+#[derive(Clone)]
+pub struct Run {
+    /// Together, the trace. With frames, each but the last holds whole frames. There can be none.
+    pub spans: Vec<Span>,
+    pub framing: Framing,
+    /// Trace that is missing just before the run, and just after it.
+    pub lost_before: Option<Loss>,
+    pub lost_after: Option<Loss>,
+    /// Where the run goes among those of all streams, if the trace has no time.
+    pub order: u64,
+    /// The [`System`]'s own note of which run this is.
+    pub id: usize,
+}
+
+/// Bytes of trace that lie together in a file.
+#[derive(Clone)]
+pub struct Span {
+    pub bytes: Bytes,
+    pub origin: Origin,
+}
+
+/// Where in its file a span is, for saying where a gap is.
+#[derive(Clone, Debug)]
+pub enum Origin {
+    /// The span starts at this offset.
+    At(u64),
+    /// The span was gathered from a file that holds more than trace. Each pair, in order, is an
+    /// index into the span and its offset in the file; the bytes after it follow on from there.
+    Scattered(Arc<[(usize, u64)]>),
+}
+
+impl Origin {
+    /// The file offset of the span's byte at `index`.
+    pub fn offset(&self, index: usize) -> u64 {
+        let (from, offset) = match self {
+            Origin::At(offset) => (0, *offset),
+            Origin::Scattered(marks) => {
+                let before = &marks[..marks.partition_point(|mark| mark.0 <= index)];
+                before.last().copied().unwrap_or_default()
+            }
+        };
+        offset + (index - from) as u64
+    }
+}
+
+/// Trace that the file does not hold.
+#[derive(Clone, Copy, Debug)]
+pub struct Loss {
+    pub cause: Cause,
+    /// Where in the file it would have been.
+    pub offset: u64,
+}
+
+/// How a run's bytes divide among sources.
+#[derive(Clone)]
+pub enum Framing {
+    /// They all come from this source, an index into [`Capture::sources`].
+    Bare(usize),
+    /// CoreSight formatter frames, with no port syncs; and who has each trace id.
+    Frames(Arc<[Owner; 128]>),
+}
+
+/// Who writes under a trace id. Id 0 is padding whatever this says.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Owner {
+    #[default]
+    Nobody,
+    /// An index into [`Capture::sources`].
+    Source(usize),
+    /// A known source of another kind: STM, ITM or data trace.
+    Other,
+}
+
+/// Code that a process had mapped.
+#[derive(Clone)]
+pub struct Mapping {
+    pub addresses: Range<u64>,
+    /// The file offset of the first address.
+    pub offset: u64,
+    pub binary: Arc<Binary>,
+    /// Whether it is the kernel's, and so in every process.
+    pub kernel: bool,
+}
+
+/// The traced machine: who ran where and when, and what was mapped.
+pub trait System: Memory + Send {
+    /// [`Scheduler::scope`](auxtrace_flow::Scheduler::scope), for one source in the run with this
+    /// [`Run::id`]. It is called at every sync point and system call, so it must be quick.
+    fn scope(&self, run: usize, source: usize, context: &Context, time: Time) -> Scope;
+
+    /// What is mapped at an address, whether or not its file was found.
+    fn mapping(&self, space: Space, address: u64) -> Option<Mapping>;
+
+    /// What a reader of perf.data that knows of a process as it was in `known`, or not at all, must
+    /// be told, in order, to find the code of `space`. The kernel's come with a `known` of `None`.
+    fn mappings_since(&self, known: Option<Space>, space: Space) -> Vec<Mapping>;
+
+    /// Every binary that the trace may need; the traced program first.
+    fn binaries(&self) -> Vec<Arc<Binary>>;
+
+    /// A thread's name while it ran in `space`.
+    fn name(&self, _thread: Thread, _space: Space) -> Option<&[u8]> {
+        None
+    }
+
+    /// The name of the clock that the trace's time converts to, if it does.
+    fn clock(&self) -> Option<&str> {
+        None
+    }
+
+    /// The trace's time on that clock. Without such a clock, the ticks as they are.
+    fn nanoseconds(&self, ticks: u64) -> u64 {
+        ticks
+    }
+}
