@@ -50,7 +50,11 @@ impl Config {
             trcidr8: 0,
             etmcr: 0,
             etmccer: 0,
-            etmidr: if protocol == Protocol::Ptm { 0x411c_f312 } else { 0x410c_f250 },
+            etmidr: if protocol == Protocol::Ptm {
+                0x411c_f312
+            } else {
+                0x410c_f250
+            },
         }
     }
 

@@ -1,5 +1,8 @@
 //! What a trace protocol has to supply.
 
+use std::fmt::Display;
+use std::ops::Range;
+
 use crate::{Rules, Walker};
 
 /// The state of one source's packet stream.
@@ -32,4 +35,11 @@ pub trait Decoder: Clone + PartialEq {
 
     /// The first time after the first sync point in `bytes`.
     fn first_time(&self, bytes: &[u8]) -> Option<u64>;
+}
+
+/// Reads one source's packets for display, with no code.
+pub trait Lister {
+    /// Calls `each` with the position and text of every packet in `bytes`, and of every stretch
+    /// that is none. Returns the position reached, as [`Decoder::decode`] does.
+    fn list(&mut self, bytes: &[u8], each: &mut dyn FnMut(Range<usize>, &dyn Display)) -> usize;
 }

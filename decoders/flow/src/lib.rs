@@ -25,7 +25,7 @@ mod walker;
 pub use auxtrace_isa::{Isa, Kind};
 pub use block::Block;
 pub use code::{Absent, Code, Memory, Region, Space};
-pub use decoder::Decoder;
+pub use decoder::{Decoder, Lister};
 pub use event::{Event, Transaction};
 pub use gap::{Cause, Gap, Reason};
 pub use outcomes::Outcomes;
