@@ -1,5 +1,8 @@
 //! Records hardware instruction trace and decodes it in parallel.
 
+pub mod capture;
 pub mod event;
+pub mod file;
+pub mod image;
 pub mod perfdata;
 pub mod tracepoint;

@@ -20,6 +20,8 @@ pub struct Capture {
     pub system: Box<dyn System>,
     /// What the user should know about this capture, each with its remedy.
     pub warnings: Vec<String>,
+    /// What else it says of itself, for people: the kind of file, the recorder, the machine.
+    pub facts: Vec<(&'static str, String)>,
 }
 
 /// One trace unit.

@@ -1,0 +1,111 @@
+use std::fs::{self, File};
+use std::ops::{Deref, Range};
+use std::path::Path;
+use std::sync::Arc;
+use std::{fmt, io};
+
+use memmap2::Mmap;
+
+/// Part of a mapped file or of a buffer. Cloning and slicing copy nothing.
+#[derive(Clone)]
+pub struct Bytes {
+    owner: Arc<Owner>,
+    range: Range<usize>,
+}
+
+enum Owner {
+    Mapped(Mmap),
+    Heap(Vec<u8>),
+}
+
+impl Bytes {
+    /// Maps a regular file. Anything else is refused unopened: a FIFO or a device could block.
+    pub fn open(path: impl AsRef<Path>) -> io::Result<Self> {
+        let metadata = fs::metadata(&path)?;
+        if metadata.is_dir() {
+            return Err(io::ErrorKind::IsADirectory.into());
+        }
+        if !metadata.is_file() {
+            return Err(io::Error::other("not a regular file"));
+        }
+        if metadata.len() == 0 {
+            return Ok(Vec::new().into());
+        }
+        Self::map(&File::open(path)?)
+    }
+
+    /// Maps an open file, which may then be closed.
+    #[allow(unsafe_code)]
+    pub fn map(file: &File) -> io::Result<Self> {
+        // SAFETY: the mapping is read-only. As with any tool that maps its input, the file must
+        // not be rewritten while it is being read.
+        let map = unsafe { Mmap::map(file)? };
+        Ok(Self {
+            range: 0..map.len(),
+            owner: Arc::new(Owner::Mapped(map)),
+        })
+    }
+
+    /// # Panics
+    /// If `range` is out of bounds. Use [`Bytes::get_slice`] for sizes that come from a file.
+    pub fn slice(&self, range: Range<usize>) -> Self {
+        let len = self[range.clone()].len();
+        let start = self.range.start + range.start;
+        Self {
+            owner: self.owner.clone(),
+            range: start..start + len,
+        }
+    }
+
+    /// Lets the system drop these bytes from memory, if it can read them again from their file.
+    #[allow(unsafe_code)]
+    pub fn release(&self) {
+        #[cfg(unix)]
+        if let Owner::Mapped(map) = &*self.owner {
+            let advice = memmap2::UncheckedAdvice::DontNeed;
+            // SAFETY: the mapping is a read-only view of a file, so dropped pages come back the same.
+            let _ = unsafe { map.unchecked_advise_range(advice, self.range.start, self.len()) };
+        }
+    }
+
+    /// `len` bytes from `offset`, if they are all there.
+    pub fn get_slice(&self, offset: u64, len: u64) -> Option<Self> {
+        let end = offset.checked_add(len)?;
+        (end <= self.len() as u64).then(|| self.slice(offset as usize..end as usize))
+    }
+}
+
+impl From<Vec<u8>> for Bytes {
+    fn from(bytes: Vec<u8>) -> Self {
+        Self {
+            range: 0..bytes.len(),
+            owner: Arc::new(Owner::Heap(bytes)),
+        }
+    }
+}
+
+impl Deref for Bytes {
+    type Target = [u8];
+
+    #[inline]
+    fn deref(&self) -> &[u8] {
+        let whole: &[u8] = match &*self.owner {
+            Owner::Mapped(map) => map,
+            Owner::Heap(bytes) => bytes,
+        };
+        &whole[self.range.clone()]
+    }
+}
+
+impl AsRef<[u8]> for Bytes {
+    #[inline]
+    fn as_ref(&self) -> &[u8] {
+        self
+    }
+}
+
+impl fmt::Debug for Bytes {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{} bytes", self.len())
+    }
+}

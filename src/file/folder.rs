@@ -1,0 +1,106 @@
+use std::collections::BTreeMap;
+use std::path::{Component, Path, PathBuf};
+use std::sync::Arc;
+use std::{fs, io};
+
+use super::Bytes;
+
+/// A directory, on disk or inside an archive. No name given to it leads outside it.
+#[derive(Clone, Debug)]
+pub struct Folder {
+    path: PathBuf,
+    /// An archive's files, each under the archive's own path joined with its name.
+    members: Option<Arc<BTreeMap<PathBuf, Bytes>>>,
+}
+
+impl Folder {
+    pub fn new(path: impl Into<PathBuf>) -> Self {
+        Self {
+            path: path.into(),
+            members: None,
+        }
+    }
+
+    /// The files of the tar archive `bytes`, in place. `path` names the archive in messages.
+    /// Links and members whose names lead outside it are left out.
+    pub fn from_tar(path: impl Into<PathBuf>, bytes: &Bytes) -> io::Result<Self> {
+        let mut folder = Self::new(path);
+        let mut members = BTreeMap::new();
+        for entry in tar::Archive::new(io::Cursor::new(&**bytes)).entries_with_seek()? {
+            let entry = entry?;
+            let name = entry.path()?;
+            let content = bytes
+                .get_slice(entry.raw_file_position(), entry.size())
+                .ok_or_else(|| io::Error::other(format!("it is cut short in {name:?}")))?;
+            if let (true, Ok(path)) = (entry.header().entry_type().is_file(), folder.locate(name)) {
+                members.insert(path, content);
+            }
+        }
+        folder.members = Some(Arc::new(members));
+        Ok(folder)
+    }
+
+    /// Where the folder is, for messages.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// The folder `name` inside this one, whether or not it exists. `name` is the program's own.
+    pub fn join(&self, name: &str) -> Self {
+        Self {
+            path: self.path.join(name),
+            members: self.members.clone(),
+        }
+    }
+
+    /// The path of `name`, in which a leading `/` stands for this folder.
+    pub fn locate(&self, name: impl AsRef<Path>) -> io::Result<PathBuf> {
+        let mut inside = PathBuf::new();
+        for component in name.as_ref().components() {
+            match component {
+                Component::Normal(part) => inside.push(part),
+                Component::ParentDir if inside.pop() => {}
+                Component::CurDir | Component::RootDir => {}
+                _ => return Err(io::Error::other("the name leads outside its folder")),
+            }
+        }
+        Ok(self.path.join(inside))
+    }
+
+    /// Maps the regular file `name`.
+    pub fn open(&self, name: impl AsRef<Path>) -> io::Result<Bytes> {
+        let path = self.locate(name)?;
+        match &self.members {
+            Some(members) => members
+                .get(&path)
+                .cloned()
+                .ok_or(io::ErrorKind::NotFound.into()),
+            None => Bytes::open(path),
+        }
+    }
+
+    /// Whether there is a file called `name`.
+    pub fn has(&self, name: &str) -> bool {
+        self.locate(name).is_ok_and(|path| match &self.members {
+            Some(members) => members.contains_key(&path),
+            None => path.exists(),
+        })
+    }
+
+    /// The names of the files and folders directly inside, sorted.
+    pub fn names(&self) -> io::Result<Vec<String>> {
+        let mut names: Vec<String> = match &self.members {
+            Some(members) => members
+                .keys()
+                .filter_map(|path| path.strip_prefix(&self.path).ok()?.iter().next())
+                .map(|name| name.to_string_lossy().into_owned())
+                .collect(),
+            None => fs::read_dir(&self.path)?
+                .map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned()))
+                .collect::<io::Result<_>>()?,
+        };
+        names.sort();
+        names.dedup();
+        Ok(names)
+    }
+}

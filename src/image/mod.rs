@@ -1,0 +1,251 @@
+//! Finds the code that a capture ran, and the names for it.
+//!
+//! A capture names a [`Binary`] by path and build id. [`Images`] looks for it on first use, and
+//! gives the [`Image`] that it found, or a [`Missing`] that says where it looked.
+//!
+//! ```
+//! use auxtrace::image::{Images, Search};
+//!
+//! let images = Images::new(Search::default())?;
+//! let binary = images.binary("/opt/absent/server", None);
+//! let missing = binary.image().unwrap_err();
+//! assert!(missing.to_string().contains("/opt/absent/server: no such file"));
+//! # Ok::<(), auxtrace::image::Error>(())
+//! ```
+
+mod build_id;
+#[cfg(unix)]
+pub mod cache;
+mod elf;
+mod error;
+mod jitdump;
+mod kallsyms;
+mod lines;
+mod module;
+mod places;
+mod plt;
+mod search;
+mod symbols;
+
+use std::fmt;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
+
+use auxtrace_flow::Code;
+
+use crate::file::Bytes;
+pub use build_id::BuildId;
+use elf::{Layout, Segment};
+pub use error::{Attempt, Error, Missing, Unusable};
+pub use jitdump::{JitLoad, Jitdump};
+pub use lines::Line;
+use lines::Lines;
+use places::{Origin, Source};
+pub use search::{Binary, Given, Images, Search};
+pub use symbols::Symbol;
+use symbols::Symbols;
+
+/// One file's code, shared by every thread, process and capture that runs it.
+///
+/// A place in it is a file *offset*, or an *address* as the file itself counts them. Neither
+/// depends on where it was loaded.
+pub struct Image {
+    path: PathBuf,
+    file: Bytes,
+    code: Code,
+    layout: Layout,
+    executable: Vec<Range<u64>>,
+    format: Format,
+    symbols: OnceLock<Symbols>,
+    lines: OnceLock<Option<Lines>>,
+}
+
+enum Format {
+    /// With the means to find a separate debug file.
+    Elf(Origin),
+    /// Offsets count in the text as the kernel lays it out, not in the file.
+    Module(Vec<module::Section>),
+    Kcore {
+        kallsyms: Option<Bytes>,
+    },
+    Jit(Jitdump),
+    Flat,
+}
+
+/// Code of an image at a run-time address.
+#[derive(Clone, Debug)]
+pub struct Placement {
+    pub start: u64,
+    pub len: u64,
+    /// The offset in `image` of the byte at `start`.
+    pub offset: u64,
+    pub image: Arc<Image>,
+}
+
+impl Image {
+    /// A memory dump: all of it is code, and its addresses are its offsets.
+    pub fn flat(path: impl Into<PathBuf>, bytes: Bytes) -> Self {
+        let source = Source {
+            path: path.into(),
+            layout: Layout::flat(bytes.len()),
+            bytes: bytes.clone(),
+        };
+        Self::new(source, bytes, Format::Flat)
+    }
+
+    fn new(source: Source, code: Bytes, format: Format) -> Self {
+        let mut layout = source.layout;
+        layout.code.sort_by_key(|it| it.offset);
+        let ranges = layout.code.iter().map(|it| it.offset..it.offset + it.size);
+        Self {
+            path: source.path,
+            file: source.bytes,
+            code: Code::new(code),
+            executable: ranges.collect(),
+            layout,
+            format,
+            symbols: OnceLock::new(),
+            lines: OnceLock::new(),
+        }
+    }
+
+    /// An executable, a shared library, a kernel module or a jitdump file.
+    fn load(mut source: Source, origin: Origin) -> Result<Self, Unusable> {
+        let mut code = source.bytes.clone();
+        let format = if jitdump::is_jitdump(&code) {
+            Format::Jit(Jitdump::parse(&code)?)
+        } else if source.layout.kind == object::elf::ET_REL {
+            let module = module::Module::lay_out(&code)?;
+            (code, source.layout.code) = (module.text.into(), module.certain);
+            Format::Module(module.sections)
+        } else {
+            Format::Elf(origin)
+        };
+        if source.layout.code.is_empty() {
+            return Err(Unusable::NoCode);
+        }
+        Ok(Self::new(source, code, format))
+    }
+
+    /// Where the file was found.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// The file as it was found.
+    pub fn file(&self) -> &Bytes {
+        &self.file
+    }
+
+    pub fn build_id(&self) -> Option<BuildId> {
+        self.layout.build_id
+    }
+
+    /// The ELF `e_machine`; 0 if it is no ELF file.
+    pub fn machine(&self) -> u16 {
+        self.layout.machine
+    }
+
+    /// The bytes, by offset, with their decoded blocks.
+    pub fn code(&self) -> &Code {
+        &self.code
+    }
+
+    /// The offsets that hold code, in order.
+    pub fn executable(&self) -> &[Range<u64>] {
+        &self.executable
+    }
+
+    /// The address of the lowest loadable segment.
+    pub fn base(&self) -> u64 {
+        self.layout.base
+    }
+
+    /// The address of the code at `offset`.
+    pub fn address(&self, offset: u64) -> Option<u64> {
+        let after = self.layout.code.partition_point(|it| it.offset <= offset);
+        let segment = self.layout.code[..after].last()?;
+        let into = offset - segment.offset;
+        (into < segment.size).then(|| segment.address.wrapping_add(into))
+    }
+
+    /// The offset of the code at `address`.
+    pub fn offset(&self, address: u64) -> Option<u64> {
+        self.layout.code.iter().find_map(|segment| {
+            let into = address.wrapping_sub(segment.address);
+            (into < segment.size).then(|| segment.offset + into)
+        })
+    }
+
+    /// Where its code is when each address is moved by `bias`, which may wrap.
+    pub fn placements(self: &Arc<Self>, bias: u64) -> Vec<Placement> {
+        let place = |segment: &Segment| {
+            let start = segment.address.wrapping_add(bias);
+            Placement {
+                start,
+                len: segment.size.min(u64::MAX - start),
+                offset: segment.offset,
+                image: self.clone(),
+            }
+        };
+        self.layout.code.iter().map(place).collect()
+    }
+
+    /// The function or PLT stub that holds `offset`. The first call reads the symbols.
+    pub fn symbol(&self, offset: u64) -> Option<&Symbol> {
+        self.symbols().at(self.address(offset)?)
+    }
+
+    /// The address of the code symbol `name`, such as the kernel's `_text`.
+    pub fn address_of(&self, name: &str) -> Option<u64> {
+        symbols::address_of(&self.file, name)
+            .or_else(|| symbols::address_of(&self.names_file()?, name))
+    }
+
+    /// The source line of the instruction at `offset`. The first call reads the debug information.
+    pub fn line(&self, offset: u64) -> Option<Line> {
+        let lines = self.lines.get_or_init(|| match &self.format {
+            Format::Elf(_) if self.layout.has_lines => Lines::new(&self.file),
+            _ => Lines::new(&self.debug_file(|it| it.has_lines)?),
+        });
+        lines.as_ref()?.at(self.address(offset)?)
+    }
+
+    /// What a jitdump file says was compiled, and when.
+    pub fn jit(&self) -> Option<&Jitdump> {
+        match &self.format {
+            Format::Jit(jitdump) => Some(jitdump),
+            _ => None,
+        }
+    }
+
+    fn symbols(&self) -> &Symbols {
+        self.symbols.get_or_init(|| match &self.format {
+            Format::Elf(_) => Symbols::of_elf(&self.file, self.names_file().as_deref()),
+            Format::Module(sections) => module::symbols(&self.file, sections),
+            Format::Kcore { kallsyms } => kallsyms::symbols(kallsyms.as_deref().unwrap_or(&[])),
+            Format::Jit(jitdump) => jitdump.symbols(&self.file),
+            Format::Flat => Symbols::default(),
+        })
+    }
+
+    /// The file with the symbol table that this one was stripped of.
+    fn names_file(&self) -> Option<Bytes> {
+        let stripped = !self.layout.has_symtab;
+        stripped.then(|| self.debug_file(|it| it.has_symtab))?
+    }
+
+    fn debug_file(&self, wanted: fn(&Layout) -> bool) -> Option<Bytes> {
+        match &self.format {
+            Format::Elf(origin) => origin.debug_file(self, wanted),
+            _ => None,
+        }
+    }
+}
+
+impl fmt::Debug for Image {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.debug_tuple("Image").field(&self.path).finish()
+    }
+}

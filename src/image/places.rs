@@ -1,0 +1,282 @@
+//! Where a binary or its debug file may be, in the order of the search.
+
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
+
+use foldhash::HashMap;
+use object::Object;
+
+use super::elf::Layout;
+use super::{Attempt, BuildId, Image, Unusable, jitdump};
+use crate::file::{Bytes, Folder};
+
+/// How much of a `--symfs` tree is searched by build id, so that `--symfs /` stays usable.
+const MAX_TREE_ENTRIES: usize = 100_000;
+
+/// What a mapping's name says that it is.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Kind {
+    File,
+    Vdso,
+    Kernel,
+    Anonymous,
+}
+
+impl Kind {
+    pub fn of(path: &str) -> Self {
+        let starts = |prefixes: &[&str]| prefixes.iter().any(|it| path.starts_with(it));
+        let anonymous = [
+            "//anon",
+            "[anon",
+            "[heap",
+            "[stack",
+            "/dev/zero",
+            "/anon_hugepage",
+            "/SYSV",
+        ];
+        if starts(&["[vdso"]) {
+            Self::Vdso
+        } else if starts(&["[kernel.kallsyms]"]) {
+            Self::Kernel
+        } else if path.is_empty() || starts(&anonymous) {
+            Self::Anonymous
+        } else {
+            Self::File
+        }
+    }
+
+    /// What perf calls the file in its cache.
+    pub fn cache_name(self) -> &'static str {
+        if self == Self::Vdso { "vdso" } else { "elf" }
+    }
+}
+
+/// An ELF or jitdump file whose headers have been read.
+#[derive(Clone)]
+pub(super) struct Source {
+    pub path: PathBuf,
+    pub bytes: Bytes,
+    pub layout: Layout,
+}
+
+impl Source {
+    pub fn read(path: PathBuf, bytes: std::io::Result<Bytes>) -> Candidate {
+        let parsed = bytes.map_err(Unusable::from).and_then(|bytes| {
+            if jitdump::is_jitdump(&bytes) {
+                return Ok((Layout::flat(bytes.len()), bytes));
+            }
+            Ok((Layout::parse(&bytes)?, bytes))
+        });
+        match parsed {
+            Ok((layout, bytes)) => Ok(Self {
+                path,
+                bytes,
+                layout,
+            }),
+            Err(reason) => Err(Attempt {
+                place: path,
+                reason,
+            }),
+        }
+    }
+
+    pub fn open(folder: &Folder, name: impl AsRef<Path>) -> Candidate {
+        let place = folder
+            .locate(&name)
+            .unwrap_or_else(|_| name.as_ref().into());
+        Self::read(place, folder.open(name))
+    }
+
+    /// Whether `--image` means this file for that mapping.
+    pub fn stands_in_for(&self, path: &str, id: Option<BuildId>) -> bool {
+        (id.is_some() && self.layout.build_id == id)
+            || self.path.file_name() == Path::new(undeleted(path)).file_name()
+    }
+}
+
+type Candidate = Result<Source, Attempt>;
+type Candidates<'a> = Box<dyn Iterator<Item = Candidate> + 'a>;
+
+/// The kernel adds this to the name of a file that was removed or replaced.
+fn undeleted(path: &str) -> &str {
+    path.strip_suffix(" (deleted)").unwrap_or(path)
+}
+
+#[derive(Clone)]
+pub(super) struct Places {
+    /// The `--image` files that have no address.
+    pub given: Vec<Source>,
+    pub vmlinux: Option<Source>,
+    /// The binaries of the archive that is being read, laid out as a `symfs`.
+    pub archive: Option<Folder>,
+    pub symfs: Option<Arc<Tree>>,
+    /// The user's build-id cache.
+    pub cache: Option<Folder>,
+}
+
+impl Places {
+    /// The files that may be the binary `path`. Each is opened only when the search gets there.
+    pub fn candidates<'a>(&'a self, path: &'a str, id: Option<BuildId>) -> Candidates<'a> {
+        let kind = Kind::of(path);
+        if kind == Kind::Anonymous {
+            return Box::new(std::iter::empty());
+        }
+        let vmlinux = self.vmlinux.iter().filter(move |_| kind == Kind::Kernel);
+        let given = self
+            .given
+            .iter()
+            .filter(move |it| it.stands_in_for(path, id));
+        let given = vmlinux.chain(given).cloned().map(Ok);
+
+        // Without an id, nothing shows that what is now at the path is what ran.
+        let name = if id.is_some() { undeleted(path) } else { path };
+        let under = move |root: &'a Folder| {
+            let direct = std::iter::once_with(move || Source::open(root, name));
+            direct.chain(cached(root.join(".debug"), path, id, kind.cache_name()))
+        };
+        let given = given.chain(self.archive.iter().flat_map(under));
+        if let Some(tree) = &self.symfs {
+            return Box::new(given.chain(under(&tree.root)).chain(tree.search(name, id)));
+        }
+        // An archive comes from another machine, whose paths mean nothing on this one.
+        let trusted = name.starts_with('/') && (id.is_some() || self.archive.is_none());
+        let recorded = trusted.then_some(name).into_iter();
+        let recorded = recorded.map(|name| Source::read(name.into(), Bytes::open(name)));
+        let cache = self.cache.iter().cloned();
+        let cache = cache.flat_map(move |cache| cached(cache, path, id, kind.cache_name()));
+        Box::new(given.chain(recorded).chain(cache))
+    }
+}
+
+/// `.build-id/ab/cdef…`, a link to the entry for the build id `abcdef…`.
+pub(super) fn cache_link(id: &str) -> String {
+    format!(".build-id/{}/{}", &id[..2], &id[2..])
+}
+
+/// The entries for a binary in one of perf's build-id caches.
+fn cached<'a>(cache: Folder, path: &'a str, id: Option<BuildId>, file: &'a str) -> Candidates<'a> {
+    let spellings = id.into_iter().flat_map(BuildId::spellings);
+    Box::new(spellings.map(move |id| {
+        let link = cache_link(&id);
+        let usual = format!("{link}/{file}");
+        // An old cache links to the file itself, and a copied one may have lost its links.
+        let names = [&usual, &format!("{path}/{id}/{file}")];
+        let old = cache.locate(&link).is_ok_and(|it| it.is_file());
+        let name = names.into_iter().find(|name| cache.has(name));
+        Source::open(&cache, name.unwrap_or(if old { &link } else { &usual }))
+    }))
+}
+
+/// A `--symfs` folder. Build trees do not mirror the target's paths, so it is also searched by id.
+pub(super) struct Tree {
+    root: Folder,
+    index: OnceLock<Index>,
+}
+
+#[derive(Default)]
+struct Index {
+    files: HashMap<BuildId, Vec<PathBuf>>,
+    incomplete: bool,
+}
+
+impl Tree {
+    pub fn new(root: Folder) -> Self {
+        Self {
+            root,
+            index: OnceLock::new(),
+        }
+    }
+
+    fn search<'a>(&'a self, path: &'a str, id: Option<BuildId>) -> Candidates<'a> {
+        Box::new(id.into_iter().flat_map(move |id| {
+            let name = path.rsplit_once('/').map(|(_, name)| name);
+            let at_top = name.filter(|name| self.root.has(name));
+            let anywhere = std::iter::once(id).flat_map(|id| self.with_id(id));
+            at_top
+                .map(|name| Source::open(&self.root, name))
+                .into_iter()
+                .chain(anywhere)
+        }))
+    }
+
+    fn with_id(&self, id: BuildId) -> Vec<Candidate> {
+        let index = self.index.get_or_init(|| self.scan());
+        let Some(paths) = index.files.get(&id) else {
+            let reason = match index.incomplete {
+                true => Unusable::TreeTooLarge(MAX_TREE_ENTRIES),
+                false => Unusable::NotInTree,
+            };
+            let place = self.root.path().join("**");
+            return vec![Err(Attempt { place, reason })];
+        };
+        let open = |path: &PathBuf| Source::read(path.clone(), Bytes::open(path));
+        paths.iter().map(open).collect()
+    }
+
+    fn scan(&self) -> Index {
+        let walk = walkdir::WalkDir::new(self.root.path()).same_file_system(true);
+        let mut entries = walk.sort_by_file_name().into_iter().flatten();
+        let mut index = Index::default();
+        for entry in entries.by_ref().take(MAX_TREE_ENTRIES) {
+            if let Some(id) = Bytes::open(entry.path())
+                .ok()
+                .and_then(|it| BuildId::of(&it))
+            {
+                index.files.entry(id).or_default().push(entry.into_path());
+            }
+        }
+        index.incomplete = entries.next().is_some();
+        index
+    }
+}
+
+/// How an image was found, which is also where its debug file may be.
+pub(super) struct Origin {
+    pub places: Arc<Places>,
+    pub recorded: String,
+}
+
+impl Origin {
+    /// Another file of the same build as `image`, with what is `wanted`.
+    pub fn debug_file(&self, image: &Image, wanted: fn(&Layout) -> bool) -> Option<Bytes> {
+        let (places, path, id) = (&*self.places, self.recorded.as_str(), image.build_id());
+        let elf = object::File::parse(&**image.file()).ok();
+        let link = elf.and_then(|elf| elf.gnu_debuglink().ok()?);
+        let link = link.and_then(|(name, crc)| Some((str::from_utf8(name).ok()?, crc)));
+
+        let mut names = Vec::new();
+        names.extend(id.map(|id| format!("usr/lib/debug/{}.debug", cache_link(&id.to_string()))));
+        names.extend(["", ".debug"].map(|suffix| format!("usr/lib/debug/{path}{suffix}")));
+        let mut beside = Vec::new();
+        if let Some((name, _)) = link {
+            let folder = path.rsplit_once('/').map_or("", |(folder, _)| folder);
+            beside = vec![name.to_owned(), format!(".debug/{name}")];
+            names.extend(beside.iter().map(|name| format!("{folder}/{name}")));
+            names.push(format!("usr/lib/debug/{folder}/{name}"));
+        }
+        let own_folder = Folder::new(image.path().parent()?);
+        let (root, cache) = match &places.symfs {
+            Some(tree) => (tree.root.clone(), Some(tree.root.join(".debug"))),
+            None => (Folder::new("/"), places.cache.clone()),
+        };
+        let caches = places
+            .archive
+            .iter()
+            .map(|it| it.join(".debug"))
+            .chain(cache);
+        let roots = places.archive.iter().chain([&root]);
+
+        let same_build = |source: &Source| match (id, link) {
+            (None, Some((_, crc))) => crc32fast::hash(&source.bytes) == crc,
+            _ => id.is_some() && source.layout.build_id == id,
+        };
+        (places.given.iter().cloned().map(Ok))
+            .chain(beside.iter().map(|name| Source::open(&own_folder, name)))
+            .chain(caches.flat_map(|cache| cached(cache, path, id, "debug")))
+            .chain(roots.flat_map(|root| names.iter().map(move |name| Source::open(root, name))))
+            .chain(places.candidates(path, id))
+            .flatten()
+            .find(|source| wanted(&source.layout) && same_build(source))
+            .map(|source| source.bytes)
+    }
+}

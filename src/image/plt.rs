@@ -1,0 +1,193 @@
+//! Names PLT stubs. Linkers order and size them differently, so each stub is read for the GOT slot
+//! that it jumps through, and named after that slot's relocation.
+
+use std::ops::Range;
+
+use foldhash::HashMap;
+use object::elf::{FileHeader32, FileHeader64, SHF_ALLOC};
+use object::read::elf::{ElfFile, FileHeader, Rel, Rela, SectionHeader, Sym};
+use object::{Architecture, Endianness, Object, ObjectSection, SymbolIndex};
+
+use super::symbols::Label;
+
+struct Stub {
+    range: Range<u64>,
+    slot: u64,
+}
+
+/// `functions` name the targets of the stubs that have no symbol, those of indirect functions.
+pub(super) fn stubs(elf: &[u8], functions: &[Label]) -> Vec<Label> {
+    match object::File::parse(elf) {
+        Ok(object::File::Elf32(file)) => labels::<FileHeader32<_>>(&file, functions),
+        Ok(object::File::Elf64(file)) => labels::<FileHeader64<_>>(&file, functions),
+        _ => Vec::new(),
+    }
+}
+
+fn labels<Elf: FileHeader<Endian = Endianness>>(
+    file: &ElfFile<Elf>,
+    functions: &[Label],
+) -> Vec<Label> {
+    let got = file
+        .section_by_name(".got.plt")
+        .or(file.section_by_name(".got"));
+    let got = got.map_or(0, |it| it.address());
+    let names = slot_names(file, functions);
+    let mut labels = Vec::new();
+    for name in [".plt", ".plt.sec", ".plt.got", ".iplt"] {
+        let Some(section) = file.section_by_name(name) else {
+            continue;
+        };
+        let (start, code) = (section.address(), section.data().unwrap_or_default());
+        let Some(end) = start.checked_add(code.len() as u64) else {
+            continue;
+        };
+        let mut stubs = match file.architecture() {
+            Architecture::Aarch64 => a64(start, code),
+            Architecture::Arm => a32(start, code),
+            Architecture::I386 => x86(start, code, Some(got)),
+            _ => x86(start, code, None),
+        };
+        let mut next = end;
+        for stub in stubs.iter_mut().rev() {
+            (stub.range.end, next) = (next, stub.range.start);
+        }
+        // What resolves lazily bound calls has no name of its own.
+        labels.push(Label {
+            sized: false,
+            ..Label::sized(start..end, name)
+        });
+        labels.extend(stubs.into_iter().filter_map(|stub| {
+            Some(Label::sized(
+                stub.range,
+                format!("{}@plt", names.get(&stub.slot)?),
+            ))
+        }));
+    }
+    labels
+}
+
+fn slot_names<Elf: FileHeader<Endian = Endianness>>(
+    file: &ElfFile<Elf>,
+    functions: &[Label],
+) -> HashMap<u64, String> {
+    let (endian, data, symbols) = (file.endian(), file.data(), file.elf_dynamic_symbol_table());
+    let symbol = |index: u32| {
+        let symbol = symbols.symbol(SymbolIndex(index as usize)).ok()?;
+        let name = symbol.name(endian, symbols.strings()).ok()?;
+        Some(String::from_utf8_lossy(name).into_owned())
+    };
+    let mut by_address = HashMap::<u64, &str>::default();
+    for label in functions {
+        let name = by_address.entry(label.range.start).or_insert(&label.name);
+        if label.name.len() < name.len() {
+            *name = &label.name;
+        }
+    }
+    let mut names = HashMap::default();
+    for section in file.elf_section_table().iter() {
+        if section.sh_flags(endian).into() & u64::from(SHF_ALLOC) == 0 {
+            continue;
+        }
+        if let Ok(Some((relocations, _))) = section.rela(endian, data) {
+            names.extend(relocations.iter().filter_map(|it| {
+                let resolver = || by_address.get(&(it.r_addend(endian).into() as u64));
+                let name =
+                    symbol(it.r_sym(endian, false)).or_else(|| Some(resolver()?.to_string()));
+                Some((it.r_offset(endian).into(), name?))
+            }));
+        } else if let Ok(Some((relocations, _))) = section.rel(endian, data) {
+            let named = relocations
+                .iter()
+                .map(|it| (it.r_offset(endian), symbol(it.r_sym(endian))));
+            names.extend(named.filter_map(|(slot, name)| Some((slot.into(), name?))));
+        }
+    }
+    names
+}
+
+fn stub(start: u64, slot: u64) -> Stub {
+    let range = start..start;
+    Stub { range, slot }
+}
+
+fn words(code: &[u8]) -> Vec<u32> {
+    code.as_chunks()
+        .0
+        .iter()
+        .copied()
+        .map(u32::from_le_bytes)
+        .collect()
+}
+
+/// `[bti c;] adrp x16, page; ldr x17, [x16, offset]; …`
+fn a64(start: u64, code: &[u8]) -> Vec<Stub> {
+    const BTI_C: u32 = 0xd503_245f;
+    let words = words(code);
+    let found = words.windows(2).enumerate().filter_map(|(index, pair)| {
+        let (adrp, ldr, address) = (pair[0], pair[1], start + 4 * index as u64);
+        (adrp & 0x9f00_001f == 0x9000_0010 && ldr & 0xffc0_03ff == 0xf940_0211).then(|| {
+            let pages = i64::from((adrp << 8) as i32 >> 13) << 2 | i64::from(adrp >> 29 & 3);
+            let page = (address & !0xfff).wrapping_add_signed(pages << 12);
+            let landing_pad = if words[..index].last() == Some(&BTI_C) {
+                4
+            } else {
+                0
+            };
+            stub(
+                address - landing_pad,
+                page + u64::from(ldr >> 10 & 0xfff) * 8,
+            )
+        })
+    });
+    found.collect()
+}
+
+/// `add ip, pc, #…; add ip, ip, #…; ldr pc, [ip, #…]!`
+fn a32(start: u64, code: &[u8]) -> Vec<Stub> {
+    let immediate = |word: u32| (word & 0xff).rotate_right((word >> 8 & 0xf) * 2);
+    let words = words(code);
+    let found = words.windows(3).enumerate().filter_map(|(index, three)| {
+        let address = start + 4 * index as u64;
+        let opcodes = [three[0] >> 12, three[1] >> 12, three[2] >> 12];
+        (opcodes == [0xe28fc, 0xe28cc, 0xe5bcf]).then(|| {
+            let parts = [
+                8,
+                immediate(three[0]),
+                immediate(three[1]),
+                three[2] & 0xfff,
+            ];
+            stub(
+                address,
+                parts
+                    .into_iter()
+                    .fold(address as u32, u32::wrapping_add)
+                    .into(),
+            )
+        })
+    });
+    found.collect()
+}
+
+/// `[endbr;] [bnd] jmp *slot`, every 8 or 16 bytes. 32-bit code reaches its slot from `got`.
+fn x86(start: u64, code: &[u8], got: Option<u64>) -> Vec<Stub> {
+    let found = (0..code.len()).step_by(8).filter_map(|at| {
+        let mut rest = &code[at..];
+        for prefix in [&b"\xf3\x0f\x1e\xfa"[..], b"\xf3\x0f\x1e\xfb", b"\xf2"] {
+            rest = rest.strip_prefix(prefix).unwrap_or(rest);
+        }
+        let ([0xff, mode, operand @ ..], after) = rest.split_first_chunk::<6>()? else {
+            return None;
+        };
+        let displacement = i64::from(i32::from_le_bytes(*operand));
+        let next = start + (code.len() - after.len()) as u64;
+        let slot = match (mode, got) {
+            (0x25, None) => next.wrapping_add_signed(displacement),
+            (0x25, Some(_)) => u32::from_le_bytes(*operand).into(),
+            (0xa3, Some(got)) => got.wrapping_add_signed(displacement),
+            _ => return None,
+        };
+        Some(stub(start + at as u64, slot))
+    });
+    found.collect()
+}

@@ -1,0 +1,294 @@
+//! Turns the binaries that a capture names into images, each at most once.
+
+use std::collections::hash_map::Entry;
+use std::num::ParseIntError;
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+
+use foldhash::HashMap;
+
+use super::places::{Kind, Origin, Places, Source, Tree};
+use super::{Attempt, BuildId, Error, Format, Image, Missing, Placement, Unusable};
+use crate::file::{Bytes, Folder};
+
+/// Where to look for code.
+#[derive(Clone, Debug, Default)]
+pub struct Search {
+    /// Look only under this folder and in its `.debug`, not at recorded paths or in `home`.
+    pub symfs: Option<PathBuf>,
+    pub images: Vec<Given>,
+    pub vmlinux: Option<PathBuf>,
+    /// The folder whose `.debug` is the user's build-id cache.
+    pub home: Option<PathBuf>,
+}
+
+/// More code, written `FILE[@ADDR]` with the address in hex.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Given {
+    pub path: PathBuf,
+    /// Where an ELF file's lowest segment, or a flat dump's first byte, is.
+    pub address: Option<u64>,
+}
+
+impl FromStr for Given {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let (path, address) = match text.rsplit_once('@') {
+            // A file's own name may hold an `@`, as those of Android's services do.
+            Some((path, address)) if !Path::new(text).exists() && !address.contains('/') => {
+                let hex = address.to_ascii_lowercase().replace('_', "");
+                let parsed = u64::from_str_radix(hex.trim_start_matches("0x"), 16);
+                let complain = |error: ParseIntError| {
+                    format!("there is no such file, and `{address}` is no hex address: {error}")
+                };
+                (path, Some(parsed.map_err(complain)?))
+            }
+            _ => (text, None),
+        };
+        let path = path.into();
+        Ok(Self { path, address })
+    }
+}
+
+/// The binaries of one capture, and the images that all captures share.
+pub struct Images {
+    finder: Finder,
+    /// The `--image` files that have an address.
+    fixed: Vec<Placement>,
+    binaries: Mutex<HashMap<Recorded, Arc<Binary>>>,
+}
+
+/// A path and a build id.
+type Recorded = (String, Option<BuildId>);
+
+#[derive(Clone)]
+struct Finder {
+    places: Arc<Places>,
+    loaded: Arc<Mutex<HashMap<Key, Arc<Image>>>>,
+}
+
+#[derive(PartialEq, Eq, Hash)]
+enum Key {
+    Build(BuildId),
+    Path(PathBuf),
+}
+
+/// A file that a capture names.
+pub struct Binary {
+    path: String,
+    build_id: Option<BuildId>,
+    finder: Finder,
+    image: OnceLock<Result<Arc<Image>, Missing>>,
+}
+
+impl Images {
+    /// Opens the files that `search` names, so that a mistyped one is an error and not a gap.
+    pub fn new(search: Search) -> Result<Self, Error> {
+        if let Some(path) = search.symfs.clone().filter(|path| !path.is_dir()) {
+            let reason = Unusable::NoFolder;
+            return Err(Error { path, reason });
+        }
+        let open = |path: &PathBuf| Source::read(path.clone(), Bytes::open(path));
+        let unplaced = search.images.iter().filter(|it| it.address.is_none());
+        let given = unplaced.map(|it| {
+            open(&it.path).map_err(|Attempt { place, reason }| match reason {
+                Unusable::NotElf => refuse(place, Unusable::NoAddress),
+                reason => refuse(place, reason),
+            })
+        });
+        let vmlinux = search.vmlinux.as_ref().map(open).transpose();
+        let places = Places {
+            given: given.collect::<Result<_, _>>()?,
+            vmlinux: vmlinux.map_err(|it| refuse(it.place, it.reason))?,
+            archive: None,
+            symfs: search.symfs.map(|it| Arc::new(Tree::new(Folder::new(it)))),
+            cache: search.home.map(|home| Folder::new(home.join(".debug"))),
+        };
+        let finder = Finder {
+            places: Arc::new(places),
+            loaded: Arc::default(),
+        };
+        let mut fixed = Vec::new();
+        for Given { path, address } in search.images {
+            if let Some(address) = address {
+                let image = finder.open(&path).map_err(|reason| refuse(path, reason))?;
+                fixed.extend(image.placements(address.wrapping_sub(image.base())));
+            }
+        }
+        Ok(Self {
+            finder,
+            fixed,
+            binaries: Mutex::default(),
+        })
+    }
+
+    /// The same search and the same loaded images, for another capture. If that is an archive,
+    /// `bundled` holds its binaries.
+    pub fn for_capture(&self, bundled: Option<Folder>) -> Self {
+        let places = Places {
+            archive: bundled,
+            ..Places::clone(&self.finder.places)
+        };
+        Self {
+            finder: Finder {
+                places: Arc::new(places),
+                loaded: self.finder.loaded.clone(),
+            },
+            fixed: self.fixed.clone(),
+            binaries: Mutex::default(),
+        }
+    }
+
+    /// The binary recorded with this path and build id. Nothing is opened yet.
+    pub fn binary(&self, path: &str, build_id: Option<BuildId>) -> Arc<Binary> {
+        let mut binaries = lock(&self.binaries);
+        let entry = binaries.entry((path.to_owned(), build_id));
+        let binary = entry.or_insert_with(|| {
+            Arc::new(Binary {
+                path: path.to_owned(),
+                build_id,
+                finder: self.finder.clone(),
+                image: OnceLock::new(),
+            })
+        });
+        binary.clone()
+    }
+
+    /// Every binary that was asked for, by path.
+    pub fn binaries(&self) -> Vec<Arc<Binary>> {
+        let mut all: Vec<_> = lock(&self.binaries).values().cloned().collect();
+        all.sort_by_cached_key(|it| (it.path.clone(), it.build_id.map(|id| id.to_string())));
+        all
+    }
+
+    /// The code that `--image` gave an address.
+    pub fn fixed(&self) -> &[Placement] {
+        &self.fixed
+    }
+
+    /// [`Images::fixed`], then the given files that stand in for no binary, at their own addresses.
+    /// Call it after the last [`Images::binary`].
+    pub fn placed(&self) -> Vec<Placement> {
+        let (binaries, places) = (self.binaries(), &self.finder.places);
+        let kernel = binaries.iter().any(|it| it.is_kernel());
+        let claimed = |it: &Source| {
+            binaries
+                .iter()
+                .any(|b| it.stands_in_for(&b.path, b.build_id))
+        };
+        let unclaimed = places.given.iter().filter(|it| !claimed(it));
+        let unclaimed = unclaimed.chain(places.vmlinux.iter().filter(|_| !kernel));
+        let images = unclaimed.filter_map(|it| self.finder.load(it.clone(), "").ok());
+        let own = images.flat_map(|image| image.placements(0));
+        self.fixed.iter().cloned().chain(own).collect()
+    }
+
+    /// The copy of the running kernel's code in perf's `kcore_dir`, at its run-time addresses.
+    pub fn kcore(&self, folder: &Folder) -> Result<Arc<Image>, Error> {
+        let source = Source::open(folder, "kcore").map_err(|it| refuse(it.place, it.reason))?;
+        if source.layout.code.is_empty() {
+            return Err(refuse(source.path, Unusable::NoCode));
+        }
+        let (code, kallsyms) = (source.bytes.clone(), folder.open("kallsyms").ok());
+        Ok(Arc::new(Image::new(
+            source,
+            code,
+            Format::Kcore { kallsyms },
+        )))
+    }
+}
+
+impl Finder {
+    fn find(&self, path: &str, build_id: Option<BuildId>) -> Result<Arc<Image>, Missing> {
+        if let Some(image) =
+            build_id.and_then(|id| lock(&self.loaded).get(&Key::Build(id)).cloned())
+        {
+            return Ok(image);
+        }
+        let mut tried: Vec<Attempt> = Vec::new();
+        for candidate in self.places.candidates(path, build_id) {
+            let outcome = candidate.and_then(|source| {
+                let place = source.path.clone();
+                let image = match source.layout.build_id {
+                    found if build_id.is_none() || found == build_id => self.load(source, path),
+                    found => Err(found.map_or(Unusable::NoBuildId, Unusable::OtherBuild)),
+                };
+                image.map_err(|reason| Attempt { place, reason })
+            });
+            match outcome {
+                Ok(image) => return Ok(image),
+                Err(attempt) if tried.iter().any(|it| it.place == attempt.place) => {}
+                Err(attempt) => tried.push(attempt),
+            }
+        }
+        Err(Missing {
+            path: path.to_owned(),
+            build_id,
+            tried,
+        })
+    }
+
+    /// An ELF file or a flat dump.
+    fn open(&self, path: &Path) -> Result<Arc<Image>, Unusable> {
+        let bytes = Bytes::open(path)?;
+        match Source::read(path.into(), Ok(bytes.clone())).map_err(|it| it.reason) {
+            Err(Unusable::NotElf) if bytes.is_empty() => Err(Unusable::NoCode),
+            Err(Unusable::NotElf) => Ok(Arc::new(Image::flat(path, bytes))),
+            source => self.load(source?, ""),
+        }
+    }
+
+    fn load(&self, source: Source, recorded: &str) -> Result<Arc<Image>, Unusable> {
+        let key =
+            (source.layout.build_id).map_or_else(|| Key::Path(source.path.clone()), Key::Build);
+        Ok(match lock(&self.loaded).entry(key) {
+            Entry::Occupied(entry) => entry.get().clone(),
+            Entry::Vacant(entry) => {
+                let origin = Origin {
+                    places: self.places.clone(),
+                    recorded: recorded.to_owned(),
+                };
+                entry.insert(Arc::new(Image::load(source, origin)?)).clone()
+            }
+        })
+    }
+}
+
+impl Binary {
+    /// As recorded. Pass it through [`crate::file::printable`] before showing it.
+    pub fn path(&self) -> &str {
+        &self.path
+    }
+
+    /// As recorded.
+    pub fn build_id(&self) -> Option<BuildId> {
+        self.build_id
+    }
+
+    /// Its code. The first call searches for it.
+    pub fn image(&self) -> Result<&Arc<Image>, &Missing> {
+        let find = || self.finder.find(&self.path, self.build_id);
+        self.image.get_or_init(find).as_ref()
+    }
+
+    fn is_kernel(&self) -> bool {
+        Kind::of(&self.path) == Kind::Kernel
+    }
+}
+
+impl std::fmt::Debug for Binary {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.debug_tuple("Binary").field(&self.path).finish()
+    }
+}
+
+fn refuse(path: PathBuf, reason: Unusable) -> Error {
+    Error { path, reason }
+}
+
+/// The maps are only ever added to, so they are sound even after a panic elsewhere.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
