@@ -55,8 +55,6 @@ pub fn decode(word: u32) -> Instruction {
             };
         }
     }
-    match OTHER.iter().find(|(mask, value, _)| word & mask == *value) {
-        Some(&(_, _, kind)) => Instruction { kind, ..plain },
-        None => plain,
-    }
+    let kind = Kind::look_up(&OTHER, word);
+    Instruction { kind, ..plain }
 }

@@ -8,7 +8,9 @@
 //! assert_eq!((call.kind, call.displacement), (Kind::Call, 16));
 //! ```
 
+mod a32;
 mod a64;
+mod t32;
 mod x86;
 
 /// An instruction set.
@@ -90,6 +92,13 @@ impl Kind {
     pub fn is_call(self) -> bool {
         matches!(self, Kind::Call | Kind::IndirectCall)
     }
+
+    /// The kind in the first row of mask, value and kind that `word` matches.
+    #[inline]
+    fn look_up(table: &[(u32, u32, Kind)], word: u32) -> Kind {
+        let row = table.iter().find(|(mask, value, _)| word & mask == *value);
+        row.map_or(Kind::Plain, |&(_, _, kind)| kind)
+    }
 }
 
 /// One instruction, as far as trace is concerned.
@@ -98,7 +107,7 @@ pub struct Instruction {
     /// In bytes.
     pub size: u8,
     pub kind: Kind,
-    /// Whether it can be not taken.
+    /// Whether it can be not taken or, in A32 and T32, fail its condition. In doubt, T32 says yes.
     pub conditional: bool,
     /// Whether a direct branch changes between A32 and T32.
     pub exchanges: bool,
@@ -148,7 +157,8 @@ impl Iterator for Instructions<'_> {
         let decoded = match (&mut self.x86, self.isa) {
             (Some(decoder), _) => decoder.decode(),
             (None, Isa::A64) => word(rest).map(a64::decode),
-            (None, _) => Err(Error::Invalid),
+            (None, Isa::A32) => word(rest).map(a32::decode),
+            (None, _) => t32::decode(self.code, self.offset, self.address),
         };
         if let Ok(instruction) = decoded {
             self.offset += usize::from(instruction.size);
