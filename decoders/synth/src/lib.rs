@@ -14,6 +14,7 @@
 
 mod assembler;
 mod elf;
+pub mod etm;
 mod flow;
 pub mod oracle;
 mod program;
