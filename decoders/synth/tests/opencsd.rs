@@ -2,6 +2,7 @@
 //! a misreading with the decoder that it tests.
 
 use std::collections::BTreeSet;
+use std::path::Path;
 use std::process::Command;
 
 use auxtrace_synth::etm::{self, Buffer, CycleCounts, Encoder, Formatter, Options};
@@ -41,8 +42,8 @@ fn options(seed: u64) -> Options {
 
 /// Whether OpenCSD is 1.8 or later.
 fn is_recent() -> bool {
-    let help = Command::new(LISTER).arg("-help").output().unwrap().stdout;
-    let help = String::from_utf8(help).unwrap();
+    // The lister leaves a log in the current folder.
+    let help = lister(tempfile::tempdir().unwrap().path(), &["-help"]);
     let version = field(&help, "Library Version : ", '\n').unwrap().split('.');
     version
         .take(2)
@@ -53,9 +54,15 @@ fn is_recent() -> bool {
 fn list(programs: &[Program], sources: &[(u8, Options)], buffer: Buffer) -> String {
     let folder = tempfile::tempdir().unwrap();
     etm::write_snapshot(folder.path(), programs, sources, buffer).unwrap();
-    let mut lister = Command::new(LISTER);
-    lister.args(["-ss_dir", ".", "-decode", "-logstdout"]);
-    String::from_utf8(lister.current_dir(&folder).output().unwrap().stdout).unwrap()
+    lister(folder.path(), &["-ss_dir", ".", "-decode", "-logstdout"])
+}
+
+fn lister(folder: &Path, arguments: &[&str]) -> String {
+    let output = Command::new(LISTER)
+        .args(arguments)
+        .current_dir(folder)
+        .output();
+    String::from_utf8(output.unwrap().stdout).unwrap()
 }
 
 fn field<'a>(text: &'a str, before: &str, after: char) -> Option<&'a str> {
