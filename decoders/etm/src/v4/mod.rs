@@ -1,0 +1,213 @@
+//! ETMv4 and ETE instruction trace.
+//!
+//! Bytes become packets in the `parser`, wait in `speculation` until they are committed, and move
+//! the walker in the `follower`. The `sprint` does all three at once for the common packets.
+
+mod atoms;
+mod features;
+mod follower;
+mod packet;
+mod parser;
+mod payload;
+mod speculation;
+mod sprint;
+mod summaries;
+
+use auxtrace_flow::{Isa, Reason, Rules, Walker};
+
+use crate::Config;
+use follower::{Follower, Progress};
+use packet::Packet;
+use parser::History;
+pub use parser::Parser;
+use speculation::{Inconsistent, Speculation};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Decoder {
+    parser: Parser,
+    /// Whether a Trace Info packet has come, before which packets cannot be interpreted.
+    informed: bool,
+    speculation: Speculation,
+    progress: Progress,
+}
+
+impl Decoder {
+    pub fn new(config: &Config) -> Self {
+        Self::around(Parser::new(config))
+    }
+
+    fn around(parser: Parser) -> Self {
+        let (speculation, progress) = Default::default();
+        Self {
+            parser,
+            informed: false,
+            speculation,
+            progress,
+        }
+    }
+
+    fn can_sprint(&self, walker: &Walker) -> bool {
+        self.parser.features.max_speculation == 0
+            && self.progress.is_routine()
+            && walker.isa() == Isa::A64
+    }
+
+    /// Handles one packet, which starts at `position`.
+    fn accept(&mut self, packet: Packet, bytes: &[u8], position: usize, walker: &mut Walker) {
+        let features = self.parser.features;
+        let consistent = match packet {
+            Packet::ASync | Packet::Ignore => Ok(()),
+            Packet::Bad if self.informed => Err(Inconsistent),
+            Packet::TraceInfo { .. } if features.load_store_atoms => {
+                walker.lose(Reason::Unsupported, position);
+                Ok(())
+            }
+            Packet::TraceInfo { speculative, .. } if !self.informed => {
+                self.informed = true;
+                walker.recover(position);
+                Speculation::after(speculative).and_then(|speculation| {
+                    self.speculation = speculation;
+                    self.speculate(packet, position, walker)
+                })
+            }
+            _ if !self.informed => {
+                skip(bytes, position, walker);
+                Ok(())
+            }
+            Packet::Overflow => {
+                self.restart(Reason::Overflow, position, walker);
+                Ok(())
+            }
+            Packet::Discard => {
+                self.discard(position, walker);
+                Ok(())
+            }
+            _ => self.speculate(packet, position, walker),
+        };
+        if consistent.is_err() {
+            self.restart(Reason::BadPacket, position, walker);
+            self.parser.aligned = false;
+        }
+    }
+
+    fn speculate(
+        &mut self,
+        packet: Packet,
+        position: usize,
+        walker: &mut Walker,
+    ) -> Result<(), Inconsistent> {
+        self.speculation.push(packet, &self.parser.features)?;
+        while let Some(packet) = self.speculation.pop() {
+            self.follow(packet, position, walker);
+        }
+        Ok(())
+    }
+
+    fn follow(&mut self, packet: Packet, position: usize, walker: &mut Walker) {
+        let (features, progress) = (&self.parser.features, &mut self.progress);
+        Follower {
+            features,
+            progress,
+            walker,
+            position,
+        }
+        .follow(packet);
+    }
+
+    /// What is uncommitted never will be. The flow goes on at the next address.
+    fn discard(&mut self, position: usize, walker: &mut Walker) {
+        for packet in self.speculation.discard() {
+            self.follow(packet, position, walker);
+        }
+        walker.stop();
+        walker.clear_returns();
+    }
+
+    /// Trace was lost, so nothing is known until the next Trace Info.
+    fn restart(&mut self, reason: Reason, position: usize, walker: &mut Walker) {
+        let address = walker.address();
+        self.discard(position, walker);
+        walker.lose(auxtrace_flow::Cause { reason, address }, position);
+        walker.distrust_time();
+        *self = Self::around(Parser {
+            history: History::default(),
+            ..self.parser
+        });
+    }
+}
+
+/// Passes over bytes that cannot be interpreted. They are a gap, unless they are only filling.
+fn skip(bytes: &[u8], position: usize, walker: &mut Walker) {
+    if !walker.track().is_lost()
+        && let Some(padding) = bytes.iter().position(|&byte| !parser::is_padding(byte))
+    {
+        walker.lose(Reason::NoSync, position + padding);
+    }
+}
+
+impl auxtrace_flow::Decoder for Decoder {
+    fn rules(&self) -> Rules {
+        self.parser.features.rules()
+    }
+
+    fn decode(&mut self, bytes: &[u8], mut position: usize, walker: &mut Walker) -> usize {
+        loop {
+            if self.can_sprint(walker) {
+                let history = &mut self.parser.history.addresses;
+                position = sprint::sprint(bytes, position, history, walker);
+            }
+            let Some((packet, size)) = self.parser.next(&bytes[position..]) else {
+                return position;
+            };
+            self.accept(packet, &bytes[position..][..size], position, walker);
+            position += size;
+        }
+    }
+
+    fn finish(&mut self, rest: &[u8], walker: &mut Walker) {
+        self.discard(0, walker);
+        if !self.informed {
+            skip(rest, 0, walker);
+        } else if rest.iter().any(|&byte| byte != 0) {
+            walker.lose(Reason::Truncated, 0);
+        }
+    }
+
+    fn find_sync(&self, bytes: &[u8]) -> Option<usize> {
+        parser::find_sync(bytes)
+    }
+
+    fn guess(&self) -> Self {
+        let mut guess = Self::around(Parser {
+            aligned: false,
+            ..self.parser
+        });
+        guess.progress.context = self.progress.context;
+        guess
+    }
+
+    fn is_settled(&self) -> bool {
+        let Progress {
+            placed,
+            timed,
+            context,
+            ..
+        } = self.progress;
+        let has_time = timed || !self.parser.features.timestamps;
+        placed && context.is_some() && has_time && self.speculation.is_complete()
+    }
+
+    fn first_time(&self, mut bytes: &[u8]) -> Option<u64> {
+        let mut parser = Parser {
+            aligned: false,
+            history: History::default(),
+            ..self.parser
+        };
+        loop {
+            match parser.next(bytes)? {
+                (Packet::Timestamp { ticks, .. }, _) => return Some(ticks),
+                (_, size) => bytes = &bytes[size..],
+            }
+        }
+    }
+}
