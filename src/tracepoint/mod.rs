@@ -1,13 +1,44 @@
 //! The kernel's tracepoints: finding them, storing their formats, and decoding their records.
+//!
+//! [`Tracefs`] lists the running kernel's, and gives the [`TracingData`] that a recording keeps.
+//! A [`Decoder`] needs only that, so it works on any machine.
+//!
+//! ```
+//! use auxtrace::tracepoint::{Decoder, TracingData, Value};
+//!
+//! let format = r#"name: knock
+//! ID: 7
+//! format:
+//!     field:int door; offset:8; size:4; signed:1;
+//!
+//! print fmt: "at the %s", __print_symbolic(REC->door, { -1, "back" }, { 1, "front" })"#;
+//! let formats = [("house".into(), vec![format.into()])].into();
+//! let decoder = Decoder::new(&TracingData { long_size: 8, formats, ..Default::default() });
+//!
+//! let record = decoder.decode(&[7, 0, 0, 0, 0, 0, 0, 0, 255, 255, 255, 255]).unwrap();
+//! let door = record.get("door").unwrap();
+//! assert_eq!((door.value, door.label.as_deref()), (Value::Signed(-1), Some("back")));
+//! assert_eq!(record.message(|_address| None), "at the back");
+//! ```
 
 mod data;
+mod decoder;
+mod format;
+mod integer;
+mod print;
+#[cfg(test)]
+mod tests;
 mod tracefs;
+mod value;
 
 use std::io;
 use std::path::PathBuf;
 
 pub use data::TracingData;
+pub use decoder::{Decoder, Record};
+pub use format::{Field, Format};
 pub use tracefs::{Tracefs, Tracepoint};
+pub use value::{FieldValue, Value};
 
 /// Why tracepoints could not be found or understood.
 #[derive(Debug, thiserror::Error)]
@@ -32,4 +63,6 @@ pub enum Error {
     },
     #[error("cannot read the recording's tracepoint formats: {0}")]
     Data(&'static str),
+    #[error("cannot read the format of the tracepoint {name}: {problem}")]
+    Format { name: String, problem: String },
 }
