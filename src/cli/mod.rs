@@ -1,5 +1,8 @@
 //! The command line: one file for each subcommand, which parses, calls the library and prints.
 
+#[cfg(target_os = "linux")]
+mod list;
+
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
@@ -13,15 +16,21 @@ struct Cli {
 }
 
 #[derive(Subcommand)]
-enum Command {}
+enum Command {
+    /// Lists this machine's trace units, sinks and events, or shows an event's encoding
+    #[cfg(target_os = "linux")]
+    List(list::Args),
+}
 
 impl Command {
     fn run(self) -> anyhow::Result<ExitCode> {
-        match self {}
+        match self {
+            #[cfg(target_os = "linux")]
+            Self::List(args) => list::run(args),
+        }
     }
 }
 
-#[allow(unreachable_code)]
 pub fn main() -> ExitCode {
     Cli::parse().command.run().unwrap_or_else(|error| {
         eprintln!("trace: {error:#}");

@@ -164,9 +164,12 @@ impl Catalog {
         let given = std::mem::take(terms);
         for term in &given {
             let name = match (term.name, term.value) {
-                ("event", Some(name)) if syntax::number(name).is_none() => name,
-                (name, None | Some("1")) if pmu.field(name).is_none() => name,
-                _ => "",
+                ("event", Some(name)) if name.starts_with(char::is_alphabetic) => name,
+                (name, None | Some("1")) if !Event::is_term(pmu, name) => name,
+                _ => {
+                    terms.push(*term);
+                    continue;
+                }
             };
             if let Some(alias) = self.alias(pmu, name)? {
                 event.apply_alias(alias, &given)?;
@@ -175,8 +178,12 @@ impl Catalog {
             {
                 event = self.generic_on(Some(pmu), kind, config);
             } else {
-                terms.push(*term);
+                let vendor = self.vendor.iter().filter(|event| event.is_on(pmu));
+                return Err(event.unknown_term(name, vendor.map(|event| event.name.as_str())));
             }
+        }
+        if given.len() - terms.len() > 1 {
+            return Err(Error::value(&pmu.name, "the name of one event at a time"));
         }
         Ok(event)
     }
@@ -208,6 +215,13 @@ impl Catalog {
                     events.push(event);
                 }
             }
+        }
+        let is_unplaced = |e: &VendorEvent| e.unit.is_none() && e.name.eq_ignore_ascii_case(name);
+        if generic.is_none() && self.cores().count() > 1 && self.vendor.iter().any(is_unplaced) {
+            let choices = self.cores().map(|pmu| format!("{}/{name}/", pmu.name));
+            let choices = Vec::from_iter(choices).join(" or ");
+            let expected = format!("the kind of CPU that its list is for: {choices}");
+            return Err(Error::value(name, expected));
         }
         if let Some((kind, config)) = generic.filter(|_| events.is_empty()) {
             let cores = self.cores().filter(|_| kind != generic::SOFTWARE);

@@ -23,6 +23,7 @@ mod modifiers;
 mod pmu;
 mod syntax;
 mod terms;
+mod unit;
 mod vendor;
 
 use std::sync::Arc;
@@ -31,6 +32,7 @@ pub use catalog::{Catalog, Listed};
 pub use error::Error;
 pub use modifiers::Modifiers;
 pub use pmu::{Field, Pmu};
+pub use unit::why_no_trace_unit;
 
 use crate::tracepoint::Tracepoint;
 
@@ -112,6 +114,6 @@ impl Event {
 
     fn field(&self, term: &str) -> Result<Field, Error> {
         let field = self.pmu.as_ref().and_then(|pmu| pmu.field(term));
-        field.ok_or_else(|| self.unknown_term(term))
+        field.ok_or_else(|| self.unknown_term(term, []))
     }
 }

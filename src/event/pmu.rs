@@ -86,6 +86,7 @@ pub struct Pmu {
     pub caps: BTreeMap<String, String>,
     /// `sinks/`: each CoreSight sink with its id.
     pub sinks: BTreeMap<String, u64>,
+    names_its_cpus: bool,
 }
 
 impl Pmu {
@@ -119,6 +120,7 @@ impl Pmu {
             sinks: files(&path.join("sinks"))
                 .filter_map(|(name, text)| Some((name, number(&text)?)))
                 .collect(),
+            names_its_cpus: path.join("cpus").is_file(),
             path,
         })
     }
@@ -135,7 +137,7 @@ impl Pmu {
 
     /// Whether it counts a CPU's own events. Where CPUs differ, there is one for each kind.
     pub fn is_core(&self) -> bool {
-        self.name == "cpu" || self.path.join("cpus").is_file()
+        self.name == "cpu" || self.names_its_cpus
     }
 
     /// Whether it writes instruction trace that this crate decodes.

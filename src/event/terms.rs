@@ -2,7 +2,7 @@
 
 use super::pmu::WORDS;
 use super::syntax::{self, Term};
-use super::{Error, Event, Sampling, generic};
+use super::{Error, Event, Pmu, Sampling, generic};
 
 /// The terms that every event takes, beside `config` to `config3`.
 const COMMON: [&str; 9] = [
@@ -18,6 +18,13 @@ const COMMON: [&str; 9] = [
 ];
 
 impl Event {
+    /// Whether `name` is a term on this PMU, rather than the name of an event.
+    pub(super) fn is_term(pmu: &Pmu, name: &str) -> bool {
+        let is_raw = generic::raw(name).is_some() && !pmu.aliases.contains_key(name);
+        let is_common = COMMON.contains(&name) || WORDS.contains(&name);
+        is_raw || is_common || name.starts_with('@') || pmu.field(name).is_some()
+    }
+
     /// Applies the terms that an alias or a vendor's name stands for.
     pub(super) fn apply_alias(&mut self, alias: &str, user: &[Term]) -> Result<(), Error> {
         for term in syntax::terms(alias) {
@@ -88,6 +95,11 @@ impl Event {
 
     fn choose(&mut self, term: &str, value: u64) -> Result<(), Error> {
         let field = self.field(term)?;
+        // A generic event's number is the kernel's, and has none of the PMU's fields.
+        if let (generic::HARDWARE | generic::CACHE, Some(pmu)) = (self.kind, &self.pmu) {
+            let expected = format!("one of the PMU's own events, as in {}/event=…/", pmu.name);
+            return Err(Error::value(term, expected));
+        }
         self.chosen[field.word] |= field.mask;
         self.set(term, value)
     }
@@ -107,14 +119,19 @@ impl Event {
         self.choose("sinkid", id)
     }
 
-    pub(super) fn unknown_term(&self, name: &str) -> Error {
+    /// `names` are further events that the term may have been meant to name.
+    pub(super) fn unknown_term<'a>(
+        &'a self,
+        name: &str,
+        names: impl IntoIterator<Item = &'a str>,
+    ) -> Error {
         let pmu = self.pmu.as_deref();
         let fields = pmu.iter().flat_map(|pmu| pmu.fields.keys());
         let aliases = pmu.iter().flat_map(|pmu| pmu.aliases.keys());
         let valid: Vec<&str> = (fields.map(String::as_str).chain(WORDS).chain(COMMON)).collect();
         let hint = format!("; valid terms: {}", valid.join(", "));
         let candidates = valid.into_iter().chain(aliases.map(String::as_str));
-        Error::unknown("term", name, candidates, hint)
+        Error::unknown("term", name, candidates.chain(names), hint)
     }
 }
 

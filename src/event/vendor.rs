@@ -37,7 +37,7 @@ pub(super) struct VendorEvent {
     pub terms: Result<String, String>,
     pub file: PathBuf,
     /// The kind of PMU that counts it, if not any core's.
-    unit: Option<String>,
+    pub unit: Option<String>,
 }
 
 impl VendorEvent {
