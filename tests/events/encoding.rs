@@ -186,10 +186,8 @@ fn own_terms_outrank_the_recorder_and_advice_does_not() {
     let machine = Machine::intel();
     let catalog = machine.catalog_with(PERF_LIST);
     let over = |text, period| {
-        let mut attr = perf_event_attr {
-            sample_period: period,
-            ..Default::default()
-        };
+        let mut attr = attr(&Event::default());
+        attr.sample_period = period;
         one(&catalog, text).configure(&mut attr);
         (attr.sample_period, attr.freq())
     };
