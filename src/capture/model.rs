@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use auxtrace_flow::{Cause, Context, Memory, Scope, Space, Thread, Time};
 
+use super::port;
 use crate::file::Bytes;
 use crate::image::Binary;
 
@@ -55,6 +56,16 @@ pub struct Stream {
     pub runs: Vec<Run>,
 }
 
+impl Stream {
+    /// Runs that are decoded one after another.
+    pub(super) fn in_order(mut runs: Vec<Run>) -> Self {
+        for (order, run) in (0..).zip(&mut runs) {
+            run.order = order;
+        }
+        Self { runs }
+    }
+}
+
 /// Trace with no break in it. Every decoder, and the formatter, starts afresh with each run.
 #[derive(Clone)]
 pub struct Run {
@@ -70,11 +81,34 @@ pub struct Run {
     pub id: usize,
 }
 
+impl Run {
+    /// A run with nothing missing around it.
+    pub(super) fn of(spans: Vec<Span>, framing: Framing) -> Self {
+        Self {
+            spans,
+            framing,
+            lost_before: None,
+            lost_after: None,
+            order: 0,
+            id: 0,
+        }
+    }
+}
+
 /// Bytes of trace that lie together in a file.
 #[derive(Clone)]
 pub struct Span {
     pub bytes: Bytes,
     pub origin: Origin,
+}
+
+impl Span {
+    pub(super) fn whole(file: &Bytes) -> Self {
+        Self {
+            bytes: file.clone(),
+            origin: Origin::At(0),
+        }
+    }
 }
 
 /// Where in its file a span is, for saying where a gap is.
@@ -85,6 +119,8 @@ pub enum Origin {
     /// The span was gathered from a file that holds more than trace. Each pair, in order, is an
     /// index into the span and its offset in the file; the bytes after it follow on from there.
     Scattered(Arc<[(usize, u64)]>),
+    /// The span starts at this index in the frames that were taken from a trace-port dump.
+    Port(Arc<port::Map>, usize),
 }
 
 impl Origin {
@@ -92,6 +128,7 @@ impl Origin {
     pub fn offset(&self, index: usize) -> u64 {
         let (from, offset) = match self {
             Origin::At(offset) => (0, *offset),
+            Origin::Port(map, start) => return map.offset(start + index),
             Origin::Scattered(marks) => {
                 let before = &marks[..marks.partition_point(|mark| mark.0 <= index)];
                 before.last().copied().unwrap_or_default()

@@ -1,4 +1,5 @@
 use std::fs::{self, File};
+use std::io::BufWriter;
 use std::ops::{Deref, Range};
 use std::path::Path;
 use std::sync::Arc;
@@ -32,6 +33,19 @@ impl Bytes {
             return Ok(Vec::new().into());
         }
         Self::map(&File::open(path)?)
+    }
+
+    /// What `fill` writes, kept in a nameless temporary file so that it need not fit in memory.
+    pub fn spool(fill: impl FnOnce(&mut BufWriter<File>) -> io::Result<()>) -> io::Result<Self> {
+        let spool = || {
+            let mut out = BufWriter::with_capacity(1 << 16, tempfile::tempfile()?);
+            fill(&mut out)?;
+            Self::map(&out.into_inner()?)
+        };
+        spool().map_err(|error| {
+            let text = format!("copying it to a temporary file (TMPDIR says where): {error}");
+            io::Error::new(error.kind(), text)
+        })
     }
 
     /// Maps an open file, which may then be closed.

@@ -118,3 +118,29 @@ fn build_id<Elf: FileHeader>(notes: NoteIterator<Elf>, endian: Elf::Endian) -> O
         .find(|it| it.name() == elf::ELF_NOTE_GNU && it.n_type(endian) == elf::NT_GNU_BUILD_ID)
         .and_then(|it| BuildId::new(it.desc()))
 }
+
+/// Reads `Tag_CPU_arch` and `Tag_CPU_arch_profile` in Arm's build attributes.
+pub(super) fn m_profile(bytes: &[u8]) -> Option<u8> {
+    let header = FileHeader32::<Endianness>::parse(bytes).ok()?;
+    let endian = header.endian().ok()?;
+    let sections = header.sections(endian, bytes).ok()?;
+    let (_, section) = sections.section_by_name(endian, b".ARM.attributes")?;
+    let vendors = section.attributes(endian, bytes).ok()?.subsections().ok()?;
+    let arm = vendors
+        .map_while(Result::ok)
+        .find(|it| it.vendor() == b"aeabi")?;
+    let mut attributes = arm.subsubsections().next().ok()??.attributes();
+    let mut architecture = 0;
+    loop {
+        match attributes.read_tag().ok()?? {
+            // The CPU's names, and the version of the ABI.
+            4 | 5 | 67 => _ = attributes.read_string().ok()?,
+            6 => architecture = attributes.read_integer().ok()?,
+            7 if attributes.read_integer() == Ok(b'M'.into()) => {
+                return Some(if architecture < 16 { 7 } else { 8 });
+            }
+            7 => return None,
+            _ => _ = attributes.read_integer().ok()?,
+        }
+    }
+}

@@ -80,12 +80,14 @@ pub struct Missing {
     pub path: String,
     pub build_id: Option<BuildId>,
     pub tried: Vec<Attempt>,
+    pub(super) kind: Kind,
 }
 
 impl Missing {
     /// What the user can do about it.
     pub fn remedy(&self) -> &'static str {
-        match Kind::of(&self.path) {
+        match self.kind {
+            Kind::Dump => "put the file back in the snapshot, or give it with --image FILE@ADDR",
             Kind::File => {
                 "give the build that ran with --image FILE, or a tree that holds it with --symfs DIR"
             }

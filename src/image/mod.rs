@@ -14,6 +14,7 @@
 //! ```
 
 mod build_id;
+mod bundle;
 #[cfg(unix)]
 pub mod cache;
 mod elf;
@@ -142,6 +143,11 @@ impl Image {
         self.layout.build_id
     }
 
+    /// The Armv7-M or Armv8-M that an Arm ELF file was built for, as 7 or 8. Armv6-M counts as 7.
+    pub(crate) fn m_profile(&self) -> Option<u8> {
+        elf::m_profile(&self.file)
+    }
+
     /// The ELF `e_machine`; 0 if it is no ELF file.
     pub fn machine(&self) -> u16 {
         self.layout.machine
@@ -228,6 +234,12 @@ impl Image {
             Format::Jit(jitdump) => jitdump.symbols(&self.file),
             Format::Flat => Symbols::default(),
         })
+    }
+
+    /// The separate file that its lines, or else its names, come from.
+    pub(crate) fn separate_debug_file(&self) -> Option<Bytes> {
+        let lines = (!self.layout.has_lines).then(|| self.debug_file(|it| it.has_lines));
+        lines.flatten().or_else(|| self.names_file())
     }
 
     /// The file with the symbol table that this one was stripped of.

@@ -14,12 +14,14 @@ use crate::file::{Bytes, Folder};
 const MAX_TREE_ENTRIES: usize = 100_000;
 
 /// What a mapping's name says that it is.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Kind {
     File,
     Vdso,
     Kernel,
     Anonymous,
+    /// A snapshot's memory dump, which is never searched for.
+    Dump,
 }
 
 impl Kind {

@@ -1,6 +1,7 @@
 //! Turns the binaries that a capture names into images, each at most once.
 
 use std::collections::hash_map::Entry;
+use std::io;
 use std::num::ParseIntError;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
@@ -79,7 +80,8 @@ enum Key {
 pub struct Binary {
     path: String,
     build_id: Option<BuildId>,
-    finder: Finder,
+    /// `None` if there is nothing to search for.
+    finder: Option<Finder>,
     image: OnceLock<Result<Arc<Image>, Missing>>,
 }
 
@@ -90,38 +92,55 @@ impl Images {
             let reason = Unusable::NoFolder;
             return Err(Error { path, reason });
         }
-        let open = |path: &PathBuf| Source::read(path.clone(), Bytes::open(path));
-        let unplaced = search.images.iter().filter(|it| it.address.is_none());
-        let given = unplaced.map(|it| {
-            open(&it.path).map_err(|Attempt { place, reason }| match reason {
-                Unusable::NotElf => refuse(place, Unusable::NoAddress),
-                reason => refuse(place, reason),
-            })
-        });
-        let vmlinux = search.vmlinux.as_ref().map(open).transpose();
+        let vmlinux = search
+            .vmlinux
+            .map(|path| Source::read(path.clone(), Bytes::open(path)));
         let places = Places {
-            given: given.collect::<Result<_, _>>()?,
-            vmlinux: vmlinux.map_err(|it| refuse(it.place, it.reason))?,
+            given: Vec::new(),
+            vmlinux: vmlinux
+                .transpose()
+                .map_err(|it| refuse(it.place, it.reason))?,
             archive: None,
             symfs: search.symfs.map(|it| Arc::new(Tree::new(Folder::new(it)))),
             cache: search.home.map(|home| Folder::new(home.join(".debug"))),
         };
-        let finder = Finder {
-            places: Arc::new(places),
-            loaded: Arc::default(),
-        };
-        let mut fixed = Vec::new();
-        for Given { path, address } in search.images {
-            if let Some(address) = address {
-                let image = finder.open(&path).map_err(|reason| refuse(path, reason))?;
-                fixed.extend(image.placements(address.wrapping_sub(image.base())));
-            }
-        }
-        Ok(Self {
-            finder,
-            fixed,
+        let mut images = Self {
+            finder: Finder {
+                places: Arc::new(places),
+                loaded: Arc::default(),
+            },
+            fixed: Vec::new(),
             binaries: Mutex::default(),
-        })
+        };
+        for given in search.images {
+            let bytes = Bytes::open(&given.path);
+            images.give(given, bytes)?;
+        }
+        Ok(images)
+    }
+
+    /// Adds code as `--image` does. `bytes` is the outcome of opening it.
+    pub(crate) fn give(&mut self, given: Given, bytes: io::Result<Bytes>) -> Result<(), Error> {
+        let fail = |reason| refuse(given.path.clone(), reason);
+        let bytes = bytes.map_err(|error| fail(error.into()))?;
+        let source = Source::read(given.path.clone(), Ok(bytes.clone())).map_err(|it| it.reason);
+        let Some(address) = given.address else {
+            let source = source.map_err(|reason| match reason {
+                Unusable::NotElf => fail(Unusable::NoAddress),
+                reason => fail(reason),
+            })?;
+            Arc::make_mut(&mut self.finder.places).given.push(source);
+            return Ok(());
+        };
+        let image = match source {
+            Err(Unusable::NotElf) if bytes.is_empty() => Err(Unusable::NoCode),
+            Err(Unusable::NotElf) => Ok(Arc::new(Image::flat(&given.path, bytes))),
+            source => source.and_then(|source| self.finder.load(source, "")),
+        };
+        let image = image.map_err(fail)?;
+        self.fixed
+            .extend(image.placements(address.wrapping_sub(image.base())));
+        Ok(())
     }
 
     /// The same search and the same loaded images, for another capture. If that is an archive,
@@ -149,7 +168,7 @@ impl Images {
             Arc::new(Binary {
                 path: path.to_owned(),
                 build_id,
-                finder: self.finder.clone(),
+                finder: Some(self.finder.clone()),
                 image: OnceLock::new(),
             })
         });
@@ -227,17 +246,8 @@ impl Finder {
             path: path.to_owned(),
             build_id,
             tried,
+            kind: Kind::of(path),
         })
-    }
-
-    /// An ELF file or a flat dump.
-    fn open(&self, path: &Path) -> Result<Arc<Image>, Unusable> {
-        let bytes = Bytes::open(path)?;
-        match Source::read(path.into(), Ok(bytes.clone())).map_err(|it| it.reason) {
-            Err(Unusable::NotElf) if bytes.is_empty() => Err(Unusable::NoCode),
-            Err(Unusable::NotElf) => Ok(Arc::new(Image::flat(path, bytes))),
-            source => self.load(source?, ""),
-        }
     }
 
     fn load(&self, source: Source, recorded: &str) -> Result<Arc<Image>, Unusable> {
@@ -257,6 +267,39 @@ impl Finder {
 }
 
 impl Binary {
+    /// An image that no capture names, such as one from `--image`, under its own path.
+    pub fn of(image: Arc<Image>) -> Arc<Self> {
+        Arc::new(Self {
+            path: image.path().to_string_lossy().into_owned(),
+            build_id: image.build_id(),
+            finder: None,
+            image: Ok(image).into(),
+        })
+    }
+
+    /// The memory dump `name` in a snapshot's folder.
+    pub(crate) fn dump(folder: &Folder, name: &str) -> Arc<Self> {
+        let place = folder.locate(name).unwrap_or_else(|_| name.into());
+        let image = match folder.open(name) {
+            Ok(bytes) => Ok(Arc::new(Image::flat(place, bytes))),
+            Err(error) => Err(Missing {
+                path: name.to_owned(),
+                build_id: None,
+                tried: vec![Attempt {
+                    place,
+                    reason: error.into(),
+                }],
+                kind: Kind::Dump,
+            }),
+        };
+        Arc::new(Self {
+            path: name.to_owned(),
+            build_id: None,
+            finder: None,
+            image: image.into(),
+        })
+    }
+
     /// As recorded. Pass it through [`crate::file::printable`] before showing it.
     pub fn path(&self) -> &str {
         &self.path
@@ -269,8 +312,17 @@ impl Binary {
 
     /// Its code. The first call searches for it.
     pub fn image(&self) -> Result<&Arc<Image>, &Missing> {
-        let find = || self.finder.find(&self.path, self.build_id);
-        self.image.get_or_init(find).as_ref()
+        match &self.finder {
+            Some(finder) => self
+                .image
+                .get_or_init(|| finder.find(&self.path, self.build_id)),
+            None => self.image.wait(),
+        }
+        .as_ref()
+    }
+
+    pub(super) fn is_searched_for(&self) -> bool {
+        self.finder.is_some()
     }
 
     fn is_kernel(&self) -> bool {

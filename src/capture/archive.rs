@@ -1,0 +1,186 @@
+//! One tar file with a capture and all the code that it needs. It is read in place.
+//!
+//! | Member | Holds |
+//! |---|---|
+//! | `trace-archive.json` | The version, and the options that the capture must be read with. |
+//! | `capture` | The perf.data file or raw dump, or a folder with the snapshot or perf's directory. |
+//! | `symfs/` | The binaries and their debug files, as `--symfs` takes them. |
+//! | `images/N/` | Code that no mapping names. |
+
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::input::Content;
+use super::{Capture, Error, Input, Options, Raw, snapshot};
+use crate::file::{Bytes, Folder};
+use crate::image::{Binary, Given};
+
+const MANIFEST: &str = "trace-archive.json";
+const VERSION: u32 = 1;
+
+#[derive(Serialize, Deserialize)]
+struct Manifest {
+    version: u32,
+    raw: Option<Raw>,
+    images: Vec<Placed>,
+}
+
+#[derive(Serialize, Deserialize, PartialEq)]
+struct Placed {
+    file: String,
+    address: Option<u64>,
+}
+
+pub(super) fn is_tar(bytes: &[u8]) -> bool {
+    bytes.get(257..262) == Some(b"ustar")
+}
+
+pub(super) fn is_bundle(folder: &Folder) -> bool {
+    folder.has(MANIFEST)
+}
+
+pub(super) fn open(path: &Path, folder: &Folder, options: &Options) -> Result<Input, Error> {
+    let manifest = manifest(folder).map_err(|it| Error::description(path.join(MANIFEST), it))?;
+    let mut images = options.images.for_capture(Some(folder.join("symfs")));
+    for Placed { file, address } in manifest.images {
+        let path = path.join(&file);
+        images.give(Given { path, address }, folder.open(file))?;
+    }
+    let content = match folder.open("capture") {
+        Ok(bytes) => Content::of_file(bytes, options.raw.clone().or(manifest.raw)),
+        Err(_) => Content::of_folder(folder.join("capture")),
+    };
+    Ok(Input {
+        path: path.into(),
+        content: content.map_err(|problem| Error::new(path, problem))?,
+        images,
+    })
+}
+
+fn manifest(folder: &Folder) -> Result<Manifest, String> {
+    let bytes = folder.open(MANIFEST).map_err(|error| error.to_string())?;
+    let json: serde_json::Value = serde_json::from_slice(&bytes).map_err(|it| it.to_string())?;
+    if json["version"] != VERSION {
+        let found = &json["version"];
+        return Err(format!(
+            "the archive's version is {found}, not {VERSION}; use a newer trace"
+        ));
+    }
+    serde_json::from_value(json).map_err(|error| error.to_string())
+}
+
+/// The members of an archive that is about to be written.
+pub struct Archive {
+    manifest: Manifest,
+    members: BTreeMap<PathBuf, Bytes>,
+}
+
+impl Archive {
+    /// Gathers `input` and whatever can be found of the code of `capture`, which was read from it.
+    pub fn gather(input: &Input, capture: &Capture) -> Result<Self, Error> {
+        let mut archive = Self {
+            manifest: Manifest {
+                version: VERSION,
+                raw: None,
+                images: Vec::new(),
+            },
+            members: BTreeMap::new(),
+        };
+        match &input.content {
+            Content::Perf(bytes) => _ = archive.members.insert("capture".into(), bytes.clone()),
+            Content::Raw(bytes, raw) => {
+                archive.members.insert("capture".into(), bytes.clone());
+                archive.manifest.raw = Some(raw.clone());
+            }
+            Content::PerfFolder(folder) => {
+                let names = folder
+                    .names()
+                    .map_err(|error| Error::new(folder.path(), error))?;
+                let data = names
+                    .into_iter()
+                    .filter(|it| it == "data" || it.starts_with("data."));
+                let kernel = ["kcore", "kallsyms", "modules"].map(|it| format!("kcore_dir/{it}"));
+                archive.add_capture(folder, data.chain(kernel));
+            }
+            Content::Snapshot(folder) => {
+                archive.add_capture(folder, snapshot::files(folder, &input.images)?);
+            }
+        }
+        let symfs = Binary::symfs(&capture.system.binaries()).into_iter();
+        archive
+            .members
+            .extend(symfs.map(|(path, bytes)| (Path::new("symfs").join(path), bytes)));
+        archive.add_placed(input);
+        Ok(archive)
+    }
+
+    /// A file that is lacking was already reported, or not needed, when the capture was read.
+    fn add_capture(&mut self, folder: &Folder, names: impl IntoIterator<Item = String>) {
+        let members = names.into_iter().filter_map(|name| {
+            Some((
+                Folder::new("capture").locate(&name).ok()?,
+                folder.open(&name).ok()?,
+            ))
+        });
+        self.members.extend(members);
+    }
+
+    fn add_placed(&mut self, input: &Input) {
+        let mut images = Vec::new();
+        for (index, placement) in input.images.placed().into_iter().enumerate() {
+            let image = placement.image;
+            let number = images
+                .iter()
+                .position(|it| Arc::ptr_eq(it, &image))
+                .unwrap_or(images.len());
+            let name = image
+                .path()
+                .file_name()
+                .unwrap_or_default()
+                .to_string_lossy();
+            let into = image
+                .address(placement.offset)
+                .unwrap_or(0)
+                .wrapping_sub(image.base());
+            let fixed = index < input.images.fixed().len();
+            let placed = Placed {
+                file: format!("images/{number}/{name}"),
+                address: fixed.then_some(placement.start.wrapping_sub(into)),
+            };
+            if number == images.len() {
+                self.members
+                    .insert((&placed.file).into(), image.file().clone());
+                images.push(image);
+            }
+            if self.manifest.images.last() != Some(&placed) {
+                self.manifest.images.push(placed);
+            }
+        }
+    }
+
+    /// The same members always give the same bytes.
+    pub fn write(&self, out: impl Write) -> io::Result<()> {
+        let mut tar = tar::Builder::new(out);
+        let manifest = Bytes::from(serde_json::to_vec_pretty(&self.manifest)?);
+        let members = self
+            .members
+            .iter()
+            .map(|(path, bytes)| (path.as_path(), bytes));
+        for (path, bytes) in [(Path::new(MANIFEST), &manifest)]
+            .into_iter()
+            .chain(members)
+        {
+            let mut header = tar::Header::new_gnu();
+            header.set_size(bytes.len() as u64);
+            header.set_mode(0o644);
+            header.set_entry_type(tar::EntryType::Regular);
+            tar.append_data(&mut header, path, &**bytes)?;
+            bytes.release();
+        }
+        tar.into_inner()?.flush()
+    }
+}

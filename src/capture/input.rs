@@ -1,0 +1,134 @@
+//! Tells the kinds of input apart.
+
+use std::fs::File;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use super::{Capture, Error, Options, Problem, Raw, archive, snapshot};
+use crate::file::{Bytes, Folder};
+use crate::image::Images;
+
+/// An input whose kind is known, but which has not been read yet.
+pub struct Input {
+    pub(super) path: PathBuf,
+    pub(super) content: Content,
+    pub(super) images: Images,
+}
+
+pub(super) enum Content {
+    Perf(Bytes),
+    /// What `perf record` writes with `--kcore` or `--threads`.
+    PerfFolder(Folder),
+    Snapshot(Folder),
+    Raw(Bytes, Raw),
+}
+
+impl Input {
+    /// `-` is standard input.
+    pub fn open(path: &Path, options: &Options) -> Result<Self, Error> {
+        let fail = |problem: Problem| Error::new(path, problem);
+        let folder = if path.is_dir() {
+            Folder::new(path)
+        } else if snapshot::is_index(path) && path.is_file() {
+            Folder::new(path.with_file_name("."))
+        } else {
+            let bytes = read(path).map_err(|error| fail(error.into()))?;
+            if !archive::is_tar(&bytes) {
+                let content = Content::of_file(bytes, options.raw.clone()).map_err(fail)?;
+                return Ok(Self::new(path, content, options));
+            }
+            Folder::from_tar(path, &bytes).map_err(|error| {
+                Error::description(path, format!("the archive is damaged: {error}"))
+            })?
+        };
+        if archive::is_bundle(&folder) {
+            return archive::open(path, &folder, options);
+        }
+        if options.raw.is_some() {
+            let what = "a directory or an archive, but --raw takes one file of bare trace";
+            return Err(fail(Problem::NotACapture(what)));
+        }
+        let content = Content::of_folder(folder).map_err(fail)?;
+        Ok(Self::new(path, content, options))
+    }
+
+    fn new(path: &Path, content: Content, options: &Options) -> Self {
+        Self {
+            path: path.into(),
+            content,
+            images: options.images.for_capture(None),
+        }
+    }
+
+    pub fn read(&self) -> Result<Capture, Error> {
+        let (path, images) = (&self.path, &self.images);
+        match &self.content {
+            Content::Perf(_) | Content::PerfFolder(_) => {
+                Err(Error::description(path, "perf.data is not read yet"))
+            }
+            Content::Snapshot(folder) => snapshot::open(path, folder, images),
+            Content::Raw(bytes, raw) => raw.open(path, bytes, images),
+        }
+    }
+}
+
+impl Content {
+    pub fn of_file(bytes: Bytes, raw: Option<Raw>) -> Result<Self, Problem> {
+        let perf = [b"PERFILE2", b"2ELIFREP", b"PERFFILE"];
+        let perf = perf.iter().any(|magic| bytes.starts_with(*magic));
+        let what = match (&*bytes, raw) {
+            ([], _) => return Err(Problem::Empty),
+            (_, None) if perf => return Ok(Self::Perf(bytes)),
+            (_, Some(_)) if perf => "a perf.data file, not bare trace; leave out --raw",
+            ([0x7f, b'E', b'L', b'F', ..], _) => {
+                "a program, not a capture; programs are given with --image or --symfs"
+            }
+            (_, Some(raw)) => return Ok(Self::Raw(bytes, raw)),
+            (
+                [0x1f, 0x8b, ..]
+                | [0xfd, b'7', b'z', b'X', b'Z', ..]
+                | [0x28, 0xb5, 0x2f, 0xfd, ..]
+                | [b'B', b'Z', b'h', ..]
+                | [b'P', b'K', 3, 4, ..],
+                None,
+            ) => "a compressed file; unpack it first, or pipe it in and name the capture `-`",
+            _ => "neither a perf.data file nor an archive; if it is bare trace, say so with --raw",
+        };
+        Err(Problem::NotACapture(what))
+    }
+
+    pub fn of_folder(folder: Folder) -> Result<Self, Problem> {
+        // `tar -c` puts a directory's files one level down.
+        let inner = match &folder.names()?[..] {
+            [only] => Some(folder.join(only)),
+            _ => None,
+        };
+        for folder in [folder].into_iter().chain(inner) {
+            if snapshot::is_snapshot(&folder) {
+                return Ok(Self::Snapshot(folder));
+            } else if folder.open("data").is_ok() {
+                return Ok(Self::PerfFolder(folder));
+            }
+        }
+        Err(Problem::NotACapture(
+            "no capture: it holds neither a snapshot's snapshot.ini nor perf's `data` file",
+        ))
+    }
+}
+
+/// A pipe is first copied to a temporary file, since the whole capture is needed to decode any of it.
+fn read(path: &Path) -> io::Result<Bytes> {
+    if path == Path::new("-") {
+        if io::IsTerminal::is_terminal(&io::stdin()) {
+            return Err(io::Error::other(
+                "standard input is a terminal, not a capture",
+            ));
+        }
+        return Bytes::spool(|out| io::copy(&mut io::stdin().lock(), out).map(drop));
+    }
+    // A shell's `<(command)` always has a writer. Any other FIFO could block for ever.
+    if path.starts_with("/dev/fd") || path.starts_with("/proc/self/fd") || path == "/dev/stdin" {
+        return Bytes::spool(|out| io::copy(&mut File::open(path)?, out).map(drop));
+    }
+    Bytes::open(path)
+}

@@ -1,0 +1,126 @@
+//! A snapshot's trace buffers.
+
+use std::io::Write;
+use std::sync::Arc;
+
+use auxtrace_etm::Protocol;
+
+use super::Reader;
+use super::device::TraceSource;
+use super::ini::{Section, list};
+use crate::capture::{Error, Framing, Owner, Port, Run, Span};
+use crate::file::Bytes;
+
+/// A source that writes to a buffer, with its index among the capture's if it traces instructions.
+pub(super) type Writer<'a> = (&'a TraceSource, Option<usize>);
+
+impl Reader<'_> {
+    pub(super) fn buffer(
+        &mut self,
+        section: &Section,
+        writers: &[Writer],
+    ) -> Result<Vec<Run>, Error> {
+        let name = section.require("name")?;
+        let mut files = Vec::new();
+        for file in list(section.require("file")?) {
+            let file = self.resolve(file);
+            let opened = self.folder.open(&file);
+            files.push(opened.map_err(|error| Error::new(self.folder.path().join(file), error))?);
+        }
+        let format = section.get("format")?.unwrap_or("coresight").to_lowercase();
+        let port = match (format.as_str(), files.first()) {
+            ("source_data", _) => return self.bare(section, &files, writers),
+            ("dstream_coresight", _) => Port::Dstream,
+            ("coresight", first) => first.map_or(Port::None, Port::detect),
+            _ => {
+                return Err(section.error(format!(
+                    "the format `{format}` is none of coresight, dstream_coresight and source_data"
+                )));
+            }
+        };
+        self.describe(name, &files, port.describe(), writers);
+
+        let framing = Framing::Frames(Arc::new(self.owners(name, writers)));
+        let whole_frames = files.iter().rev().skip(1).all(|file| file.len() % 16 == 0);
+        let runs = match &files[..] {
+            _ if port == Port::None && whole_frames => Ok(vec![Run::of(
+                files.iter().map(Span::whole).collect(),
+                framing,
+            )]),
+            [file] => port.runs(file, &framing),
+            _ => Bytes::spool(|out| files.iter().try_for_each(|file| out.write_all(file)))
+                .and_then(|joined| port.runs(&joined, &framing)),
+        };
+        runs.map_err(|error| Error::new(self.folder.path(), error))
+    }
+
+    fn bare(
+        &mut self,
+        section: &Section,
+        files: &[Bytes],
+        writers: &[Writer],
+    ) -> Result<Vec<Run>, Error> {
+        self.describe(
+            section.require("name")?,
+            files,
+            "one source's bytes",
+            writers,
+        );
+        let spans = files.iter().map(Span::whole).collect();
+        match writers {
+            [(_, Some(index))] => Ok(vec![Run::of(spans, Framing::Bare(*index))]),
+            [(_, None)] => Ok(Vec::new()),
+            _ => Err(section.error(format!(
+                "source_data is one source's trace, but {} sources with a device file write here; \
+                 name one in [source_buffers]",
+                writers.len()
+            ))),
+        }
+    }
+
+    fn owners(&mut self, buffer: &str, writers: &[Writer]) -> [Owner; 128] {
+        let mut owners = [Owner::Nobody; 128];
+        for (source, index) in writers {
+            let name = &source.name;
+            match source.trace_id.map(usize::from) {
+                Some(id @ 1..0x70) if owners[id] == Owner::Nobody => {
+                    owners[id] = index.map_or(Owner::Other, Owner::Source);
+                }
+                Some(id @ 1..0x70) => self.warn(format!(
+                    "{name} is left out of {buffer}: an earlier source also has trace id {id:#x}"
+                )),
+                _ => self.warn(format!(
+                    "{name} is left out of {buffer}: it has no trace id from 0x1 to 0x6f"
+                )),
+            }
+        }
+        // An ETMv4 that traces data (TRCCONFIGR.DA or DV) sends it under the next id.
+        for (source, _) in writers {
+            if let (Some(config), Some(id @ ..0x70)) = (source.config, source.trace_id)
+                && config.protocol == Protocol::Etm4
+                && config.trcconfigr >> 16 & 3 != 0
+                && let owner @ Owner::Nobody = &mut owners[usize::from(id) + 1]
+            {
+                *owner = Owner::Other;
+            }
+        }
+        owners
+    }
+
+    fn describe(&mut self, name: &str, files: &[Bytes], format: &str, writers: &[Writer]) {
+        let bytes: usize = files.iter().map(|file| file.len()).sum();
+        let names: Vec<_> = writers
+            .iter()
+            .map(|(source, _)| source.name.as_str())
+            .collect();
+        let from = if names.is_empty() {
+            "no known source".into()
+        } else {
+            names.join(", ")
+        };
+        self.fact(
+            "buffer",
+            format!("{name}: {bytes} bytes, {format}, from {from}"),
+        );
+    }
+}

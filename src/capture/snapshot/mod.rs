@@ -1,0 +1,236 @@
+//! Arm's snapshot directories: `snapshot.ini` lists device files and `trace.ini`, which lists buffers.
+
+mod buffer;
+mod device;
+mod ini;
+
+use std::collections::BTreeSet;
+use std::path::Path;
+use std::sync::Arc;
+
+use auxtrace_etm::Config;
+use foldhash::HashMap;
+
+use super::fixed::{Dump, Fixed};
+use super::{Capture, Error, Source, Stream, Unit};
+use crate::file::{Folder, printable};
+use crate::image::{Binary, Images};
+use device::{Core, TraceSource};
+pub(super) use ini::parse_number;
+use ini::{File, list};
+
+const INDEX: &str = "snapshot.ini";
+/// The most devices, and the most buffers. A formatter has only 111 trace ids.
+const MAX_ITEMS: usize = 4096;
+
+pub(super) fn is_index(path: &Path) -> bool {
+    path.file_name()
+        .is_some_and(|name| name.eq_ignore_ascii_case(INDEX))
+}
+
+pub(super) fn is_snapshot(folder: &Folder) -> bool {
+    folder.has(&Reader::new(folder).resolve(INDEX))
+}
+
+pub(super) fn open(path: &Path, folder: &Folder, images: &Images) -> Result<Capture, Error> {
+    Reader::new(folder).read(path, images)
+}
+
+/// The names of all the files that the snapshot refers to.
+pub(super) fn files(folder: &Folder, images: &Images) -> Result<BTreeSet<String>, Error> {
+    let mut reader = Reader::new(folder);
+    reader.read(folder.path(), images)?;
+    Ok(reader.files)
+}
+
+struct Reader<'a> {
+    folder: &'a Folder,
+    files: BTreeSet<String>,
+    /// Cores usually share their dumps, and so the blocks decoded from them.
+    dumps: HashMap<String, Arc<Binary>>,
+    warnings: Vec<String>,
+    facts: Vec<(&'static str, String)>,
+}
+
+impl<'a> Reader<'a> {
+    fn new(folder: &'a Folder) -> Self {
+        Self {
+            folder,
+            files: BTreeSet::new(),
+            dumps: HashMap::default(),
+            warnings: Vec::new(),
+            facts: vec![("format", "Arm snapshot".into())],
+        }
+    }
+
+    fn read(&mut self, path: &Path, images: &Images) -> Result<Capture, Error> {
+        let index = self.ini(INDEX)?;
+        let header = index.section("snapshot");
+        if let Some(version) = header
+            .get("version")?
+            .filter(|it| it.split('.').next() != Some("1"))
+        {
+            return Err(header.error(format!("the version is {version}; only 1.0 is known")));
+        }
+        let (cores, units) = self.devices(&index)?;
+        let Some(metadata) = index.section("trace").get("metadata")? else {
+            return Err(index.error("it has no `metadata=` under [trace], so it holds no trace"));
+        };
+        let trace = self.ini(metadata)?;
+
+        // What the user places explicitly comes before the dumps, and other images after them.
+        let given = Dump::given(&images.placed());
+        let (before, after) = given.split_at(images.fixed().len());
+        let (mut sources, mut memories, mut writers) = (Vec::new(), Vec::new(), Vec::new());
+        for unit in &units {
+            writers.push((unit, unit.config.map(|_| sources.len())));
+            let Some(config) = unit.config else { continue };
+            let core = self.core_of(unit, &cores, &trace);
+            let profile = core.map_or(config.profile, |index| cores[index].profile);
+            sources.push(Source {
+                unit: Unit::Etm(Config { profile, ..config }),
+                trace_id: unit.trace_id,
+                cpu: core.map(|index| index as u32),
+            });
+            let dumps = core.map_or(&[][..], |index| &cores[index].dumps);
+            memories.push([before, dumps, after].concat());
+        }
+
+        let (listing, links) = (
+            trace.section("trace_buffers"),
+            trace.section("source_buffers"),
+        );
+        let buffers: Vec<_> = list(listing.require("buffers")?).collect();
+        if buffers.len() > MAX_ITEMS {
+            return Err(listing.error(format!("there are over {MAX_ITEMS} buffers")));
+        } else if buffers.len() > 1 && links.pairs.is_empty() {
+            return Err(
+                trace.error("with several buffers, [source_buffers] must say whose each is")
+            );
+        }
+        let mut linked = BTreeSet::new();
+        for (source, buffers) in &links.pairs {
+            // A source's other streams, such as `ETM_0(stream:1)`, are data trace.
+            let source = source.strip_suffix("(stream:0)").unwrap_or(source).trim();
+            linked.extend(list(buffers).map(|buffer| (source.to_owned(), buffer.to_lowercase())));
+        }
+        let (mut runs, mut seen) = (Vec::new(), BTreeSet::new());
+        for buffer in buffers
+            .into_iter()
+            .filter(|it| seen.insert(it.to_lowercase()))
+        {
+            let section = trace.section(buffer);
+            let name = section.require("name")?.to_lowercase();
+            let mut writers = writers.clone();
+            writers.retain(|(unit, _)| {
+                linked.is_empty() || linked.contains(&(unit.name.to_lowercase(), name.clone()))
+            });
+            runs.extend(self.buffer(&section, &writers)?);
+        }
+
+        Ok(Capture {
+            path: path.into(),
+            sources,
+            // One stream, so that buffers keep their order even if they have timestamps.
+            streams: vec![Stream::in_order(runs)],
+            system: Box::new(Fixed::new(memories.iter().map(Vec::as_slice))),
+            warnings: std::mem::take(&mut self.warnings),
+            facts: std::mem::take(&mut self.facts),
+        })
+    }
+
+    fn devices(&mut self, index: &File) -> Result<(Vec<Core>, Vec<TraceSource>), Error> {
+        let listing = index.section("device_list");
+        if !(1..=MAX_ITEMS).contains(&listing.pairs.len()) {
+            return Err(listing.error(format!("there must be from 1 to {MAX_ITEMS} device files")));
+        }
+        let (mut cores, mut units, mut seen) = (Vec::new(), Vec::new(), BTreeSet::new());
+        for (_, name) in listing
+            .pairs
+            .iter()
+            .filter(|it| !it.1.is_empty() && seen.insert(&it.1))
+        {
+            let file = self.ini(name)?;
+            match file
+                .section("device")
+                .require("class")?
+                .to_lowercase()
+                .as_str()
+            {
+                "core" => cores.push(self.core(&file)?),
+                "trace_source" => units.push(self.trace_source(&file)?),
+                // Sinks, links and buses say nothing that decoding needs.
+                _ => {}
+            }
+        }
+        Ok((cores, units))
+    }
+
+    /// The index of the core that `unit` traces.
+    fn core_of(&mut self, unit: &TraceSource, cores: &[Core], trace: &File) -> Option<usize> {
+        let names_unit = |name: &str| match name.to_lowercase().strip_prefix('@') {
+            Some(location) => unit.location.as_deref() == Some(location),
+            None => name.eq_ignore_ascii_case(&unit.name),
+        };
+        let links = trace.section("core_trace_sources").pairs;
+        let found = match links
+            .iter()
+            .find(|(_, sources)| list(sources).any(names_unit))
+        {
+            Some((core, _)) => cores.iter().position(|it| it.name.to_lowercase() == *core),
+            None => (cores.len() == 1 && links.is_empty()).then_some(0),
+        };
+        if found.is_none() {
+            self.warn(format!(
+                "{} has no code: [core_trace_sources] ties it to no core with a device file",
+                unit.name
+            ));
+        }
+        found
+    }
+
+    fn ini(&mut self, name: &str) -> Result<File, Error> {
+        File::read(self.folder, &self.resolve(name))
+    }
+
+    fn dump_file(&mut self, name: &str) -> Arc<Binary> {
+        let name = self.resolve(name);
+        let entry = self.dumps.entry(name);
+        entry
+            .or_insert_with_key(|name| Binary::dump(self.folder, name))
+            .clone()
+    }
+
+    /// The real name of a file that may have been named on Windows, with `\` and in any letter case.
+    fn resolve(&mut self, name: &str) -> String {
+        let mut name = name.replace('\\', "/");
+        if !self.folder.has(&name) {
+            let mut folder = self.folder.clone();
+            let parts = name
+                .split('/')
+                .filter(|part| !matches!(*part, "" | "."))
+                .map(|part| {
+                    let real = folder
+                        .names()
+                        .ok()?
+                        .into_iter()
+                        .find(|it| it.eq_ignore_ascii_case(part))?;
+                    folder = folder.join(&real);
+                    Some(real)
+                });
+            name = parts
+                .collect::<Option<Vec<_>>>()
+                .map_or(name.clone(), |parts| parts.join("/"));
+        }
+        self.files.insert(name.clone());
+        name
+    }
+
+    fn warn(&mut self, warning: String) {
+        self.warnings.push(printable(&warning));
+    }
+
+    fn fact(&mut self, name: &'static str, value: String) {
+        self.facts.push((name, printable(&value)));
+    }
+}
