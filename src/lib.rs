@@ -5,4 +5,5 @@ pub mod event;
 pub mod file;
 pub mod image;
 pub mod perfdata;
+mod sideband;
 pub mod tracepoint;

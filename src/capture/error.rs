@@ -30,6 +30,8 @@ pub enum Problem {
     NoSync(String),
     #[error(transparent)]
     Image(#[from] image::Unusable),
+    #[error(transparent)]
+    Perf(#[from] super::perf::Error),
 }
 
 impl Error {

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::{Capture, Error, Options, Problem, Raw, archive, snapshot};
+use super::{Capture, Error, Options, Problem, Raw, archive, perf, snapshot};
 use crate::file::{Bytes, Folder};
 use crate::image::Images;
 
@@ -63,8 +63,12 @@ impl Input {
     pub fn read(&self) -> Result<Capture, Error> {
         let (path, images) = (&self.path, &self.images);
         match &self.content {
-            Content::Perf(_) | Content::PerfFolder(_) => {
-                Err(Error::description(path, "perf.data is not read yet"))
+            Content::Perf(data) => {
+                perf::open(path, data.clone(), None, images).map_err(|it| Error::new(path, it))
+            }
+            Content::PerfFolder(folder) => {
+                let data = folder.open("data").map_err(|it| Error::new(path, it))?;
+                perf::open(path, data, Some(folder), images).map_err(|it| Error::new(path, it))
             }
             Content::Snapshot(folder) => snapshot::open(path, folder, images),
             Content::Raw(bytes, raw) => raw.open(path, bytes, images),

@@ -15,6 +15,7 @@ mod error;
 mod fixed;
 mod input;
 mod model;
+pub mod perf;
 mod port;
 mod raw;
 mod snapshot;

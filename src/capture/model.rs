@@ -207,4 +207,15 @@ pub trait System: Memory + Send {
     fn nanoseconds(&self, ticks: u64) -> u64 {
         ticks
     }
+
+    /// The code of a thread at a time on the records' clock, as for one of its samples.
+    fn space_of(&self, _thread: Thread, _time: Option<u64>) -> Space {
+        Space::default()
+    }
+
+    /// The perf.data file that this was read from, if any, and then its `data.N` parts. They hold
+    /// the samples of other events, and the features.
+    fn perf_data(&self) -> &[Bytes] {
+        &[]
+    }
 }

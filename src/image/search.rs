@@ -321,6 +321,11 @@ impl Binary {
         .as_ref()
     }
 
+    /// Whether it names memory that no file backs.
+    pub(crate) fn is_anonymous(&self) -> bool {
+        Kind::of(&self.path) == Kind::Anonymous
+    }
+
     pub(super) fn is_searched_for(&self) -> bool {
         self.finder.is_some()
     }

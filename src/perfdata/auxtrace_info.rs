@@ -14,6 +14,22 @@ pub enum AuxtraceInfo {
 }
 
 impl AuxtraceInfo {
+    /// The `type` of the event that traced.
+    pub fn pmu_type(&self) -> u32 {
+        match self {
+            Self::IntelPt(info) => info.pmu_type,
+            Self::CsEtm(info) => info.pmu_type,
+        }
+    }
+
+    /// Whether the buffers were rings, of which only snapshots were saved.
+    pub fn is_snapshot(&self) -> bool {
+        match self {
+            Self::IntelPt(info) => info.snapshot,
+            Self::CsEtm(info) => info.snapshot,
+        }
+    }
+
     pub(super) fn parse(body: &[u8]) -> Result<Self, Error> {
         const MALFORMED: Error = Error::Malformed("AUXTRACE_INFO record");
         let mut fields = Fields(body);

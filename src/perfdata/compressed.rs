@@ -1,18 +1,47 @@
 //! COMPRESSED and COMPRESSED2 records. Together they form one zstd stream of ordinary records,
 //! any of which may span two of them.
 
+use std::io::Read;
+
 use zstd::stream::raw::{Decoder, InBuffer, Operation, OutBuffer};
 
 use super::bytes::Fields;
 use super::records::Frame;
 use super::{Error, RecordHeader, kind};
 
-/// A file may expand to this many times its size, plus [`DECOMPRESSED_ALLOWANCE`]. Real ones
-/// expand to between five and fifty times.
+/// A file may expand to this many times its size, plus [`DECOMPRESSED_ALLOWANCE`].
 pub const MAX_COMPRESSION_RATIO: u64 = 256;
 
 /// The bytes that any file may expand to, however small it is.
 pub const DECOMPRESSED_ALLOWANCE: u64 = 64 << 20;
+
+/// The most that the compressed parts of a file may expand to.
+pub(crate) fn decompression_limit(file_size: usize) -> u64 {
+    DECOMPRESSED_ALLOWANCE + MAX_COMPRESSION_RATIO * file_size as u64
+}
+
+/// Unpacks an AUXTRACE payload, if simpleperf compressed it.
+/// A damaged one gives what comes before the damage. `used` counts towards `limit`.
+pub(crate) fn decompress_trace(
+    payload: &[u8],
+    used: &mut u64,
+    limit: u64,
+) -> Result<Option<Vec<u8>>, Error> {
+    const ZSTD_MAGIC: [u8; 4] = [0x28, 0xb5, 0x2f, 0xfd];
+    let compressed = Some(payload).filter(|payload| payload.starts_with(&ZSTD_MAGIC));
+    let Some(Ok(decoder)) = compressed.map(zstd::Decoder::with_buffer) else {
+        return Ok(None);
+    };
+    let mut trace = Vec::new();
+    // What is missing after an error shows as AUX records that lack their data.
+    let _ = decoder.take(limit - *used + 1).read_to_end(&mut trace);
+    *used += trace.len() as u64;
+    if *used > limit {
+        Err(Error::DecompressedTooLarge(limit))
+    } else {
+        Ok(Some(trace))
+    }
+}
 
 /// How much is unpacked at a time.
 const STEP: usize = 128 << 10;
@@ -40,7 +69,7 @@ impl<'a> Inflater<'a> {
             output: Vec::new(),
             taken: 0,
             total: 0,
-            limit: DECOMPRESSED_ALLOWANCE + MAX_COMPRESSION_RATIO * file_size as u64,
+            limit: decompression_limit(file_size),
             corrupt: false,
         }
     }

@@ -39,6 +39,7 @@ mod writer;
 pub use attr::{Attr, Event, attr_flag, branch_sample_type, sample_type};
 pub use auxtrace_info::AuxtraceInfo;
 pub use compressed::{DECOMPRESSED_ALLOWANCE, MAX_COMPRESSION_RATIO};
+pub(crate) use compressed::{decompress_trace, decompression_limit};
 pub use cs_etm::{CsEtmCpu, CsEtmInfo, CsEtmRegisters, Etm3Registers, Etm4Registers};
 pub use error::Error;
 pub use features::{Features, feature};

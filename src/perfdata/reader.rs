@@ -20,6 +20,7 @@ pub struct Reader<'a> {
     /// Where the header says that the records end, if it does.
     data_end: Option<u64>,
     unfinished: bool,
+    lost_features: bool,
 }
 
 impl<'a> Reader<'a> {
@@ -40,6 +41,7 @@ impl<'a> Reader<'a> {
             data_offset: PIPE_HEADER_SIZE as usize,
             data_end: None,
             unfinished: false,
+            lost_features: false,
         };
         if fields.get() == Some(PIPE_HEADER_SIZE) {
             reader.read_pipe_prelude();
@@ -75,6 +77,11 @@ impl<'a> Reader<'a> {
     /// Whether the recorder was killed before it could write the features.
     pub fn is_unfinished(&self) -> bool {
         self.unfinished
+    }
+
+    /// Whether some feature sections that the header lists are not in the file.
+    pub fn has_lost_features(&self) -> bool {
+        self.lost_features
     }
 
     pub fn records(&self) -> Records<'_> {
@@ -114,6 +121,8 @@ impl<'a> Reader<'a> {
                 self.features.set(feature, bytes);
             }
         }
+        let listed: u32 = header.features.iter().map(|bits| bits.count_ones()).sum();
+        self.lost_features = self.features.0.len() < listed as usize;
         Ok(())
     }
 

@@ -102,8 +102,8 @@ impl<'a> Mmap<'a> {
                 }
             };
             [mmap.prot, mmap.flags] = fields.get()?;
-            // perf leaves `prot` zero in the mappings that it makes up for the kernel.
-            if cpumode == misc::KERNEL && misc & misc::MMAP_DATA == 0 {
+            // Recorders leave `prot` zero in some of the mappings that they make up.
+            if mmap.prot == 0 && misc & misc::MMAP_DATA == 0 {
                 mmap.prot |= PROT_EXEC;
             }
         } else if misc & misc::MMAP_DATA != 0 {
@@ -195,13 +195,15 @@ impl<'a> BuildId<'a> {
 pub struct Ksymbol<'a> {
     pub address: u64,
     pub len: u32,
-    /// 1 for BPF, 2 for out-of-line code.
+    /// [`Ksymbol::BPF`], or 2 for out-of-line code.
     pub kind: u16,
     pub unregister: bool,
     pub name: &'a [u8],
 }
 
 impl<'a> Ksymbol<'a> {
+    pub const BPF: u16 = 1;
+
     pub(super) fn parse(mut fields: Fields<'a>) -> Option<Self> {
         let (address, len) = (fields.get()?, fields.get()?);
         let [kind, flags] = fields.get::<[u16; 2]>()?;

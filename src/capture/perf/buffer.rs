@@ -1,0 +1,78 @@
+//! What a file holds of one AUX buffer.
+
+use std::ops::Range;
+
+use crate::capture::{Origin, Span};
+use crate::file::Bytes;
+use crate::perfdata::Aux;
+
+/// AUXTRACE records and AUX samples are padded with zeros to a multiple of this.
+pub(super) const ALIGNMENT: usize = 8;
+
+#[derive(Default)]
+pub(super) struct Buffer {
+    /// In the order of the file.
+    pub pieces: Vec<Piece>,
+    pub auxes: Vec<AuxNote>,
+}
+
+/// Trace that was saved in one go.
+#[derive(Clone)]
+pub(super) struct Piece {
+    pub bytes: Bytes,
+    /// Where `bytes` are in the file; if they were compressed, where that was.
+    pub file_offset: u64,
+    pub place: Place,
+    /// Whether the file ends inside it.
+    pub cut: bool,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Place {
+    /// From an AUXTRACE record, at this position in the buffer's stream.
+    Stream(u64),
+    /// From a sample of this thread.
+    Sample { moment: u64, tid: Option<u32> },
+}
+
+/// An AUX record.
+#[derive(Clone, Copy)]
+pub(super) struct AuxNote {
+    pub aux: Aux,
+    pub moment: u64,
+    pub cpu: Option<u32>,
+    pub file_offset: u64,
+}
+
+impl AuxNote {
+    /// Its positions in the stream.
+    pub fn range(&self) -> Range<u64> {
+        let Aux { offset, size, .. } = self.aux;
+        match self.aux.has(Aux::OVERWRITE) {
+            true => offset.saturating_sub(size)..offset,
+            false => offset..offset.saturating_add(size),
+        }
+    }
+}
+
+impl Piece {
+    /// Its positions in the stream, with any padding.
+    pub fn range(&self) -> Option<Range<u64>> {
+        match self.place {
+            Place::Stream(start) => Some(start..start.checked_add(self.bytes.len() as u64)?),
+            Place::Sample { .. } => None,
+        }
+    }
+
+    /// The file offset of the byte at `index`.
+    pub fn offset(&self, index: usize) -> u64 {
+        self.file_offset + index as u64
+    }
+
+    pub fn span(&self, range: Range<usize>) -> Span {
+        Span {
+            origin: Origin::At(self.offset(range.start)),
+            bytes: self.bytes.slice(range),
+        }
+    }
+}

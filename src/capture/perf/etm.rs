@@ -1,0 +1,402 @@
+//! CoreSight trace, in which each AUX record is a run.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use auxtrace_etm::{Config, Protocol};
+use auxtrace_flow::Reason;
+use foldhash::HashMap;
+
+use super::buffer::{ALIGNMENT, AuxNote, Buffer, Piece};
+use super::scan::Scan;
+use super::{Trace, loss};
+use crate::capture::{Framing, Origin, Owner, Run, Source, Span, Stream, Unit};
+use crate::perfdata::{Aux, CsEtmInfo, CsEtmRegisters};
+use crate::sideband::{Clock, Lane, RunNote, SourceNote, TidField, Window};
+
+const FRAME: u64 = 16;
+
+/// Timestamps are perf's counter only if every unit takes them from the virtual counter.
+pub(super) fn clock(info: &CsEtmInfo, scan: &Scan) -> Option<Clock> {
+    let converts = info.cpus.iter().all(|cpu| {
+        matches!(cpu.registers, CsEtmRegisters::Etm4(it) if it.ts_source == Some(1))
+            && unit(cpu.registers).0.has_timestamps()
+    });
+    Clock::new(scan.time_conv.as_ref().filter(|_| converts)?)
+}
+
+pub(super) fn trace(info: &CsEtmInfo, scan: &Scan) -> Trace {
+    let mut trace = Trace::default();
+    if info.cpus.is_empty() {
+        return trace;
+    }
+    let mut units = Units::new(info, scan, &mut trace);
+    for (&lane, buffer) in &scan.buffers {
+        let runs = Cutter::new(lane, buffer, &mut units, &mut trace).runs(info, scan);
+        trace
+            .streams
+            .extend((!runs.is_empty()).then_some(Stream { runs }));
+    }
+    trace
+}
+
+/// A unit's settings, its trace id by the header, and where it puts the tid.
+fn unit(registers: CsEtmRegisters) -> (Config, u8, Option<TidField>) {
+    match registers {
+        CsEtmRegisters::Etm3(it) => {
+            // ETMIDR's major architecture version is 2 for ETMv3 and 3 for PTM.
+            let ptm = it.etmidr >> 8 & 0xf == 3;
+            let config = Config::new(if ptm { Protocol::Ptm } else { Protocol::Etm3 });
+            let config = Config {
+                etmcr: it.etmcr,
+                etmccer: it.etmccer,
+                etmidr: it.etmidr,
+                ..config
+            };
+            let field = (it.etmcr >> 14 & 3 != 0).then_some(TidField::ContextId);
+            (config, it.etmtraceidr as u8 & 0x7f, field)
+        }
+        CsEtmRegisters::Etm4(it) => {
+            const CID: u32 = 1 << 6;
+            const VMID_OR_VMIDOPT: u32 = 1 << 7 | 1 << 15;
+            let config = Config {
+                trcconfigr: it.trcconfigr,
+                trcidr0: it.trcidr0,
+                trcidr1: it.trcidr1,
+                trcidr2: it.trcidr2,
+                trcidr8: it.trcidr8,
+                ..Config::new(it.trcdevarch.map_or(Protocol::Etm4, |_| Protocol::Ete))
+            };
+            // A kernel at EL2 keeps the tid in CONTEXTIDR_EL2, which is traced as the VMID.
+            let field = match it.trcconfigr {
+                bits if bits & VMID_OR_VMIDOPT != 0 => Some(TidField::Vmid),
+                bits => (bits & CID != 0).then_some(TidField::ContextId),
+            };
+            (config, it.trctraceidr as u8 & 0x7f, field)
+        }
+    }
+}
+
+type Owners = [Owner; 128];
+
+/// Says which sources can have written a run.
+struct Units {
+    /// Each CPU's source, and who has each trace id in its sink, if the file names that.
+    cpus: HashMap<u32, (usize, Option<Arc<Owners>>)>,
+    /// For a run whose sink is unknown. An id that two sinks use is nobody's.
+    any_sink: Arc<Owners>,
+    /// The source of bare trace from an unknown CPU.
+    any_cpu: Option<usize>,
+}
+
+impl Units {
+    fn new(info: &CsEtmInfo, scan: &Scan, trace: &mut Trace) -> Self {
+        let mut sinks: HashMap<u32, Owners> = HashMap::default();
+        let mut claims: [Vec<usize>; 128] = std::array::from_fn(|_| Vec::new());
+        for block in &info.cpus {
+            let (config, header_id, tid_field) = unit(block.registers);
+            let (cpu, hw_id) = (Some(block.cpu), scan.hw_ids.get(&block.cpu));
+            let id = hw_id.map_or(header_id, |it| it.trace_id());
+            let source = Source {
+                unit: Unit::Etm(config),
+                trace_id: Some(id),
+                cpu,
+            };
+            let source = trace.add_source(source, SourceNote { cpu, tid_field });
+            if let Some(sink) = hw_id.and_then(|it| it.sink()) {
+                let owners = sinks.entry(sink).or_insert([Owner::Nobody; 128]);
+                owners[usize::from(id)] = Owner::Source(source);
+            }
+            // A kernel that reports ids does so for every CPU that traced. The header's are then
+            // only the recorder's guess.
+            if hw_id.is_some() || scan.hw_ids.is_empty() {
+                claims[usize::from(id)].push(source);
+            }
+        }
+        let any_sink = claims.map(|claims| match claims[..] {
+            [source] => Owner::Source(source),
+            // Header ids wrap round from the 57th CPU on, which such a kernel cannot trace.
+            [source, ..] if scan.hw_ids.is_empty() => Owner::Source(source),
+            _ => Owner::Nobody,
+        });
+        let sinks: HashMap<_, _> = sinks
+            .into_iter()
+            .map(|(sink, it)| (sink, Arc::new(it)))
+            .collect();
+        let owners = |cpu| sinks.get(&scan.hw_ids.get(&cpu)?.sink()?).cloned();
+        let cpus = info
+            .cpus
+            .iter()
+            .enumerate()
+            .map(|(source, it)| (it.cpu, (source, owners(it.cpu))));
+        Self {
+            cpus: cpus.collect(),
+            any_sink: Arc::new(any_sink),
+            any_cpu: None,
+        }
+    }
+
+    fn framing(&mut self, cpu: Option<u32>, bare: bool, trace: &mut Trace) -> Framing {
+        match (cpu.and_then(|cpu| self.cpus.get(&cpu)), bare) {
+            (Some((source, _)), true) => Framing::Bare(*source),
+            // As in perf, the first CPU's registers stand for all.
+            (None, true) => Framing::Bare(*self.any_cpu.get_or_insert_with(|| {
+                let source = Source {
+                    cpu: None,
+                    ..trace.sources[0].clone()
+                };
+                trace.add_source(
+                    source,
+                    SourceNote {
+                        cpu: None,
+                        ..trace.source_notes[0]
+                    },
+                )
+            })),
+            (Some((_, Some(owners))), false) => Framing::Frames(owners.clone()),
+            (_, false) => Framing::Frames(self.any_sink.clone()),
+        }
+    }
+}
+
+/// Cuts one buffer's stream into runs, front to back, so that no byte is in two.
+struct Cutter<'a> {
+    lane: Lane,
+    buffer: &'a Buffer,
+    units: &'a mut Units,
+    trace: &'a mut Trace,
+    /// The parts of the stream that were saved, in order and without overlap.
+    saved: Vec<(Range<u64>, &'a Piece)>,
+    /// The first of them that `position` has not passed.
+    next: usize,
+    position: u64,
+    /// When the last run ended.
+    moment: u64,
+    /// Where trace went missing after the last run.
+    missing: Option<u64>,
+    runs: Vec<Run>,
+}
+
+impl<'a> Cutter<'a> {
+    fn new(lane: Lane, buffer: &'a Buffer, units: &'a mut Units, trace: &'a mut Trace) -> Self {
+        let mut saved: Vec<_> = buffer
+            .pieces
+            .iter()
+            .filter_map(|it| Some((it.range()?, it)))
+            .collect();
+        saved.sort_by_key(|(range, _)| range.start);
+        // Padding runs on into the next piece, and successive snapshots can repeat bytes.
+        let mut end = 0;
+        for index in 0..saved.len() {
+            let next = saved
+                .get(index + 1)
+                .map_or(u64::MAX, |(range, _)| range.start);
+            let range = &mut saved[index].0;
+            if range.end.saturating_sub(next) < ALIGNMENT as u64 {
+                range.end = range.end.min(next);
+            }
+            range.start = range.start.max(end);
+            end = end.max(range.end);
+        }
+        saved.retain(|(range, _)| !range.is_empty());
+        let runs = Vec::with_capacity(buffer.auxes.len());
+        Self {
+            lane,
+            buffer,
+            units,
+            trace,
+            saved,
+            next: 0,
+            position: 0,
+            moment: 0,
+            missing: None,
+            runs,
+        }
+    }
+
+    fn runs(mut self, info: &CsEtmInfo, scan: &Scan) -> Vec<Run> {
+        let mut auxes: Vec<_> = self.buffer.auxes.iter().collect();
+        auxes.sort_by_key(|note| note.range().start);
+        let snapshot = info.snapshot || auxes.iter().any(|note| note.aux.has(Aux::OVERWRITE));
+        // Bytes outside every AUX record are filler, unless AUX records are missing.
+        let damaged = scan.stop.is_some() || scan.unfinished || scan.lost_records > 0;
+        let orphans = damaged || scan.bad_records > 0 || auxes.is_empty();
+        let flags = auxes
+            .first()
+            .map_or(0, |note| note.aux.flags & Aux::CORESIGHT_RAW);
+        for note in auxes {
+            if orphans {
+                self.cut_orphans(note.range().start, note.moment, flags);
+            }
+            self.cut(note, snapshot);
+        }
+        if orphans {
+            self.cut_orphans(u64::MAX, u64::MAX, flags);
+        }
+        let cut = self.buffer.pieces.last().filter(|piece| piece.cut);
+        let cut = cut.map(|piece| loss(Reason::Truncated, piece.offset(piece.bytes.len())));
+        let missing = self
+            .missing
+            .filter(|_| !snapshot)
+            .map(|at| loss(Reason::LostData, at));
+        if let Some(lost) = cut.or(missing) {
+            if self.runs.is_empty() {
+                self.begin_run(None, 0, u64::MAX);
+            }
+            self.runs.last_mut().expect("there is one").lost_after = Some(lost);
+        }
+        self.runs
+    }
+
+    /// Makes runs of what was saved before `end`, though no AUX record describes it.
+    fn cut_orphans(&mut self, end: u64, moment: u64, flags: u64) {
+        while let Some((range, piece)) = self.saved.get(self.next).filter(|it| it.0.start < end) {
+            let (start, stop) = (range.start.max(self.position), range.end.min(end));
+            let (passed, file_offset) = (range.end <= end, piece.file_offset);
+            if stop.saturating_sub(start) >= FRAME {
+                let (aux, before) = (
+                    Aux {
+                        offset: start,
+                        size: stop - start,
+                        flags,
+                    },
+                    self.moment,
+                );
+                let first = self.trace.run_notes.len();
+                self.cut(
+                    &AuxNote {
+                        aux,
+                        moment,
+                        cpu: None,
+                        file_offset,
+                    },
+                    false,
+                );
+                self.trace.run_notes[first..]
+                    .iter_mut()
+                    .for_each(|note| note.single = false);
+                self.moment = before;
+            } else if passed {
+                self.next += 1;
+            } else {
+                break;
+            }
+        }
+    }
+
+    /// Makes a run of each stretch of an AUX record that was saved.
+    fn cut(&mut self, note: &AuxNote, snapshot: bool) {
+        let (range, bare) = (note.range(), note.aux.has(Aux::CORESIGHT_RAW));
+        self.position = self.position.max(range.start);
+        // When it is full, TRBE stops, and the other sinks overwrite their oldest trace.
+        let lost_oldest = note.aux.has(Aux::TRUNCATED) && !bare;
+        if lost_oldest {
+            self.missing.get_or_insert(note.file_offset);
+        }
+        while self.position < range.end {
+            while self
+                .saved
+                .get(self.next)
+                .is_some_and(|it| it.0.end <= self.position)
+            {
+                self.next += 1;
+            }
+            let start = self.saved.get(self.next).map_or(u64::MAX, |it| it.0.start);
+            if start > self.position {
+                self.missing.get_or_insert(note.file_offset);
+                let skipped = start.min(range.end) - range.start;
+                let skipped = skipped.checked_next_multiple_of(if bare { 1 } else { FRAME });
+                self.position = range
+                    .start
+                    .saturating_add(skipped.unwrap_or(u64::MAX))
+                    .min(range.end);
+                continue;
+            }
+            let spans = self.take_spans(range.end);
+            let offset = spans[0].origin.offset(0);
+            // A snapshot is meant to lack what came before it.
+            let missing = self
+                .missing
+                .take()
+                .filter(|_| !snapshot || !self.runs.is_empty());
+            let run = self.begin_run(note.cpu, note.aux.flags, note.moment);
+            run.spans = if bare { spans } else { whole_frames(spans) };
+            run.lost_before = missing.map(|_| loss(Reason::LostData, offset));
+        }
+        if note.aux.has(Aux::COLLISION | Aux::PARTIAL) || note.aux.has(Aux::TRUNCATED) && bare {
+            match self.runs.last_mut().filter(|_| self.missing.is_none()) {
+                Some(run) => run.lost_after = Some(loss(Reason::LostData, end_of(run))),
+                None => self.missing = self.missing.or(Some(note.file_offset)),
+            }
+        }
+        if !range.is_empty() {
+            self.moment = note.moment;
+        }
+    }
+
+    /// The saved bytes from `position` on, up to `end` or the first hole.
+    fn take_spans(&mut self, end: u64) -> Vec<Span> {
+        let mut spans = Vec::with_capacity(1);
+        while self.position < end
+            && let Some((range, piece)) = self.saved.get(self.next)
+            && let Some(whole) = piece.range().filter(|_| range.start <= self.position)
+        {
+            let stop = range.end.min(end);
+            let index = |position: u64| (position - whole.start) as usize;
+            spans.push(piece.span(index(self.position)..index(stop)));
+            self.position = stop;
+            self.next += usize::from(stop == range.end);
+        }
+        spans
+    }
+
+    fn begin_run(&mut self, cpu: Option<u32>, flags: u64, end: u64) -> &mut Run {
+        let (cpu, owner) = match self.lane {
+            Lane::Cpu(cpu) => (Some(cpu), None),
+            Lane::Thread(tid) => (cpu, Some(tid)),
+        };
+        let framing = self
+            .units
+            .framing(cpu, flags & Aux::CORESIGHT_RAW != 0, self.trace);
+        let window = Window {
+            start: self.moment.min(end),
+            end,
+        };
+        let run = self.trace.new_run(
+            framing,
+            RunNote {
+                window,
+                single: true,
+                owner,
+                last: None,
+            },
+        );
+        // A stream's runs keep their order whatever a corrupt time says.
+        let order = run.order.max(self.runs.last().map_or(0, |last| last.order));
+        self.runs.push(Run { order, ..run });
+        self.runs.last_mut().expect("one was just added")
+    }
+}
+
+fn end_of(run: &Run) -> u64 {
+    run.spans
+        .last()
+        .map_or(0, |span| span.origin.offset(span.bytes.len()))
+}
+
+/// Joins spans if a frame straddles two of them.
+fn whole_frames(spans: Vec<Span>) -> Vec<Span> {
+    let whole = |span: &Span| (span.bytes.len() as u64).is_multiple_of(FRAME);
+    if spans.iter().rev().skip(1).all(whole) {
+        return spans;
+    }
+    let (mut bytes, mut marks) = (Vec::new(), Vec::new());
+    for span in spans {
+        marks.push((bytes.len(), span.origin.offset(0)));
+        bytes.extend_from_slice(&span.bytes);
+    }
+    vec![Span {
+        bytes: bytes.into(),
+        origin: Origin::Scattered(marks.into()),
+    }]
+}

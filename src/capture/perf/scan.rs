@@ -1,0 +1,299 @@
+//! One pass over the records, which sorts them into trace and sideband.
+
+use std::collections::BTreeMap;
+
+use super::buffer::{AuxNote, Buffer, Piece, Place};
+use super::{Error, MAX_BUFFERS};
+use crate::file::Bytes;
+use crate::perfdata::sample_type::{AUX, CPU, RAW, TID, TIME};
+use crate::perfdata::{
+    self, Attr, Auxtrace, AuxtraceInfo, HwId, NONE, RawRecord, Reader, Record, Records, Sample,
+    SampleId, Stop, Thread, TimeConv, attr_flag, feature, kind,
+};
+use crate::sideband::{Lane, Log, TooMany};
+use crate::tracepoint::{Decoder, TracingData, Value};
+
+/// The system maps the pages around each one that is read. They are dropped after this many bytes.
+const RELEASE_STEP: usize = 32 << 20;
+
+#[derive(Default)]
+pub(super) struct Scan {
+    pub info: Option<AuxtraceInfo>,
+    pub time_conv: Option<TimeConv>,
+    pub buffers: BTreeMap<Lane, Buffer>,
+    /// The last HW_ID of each CPU.
+    pub hw_ids: BTreeMap<u32, HwId>,
+    pub log: Log,
+    /// Whether moments are times, and not positions in the file.
+    pub has_times: bool,
+    /// The first AUXTRACE record's `reference`.
+    pub reference: Option<u64>,
+    /// The thread that the recorder was aimed at.
+    pub target: Option<u32>,
+    /// Why the records ended early, where, and how many bytes that cost.
+    pub stop: Option<(Stop, u64, u64)>,
+    pub unfinished: bool,
+    pub samples: u64,
+    pub lost_records: u64,
+    pub bad_records: u64,
+    /// AUX records with their threads, until it is known what the buffers follow.
+    auxes: Vec<(AuxNote, Option<u32>)>,
+    tracepoints: Option<Decoder>,
+    /// Whether simpleperf wrote the file, and how much of its trace has been decompressed.
+    simpleperf: bool,
+    decompressed: u64,
+    count: u64,
+}
+
+/// A record's `sample_id`, without the fields that its event does not have.
+#[derive(Clone, Copy, Default)]
+struct Whence {
+    moment: u64,
+    thread: Option<Thread>,
+    cpu: Option<u32>,
+}
+
+impl Scan {
+    /// `files` are the one that `reader` reads, and then its other parts.
+    pub fn of(reader: &Reader, files: &[Bytes]) -> Result<Self, Error> {
+        let timed = |attr: &Attr| attr.samples(TIME) && attr.has_flag(attr_flag::SAMPLE_ID_ALL);
+        // The first event also lays out what the recorder made up.
+        let tracking = attr_flag::MMAP | attr_flag::MMAP2 | attr_flag::COMM | attr_flag::TASK;
+        let mut attrs = reader.events().iter().map(|event| &event.attr).enumerate();
+        let simpleperf = reader
+            .features()
+            .get(feature::SIMPLEPERF_META_INFO)
+            .is_some();
+        let mut scan = Self {
+            has_times: attrs
+                .all(|(index, attr)| timed(attr) || index > 0 && !attr.has_flag(tracking)),
+            unfinished: reader.is_unfinished(),
+            tracepoints: tracepoints(reader),
+            simpleperf,
+            ..Self::default()
+        };
+        reader
+            .features()
+            .build_ids()
+            .for_each(|entry| scan.log.add_build_id(entry));
+        scan.read(reader.records(), &files[0])?;
+        for part in &files[1..] {
+            scan.read(reader.records_of(part), part)?;
+        }
+        scan.pair_auxes()?;
+        Ok(scan)
+    }
+
+    pub fn is_per_cpu(&self) -> bool {
+        !matches!(self.buffers.last_key_value(), Some((Lane::Thread(_), _)))
+    }
+
+    fn read(&mut self, mut records: Records, file: &Bytes) -> Result<(), Error> {
+        let mut released = 0;
+        while let Some(raw) = records.read()? {
+            self.count += 1;
+            self.take(&raw, file)?;
+            let offset = raw.offset as usize;
+            if offset - released >= RELEASE_STEP {
+                file.slice(released..offset).release();
+                released = offset;
+            }
+        }
+        if released > 0 {
+            file.slice(released..file.len()).release();
+        }
+        let stop = records
+            .stop()
+            .map(|(stop, bytes)| (stop, records.position(), bytes));
+        self.stop = self.stop.or(stop);
+        Ok(())
+    }
+
+    fn whence(&self, attr: &Attr, id: Option<SampleId>) -> Whence {
+        let field = |field| id.filter(|_| attr.samples(field));
+        Whence {
+            moment: if self.has_times {
+                id.map_or(0, |id| id.time)
+            } else {
+                self.count
+            },
+            thread: field(TID).map(|SampleId { pid, tid, .. }| Thread { pid, tid }),
+            cpu: field(CPU).map(|id| id.cpu).filter(|&cpu| cpu != NONE),
+        }
+    }
+
+    fn take(&mut self, raw: &RawRecord, file: &Bytes) -> Result<(), Error> {
+        self.samples += u64::from(raw.header.kind == kind::SAMPLE);
+        if raw.header.kind == kind::SAMPLE && !is_tracepoint(raw.attr) && !raw.attr.samples(AUX) {
+            return Ok(());
+        }
+        let record = match raw.parse() {
+            Ok(record) => record,
+            Err(error) if raw.header.kind == kind::AUXTRACE_INFO => return Err(error.into()),
+            Err(_) => {
+                self.bad_records += 1;
+                return Ok(());
+            }
+        };
+        let Whence {
+            moment,
+            thread,
+            cpu,
+        } = self.whence(raw.attr, raw.sample_id());
+        self.log
+            .add(&record, raw.header.misc, moment, thread, cpu)?;
+        match record {
+            Record::AuxtraceInfo(info) => self.info = self.info.take().or(Some(info)),
+            Record::TimeConv(conv) => self.time_conv = Some(conv),
+            Record::Lost { count, .. } => {
+                self.lost_records = self.lost_records.saturating_add(count)
+            }
+            Record::HwId(id) if id.major_version() == 0 => self.hw_ids.extend(cpu.zip(Some(id))),
+            Record::Aux(aux) => {
+                let note = AuxNote {
+                    aux,
+                    moment,
+                    cpu,
+                    file_offset: raw.offset,
+                };
+                self.auxes.push((note, thread.map(|thread| thread.tid)));
+            }
+            Record::Auxtrace(auxtrace) => self.take_auxtrace(&auxtrace, raw, file)?,
+            Record::Sample(sample) => self.take_sample(&sample, raw, file)?,
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn take_auxtrace(
+        &mut self,
+        record: &Auxtrace,
+        raw: &RawRecord,
+        file: &Bytes,
+    ) -> Result<(), Error> {
+        self.reference.get_or_insert(record.reference);
+        self.target = self
+            .target
+            .or(Some(record.tid).filter(|&tid| tid != NONE && tid != 0));
+        let cut = (raw.payload.len() as u64) < record.size;
+        let mut piece = piece(raw.payload, raw, file, Place::Stream(record.offset), cut);
+        let limit = perfdata::decompression_limit(file.len());
+        if self.simpleperf
+            && let Some(trace) =
+                perfdata::decompress_trace(raw.payload, &mut self.decompressed, limit)?
+        {
+            piece.bytes = trace.into();
+        }
+        let lane = if record.cpu == NONE {
+            Lane::Thread(record.tid)
+        } else {
+            Lane::Cpu(record.cpu)
+        };
+        self.buffer(lane)?.pieces.push(piece);
+        Ok(())
+    }
+
+    fn take_sample(&mut self, sample: &Sample, raw: &RawRecord, file: &Bytes) -> Result<(), Error> {
+        let Whence {
+            moment,
+            thread,
+            cpu,
+        } = self.whence(raw.attr, Some(sample.id));
+        if let (Some(tracepoints), Some(cpu)) = (&self.tracepoints, cpu)
+            && let Some(next) = next_thread(tracepoints, sample.raw)
+        {
+            self.log.switch(moment, cpu, thread, Some(next));
+        }
+        if !sample.aux.is_empty() {
+            let tid = thread.map(|thread| thread.tid);
+            let per_cpu = matches!(&self.info, Some(AuxtraceInfo::IntelPt(it)) if it.per_cpu_mmaps);
+            let lane = cpu
+                .filter(|_| per_cpu)
+                .map_or(Lane::Thread(tid.unwrap_or(NONE)), Lane::Cpu);
+            self.log.see(moment, thread);
+            let piece = piece(sample.aux, raw, file, Place::Sample { moment, tid }, false);
+            self.buffer(lane)?.pieces.push(piece);
+        }
+        Ok(())
+    }
+
+    fn buffer(&mut self, lane: Lane) -> Result<&mut Buffer, TooMany> {
+        if self.buffers.len() >= MAX_BUFFERS as usize && !self.buffers.contains_key(&lane) {
+            return Err(TooMany {
+                what: "traced CPUs or threads",
+                limit: MAX_BUFFERS,
+            });
+        }
+        Ok(self.buffers.entry(lane).or_default())
+    }
+
+    /// Gives each AUX record to its buffer, of which the file may hold nothing.
+    fn pair_auxes(&mut self) -> Result<(), TooMany> {
+        let per_cpu = self.is_per_cpu();
+        let only = self
+            .buffers
+            .keys()
+            .next()
+            .copied()
+            .filter(|_| self.buffers.len() == 1);
+        for (note, tid) in std::mem::take(&mut self.auxes) {
+            let by_thread = tid.map(Lane::Thread);
+            let lane = if per_cpu {
+                note.cpu.map(Lane::Cpu)
+            } else {
+                by_thread
+            };
+            if let Some(lane) = lane.or(only).or(by_thread) {
+                self.buffer(lane)?.auxes.push(note);
+            }
+        }
+        Ok(())
+    }
+}
+
+/// `trace` is a part of `raw`.
+fn piece(trace: &[u8], raw: &RawRecord, file: &Bytes, place: Place, cut: bool) -> Piece {
+    if raw.compressed {
+        return Piece {
+            bytes: trace.to_vec().into(),
+            file_offset: raw.offset,
+            place,
+            cut,
+        };
+    }
+    let start = trace.as_ptr().addr() - file.as_ptr().addr();
+    Piece {
+        bytes: file.slice(start..start + trace.len()),
+        file_offset: start as u64,
+        place,
+        cut,
+    }
+}
+
+/// Reads tracepoints' samples, if the file has any.
+fn tracepoints(reader: &Reader) -> Option<Decoder> {
+    reader
+        .events()
+        .iter()
+        .find(|event| is_tracepoint(&event.attr))?;
+    let data = TracingData::from_bytes(reader.features().get(feature::TRACING_DATA)?).ok()?;
+    Some(Decoder::new(&data))
+}
+
+fn is_tracepoint(attr: &Attr) -> bool {
+    const TRACEPOINT: u32 = 2;
+    attr.kind == TRACEPOINT && attr.samples(RAW)
+}
+
+/// The thread that a `sched_switch` sample switches to.
+fn next_thread(tracepoints: &Decoder, raw: &[u8]) -> Option<Thread> {
+    let record = tracepoints
+        .decode(raw)
+        .filter(|it| it.format.name == "sched_switch")?;
+    let tid = match record.get("next_pid")?.value {
+        Value::Signed(tid) => tid as u32,
+        Value::Unsigned(tid) => tid as u32,
+        _ => return None,
+    };
+    Some(Thread { pid: NONE, tid })
+}

@@ -1,0 +1,236 @@
+//! How each process's code, and the kernel's, changed.
+
+use super::TooMany;
+use super::layer::{Entry, Layer};
+use super::view::{MAX_CHANGES, MAX_PROCESSES, View};
+use crate::capture::Mapping;
+
+/// The process of threads that no record names. It has no code of its own.
+pub(super) const NO_PROCESS: u32 = 0;
+
+/// The versions that differ from the one before, each with its moment.
+#[derive(Default)]
+struct Changes(Vec<(u64, u32)>);
+
+impl Changes {
+    /// The version in force at a moment, and the moment of the next.
+    fn at(&self, moment: u64) -> (u32, u64) {
+        let (past, future) = self.0.split_at(self.0.partition_point(|it| it.0 <= moment));
+        (
+            past.last().map_or(0, |it| it.1),
+            future.first().map_or(u64::MAX, |it| it.0),
+        )
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Process {
+    /// The process that it is a copy of, and in which version.
+    pub parent: Option<(u32, u32)>,
+    pub files: Layer,
+    pub jit: Layer,
+    /// Whether its JIT code has times that mean nothing here.
+    pub jit_untimed: bool,
+    execs: Vec<u32>,
+    changes: Changes,
+}
+
+impl Process {
+    /// The version of its last exec up to `version`, which dropped all its earlier code.
+    pub fn last_exec(&self, version: u32) -> Option<u32> {
+        self.execs[..self.execs.partition_point(|&exec| exec <= version)]
+            .last()
+            .copied()
+    }
+}
+
+/// The code that is in every process.
+#[derive(Default)]
+pub(super) struct Shared {
+    /// Changes to the kernel's code, which override all else.
+    pub patches: Layer,
+    /// Where code was freed during the recording. kcore is copied last, so it is wrong there.
+    pub freed: Layer,
+    /// The copy of the running kernel.
+    pub kcore: Layer,
+    /// vmlinux and modules.
+    pub kernel: Layer,
+    /// Images whose addresses the user gave.
+    pub fixed: Layer,
+    /// Images that stand in for no mapping, at their own addresses.
+    pub unclaimed: Layer,
+    /// What a reader of perf.data is told of all these.
+    pub announced: Vec<Mapping>,
+}
+
+/// It must be told of everything in the order of moments.
+pub(super) struct History {
+    pub shared: Shared,
+    processes: Vec<Process>,
+    kernel_changes: Changes,
+    version: u32,
+}
+
+impl History {
+    pub fn new(shared: Shared) -> Self {
+        let processes = vec![Process::default()];
+        Self {
+            shared,
+            processes,
+            kernel_changes: Changes::default(),
+            version: 0,
+        }
+    }
+
+    /// A [`Space`](auxtrace_flow::Space) that was not made here has no process.
+    pub fn process(&self, index: u32) -> &Process {
+        self.processes
+            .get(index as usize)
+            .unwrap_or(&self.processes[NO_PROCESS as usize])
+    }
+
+    /// Adds a process: a copy of `parent` as it is now, or an empty one.
+    pub fn spawn(&mut self, parent: Option<u32>) -> Result<u32, TooMany> {
+        let index = self.processes.len() as u32;
+        if index > MAX_PROCESSES {
+            return Err(TooMany {
+                what: "processes",
+                limit: MAX_PROCESSES,
+            });
+        }
+        // Skipping parents that added nothing keeps a long line of forks quick to search.
+        let parent = parent.and_then(|index| match self.process(index) {
+            parent if parent.changes.0.is_empty() => parent.parent,
+            _ => Some((index, self.version)),
+        });
+        self.processes.push(Process {
+            parent,
+            ..Process::default()
+        });
+        Ok(index)
+    }
+
+    fn next_version(&mut self) -> Result<u32, TooMany> {
+        if self.version == MAX_CHANGES {
+            return Err(TooMany::CHANGES);
+        }
+        self.version += 1;
+        Ok(self.version)
+    }
+
+    fn change(&mut self, process: u32, moment: u64) -> Result<(&mut Process, u32), TooMany> {
+        let version = self.next_version()?;
+        let process = &mut self.processes[process as usize];
+        process.changes.0.push((moment, version));
+        Ok((process, version))
+    }
+
+    pub fn exec(&mut self, process: u32, moment: u64) -> Result<(), TooMany> {
+        self.change(process, moment)
+            .map(|(process, version)| process.execs.push(version))
+    }
+
+    pub fn map(&mut self, process: u32, moment: u64, entry: Entry) -> Result<(), TooMany> {
+        let (process, version) = self.change(process, moment)?;
+        process.files.push(Entry { version, ..entry });
+        Ok(())
+    }
+
+    pub fn compile(
+        &mut self,
+        process: u32,
+        moment: u64,
+        entry: Entry,
+        timed: bool,
+    ) -> Result<(), TooMany> {
+        let (process, version) = self.change(process, moment)?;
+        process.jit.push(Entry { version, ..entry });
+        process.jit_untimed |= !timed;
+        Ok(())
+    }
+
+    /// Adds to the kernel's code; as a patch, even where kcore has other code.
+    pub fn change_kernel(&mut self, moment: u64, entry: Entry, patch: bool) -> Result<(), TooMany> {
+        let version = self.next_version()?;
+        self.kernel_changes.0.push((moment, version));
+        let layer = if patch {
+            &mut self.shared.patches
+        } else {
+            &mut self.shared.kernel
+        };
+        layer.push(Entry { version, ..entry });
+        Ok(())
+    }
+
+    /// The first version in which a process's code was as it is at `moment`, so that changes to
+    /// other processes make no new space; and the moment at which it next changes.
+    pub fn version_at(&self, process: u32, moment: u64) -> (u32, u64) {
+        let (own, kernel) = (
+            self.process(process).changes.at(moment),
+            self.kernel_changes.at(moment),
+        );
+        (own.0.max(kernel.0), own.1.min(kernel.1))
+    }
+
+    /// The moment at which the process of `view` changes next.
+    pub fn end_of(&self, view: View) -> u64 {
+        let changes = &self.process(view.process).changes.0;
+        let next = changes.get(changes.partition_point(|it| it.1 <= view.settled()));
+        next.map_or(u64::MAX, |it| it.0)
+    }
+
+    pub fn addresses_of(&self, path: &str, offset: u64) -> Vec<u64> {
+        let entries = self
+            .processes
+            .iter()
+            .flat_map(|process| process.files.entries());
+        let address = |entry: &Entry| {
+            entry.binary().filter(|binary| binary.path() == path)?;
+            let address = entry
+                .addresses
+                .start
+                .checked_add(offset.checked_sub(entry.offset)?)?;
+            entry.addresses.contains(&address).then_some(address)
+        };
+        let mut addresses: Vec<u64> = entries.filter_map(address).collect();
+        addresses.sort_unstable();
+        addresses.dedup();
+        addresses
+    }
+
+    pub fn mappings_since(&self, known: Option<View>, view: View) -> Vec<Mapping> {
+        let (files, now) = (&self.process(view.process).files, view.settled());
+        let user = |entry: &Entry| entry.mapping(false);
+        if let Some(known) = known.filter(|known| known.process == view.process)
+            && (known.settled() <= now || !files.is_overlapping())
+        {
+            return files
+                .between(known.settled(), now)
+                .iter()
+                .filter_map(user)
+                .collect();
+        }
+        // Newest first. Later mappings stand in where none is in force, the nearest winning.
+        let mut lists = Vec::new();
+        let mut next = Some((view.process, view.from, now));
+        while let Some((index, from, to)) = next {
+            let process = self.process(index);
+            let exec = process.last_exec(from);
+            lists.push(process.files.between(exec.unwrap_or(0), to));
+            next = process
+                .parent
+                .filter(|_| exec.is_none())
+                .map(|(index, at)| (index, at, at));
+        }
+        let later = files.between(now, u32::MAX).iter().rev();
+        let own = later
+            .chain(lists.into_iter().rev().flatten())
+            .filter_map(user);
+        let shared = self
+            .shared
+            .announced
+            .iter()
+            .filter(|it| known.is_none() || !it.kernel);
+        shared.cloned().chain(own).collect()
+    }
+}

@@ -1,0 +1,78 @@
+//! Places the kernel's code.
+
+use std::sync::Arc;
+
+use super::history::Shared;
+use super::layer::{Content, Entry};
+use super::log::FileMap;
+use crate::image::{Binary, Image};
+
+/// What perf calls the kernel. In its mapping, the name of a symbol follows.
+pub(super) const KERNEL: &str = "[kernel.kallsyms]";
+
+impl Shared {
+    /// The copy of the running kernel is at its run-time addresses, modules and all.
+    pub fn place_kcore(&mut self, kcore: &Arc<Image>, binary: &Arc<Binary>) {
+        for placement in kcore.placements(0) {
+            self.kcore.push(Entry::placed(&placement, binary.clone()));
+        }
+    }
+
+    pub fn has_kcore_at(&self, address: u64) -> bool {
+        self.kcore.column(address).last(0).is_some()
+    }
+
+    /// Adds a mapping of the kernel or of a module. Only if `needed` is vmlinux looked for.
+    /// Returns a warning for the user.
+    pub fn place_kernel(
+        &mut self,
+        map: &FileMap,
+        binary: &Arc<Binary>,
+        needed: bool,
+    ) -> Option<&'static str> {
+        if map.start == 0 {
+            return needed.then_some(
+                "the kernel's address was hidden from the recorder, so its code cannot be placed; \
+                 record as root or with kernel.kptr_restrict=0, or give --image vmlinux@ADDR",
+            );
+        }
+        let entry = |offset| Entry::new(map.start, map.len, offset, Content::File(binary.clone()));
+        let Some(symbol) = map.path.strip_prefix(KERNEL) else {
+            self.announced.extend(entry(0).mapping(true));
+            self.kernel.push(entry(0));
+            return None;
+        };
+        // perf gives the symbol's address as the offset; simpleperf starts the mapping there.
+        let address = if map.pgoff == 0 { map.start } else { map.pgoff };
+        self.announced.extend(entry(address).mapping(true));
+        if !needed {
+            return None;
+        }
+        let Ok(vmlinux) = binary.image() else {
+            self.kernel.push(entry(0));
+            return None;
+        };
+        let Some(linked) = link_address(vmlinux, symbol) else {
+            return Some(
+                "vmlinux has no symbols, so the kernel's random offset is unknown; \
+                 give one that is not stripped",
+            );
+        };
+        for placement in vmlinux.placements(address.wrapping_sub(linked)) {
+            self.kernel.push(Entry::placed(&placement, binary.clone()));
+        }
+        Some(
+            "the kernel's code comes from vmlinux, but a running kernel patches its code, which \
+             may therefore differ; record with --kcore to keep a copy of what ran",
+        )
+    }
+}
+
+fn link_address(vmlinux: &Arc<Image>, symbol: &str) -> Option<u64> {
+    let symbol = if symbol.is_empty() { "_text" } else { symbol };
+    // `_text` is by definition where the code begins.
+    let first = || vmlinux.placements(0).iter().map(|it| it.start).min();
+    vmlinux
+        .address_of(symbol)
+        .or_else(|| first().filter(|_| symbol == "_text"))
+}

@@ -1,0 +1,190 @@
+//! All that was ever put into one address space, indexed by address.
+
+use std::ops::Range;
+use std::sync::{Arc, OnceLock};
+
+use auxtrace_flow::Code;
+
+use crate::image::{Binary, Placement};
+
+/// Code that was put at some addresses.
+pub(super) struct Entry {
+    /// The first version that has it; 0 if all do.
+    pub version: u32,
+    pub addresses: Range<u64>,
+    /// The offset in `content` of the first address.
+    pub offset: u64,
+    pub content: Content,
+}
+
+pub(super) enum Content {
+    File(Arc<Binary>),
+    Bytes(Code),
+}
+
+impl Entry {
+    pub fn new(start: u64, len: u64, offset: u64, content: Content) -> Self {
+        Self {
+            version: 0,
+            addresses: start..start.saturating_add(len),
+            offset,
+            content,
+        }
+    }
+
+    pub fn placed(placement: &Placement, binary: Arc<Binary>) -> Self {
+        Self::new(
+            placement.start,
+            placement.len,
+            placement.offset,
+            Content::File(binary),
+        )
+    }
+
+    pub fn binary(&self) -> Option<&Arc<Binary>> {
+        match &self.content {
+            Content::File(binary) => Some(binary),
+            Content::Bytes(_) => None,
+        }
+    }
+}
+
+/// Entries in the order of their versions. Nothing is ever removed, so every version can be asked
+/// for; and nothing is indexed until it is, which for most processes is never.
+#[derive(Default)]
+pub(super) struct Layer {
+    entries: Vec<Entry>,
+    index: OnceLock<Index>,
+}
+
+/// A segment tree. Leaf `i` is the addresses from `bounds[i]` to `bounds[i + 1]`, and is node
+/// `bounds.len() + i`; the parent of node `n` is `n / 2`. Each entry is listed in the few nodes
+/// that together make up its addresses.
+struct Index {
+    bounds: Vec<u64>,
+    nodes: Vec<Vec<u32>>,
+    overlapping: bool,
+}
+
+/// The entries that hold one address.
+pub(super) struct Column<'a> {
+    entries: &'a [Entry],
+    nodes: &'a [Vec<u32>],
+    leaf: usize,
+    /// The addresses around it that the same entries hold.
+    pub addresses: Range<u64>,
+}
+
+impl Layer {
+    pub fn push(&mut self, entry: Entry) {
+        self.entries.push(entry);
+    }
+
+    pub fn entries(&self) -> &[Entry] {
+        &self.entries
+    }
+
+    /// The entries that came after version `after`, up to and with `last`.
+    pub fn between(&self, after: u32, last: u32) -> &[Entry] {
+        let count = |version| {
+            self.entries
+                .partition_point(|entry| entry.version <= version)
+        };
+        &self.entries[count(after.min(last))..count(last)]
+    }
+
+    /// Whether any address was used twice.
+    pub fn is_overlapping(&self) -> bool {
+        self.index().overlapping
+    }
+
+    pub fn column(&self, address: u64) -> Column<'_> {
+        let Index { bounds, nodes, .. } = self.index();
+        let above = bounds.partition_point(|&bound| bound <= address);
+        let start = bounds[..above].last().copied();
+        Column {
+            entries: &self.entries,
+            nodes,
+            leaf: if start.is_some() {
+                bounds.len() + above - 1
+            } else {
+                0
+            },
+            addresses: start.unwrap_or(0)..bounds.get(above).copied().unwrap_or(u64::MAX),
+        }
+    }
+
+    fn index(&self) -> &Index {
+        self.index.get_or_init(|| Index::new(&self.entries))
+    }
+}
+
+impl Index {
+    fn new(entries: &[Entry]) -> Self {
+        let ranges = || entries.iter().map(|entry| &entry.addresses);
+        let mut bounds: Vec<u64> = ranges()
+            .flat_map(|range| [range.start, range.end])
+            .collect();
+        bounds.sort_unstable();
+        bounds.dedup();
+        let mut nodes = vec![Vec::new(); 2 * bounds.len()];
+        let mut overlapping = false;
+        let leaf = |address| bounds.len() + bounds.partition_point(|&bound| bound < address);
+        for (entry, range) in (0..).zip(ranges()) {
+            let (mut low, mut high) = (leaf(range.start), leaf(range.end));
+            // Another entry begins or ends inside this one, or has the same addresses.
+            overlapping |= high - low > 1 || !nodes[low].is_empty();
+            while low < high {
+                if low % 2 == 1 {
+                    nodes[low].push(entry);
+                }
+                if high % 2 == 1 {
+                    nodes[high - 1].push(entry);
+                }
+                (low, high) = (low.div_ceil(2), high / 2);
+            }
+        }
+        Self {
+            bounds,
+            nodes,
+            overlapping,
+        }
+    }
+}
+
+impl<'a> Column<'a> {
+    /// Each list on the way from the leaf to the root, split after `version`.
+    fn split(&self, version: u32) -> impl Iterator<Item = (&'a [u32], &'a [u32])> + use<'a> {
+        let (entries, nodes) = (self.entries, self.nodes);
+        let path = std::iter::successors(Some(self.leaf), |node| Some(node / 2));
+        path.take_while(|&node| node > 0).map(move |node| {
+            let list = &nodes[node];
+            list.split_at(list.partition_point(|&i| entries[i as usize].version <= version))
+        })
+    }
+
+    /// The last entry that `version` has.
+    pub fn last(&self, version: u32) -> Option<&'a Entry> {
+        let index = self
+            .split(version)
+            .filter_map(|(old, _)| old.last())
+            .max()?;
+        Some(&self.entries[*index as usize])
+    }
+
+    /// The entries that came after `version`, in order.
+    pub fn after(&self, version: u32) -> impl Iterator<Item = &'a Entry> + use<'a> {
+        let lists = self
+            .split(version)
+            .map(|(_, new)| new)
+            .filter(|new| !new.is_empty());
+        let (entries, mut lists) = (self.entries, lists.collect::<Vec<_>>());
+        std::iter::from_fn(move || {
+            let list = lists
+                .iter_mut()
+                .filter(|list| !list.is_empty())
+                .min_by_key(|list| list[0])?;
+            Some(&entries[*list.split_off_first()? as usize])
+        })
+    }
+}

@@ -1,0 +1,248 @@
+//! Collects sideband records as the file has them.
+
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+use super::kernel::KERNEL;
+use super::schedule::Lane;
+use super::{Clock, MAX_CHANGES, TooMany};
+use crate::image::{BuildId, Image, Images};
+use crate::perfdata::{self, FileIdentity, Mmap, Record, Task, Thread, misc};
+
+/// What the sideband must know of the recording.
+pub(crate) struct Setting<'a> {
+    pub images: &'a Images,
+    pub kcore: Option<Arc<Image>>,
+    pub clock: Option<Clock>,
+    /// Whether moments are times, and not positions in the file.
+    pub has_times: bool,
+    /// Whether those are on a clock that the user chose, and not on perf's own.
+    pub own_clock: bool,
+    pub traces_kernel: bool,
+    /// Whether tracing was switched on by an exec.
+    pub starts_at_exec: bool,
+    /// A thread of the traced program.
+    pub target: Option<u32>,
+}
+
+/// An executable mapping.
+pub(super) struct FileMap {
+    pub start: u64,
+    pub len: u64,
+    pub pgoff: u64,
+    pub path: String,
+    pub build_id: Option<BuildId>,
+}
+
+pub(super) enum Note {
+    Fork {
+        task: Task,
+        copies_code: bool,
+    },
+    Exit {
+        tid: u32,
+    },
+    Comm {
+        thread: Thread,
+        name: Arc<[u8]>,
+        exec: bool,
+    },
+    Map {
+        thread: Thread,
+        map: Box<FileMap>,
+    },
+    Arrive {
+        cpu: Option<u32>,
+        thread: Thread,
+    },
+    Leave {
+        cpu: u32,
+        thread: Thread,
+    },
+    Start(Lane),
+    Drain(Lane),
+    Poke {
+        address: u64,
+        old: Box<[u8]>,
+        new: Box<[u8]>,
+    },
+    /// Kernel code that is in no file, and whether it was freed during the recording.
+    Symbol {
+        map: Box<FileMap>,
+        freed: bool,
+    },
+}
+
+/// Records of different CPUs are out of order in a file, so they are collected before they count.
+#[derive(Default)]
+pub(crate) struct Log {
+    pub(super) notes: Vec<(u64, Note)>,
+    pub(super) kernel_maps: Vec<FileMap>,
+    pub(super) build_ids: HashMap<String, BuildId>,
+    /// Whether the file says when threads came and went.
+    pub has_switches: bool,
+    changes: u32,
+}
+
+impl TooMany {
+    pub(super) const CHANGES: Self = Self {
+        what: "mappings, JIT loads and kernel patches",
+        limit: MAX_CHANGES,
+    };
+}
+
+impl Log {
+    /// Takes note of a record if it is sideband. `thread` and `cpu` are from its `sample_id`.
+    pub fn add(
+        &mut self,
+        record: &Record,
+        flags: u16,
+        moment: u64,
+        thread: Option<Thread>,
+        cpu: Option<u32>,
+    ) -> Result<(), TooMany> {
+        let mut note = |note| self.notes.push((moment, note));
+        let lanes = |tid: Option<u32>| cpu.map(Lane::Cpu).into_iter().chain(tid.map(Lane::Thread));
+        match *record {
+            Record::Fork(task) => note(Note::Fork {
+                task,
+                copies_code: flags & misc::FORK_EXEC == 0,
+            }),
+            Record::Exit(task) => note(Note::Exit { tid: task.tid }),
+            Record::Comm(perfdata::Comm {
+                pid,
+                tid,
+                name,
+                exec,
+            }) => {
+                note(Note::Comm {
+                    thread: Thread { pid, tid },
+                    name: name.into(),
+                    exec,
+                });
+            }
+            Record::ItraceStart(thread) => {
+                note(Note::Arrive { cpu, thread });
+                lanes(Some(thread.tid)).for_each(|lane| note(Note::Start(lane)));
+            }
+            Record::Aux(aux) if aux.size > 0 => {
+                lanes(thread.map(|it| it.tid)).for_each(|lane| note(Note::Drain(lane)));
+            }
+            Record::Switch(switch) => {
+                if let (Some(cpu), Some(thread)) = (cpu, thread) {
+                    match switch.out {
+                        true => self.switch(moment, cpu, Some(thread), switch.other),
+                        false => self.switch(moment, cpu, switch.other, Some(thread)),
+                    }
+                }
+            }
+            Record::TextPoke(perfdata::TextPoke { address, old, new }) => {
+                note(Note::Poke {
+                    address,
+                    old: old.into(),
+                    new: new.into(),
+                });
+                return self.count_change();
+            }
+            // A trampoline's code comes in a TEXT_POKE; that of a BPF program is not recorded.
+            Record::Ksymbol(symbol) if symbol.kind == perfdata::Ksymbol::BPF => {
+                let path = format!("[{}]", String::from_utf8_lossy(symbol.name));
+                let (start, len) = (symbol.address, symbol.len.into());
+                let map = Box::new(FileMap {
+                    start,
+                    len,
+                    pgoff: 0,
+                    path,
+                    build_id: None,
+                });
+                note(Note::Symbol {
+                    map,
+                    freed: symbol.unregister,
+                });
+                return self.count_change();
+            }
+            Record::Mmap(mmap) if mmap.is_executable() => return self.map(moment, &mmap),
+            Record::BuildId(build_id) => self.add_build_id(build_id),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// Takes note of a thread that a sample names.
+    pub fn see(&mut self, moment: u64, thread: Option<Thread>) {
+        self.notes
+            .extend(thread.map(|thread| (moment, Note::Arrive { cpu: None, thread })));
+    }
+
+    /// A context switch, of which one side may be unknown.
+    pub fn switch(&mut self, moment: u64, cpu: u32, from: Option<Thread>, to: Option<Thread>) {
+        self.has_switches = true;
+        self.notes
+            .extend(from.map(|thread| (moment, Note::Leave { cpu, thread })));
+        self.notes.extend(to.map(|thread| {
+            (
+                moment,
+                Note::Arrive {
+                    cpu: Some(cpu),
+                    thread,
+                },
+            )
+        }));
+    }
+
+    pub fn add_build_id(&mut self, entry: perfdata::BuildId) {
+        let path = String::from_utf8_lossy(entry.path);
+        // perf names the kernel after its vmlinux, if it found one.
+        let is_kernel = entry.cpumode == misc::KERNEL
+            && path
+                .rsplit('/')
+                .next()
+                .is_some_and(|name| name.starts_with("vmlinux"));
+        let path = if is_kernel { KERNEL } else { &path };
+        if let (misc::KERNEL | misc::USER, Some(id)) = (entry.cpumode, BuildId::new(entry.id)) {
+            self.build_ids.entry(path.to_owned()).or_insert(id);
+        }
+    }
+
+    fn map(&mut self, moment: u64, mmap: &Mmap) -> Result<(), TooMany> {
+        let &Mmap {
+            pid,
+            tid,
+            start,
+            len,
+            pgoff,
+            ..
+        } = mmap;
+        let build_id = match mmap.identity {
+            FileIdentity::BuildId(id) => BuildId::new(id),
+            FileIdentity::Inode { .. } => None,
+        };
+        let path = String::from_utf8_lossy(mmap.path).into_owned();
+        let map = FileMap {
+            start,
+            len,
+            pgoff,
+            path,
+            build_id,
+        };
+        match mmap.cpumode {
+            misc::KERNEL => self.kernel_maps.push(map),
+            0 | misc::USER => {
+                let (thread, map) = (Thread { pid, tid }, Box::new(map));
+                self.notes.push((moment, Note::Map { thread, map }));
+            }
+            _ => {} // A guest's.
+        }
+        self.count_change()
+    }
+
+    fn count_change(&mut self) -> Result<(), TooMany> {
+        self.changes += 1;
+        if self.changes > MAX_CHANGES {
+            Err(TooMany::CHANGES)
+        } else {
+            Ok(())
+        }
+    }
+}

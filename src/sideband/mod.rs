@@ -1,0 +1,246 @@
+//! Who ran where and when, and what was mapped: perf's records besides the trace, as a [`System`].
+//!
+//! Records are placed by their *moment*: their time, or in a file without times, their position.
+//! If trace time converts to that time, the code at an address is that of the mapping in force.
+//! Otherwise all that is known is the *window* of moments in which a run was traced.
+
+mod clock;
+mod code;
+mod history;
+mod kernel;
+mod layer;
+mod log;
+mod replay;
+mod schedule;
+mod threads;
+mod view;
+
+use std::sync::Arc;
+
+use auxtrace_flow::{Absent, Context, Memory, Region, Scope, Space, Thread, Time};
+
+use crate::capture::{Mapping, System};
+use crate::file::Bytes;
+use crate::image::Binary;
+pub(crate) use clock::Clock;
+use history::{History, NO_PROCESS};
+pub(crate) use log::{Log, Setting};
+use schedule::Schedule;
+pub(crate) use schedule::{Lane, Window};
+use threads::Threads;
+use view::View;
+pub use view::{MAX_CHANGES, MAX_PROCESSES};
+
+/// Trace time is that of the last time packet, so it is behind by up to about this many
+/// nanoseconds. Code that is mapped that much later may already be running.
+const LAG: u64 = 10_000_000;
+
+/// What is known of a run without decoding it.
+#[derive(Clone, Copy)]
+pub(crate) struct RunNote {
+    pub window: Window,
+    /// Whether it is one run of the hardware, which began with an ITRACE_START.
+    pub single: bool,
+    /// The thread that its buffer followed.
+    pub owner: Option<u32>,
+    /// The thread that was running when it ended, if that is known.
+    pub last: Option<u32>,
+}
+
+/// What is known of a source.
+#[derive(Clone, Copy)]
+pub(crate) struct SourceNote {
+    pub cpu: Option<u32>,
+    pub tid_field: Option<TidField>,
+}
+
+/// Where a source's trace names the running thread.
+#[derive(Clone, Copy)]
+pub(crate) enum TidField {
+    ContextId,
+    Vmid,
+}
+
+/// The machine that a perf.data file describes.
+pub(crate) struct Sideband {
+    pub runs: Vec<RunNote>,
+    pub sources: Vec<SourceNote>,
+    pub files: Vec<Bytes>,
+    clock: Option<Clock>,
+    /// Whether moments are times, and whether those are on that clock.
+    has_times: bool,
+    timed: bool,
+    schedule: Schedule,
+    threads: Threads,
+    history: History,
+    binaries: Vec<Arc<Binary>>,
+}
+
+impl Sideband {
+    /// How many threads the records name.
+    pub fn thread_count(&self) -> usize {
+        self.threads.len()
+    }
+
+    /// Where the code at `offset` in the file `path` has been, in any process.
+    pub fn addresses_of(&self, path: &str, offset: u64) -> Vec<u64> {
+        self.history.addresses_of(path, offset)
+    }
+
+    /// The scope at a time, with the time at which it may end.
+    fn scope_at(&self, run: &RunNote, cpu: Option<u32>, tid: Option<u32>, now: u64) -> Scope {
+        let (tid, switch) = match (tid, cpu.and_then(|cpu| self.schedule.at(cpu, now))) {
+            (None, Some((tid, until))) => (Some(tid), until),
+            _ => (tid.or(run.last), u64::MAX),
+        };
+        let (thread, process, reuse) = self.threads.at(tid, now);
+        let (from, change) = self.history.version_at(process, now);
+        let (to, coming) = self.history.version_at(process, now.saturating_add(LAG));
+        let coming = if coming == u64::MAX {
+            coming
+        } else {
+            coming - LAG
+        };
+        let space = View {
+            process,
+            from,
+            to,
+            timed: true,
+        }
+        .into();
+        Scope {
+            thread,
+            space,
+            until: switch.min(reuse).min(change).min(coming),
+        }
+    }
+
+    /// The scope of a whole run.
+    fn scope_within(&self, run: &RunNote, cpu: Option<u32>, tid: Option<u32>) -> Scope {
+        let lane = run.owner.and(tid).map(Lane::Thread).or(cpu.map(Lane::Cpu));
+        let window = match lane {
+            Some(lane) if run.single => self.schedule.narrow(lane, run.window),
+            _ => run.window,
+        };
+        let only = cpu
+            .filter(|_| tid.is_none())
+            .and_then(|cpu| self.schedule.only(cpu, window));
+        let known = tid.or(only.map(|only| only.tid)).or(run.last);
+        let (mut thread, process, _) = self.threads.at(known, window.end);
+        if only.is_some_and(|only| !only.alone) {
+            thread.tid = Thread::UNKNOWN.tid;
+        }
+        let (from, _) = self.history.version_at(process, window.start);
+        let (to, _) = self.history.version_at(process, window.end);
+        let space = View {
+            process,
+            from,
+            to,
+            timed: false,
+        }
+        .into();
+        Scope {
+            thread,
+            space,
+            until: u64::MAX,
+        }
+    }
+}
+
+impl Memory for Sideband {
+    fn region(&self, space: Space, address: u64) -> Result<Region<'_>, Absent> {
+        self.history.region(space.into(), address)
+    }
+}
+
+impl System for Sideband {
+    fn scope(&self, run: usize, source: usize, context: &Context, time: Time) -> Scope {
+        let (run, source) = (&self.runs[run], &self.sources[source]);
+        let traced = match source.tid_field {
+            Some(TidField::ContextId) => context.context_id,
+            Some(TidField::Vmid) => context.vmid,
+            None => None,
+        };
+        // Zero is the idle thread, but also what a kernel that keeps no tid there leaves.
+        let tid = traced.filter(|&tid| tid != 0).or(run.owner);
+        let mut scope = match (self.clock.filter(|_| self.timed), time.ticks()) {
+            (Some(clock), Some(ticks)) => {
+                let scope = self.scope_at(run, source.cpu, tid, clock.nanoseconds(ticks));
+                Scope {
+                    until: clock.reaches(scope.until, ticks),
+                    ..scope
+                }
+            }
+            _ => self.scope_within(run, source.cpu, tid),
+        };
+        if scope.thread == Thread::UNKNOWN && traced == Some(0) {
+            scope.thread = Thread { pid: 0, tid: 0 };
+        }
+        scope
+    }
+
+    fn mapping(&self, space: Space, address: u64) -> Option<Mapping> {
+        self.history.mapping(space.into(), address)
+    }
+
+    fn mappings_since(&self, known: Option<Space>, space: Space) -> Vec<Mapping> {
+        self.history
+            .mappings_since(known.map(View::from), space.into())
+    }
+
+    fn binaries(&self) -> Vec<Arc<Binary>> {
+        self.binaries.clone()
+    }
+
+    fn name(&self, thread: Thread, space: Space) -> Option<&[u8]> {
+        let view = View::from(space);
+        let tid = if thread.tid == Thread::UNKNOWN.tid {
+            thread.pid
+        } else {
+            thread.tid
+        };
+        self.threads
+            .name(tid.cast_unsigned(), view.process, self.history.end_of(view))
+    }
+
+    fn clock(&self) -> Option<&str> {
+        self.clock.map(|_| "perf")
+    }
+
+    fn nanoseconds(&self, ticks: u64) -> u64 {
+        self.clock.map_or(ticks, |clock| clock.nanoseconds(ticks))
+    }
+
+    fn space_of(&self, thread: Thread, time: Option<u64>) -> Space {
+        let time = time.filter(|_| self.has_times);
+        let known = |id: i32| {
+            let (_, process, _) = self
+                .threads
+                .at(Some(id.cast_unsigned()), time.unwrap_or(u64::MAX));
+            Some(process).filter(|&process| process != NO_PROCESS)
+        };
+        let process = known(thread.tid)
+            .or_else(|| known(thread.pid))
+            .unwrap_or(NO_PROCESS);
+        let (version, _) = self.history.version_at(process, time.unwrap_or(u64::MAX));
+        View {
+            process,
+            from: version,
+            to: version,
+            timed: true,
+        }
+        .into()
+    }
+
+    fn perf_data(&self) -> &[Bytes] {
+        &self.files
+    }
+}
+
+/// A capture has more of something than can be followed.
+#[derive(Debug, thiserror::Error)]
+#[error("it has more than the limit of {limit} {what}; record less at a time")]
+pub struct TooMany {
+    pub what: &'static str,
+    pub limit: u32,
+}

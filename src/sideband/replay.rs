@@ -1,0 +1,391 @@
+//! Plays the log in order, to build the [`Sideband`].
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+use std::sync::Arc;
+
+use auxtrace_flow::Code;
+use foldhash::{HashMap, HashSet};
+
+use super::history::{History, NO_PROCESS, Shared};
+use super::kernel::KERNEL;
+use super::layer::{Content, Entry};
+use super::log::{FileMap, Log, Note, Setting};
+use super::schedule::Schedule;
+use super::threads::{Life, Threads};
+use super::{Sideband, TooMany};
+use crate::image::{Binary, BuildId};
+use crate::perfdata::{NONE, Task, Thread};
+
+/// Code that a JIT compiler will have made by `moment`: a load in one of the dumps.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Pending {
+    moment: u64,
+    dump: usize,
+    load: usize,
+}
+
+/// A process's jitdump file.
+struct Dump {
+    process: u32,
+    binary: Arc<Binary>,
+    timed: bool,
+}
+
+struct Replay<'a> {
+    setting: &'a Setting<'a>,
+    build_ids: HashMap<String, BuildId>,
+    schedule: Schedule,
+    threads: Threads,
+    history: History,
+    dumps: Vec<Dump>,
+    dumped: HashSet<(u32, *const Binary)>,
+    pending: BinaryHeap<Reverse<Pending>>,
+    /// The binaries that the trace may need, with repeats.
+    binaries: Vec<Arc<Binary>>,
+    /// The process whose next mapping is the traced program.
+    launched: Option<u32>,
+    program: Option<Arc<Binary>>,
+}
+
+impl Log {
+    /// Adds to `warnings` what the user should know.
+    pub fn replay(
+        mut self,
+        setting: &Setting,
+        warnings: &mut Vec<String>,
+    ) -> Result<Sideband, TooMany> {
+        self.notes.sort_by_key(|(moment, _)| *moment);
+        if setting.starts_at_exec {
+            self.forget_launcher();
+        }
+        let mut replay = Replay {
+            setting,
+            build_ids: self.build_ids,
+            schedule: Schedule::default(),
+            threads: Threads::default(),
+            history: History::new(Shared::default()),
+            dumps: Vec::new(),
+            dumped: HashSet::default(),
+            pending: BinaryHeap::new(),
+            binaries: Vec::new(),
+            launched: None,
+            program: None,
+        };
+        let kernel_binaries = replay.place_kernel(&self.kernel_maps, warnings);
+        // Until its first patch, the code is what that patch replaced, whatever a later copy says.
+        for (_, note) in self.notes.iter().rev().filter(|_| setting.traces_kernel) {
+            if let Note::Poke { address, old, .. } = note {
+                replay
+                    .history
+                    .shared
+                    .patches
+                    .push(patch(*address, old.clone()));
+            }
+        }
+        for (moment, note) in self.notes {
+            replay.compile_until(moment)?;
+            replay.play(moment, note)?;
+        }
+        replay.compile_until(u64::MAX)?;
+        replay.binaries.extend(kernel_binaries);
+        replay.place_images();
+        Ok(replay.finish())
+    }
+
+    /// Drops the mappings of the recorder's child from before the exec that started the trace.
+    fn forget_launcher(&mut self) {
+        let first = |(_, note): &(u64, Note)| {
+            matches!(note, Note::Comm { exec: true, .. } | Note::Drain(_))
+        };
+        if let Some(&(exec, Note::Comm { thread: child, .. })) =
+            self.notes.iter().find(|it| first(it))
+        {
+            self.notes.retain(|(moment, note)| {
+                *moment >= exec
+                    || !matches!(note, Note::Map { thread, .. } if thread.pid == child.pid)
+            });
+        }
+    }
+}
+
+fn patch(address: u64, bytes: Box<[u8]>) -> Entry {
+    Entry::new(
+        address,
+        bytes.len() as u64,
+        0,
+        Content::Bytes(Code::new(bytes)),
+    )
+}
+
+impl Replay<'_> {
+    fn binary(&self, path: &str, map: &FileMap) -> Arc<Binary> {
+        let id = map.build_id.or_else(|| self.build_ids.get(path).copied());
+        self.setting.images.binary(path, id)
+    }
+
+    /// Returns the kernel's files that the trace may need.
+    fn place_kernel(&mut self, maps: &[FileMap], warnings: &mut Vec<String>) -> Vec<Arc<Binary>> {
+        if let Some(kcore) = &self.setting.kcore {
+            let binary = Binary::of(kcore.clone());
+            self.history.shared.place_kcore(kcore, &binary);
+        }
+        let (mut binaries, mut placed) = (Vec::new(), false);
+        for map in maps {
+            let is_kernel = map.path.starts_with(KERNEL);
+            // x86's entry trampolines are further views of vmlinux, which only kcore has in place.
+            if is_kernel && placed || map.path == "__entry_SYSCALL_64_trampoline" {
+                continue;
+            }
+            placed |= is_kernel;
+            let binary = self.binary(if is_kernel { KERNEL } else { &map.path }, map);
+            let shared = &mut self.history.shared;
+            let needed = self.setting.traces_kernel && !shared.has_kcore_at(map.start);
+            let warning = shared.place_kernel(map, &binary, needed);
+            warnings.extend(
+                warning
+                    .map(String::from)
+                    .filter(|it| !warnings.contains(it)),
+            );
+            binaries.extend(needed.then_some(binary));
+        }
+        binaries
+    }
+
+    fn place_images(&mut self) {
+        let (images, shared) = (self.setting.images, &mut self.history.shared);
+        let mut binaries = HashMap::default();
+        // Backwards, so that the first one given wins.
+        for (index, placement) in images.placed().iter().enumerate().rev() {
+            let image = &placement.image;
+            let found = || Binary::of(image.clone());
+            let binary = binaries.entry(Arc::as_ptr(image)).or_insert_with(found);
+            let entry = Entry::placed(placement, binary.clone());
+            shared.announced.extend(entry.mapping(false));
+            self.binaries.push(binary.clone());
+            let fixed = index < images.fixed().len();
+            if fixed {
+                &mut shared.fixed
+            } else {
+                &mut shared.unclaimed
+            }
+            .push(entry);
+        }
+    }
+
+    fn play(&mut self, moment: u64, note: Note) -> Result<(), TooMany> {
+        match note {
+            Note::Fork { task, copies_code } => self.fork(moment, task, copies_code)?,
+            Note::Exit { tid } => self
+                .threads
+                .current(tid)
+                .into_iter()
+                .for_each(|it| it.exit(moment)),
+            Note::Comm { thread, name, exec } => {
+                let life = self.life(moment, thread)?;
+                life.rename(moment, name);
+                let process = life.process;
+                if exec {
+                    self.history.exec(process, moment)?;
+                    self.launched.get_or_insert(process);
+                }
+            }
+            Note::Map { thread, map } => self.map(moment, thread, &map)?,
+            Note::Arrive { cpu, thread } => {
+                let thread = self.identify(moment, thread)?;
+                cpu.into_iter()
+                    .for_each(|cpu| self.schedule.arrive(cpu, moment, thread));
+            }
+            Note::Leave { cpu, thread } => {
+                let thread = self.identify(moment, thread)?;
+                self.schedule.leave(cpu, moment, thread);
+            }
+            Note::Start(lane) => self.schedule.start(lane, moment),
+            Note::Drain(lane) => self.schedule.drain(lane, moment),
+            Note::Poke { .. } | Note::Symbol { .. } if !self.setting.traces_kernel => {}
+            Note::Poke { address, new, .. } => {
+                self.history
+                    .change_kernel(moment, patch(address, new), true)?;
+            }
+            Note::Symbol { map, freed } => {
+                let content = Content::File(self.binary(&map.path, &map));
+                let entry = Entry::new(map.start, map.len, 0, content);
+                match freed {
+                    true => self.history.shared.freed.push(entry),
+                    false => self.history.change_kernel(moment, entry, false)?,
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Fills in a pid that the record lacks, or takes note of the one that it has.
+    fn identify(&mut self, moment: u64, thread: Thread) -> Result<Thread, TooMany> {
+        let pid = match thread.pid {
+            _ if thread.tid == NONE => NONE,
+            NONE if thread.tid == 0 => self.life(moment, Thread { pid: 0, tid: 0 })?.pid,
+            NONE => self
+                .threads
+                .current(thread.tid)
+                .map_or(NONE, |life| life.pid),
+            _ => self.life(moment, thread)?.pid,
+        };
+        Ok(Thread { pid, ..thread })
+    }
+
+    /// The thread, which is taken to have begun unseen if no record has named it yet.
+    fn life(&mut self, moment: u64, Thread { pid, tid }: Thread) -> Result<&mut Life, TooMany> {
+        if self.threads.current(tid).is_none_or(|life| life.pid != pid) {
+            let process = match pid == tid {
+                true => self.history.spawn(None)?,
+                false => self.life(moment, Thread { pid, tid: pid })?.process,
+            };
+            self.threads.begin(moment, tid, pid, process);
+        }
+        Ok(self.threads.current(tid).expect("it has begun"))
+    }
+
+    fn fork(&mut self, moment: u64, task: Task, copies_code: bool) -> Result<(), TooMany> {
+        let Task {
+            pid,
+            ppid,
+            tid,
+            ptid,
+            ..
+        } = task;
+        if !copies_code {
+            return self.life(moment, Thread { pid, tid }).map(drop);
+        }
+        let parent = self.life(
+            moment,
+            Thread {
+                pid: ppid,
+                tid: ptid,
+            },
+        )?;
+        let (name, parent) = (parent.name(), parent.process);
+        let process = match pid == tid {
+            true => self.history.spawn(Some(parent))?,
+            false => self.life(moment, Thread { pid, tid: pid })?.process,
+        };
+        let life = self.threads.begin(moment, tid, pid, process);
+        name.into_iter().for_each(|name| life.rename(moment, name));
+        Ok(())
+    }
+
+    fn map(&mut self, moment: u64, thread: Thread, map: &FileMap) -> Result<(), TooMany> {
+        let process = self.life(moment, thread)?.process;
+        let binary = self.binary(&map.path, map);
+        if !binary.is_anonymous() {
+            self.binaries.push(binary.clone());
+        }
+        if is_jitdump(&map.path) {
+            self.add_dump(moment, process, binary);
+            return Ok(());
+        }
+        if self.launched == Some(process) {
+            self.program.get_or_insert(binary.clone());
+        }
+        let entry = Entry::new(map.start, map.len, map.pgoff, Content::File(binary));
+        self.history.map(process, moment, entry)
+    }
+
+    fn add_dump(&mut self, now: u64, process: u32, binary: Arc<Binary>) {
+        let Some(jitdump) = binary.image().ok().and_then(|image| image.jit()) else {
+            return;
+        };
+        if !self.dumped.insert((process, Arc::as_ptr(&binary))) {
+            return;
+        }
+        // A JIT reads either the CPU's counter or CLOCK_MONOTONIC, which `perf record -k` selects.
+        let Setting {
+            has_times,
+            own_clock,
+            clock,
+            ..
+        } = *self.setting;
+        let counter = clock.filter(|_| jitdump.counter_time && !own_clock);
+        let timed = has_times && (counter.is_some() || own_clock && !jitdump.counter_time);
+        for (load, it) in jitdump.loads.iter().enumerate() {
+            let time = counter.map_or(it.time, |clock| clock.nanoseconds(it.time));
+            let moment = if timed { time.max(now) } else { now };
+            self.pending.push(Reverse(Pending {
+                moment,
+                dump: self.dumps.len(),
+                load,
+            }));
+        }
+        self.dumps.push(Dump {
+            process,
+            binary,
+            timed,
+        });
+    }
+
+    fn compile_until(&mut self, now: u64) -> Result<(), TooMany> {
+        while self.pending.peek().is_some_and(|next| next.0.moment <= now)
+            && let Some(Reverse(Pending { moment, dump, load })) = self.pending.pop()
+            && let Dump {
+                process,
+                binary,
+                timed,
+            } = &self.dumps[dump]
+            && let Some(jitdump) = binary.image().ok().and_then(|image| image.jit())
+        {
+            let load = jitdump.loads[load];
+            let entry = Entry::new(
+                load.address,
+                load.len,
+                load.offset,
+                Content::File(binary.clone()),
+            );
+            self.history.compile(*process, moment, entry, *timed)?;
+        }
+        Ok(())
+    }
+
+    fn finish(self) -> Sideband {
+        let Setting {
+            clock,
+            has_times,
+            own_clock,
+            starts_at_exec,
+            target,
+            ..
+        } = *self.setting;
+        let target = target.map_or(NO_PROCESS, |tid| self.threads.at(Some(tid), 0).1);
+        let attached = self
+            .history
+            .process(target)
+            .files
+            .entries()
+            .first()
+            .and_then(Entry::binary);
+        let program = attached
+            .filter(|_| !starts_at_exec)
+            .cloned()
+            .or(self.program);
+        let mut seen = HashSet::default();
+        let binaries = program.into_iter().chain(self.binaries);
+        Sideband {
+            runs: Vec::new(),
+            sources: Vec::new(),
+            files: Vec::new(),
+            clock,
+            has_times,
+            timed: has_times && !own_clock,
+            schedule: self.schedule,
+            threads: self.threads,
+            history: self.history,
+            binaries: binaries
+                .filter(|binary| seen.insert(Arc::as_ptr(binary)))
+                .collect(),
+        }
+    }
+}
+
+/// A JIT announces its dump by mapping a file called `jit-PID.dump`.
+fn is_jitdump(path: &str) -> bool {
+    let name = path.rsplit('/').next().unwrap_or(path);
+    name.starts_with("jit-") && name.ends_with(".dump")
+}
