@@ -85,6 +85,16 @@ pub(super) fn registers(protocol: Protocol) -> &'static [&'static str] {
     }
 }
 
+impl Unit {
+    /// The names of the registers that decoding depends on.
+    pub fn registers(&self) -> &'static [&'static str] {
+        match self {
+            Unit::Etm(config) => registers(config.protocol),
+            Unit::Pt(_) => &PT_REGISTERS,
+        }
+    }
+}
+
 const PT_REGISTERS: [&str; 5] = [
     "IA32_RTIT_CTL",
     "CPUID_1_EAX",
@@ -156,17 +166,20 @@ impl Raw {
             cpu: None,
         };
         let no_sync = |why| Error::new(path, Problem::NoSync(why));
+        let mut warnings = machine_mismatches(&placed, &unit);
         let (format, sources, runs);
         if self.framed() {
             let port = self.port.unwrap_or_else(|| Port::detect(bytes));
-            let unowned = Framing::Frames(Arc::new([Owner::Nobody; 128]));
             let mut found = port
-                .runs(bytes, &unowned)
+                .runs(bytes, &unowned())
                 .map_err(|error| Error::new(path, error))?;
             let tallies = survey::by_id(&found, &unit);
-            let ids = self
-                .choose(&tallies)
-                .map_err(|why| no_sync(why + self.bare_hint(bytes, &unit)))?;
+            let ids = self.choose(&tallies).map_err(|mut why| {
+                if survey::has_sync(bytes, &unit) && !looks_framed(bytes, &unit) {
+                    why += ". Read without frames it has one, so try leaving out --frames";
+                }
+                no_sync(why)
+            })?;
             // If the user chose, what else is in the dump is not lost but left out.
             let rest = if self.ids().is_empty() {
                 Owner::Nobody
@@ -184,13 +197,21 @@ impl Raw {
             (format, runs) = (port.describe(), found);
             sources = ids.into_iter().map(Some).map(source).collect();
         } else {
-            self.check_bare(bytes, &unit).map_err(no_sync)?;
+            let framed = looks_framed(bytes, &unit);
+            let hint = "the dump looks like formatter frames; if it is, add --frames";
+            if !survey::has_sync(bytes, &unit) {
+                let why = if framed { hint } else { survey::NO_SYNC };
+                return Err(no_sync(format!(
+                    "its {} bytes hold no sync packet: {why}",
+                    bytes.len()
+                )));
+            }
+            warnings.extend(framed.then(|| hint.into()));
             format = "one source's bytes";
             runs = vec![Run::of(vec![Span::whole(bytes)], Framing::Bare(0))];
             sources = vec![source(self.ids().first().copied())];
         }
 
-        let mut warnings = machine_mismatches(&placed, &unit);
         if placed.is_empty() {
             warnings.push("a raw dump holds no code; give it with --image FILE[@ADDR]".into());
         }
@@ -284,7 +305,7 @@ impl Raw {
     fn choose(&self, tallies: &[Tally; 128]) -> Result<Vec<u8>, String> {
         let synced = |id: &u8| tallies[usize::from(*id)].syncs != 0;
         let (chosen, found) = (self.ids(), (1..0x70).filter(synced).collect::<Vec<u8>>());
-        let seen = survey::list_ids(tallies);
+        let seen = survey::list_ids((0..).zip(tallies.iter().map(|it| it.bytes)));
         match (&chosen[..], &found[..]) {
             ([], [_, ..]) => Ok(found),
             _ if chosen.iter().any(synced) => Ok(chosen),
@@ -298,24 +319,23 @@ impl Raw {
             )),
         }
     }
+}
 
-    fn bare_hint(&self, bytes: &Bytes, unit: &Unit) -> &'static str {
-        match survey::has_sync(bytes, unit) {
-            true => ". Read without frames it has one, so try leaving out --frames",
-            false => "",
-        }
-    }
+/// Bare trace taken for frames changes id every few bytes, often to a reserved one.
+fn looks_framed(bytes: &Bytes, unit: &Unit) -> bool {
+    let sample = bytes.slice(0..bytes.len().min(1 << 16));
+    let runs = Port::detect(&sample).runs(&sample, &unowned());
+    let tallies = survey::by_id(&runs.unwrap_or_default(), unit);
+    let (usable, reserved) = tallies.split_at(0x70);
+    let used = |tallies: &[Tally]| tallies.iter().filter(|it| it.bytes != 0).count();
+    matches!(unit, Unit::Etm(_))
+        && sample.len() >= 128
+        && used(reserved) == 0
+        && (1..=2 + sample.len() / 4096).contains(&used(usable))
+}
 
-    fn check_bare(&self, bytes: &Bytes, unit: &Unit) -> Result<(), String> {
-        if survey::has_sync(bytes, unit) {
-            return Ok(());
-        }
-        Err(format!(
-            "its {} bytes hold no sync packet: {}",
-            bytes.len(),
-            survey::NO_SYNC
-        ))
-    }
+fn unowned() -> Framing {
+    Framing::Frames(Arc::new([Owner::Nobody; 128]))
 }
 
 /// Code for another processor would decode to nonsense.

@@ -1,15 +1,24 @@
 //! Counts each source's bytes and sync packets without decoding, so it needs no code.
 
 use auxtrace_etm::Protocol;
+use auxtrace_etm::frames::{FRAME, Unpacked, is_padding};
 use memchr::memmem;
 
 use super::{Capture, Framing, Owner, Run, Unit};
+
+const BATCH: usize = 1 << 16;
 
 /// Why trace without a sync packet is of no use, and the remedy.
 pub(super) const NO_SYNC: &str = "periodic sync is missing, and decoding can only start at one. \
     Have the trace unit send them (TRCSYNCPR, ETMSYNCFR or PSBFreq), capture for longer, \
     or start the capture before the trace unit";
 
+const NO_TRACE: &str = "no trace arrived. Likely causes: \
+    an address filter or a privilege level left out all that ran; the program ran on other CPUs than \
+    the traced ones; firmware has not enabled tracing, or a hypervisor hides it; the path to the sink \
+    was off or in use; or a snapshot was never triggered";
+
+/// What one source, or one trace id, holds.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Tally {
     pub bytes: u64,
@@ -27,6 +36,35 @@ pub struct Survey {
     pub unclaimed: Vec<(u8, u64)>,
 }
 
+impl Survey {
+    /// Why there is nothing to decode, if that is so whatever code is found.
+    pub fn diagnosis(&self) -> Option<String> {
+        let bytes: u64 = self.sources.iter().map(|it| it.bytes).sum();
+        let ids = |ids: &[(u8, u64)]| list_ids(ids.iter().copied());
+        if self.sources.iter().any(|it| it.syncs != 0) {
+            None
+        } else if bytes != 0 {
+            Some(format!(
+                "{bytes} bytes of trace hold no sync packet: {NO_SYNC}"
+            ))
+        } else if !self.unclaimed.is_empty() {
+            Some(format!(
+                "no trace is under the id of a known source. The frames hold {}",
+                ids(&self.unclaimed)
+            ))
+        } else if !self.other.is_empty() {
+            Some(format!(
+                "there is no instruction trace, only another kind under {}",
+                ids(&self.other)
+            ))
+        } else if self.sources.is_empty() {
+            Some("it holds no instruction trace; record that with --etm or --pt".into())
+        } else {
+            Some(NO_TRACE.into())
+        }
+    }
+}
+
 impl Capture {
     /// Reads all the trace once.
     pub fn survey(&self) -> Survey {
@@ -42,7 +80,7 @@ impl Capture {
                 Framing::Bare(index) => {
                     let mut counter = Counter::new(Some(unit(*index)));
                     run.spans.iter().for_each(|span| counter.feed(&span.bytes));
-                    add(*index, counter.tally);
+                    add(*index, counter.finish());
                     continue;
                 }
                 Framing::Frames(owners) => owners,
@@ -51,7 +89,7 @@ impl Capture {
                 Owner::Source(index) => Some(unit(index)),
                 _ => None,
             });
-            for (id, tally) in tallies.into_iter().enumerate().skip(1) {
+            for (id, tally) in tallies.into_iter().enumerate() {
                 match owners[id] {
                     Owner::Source(index) => add(index, tally),
                     Owner::Other => other[id] += tally.bytes,
@@ -81,19 +119,14 @@ pub(super) fn by_id(runs: &[Run], unit: &Unit) -> [Tally; 128] {
 }
 
 /// The busiest ids, as in "trace id 0x10 (900 bytes), 0x12 (15 bytes)".
-pub(super) fn list_ids(tallies: &[Tally; 128]) -> String {
+pub(super) fn list_ids(bytes_by_id: impl Iterator<Item = (u8, u64)>) -> String {
     const SHOWN: usize = 8;
-    let mut seen: Vec<_> = tallies
-        .iter()
-        .enumerate()
-        .skip(1)
-        .filter(|it| it.1.bytes != 0)
-        .collect();
-    seen.sort_by_key(|(_, tally)| std::cmp::Reverse(tally.bytes));
+    let mut seen: Vec<_> = bytes_by_id.filter(|it| it.1 != 0).collect();
+    seen.sort_by_key(|it| std::cmp::Reverse(it.1));
     let shown = seen
         .iter()
         .take(SHOWN)
-        .map(|(id, tally)| format!("{id:#x} ({} bytes)", tally.bytes));
+        .map(|(id, bytes)| format!("{id:#x} ({bytes} bytes)"));
     let shown = shown.collect::<Vec<_>>().join(", ");
     match seen.len() {
         0 => "only padding".into(),
@@ -121,8 +154,8 @@ fn sync_packet(unit: &Unit) -> &'static [u8] {
 struct Counter {
     tally: Tally,
     sync: &'static [u8],
-    /// The end of what came before, where a sync packet may have begun.
-    carry: Vec<u8>,
+    /// After a search, this is the end of the bytes, where a sync packet may have begun.
+    unsearched: Vec<u8>,
 }
 
 impl Counter {
@@ -130,47 +163,60 @@ impl Counter {
         Self {
             tally: Tally::default(),
             sync: unit.map_or(&[], sync_packet),
-            carry: Vec::new(),
+            unsearched: Vec::new(),
         }
     }
 
     fn feed(&mut self, bytes: &[u8]) {
         self.tally.bytes += bytes.len() as u64;
-        for piece in bytes.chunks(1 << 16).filter(|_| !self.sync.is_empty()) {
-            self.carry.extend_from_slice(piece);
-            let mut used = self.carry.len().saturating_sub(self.sync.len() - 1);
-            for at in memmem::find_iter(&self.carry, self.sync) {
-                self.tally.syncs += 1;
-                used = used.max(at + self.sync.len());
-            }
-            self.carry.drain(..used);
+        if self.sync.is_empty() {
+            return;
         }
+        for piece in bytes.chunks(BATCH) {
+            self.unsearched.extend_from_slice(piece);
+            if self.unsearched.len() >= BATCH {
+                self.search();
+            }
+        }
+    }
+
+    fn search(&mut self) {
+        let mut done = self.unsearched.len().saturating_sub(self.sync.len() - 1);
+        for at in memmem::find_iter(&self.unsearched, self.sync) {
+            self.tally.syncs += 1;
+            done = done.max(at + self.sync.len());
+        }
+        self.unsearched.drain(..done);
+    }
+
+    fn finish(mut self) -> Tally {
+        if !self.unsearched.is_empty() {
+            self.search();
+        }
+        self.tally
     }
 }
 
 fn unpack<'a>(run: &Run, unit: impl Fn(usize) -> Option<&'a Unit>) -> [Tally; 128] {
     let mut counters: [Counter; 128] = std::array::from_fn(|id| Counter::new(unit(id)));
-    let mut pending: [Vec<u8>; 128] = std::array::from_fn(|_| Vec::new());
-    let mut id = 0;
-    for piece in run.spans.iter().flat_map(|span| span.bytes.chunks(1 << 16)) {
-        for frame in piece.as_chunks::<16>().0 {
-            if frame.starts_with(&[0xff, 0xff, 0xff, 0x7f]) {
-                id = 0;
-                continue;
-            }
-            for (index, pair) in frame[..15].chunks(2).enumerate() {
-                let (flag, old) = (frame[15] >> index & 1, id);
-                match pair[0] & 1 {
-                    0 => pending[id].push(pair[0] | flag),
-                    _ => id = usize::from(pair[0] >> 1),
+    let (mut unpacked, mut id) = (Unpacked::default(), None);
+    for span in &run.spans {
+        let mut rest = &span.bytes[..];
+        while rest.len() >= FRAME {
+            unpacked.clear();
+            let done = unpacked.unpack(&rest[..rest.len().min(BATCH)], 0, &mut id);
+            for (piece, data) in unpacked.pieces() {
+                if let Some(id) = piece.id.filter(|&id| !is_padding(id)) {
+                    counters[usize::from(id)].feed(data);
                 }
-                pending[if flag == 1 { old } else { id }].extend(pair.get(1));
             }
+            if done == 0 {
+                // A barrier.
+                id = None;
+            }
+            rest = &rest[done.max(FRAME)..];
         }
-        for (counter, bytes) in counters.iter_mut().zip(&mut pending) {
-            counter.feed(bytes);
-            bytes.clear();
-        }
+        span.bytes.release();
     }
-    counters.map(|counter| counter.tally)
+    counters.map(Counter::finish)
 }

@@ -1,5 +1,8 @@
 //! The command line: one file for each subcommand, which parses, calls the library and prints.
 
+mod archive;
+mod info;
+mod input;
 #[cfg(target_os = "linux")]
 mod list;
 
@@ -17,6 +20,10 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Says what a capture holds, and which binaries it needs and lacks
+    Info(info::Args),
+    /// Bundles a capture with its binaries, for another machine
+    Archive(archive::Args),
     /// Lists this machine's trace units, sinks and events, or shows an event's encoding
     #[cfg(target_os = "linux")]
     List(list::Args),
@@ -25,6 +32,8 @@ enum Command {
 impl Command {
     fn run(self) -> anyhow::Result<ExitCode> {
         match self {
+            Self::Info(args) => info::run(args),
+            Self::Archive(args) => archive::run(args),
             #[cfg(target_os = "linux")]
             Self::List(args) => list::run(args),
         }

@@ -72,11 +72,38 @@ impl<'a> Reader<'a> {
         {
             return Err(header.error(format!("the version is {version}; only 1.0 is known")));
         }
-        let (cores, units) = self.devices(&index)?;
+        let (cores, mut units) = self.devices(&index)?;
         let Some(metadata) = index.section("trace").get("metadata")? else {
             return Err(index.error("it has no `metadata=` under [trace], so it holds no trace"));
         };
         let trace = self.ini(metadata)?;
+
+        let (listing, links) = (
+            trace.section("trace_buffers"),
+            trace.section("source_buffers"),
+        );
+        let buffers: Vec<_> = list(listing.require("buffers")?).collect();
+        if buffers.len() > MAX_ITEMS {
+            return Err(listing.error(format!("there are over {MAX_ITEMS} buffers")));
+        } else if buffers.len() > 1 && links.pairs.is_empty() {
+            return Err(
+                trace.error("with several buffers, [source_buffers] must say whose each is")
+            );
+        }
+        let mut linked = HashMap::<String, BTreeSet<String>>::default();
+        for (source, buffers) in &links.pairs {
+            // A source's other streams, such as `ETM_0(stream:1)`, are data trace.
+            let source = source.strip_suffix("(stream:0)").unwrap_or(source).trim();
+            linked
+                .entry(source.into())
+                .or_default()
+                .extend(list(buffers).map(str::to_lowercase));
+        }
+        let writes = |unit: &TraceSource, buffer: &String| {
+            let buffers = linked.get(&unit.name.to_lowercase());
+            linked.is_empty() || buffers.is_some_and(|it| it.contains(buffer))
+        };
+        units.retain(|unit| linked.is_empty() || linked.contains_key(&unit.name.to_lowercase()));
 
         // What the user places explicitly comes before the dumps, and other images after them.
         let given = Dump::given(&images.placed());
@@ -96,24 +123,6 @@ impl<'a> Reader<'a> {
             memories.push([before, dumps, after].concat());
         }
 
-        let (listing, links) = (
-            trace.section("trace_buffers"),
-            trace.section("source_buffers"),
-        );
-        let buffers: Vec<_> = list(listing.require("buffers")?).collect();
-        if buffers.len() > MAX_ITEMS {
-            return Err(listing.error(format!("there are over {MAX_ITEMS} buffers")));
-        } else if buffers.len() > 1 && links.pairs.is_empty() {
-            return Err(
-                trace.error("with several buffers, [source_buffers] must say whose each is")
-            );
-        }
-        let mut linked = BTreeSet::new();
-        for (source, buffers) in &links.pairs {
-            // A source's other streams, such as `ETM_0(stream:1)`, are data trace.
-            let source = source.strip_suffix("(stream:0)").unwrap_or(source).trim();
-            linked.extend(list(buffers).map(|buffer| (source.to_owned(), buffer.to_lowercase())));
-        }
         let (mut runs, mut seen) = (Vec::new(), BTreeSet::new());
         for buffer in buffers
             .into_iter()
@@ -122,9 +131,7 @@ impl<'a> Reader<'a> {
             let section = trace.section(buffer);
             let name = section.require("name")?.to_lowercase();
             let mut writers = writers.clone();
-            writers.retain(|(unit, _)| {
-                linked.is_empty() || linked.contains(&(unit.name.to_lowercase(), name.clone()))
-            });
+            writers.retain(|(unit, _)| writes(unit, &name));
             runs.extend(self.buffer(&section, &writers)?);
         }
 

@@ -1,0 +1,153 @@
+//! The options that say where a capture is, how to read it and where its code is.
+
+use std::env;
+use std::path::{Path, PathBuf};
+
+use auxtrace::capture::{Core, Options, Port, Raw, RawProtocol, Register};
+use auxtrace::image::{Given, Images, Search};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::error::ErrorKind;
+
+#[derive(clap::Args)]
+pub struct CaptureArg {
+    /// A perf.data file or directory, an Arm snapshot directory, an archive or a raw dump; `-` is
+    /// standard input [default: perf.data]
+    capture: Option<PathBuf>,
+
+    /// The same as CAPTURE
+    #[arg(short, long, value_name = "CAPTURE", conflicts_with = "capture")]
+    input: Option<PathBuf>,
+}
+
+impl CaptureArg {
+    pub fn path(&self) -> &Path {
+        let named = self.capture.as_deref().or(self.input.as_deref());
+        named.unwrap_or(Path::new("perf.data"))
+    }
+}
+
+#[derive(clap::Args)]
+pub struct InputArgs {
+    /// Look for binaries only under DIR and in DIR/.debug, not at their recorded paths or in ~/.debug
+    #[arg(long, value_name = "DIR", help_heading = "Code")]
+    symfs: Option<PathBuf>,
+
+    /// More code; repeatable. An ELF file stands in for the mapping with its build id or name, or
+    /// else loads at its own addresses. ADDR (hex) places its lowest segment, or a flat dump
+    #[arg(long, value_name = "FILE[@ADDR]", help_heading = "Code")]
+    image: Vec<Given>,
+
+    /// The kernel's code
+    #[arg(long, value_name = "FILE", help_heading = "Code")]
+    vmlinux: Option<PathBuf>,
+
+    /// The capture is bare trace in this protocol
+    #[arg(
+        long,
+        value_name = "PROTOCOL",
+        help_heading = "Raw dumps",
+        ignore_case = true
+    )]
+    #[arg(value_parser = one_of(&[
+        ("pt", RawProtocol::Pt),
+        ("etm4", RawProtocol::Etm4),
+        ("ete", RawProtocol::Ete),
+        ("etm3", RawProtocol::Etm3),
+        ("ptm", RawProtocol::Ptm),
+    ]))]
+    raw: Option<RawProtocol>,
+
+    /// It is in CoreSight formatter frames
+    #[arg(long, requires = "raw", help_heading = "Raw dumps")]
+    frames: bool,
+
+    /// What it holds besides frames: nothing, a trace port's sync words, or those in DSTREAM blocks
+    /// [default: detected]
+    #[arg(
+        long,
+        value_name = "KIND",
+        requires = "raw",
+        help_heading = "Raw dumps",
+        ignore_case = true
+    )]
+    #[arg(value_parser = one_of(&[
+        ("none", Port::None),
+        ("syncs", Port::Syncs),
+        ("dstream", Port::Dstream),
+    ]))]
+    port: Option<Port>,
+
+    /// The trace ids to decode, such as 0x10,0x12 [default: all that have a sync packet]
+    #[arg(long, value_name = "IDS", requires = "raw", help_heading = "Raw dumps")]
+    #[arg(value_delimiter = ',', value_parser = trace_id)]
+    trace_id: Vec<u8>,
+
+    /// The core's profile; `a` is also for Cortex-R, and `v7m` for Armv6-M [default: that of the ELF
+    /// image, or a]
+    #[arg(
+        long,
+        value_name = "PROFILE",
+        requires = "raw",
+        help_heading = "Raw dumps",
+        ignore_case = true
+    )]
+    #[arg(value_parser = one_of(&[("a", Core::A), ("v7m", Core::V7M), ("v8m", Core::V8M)]))]
+    core: Option<Core>,
+
+    /// A register of the trace unit, such as TRCCONFIGR=0x1000; repeatable. `trace info` shows the
+    /// defaults
+    #[arg(
+        long,
+        value_name = "NAME=VALUE",
+        requires = "raw",
+        help_heading = "Raw dumps"
+    )]
+    reg: Vec<Register>,
+}
+
+impl InputArgs {
+    /// Exits, as clap does, if the options contradict each other.
+    pub fn options(&self) -> anyhow::Result<Options> {
+        let raw = self.raw.map(|protocol| Raw {
+            protocol,
+            frames: self.frames,
+            port: self.port,
+            trace_ids: self.trace_id.clone(),
+            core: self.core,
+            registers: self.reg.clone(),
+        });
+        if let Some(Err(complaint)) = raw.as_ref().map(Raw::check) {
+            clap::Error::raw(ErrorKind::ValueValidation, complaint + "\n").exit();
+        }
+        let images = Images::new(Search {
+            symfs: self.symfs.clone(),
+            images: self.image.clone(),
+            vmlinux: self.vmlinux.clone(),
+            home: env::home_dir(),
+        })?;
+        Ok(Options { images, raw })
+    }
+
+    /// The files that the options name, which no output may replace.
+    pub fn files(&self) -> impl Iterator<Item = &Path> {
+        let images = self.image.iter().map(|given| given.path.as_path());
+        images.chain(self.vmlinux.as_deref())
+    }
+}
+
+/// The library's enums know nothing of clap.
+fn one_of<T>(choices: &'static [(&'static str, T)]) -> impl TypedValueParser<Value = T>
+where
+    T: Copy + Send + Sync,
+{
+    PossibleValuesParser::new(choices.iter().map(|choice| choice.0)).try_map(|text| {
+        let chosen = choices.iter().find(|it| it.0.eq_ignore_ascii_case(&text));
+        chosen.map(|it| it.1).ok_or("no such choice")
+    })
+}
+
+fn trace_id(text: &str) -> Result<u8, String> {
+    let Register { value, .. } = format!("id={text}").parse()?;
+    let id = u8::try_from(value).ok().filter(|&id| id < 0x80);
+    id.ok_or("a trace id has 7 bits".into())
+}
