@@ -88,6 +88,7 @@ impl Encoder {
     pub fn take(&mut self) -> Vec<u8> {
         self.settle();
         self.end_transaction();
+        self.timestamp();
         self.out.commit_all();
         (self.next_sync, self.failed) = (0, false);
         self.out.packets.take()

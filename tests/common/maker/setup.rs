@@ -1,0 +1,193 @@
+//! The machine and the recording, and the header that describes them.
+
+use auxtrace::perfdata::{
+    Attr, AuxtraceInfo, CsEtmCpu, CsEtmInfo, CsEtmRegisters, Etm4Registers, Event, Features, HwId,
+    TimeConv, attr_flag, feature, sample_type,
+};
+use auxtrace_synth::{Arch, etm};
+
+pub const TRACE_EVENT: u64 = 1;
+pub const SIDEBAND_EVENT: u64 = 2;
+const PMU_TYPE: u32 = 8;
+/// With more CPUs than this, trace ids of `0x10 + 2 * cpu` run out.
+const FIXED_IDS: u32 = 48;
+
+/// The trace's clock ticks at 2 GHz.
+pub const CLOCK: TimeConv = TimeConv {
+    shift: 10,
+    mult: 512,
+    zero: 5_000_000,
+    cycles: 0,
+    mask: 0,
+    cap_user_time_zero: true,
+    cap_user_time_short: false,
+};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Sink {
+    /// Each CPU has a sink of its own, with frames.
+    Own,
+    /// All CPUs write frames to one sink. The last of them to stop gets the trace.
+    Shared,
+    /// Each CPU writes bare ETE.
+    Trbe,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Unit {
+    Etm(etm::Options, Sink),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Setup {
+    pub unit: Unit,
+    pub cpus: u32,
+    /// A buffer for each CPU, with time; or else one for each thread, without.
+    pub per_cpu: bool,
+    /// The buffers are drained, as AUXTRACE records, when they hold this many bytes in all.
+    pub drain_at: usize,
+    /// Whether the sideband event's samples are laid out unlike the trace event's.
+    pub mixed_layouts: bool,
+    pub seed: u64,
+}
+
+impl Setup {
+    /// As `perf record --per-thread`, on four CPUs.
+    pub fn per_thread(unit: Unit) -> Self {
+        Self {
+            unit,
+            cpus: 4,
+            per_cpu: false,
+            drain_at: 1 << 17,
+            mixed_layouts: false,
+            seed: 0,
+        }
+    }
+
+    /// As perf records by default. It turns timestamps on.
+    pub fn per_cpu(mut unit: Unit, cpus: u32) -> Self {
+        match &mut unit {
+            Unit::Etm(options, _) => options.timestamps = true,
+        }
+        Self {
+            cpus,
+            per_cpu: true,
+            ..Self::per_thread(unit)
+        }
+    }
+
+    pub(super) fn trace_id(&self, cpu: u32) -> u8 {
+        match self.cpus {
+            ..=FIXED_IDS => 0x10 + 2 * cpu as u8,
+            _ => 1 + (cpu % 0x6f) as u8,
+        }
+    }
+
+    /// The record that tells a CPU's trace id, where the header cannot.
+    pub(super) fn hw_id(&self, cpu: u32) -> Option<HwId> {
+        let sink = match self.unit {
+            Unit::Etm(_, Sink::Own) => cpu,
+            Unit::Etm(_, Sink::Shared) => 0,
+            _ => return None,
+        };
+        (self.cpus > FIXED_IDS).then(|| HwId::coresight(self.trace_id(cpu), Some(0x1000 + sink)))
+    }
+
+    pub(super) fn events(&self) -> Vec<Event> {
+        use attr_flag::*;
+        use sample_type::*;
+        let only_if = |wanted: bool, bits: u64| if wanted { bits } else { 0 };
+        let (name, config) = match self.unit {
+            Unit::Etm(options, _) => (
+                "cs_etm//u",
+                only_if(options.cycle_counts != etm::CycleCounts::Off, 1 << 12)
+                    | only_if(options.thread_id != etm::ThreadId::None, 1 << 14)
+                    | only_if(options.timestamps, 1 << 28)
+                    | only_if(options.return_stack > 0, 1 << 29),
+            ),
+        };
+        let trace = Attr {
+            kind: PMU_TYPE,
+            config,
+            sample_period: 1,
+            sample_type: IP | TID | IDENTIFIER | only_if(self.per_cpu, TIME | CPU),
+            flags: EXCLUDE_KERNEL | EXCLUDE_HV | SAMPLE_ID_ALL | only_if(self.per_cpu, INHERIT),
+            ..Attr::default()
+        };
+        let (software, dummy) = (1, 9);
+        let tracking =
+            MMAP | MMAP2 | COMM | COMM_EXEC | TASK | only_if(self.per_cpu, CONTEXT_SWITCH);
+        let sideband = Attr {
+            kind: software,
+            config: dummy,
+            sample_type: trace.sample_type | only_if(self.mixed_layouts, STREAM_ID | PERIOD | ADDR),
+            flags: trace.flags | tracking,
+            ..trace
+        };
+        let event = |attr, id, name: &str| Event {
+            attr,
+            ids: vec![id],
+            name: name.into(),
+        };
+        vec![
+            event(trace, TRACE_EVENT, name),
+            event(sideband, SIDEBAND_EVENT, "dummy:u"),
+        ]
+    }
+
+    pub(super) fn auxtrace_info(&self) -> AuxtraceInfo {
+        match self.unit {
+            Unit::Etm(options, _) => AuxtraceInfo::CsEtm(self.cs_etm_info(options)),
+        }
+    }
+
+    fn cs_etm_info(&self, options: etm::Options) -> CsEtmInfo {
+        let registers = options.registers();
+        let cpu = |cpu| CsEtmCpu {
+            cpu,
+            registers: CsEtmRegisters::Etm4(Etm4Registers {
+                trcconfigr: registers.trcconfigr,
+                trctraceidr: (0x10 + 2 * cpu) & 0x7f,
+                trcidr0: registers.trcidr0,
+                trcidr1: registers.trcidr1,
+                trcidr2: registers.trcidr2,
+                trcidr8: registers.trcidr8,
+                trcauthstatus: 0xcc,
+                trcdevarch: options.ete.then_some(registers.trcdevarch),
+                ts_source: self.per_cpu.then_some(1),
+            }),
+        };
+        CsEtmInfo {
+            version: if self.cpus > FIXED_IDS { 2 } else { 1 },
+            pmu_type: PMU_TYPE,
+            snapshot: false,
+            cpus: (0..self.cpus).map(cpu).collect(),
+        }
+    }
+
+    pub(super) fn features(&self) -> Features<'static> {
+        let mut features = Features::default();
+        let (arch, pmu) = match self.unit.arch() {
+            Arch::A64 => ("aarch64", "cs_etm"),
+            Arch::X86_64 => ("x86_64", "intel_pt"),
+        };
+        features.set_string(feature::HOSTNAME, "emulated");
+        features.set_string(feature::ARCH, arch);
+        features.set_cpu_counts(self.cpus, self.cpus);
+        features.set_pmu_mappings(&[(1, "software"), (PMU_TYPE, pmu)]);
+        features
+    }
+}
+
+impl Unit {
+    /// A plain ETMv4 on each CPU, with a sink of its own.
+    pub fn etm() -> Self {
+        Unit::Etm(etm::Options::default(), Sink::Own)
+    }
+
+    pub fn arch(&self) -> Arch {
+        match self {
+            Unit::Etm(..) => Arch::A64,
+        }
+    }
+}
