@@ -37,16 +37,20 @@ fn perf_agrees(setup: Setup, processes: usize, threads: usize) {
         decoded.entry(tid.parse().unwrap()).or_default().push(ip);
     }
     assert!(decoded.keys().eq(flows.keys()));
+    let (mut found, mut ran) = (0, 0);
     for (tid, flow) in flows {
-        let (decoded, expected) = (&decoded[&tid], Expected::of(&flow).instructions);
+        let expected = Expected::of(&flow).instructions;
         let mut rest = expected.iter();
-        let invented = decoded.iter().position(|ip| !rest.any(|ran| ran == ip));
+        let invented = decoded[&tid]
+            .iter()
+            .position(|ip| !rest.any(|ran| ran == ip));
         assert_eq!(invented, None, "thread {tid}");
-        // With timestamps, perf can drop the end of an AUX record.
-        let allowed = if setup.per_cpu { expected.len() / 5 } else { 0 };
-        let dropped = expected.len() - decoded.len();
-        assert!(dropped <= allowed, "thread {tid} lacks {dropped}");
+        found += decoded[&tid].len();
+        ran += expected.len();
     }
+    // With timestamps, perf can drop the end of an AUX record.
+    let may_drop = if setup.per_cpu { ran / 10 } else { 0 };
+    assert!(found + may_drop >= ran, "perf found {found} of {ran}");
 }
 
 #[test]

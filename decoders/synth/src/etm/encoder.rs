@@ -88,7 +88,6 @@ impl Encoder {
     pub fn take(&mut self) -> Vec<u8> {
         self.settle();
         self.end_transaction();
-        self.timestamp();
         self.out.commit_all();
         (self.next_sync, self.failed) = (0, false);
         self.out.packets.take()
@@ -212,6 +211,7 @@ impl Encoder {
                 self.settle();
             }
             self.give_target(true);
+            self.timestamp();
         }
         self.end_transaction();
         self.out.write(Element::Exception {
