@@ -1,0 +1,16 @@
+#!/bin/sh
+# Builds demo.c for AArch64 and x86-64, and makes a capture of a run of each.
+set -eu
+cd "$(dirname "$0")"
+
+make_capture() {
+    mkdir -p "$1"
+    # Relocations are for BOLT, and DWARF 4 is for AutoFDO.
+    "$2-linux-gnu-gcc" -O2 -gdwarf-4 -Wall -Wextra -ffreestanding -nostdlib -static -fno-pie \
+        -fno-optimize-sibling-calls -ffile-prefix-map="$PWD"=testdata \
+        -Wl,--build-id,--emit-relocs,-z,max-page-size=4096 demo.c -o "$1/demo"
+    cargo run --quiet --example emulate -- "$1/demo"
+}
+
+make_capture etm aarch64
+make_capture pt x86_64
