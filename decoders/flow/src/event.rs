@@ -28,6 +28,21 @@ pub enum Event {
     Value(u64),
     /// A mask of the trace unit's own programmable events.
     Trigger(u8),
+    Power(Power),
+    /// CR3 is loaded with this address.
+    PageTable(u64),
+    /// The virtual machine whose VMCS is at this address becomes the current one.
+    VirtualMachine(u64),
+    /// Intel's event trace names an interrupt, VM exit or the like.
+    Control {
+        name: &'static str,
+        vector: u8,
+    },
+    /// A detail of the `Control` event that follows, such as a page fault's address.
+    ControlData {
+        name: &'static str,
+        value: u64,
+    },
     /// A gap begins.
     Gap(Cause),
 }
@@ -38,4 +53,28 @@ pub enum Transaction {
     Start,
     Commit,
     Abort,
+}
+
+/// A change in a core's speed or sleep. C-states are numbered as in their names.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Power {
+    /// The core runs at this multiple of the bus clock.
+    Ratio(u8),
+    /// `MWAIT` asks for a sleep.
+    Wait { hints: u8, extensions: u8 },
+    /// The core enters a C-state, perhaps by the hardware's own choice.
+    Sleep {
+        state: u8,
+        sub_state: u8,
+        hardware: bool,
+    },
+    /// Execution stops.
+    Halt,
+    /// The core leaves a C-state.
+    Wake {
+        last_state: u8,
+        deepest_state: u8,
+        /// A mask: 1 an interrupt, 2 a timer, 4 a store to a monitored address, 8 the hardware.
+        reason: u8,
+    },
 }

@@ -26,7 +26,7 @@ pub use auxtrace_isa::{Isa, Kind};
 pub use block::Block;
 pub use code::{Absent, Code, Memory, Region, Space};
 pub use decoder::{Decoder, Lister};
-pub use event::{Event, Transaction};
+pub use event::{Event, Power, Transaction};
 pub use gap::{Cause, Gap, Reason};
 pub use outcomes::Outcomes;
 pub use plan::{Plan, Rules};

@@ -133,6 +133,8 @@ impl Planner<'_, '_> {
     /// It stops before a fault, which is only an error if it is in the first block.
     pub fn plan(&mut self, start: u64, outcomes: Outcomes, onward: bool) -> Result<Plan, Cause> {
         let (mut plan, mut left) = (Plan::empty(start, self.isa), outcomes);
+        // The plan as it was just after it last used an outcome.
+        let mut traced = plan;
         for index in 0..Step::MAX_BLOCKS {
             let mut after = left;
             let (block, taken) = match self.decide(plan.step.next, &mut after) {
@@ -146,14 +148,22 @@ impl Planner<'_, '_> {
             if self.rules == Rules::Intel && plan.step.ending == Ending::Return && after != left {
                 plan.step.ending = Ending::CompressedReturn;
             }
+            plan.step.used = (outcomes.len() - after.len()) as u8;
+            if after != left {
+                traced = plan;
+            }
             left = after;
             if plan.step.ending != Ending::Known || (left.is_empty() && !onward) {
                 break;
             }
         }
-        plan.step.used = (outcomes.len() - left.len()) as u8;
-        if plan.step.used == 0 && plan.step.ending == Ending::Known && self.rules == Rules::Intel {
-            self.check_for_exit(start, None)?;
+        // No turn of an endless loop is known to have run.
+        if self.rules == Rules::Intel
+            && plan.step.ending == Ending::Known
+            && plan.step != traced.step
+            && let Err(cause) = self.check_for_exit(plan.step.next, None)
+        {
+            return (traced.step.used != 0).then_some(traced).ok_or(cause);
         }
         Ok(plan)
     }

@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use crate::Errata;
+
 /// An Intel processor, by CPUID's display family and model.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Cpu {
@@ -15,6 +17,8 @@ pub struct Cpu {
 pub struct Config {
     /// Selects the errata.
     pub cpu: Option<Cpu>,
+    /// Errata to allow for besides the processor's own.
+    pub more_errata: Errata,
     /// Whether TSC packets were switched on.
     pub tsc: bool,
     /// Whether BranchEn was off, so that the trace holds events but no flow.
@@ -29,4 +33,11 @@ pub struct Config {
     pub nominal_ratio: Option<u8>,
     /// The address ranges that were traced, if filters chose some and their addresses are known.
     pub filters: Vec<Range<u64>>,
+}
+
+impl Config {
+    /// All the errata that apply.
+    pub fn errata(&self) -> Errata {
+        Errata::of(self.cpu).union(self.more_errata)
+    }
 }

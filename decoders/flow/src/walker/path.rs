@@ -7,7 +7,7 @@ use auxtrace_isa::Isa;
 
 use super::{Place, Walker};
 use crate::plan::Planner;
-use crate::{Block, Cause, Ending, Opening, Outcomes, Plan, Reason, Step};
+use crate::{Block, Cause, Ending, Opening, Outcomes, Plan, Reason, Step, Visit};
 
 impl<'a> Walker<'_, 'a> {
     /// The next instruction to run, if that is known.
@@ -32,6 +32,12 @@ impl<'a> Walker<'_, 'a> {
             Place::Branching(step) => Some(step),
             _ => None,
         }
+    }
+
+    /// The last block of the step that is branching.
+    pub fn branching_from(&mut self) -> Option<Visit> {
+        let (step, space) = (self.branching()?, self.track.scope.space);
+        self.workspace.reader.replay(space, &step).last()
     }
 
     pub fn is_branching(&self) -> bool {
@@ -65,6 +71,15 @@ impl<'a> Walker<'_, 'a> {
     pub fn record(&mut self, plan: &Plan, next: u64) {
         self.push_link(plan);
         self.tape.steps.push(Step { next, ..plan.step });
+    }
+
+    /// Puts a plan that ends in a compressed return on the tape, and gives the return's target.
+    /// If the return stack is empty, it does nothing.
+    #[inline(always)]
+    pub fn record_return(&mut self, plan: &Plan) -> Option<u64> {
+        let next = plan.link().or_else(|| self.pop_return())?;
+        self.tape.steps.push(Step { next, ..plan.step });
+        Some(next)
     }
 
     /// Takes a plan. The walker is then at the next address, or branching.

@@ -1,0 +1,164 @@
+//! TNT and TIP, in full.
+
+use auxtrace_flow::{Cause, Ending, Event, Kind, Outcomes, Plan, Reason, Walker};
+
+use super::ahead::{last_block, leads_to};
+use super::{Cursor, Decoder, OutOfOrder, Tracing};
+use crate::{Erratum, Packet};
+
+impl Decoder {
+    pub(super) fn tnt(&mut self, outcomes: Outcomes, at: &mut Cursor) -> Result<(), OutOfOrder> {
+        if outcomes.is_empty() {
+            return Ok(());
+        }
+        self.expect_branches()?;
+        self.settle(at);
+        self.flow.outcomes = outcomes;
+        if let Some(abort) = self.abort_ahead(at) {
+            let earlier = outcomes.len() - 1;
+            self.flow.outcomes = outcomes.take(earlier);
+            self.follow(at);
+            let last = corrected(outcomes.skip(earlier), abort, at.walker);
+            self.flow.outcomes = self.flow.outcomes.then(last);
+        }
+        self.follow(at);
+        Ok(())
+    }
+
+    pub(super) fn tip(&mut self, mut target: u64, at: &mut Cursor) -> Result<(), OutOfOrder> {
+        if self.flow.tracing == Tracing::Interrupted {
+            self.flow.tracing = Tracing::On;
+            self.jump(target, at);
+            return Ok(());
+        }
+        self.expect_branches()?;
+        if let Err(cause) = self.walk(true, at.walker) {
+            self.lose(cause, at);
+        }
+        if let Some(abort) = self.abort_ahead(at)
+            && !leads_to(at.walker, target, abort)
+        {
+            target = abort;
+        }
+        if let Some(step) = at.walker.branching() {
+            if step.ending == Ending::Return {
+                at.walker.pop_return();
+            }
+            land(Some(target), at.walker);
+        } else if !self.flow.skipped_outcomes {
+            self.jump(target, at);
+        }
+        self.change_mode(at.walker);
+        self.follow(at);
+        Ok(())
+    }
+
+    /// A packet has come that only a processor that is tracing branches sends.
+    fn expect_branches(&mut self) -> Result<(), OutOfOrder> {
+        match self.flow.tracing {
+            Tracing::On | Tracing::Doubtful => {}
+            Tracing::Overflowed if self.errata.has(Erratum::Skd010) => {}
+            _ => return Err(OutOfOrder),
+        }
+        self.flow.tracing = Tracing::On;
+        self.flow.control_event = None;
+        Ok(())
+    }
+
+    /// A packet has come that no deferred TIP can follow.
+    pub(super) fn settle(&mut self, at: &mut Cursor) {
+        if let Some(branch) = at.walker.branching_from() {
+            self.lose(Reason::Mismatch.at(branch.last), at);
+        }
+    }
+
+    /// Uses the outcomes, up to any branch that waits for its TIP.
+    pub(super) fn follow(&mut self, at: &mut Cursor) {
+        if let Err(cause) = self.walk(false, at.walker) {
+            self.lose(cause, at);
+            self.flow.skipped_outcomes = true;
+        } else if !at.walker.is_branching() && !self.flow.outcomes.is_empty() {
+            self.flow.outcomes = Outcomes::NONE;
+            self.flow.skipped_outcomes = true;
+        }
+    }
+
+    /// Goes on until the outcomes are used up or, if `onward`, until a branch needs a TIP.
+    fn walk(&mut self, onward: bool, walker: &mut Walker) -> Result<(), Cause> {
+        while let Some(address) = walker.address()
+            && (onward || !self.flow.outcomes.is_empty())
+        {
+            let outcomes = self.flow.outcomes.take(Plan::MAX_OUTCOMES);
+            let plan = walker.plan(address, outcomes, onward && outcomes == self.flow.outcomes)?;
+            self.flow.outcomes = self.flow.outcomes.skip(plan.step.used.into());
+            walker.take(&plan);
+            if plan.step.ending == Ending::CompressedReturn {
+                let target = walker.pop_return();
+                match target.filter(|_| !self.config.no_return_compression) {
+                    Some(target) => walker.target(target),
+                    None => return Err(self.unmatched_return(walker)),
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Why a compressed return has no call: that was in a gap, or else the code is wrong.
+    fn unmatched_return(&self, walker: &mut Walker) -> Cause {
+        self.flow.lost.unwrap_or_else(|| Cause {
+            reason: Reason::Mismatch,
+            address: walker.branching_from().map(|branch| branch.last),
+        })
+    }
+
+    /// Whether BDM64 may have spoilt any branch from here on.
+    #[inline]
+    pub(super) fn doubts_branches(&self) -> bool {
+        self.in_transaction && self.errata.has(Erratum::Bdm64)
+    }
+
+    /// Under BDM64, the address of an abort that comes right after the packet at hand.
+    fn abort_ahead(&self, at: &Cursor) -> Option<u64> {
+        let (mut parser, mut rest, mut aborts) = (self.parser, at.ahead, false);
+        while self.doubts_branches() {
+            let (packet, size) = parser.parse(rest).ok()?;
+            match packet {
+                Packet::Pad | Packet::Cyc(_) | Packet::Mtc(_) => {}
+                Packet::ModeTsx { abort: true, .. } => aborts = true,
+                Packet::Fup(ip) if aborts => return ip.resolve(self.last_ip),
+                _ => break,
+            }
+            rest = &rest[size..];
+        }
+        None
+    }
+}
+
+/// The next outcome, or its opposite if only that leads to where the transaction aborted.
+fn corrected(outcome: Outcomes, abort: u64, walker: &mut Walker) -> Outcomes {
+    let next = walker.address().and_then(|here| last_block(walker, here));
+    let Some((start, block)) = next.filter(|(_, block)| block.is_conditional()) else {
+        return outcome;
+    };
+    let ways = [block.end(start), block.target(start, walker.isa())];
+    match ways.map(|way| leads_to(walker, way, abort)) {
+        [true, false] => Outcomes::new(0, 1),
+        [false, true] => Outcomes::new(1, 1),
+        _ => outcome,
+    }
+}
+
+/// Ends the step that is branching, if one is, and reports a far transfer.
+pub(super) fn land(target: Option<u64>, walker: &mut Walker) {
+    let is_far = walker.branching().map(|step| step.ending) == Some(Ending::Far);
+    let far = is_far.then(|| walker.branching_from()).flatten();
+    match target {
+        Some(target) => walker.target(target),
+        None => walker.stop(),
+    }
+    match far.map(|far| (far.kind, far.end)) {
+        Some((Kind::FarCall, end)) => walker.event(Event::SystemCall(end)),
+        Some((Kind::FarReturn, _)) => walker.event(Event::ExceptionReturn),
+        _ => {}
+    }
+}

@@ -1,0 +1,108 @@
+//! The packets that say something besides the path.
+
+use auxtrace_flow::{Event, Power, Transaction, Walker};
+
+use super::ahead::{is_mov_to_cr3, is_ptwrite, run_through};
+use super::{Binding, Cursor, Decoder, Phase, Tracing};
+use crate::Packet;
+use crate::packet::control_event_name;
+
+impl Decoder {
+    /// Moves the clock on. Within PSB+, the walker learns the time only at the end.
+    #[inline]
+    pub(super) fn keep_time(&mut self, packet: Packet, walker: &mut Walker) {
+        let (time, ratio) = (self.clock.now(), self.clock.core_ratio());
+        self.clock.update(packet);
+        match packet {
+            Packet::Cyc(cycles) => walker.event(Event::Cycles(cycles)),
+            Packet::Cbr(new) if Some(new) != ratio => walker.event(Event::Power(Power::Ratio(new))),
+            _ => {}
+        }
+        if let Some(now) = self.clock.now()
+            && Some(now) != time
+            && self.phase == Phase::Synced
+        {
+            walker.set_time(now);
+        }
+    }
+
+    pub(super) fn event(&mut self, packet: Packet, at: &mut Cursor) {
+        let is_on = matches!(self.flow.tracing, Tracing::On | Tracing::Doubtful);
+        if let Packet::Ptw { fup: true, .. }
+        | Packet::Bep { fup: true }
+        | Packet::Cfe { fup: true, .. }
+        | Packet::Trig { fup: true, .. } = packet
+        {
+            self.flow.binding = Binding::Aside;
+        }
+        let event = match packet {
+            Packet::ModeExec { isa, .. } => return self.flow.next_isa = Some(isa),
+            Packet::ModeTsx {
+                in_transaction,
+                abort,
+            } => {
+                let was_in = std::mem::replace(&mut self.in_transaction, in_transaction);
+                let transaction = match (in_transaction, abort) {
+                    (true, _) => Transaction::Start,
+                    (_, true) => Transaction::Abort,
+                    _ => Transaction::Commit,
+                };
+                if is_on {
+                    return self.flow.binding = Binding::Transaction(transaction);
+                } else if was_in == in_transaction && !abort {
+                    return;
+                }
+                Event::Transaction(transaction)
+            }
+            Packet::TraceStop if self.flow.tracing != Tracing::Off => return self.stop(at.walker),
+            Packet::Pip { cr3, .. } => {
+                // A TIP.PGD must not be put down to this load, which did not stop tracing.
+                if is_on {
+                    run_through(at.walker, is_mov_to_cr3);
+                }
+                Event::PageTable(cr3)
+            }
+            Packet::Vmcs(address) => Event::VirtualMachine(address),
+            Packet::Ptw { value, .. } => {
+                if is_on {
+                    run_through(at.walker, is_ptwrite);
+                }
+                Event::Value(value)
+            }
+            Packet::Exstop { fup: true } => return self.flow.binding = Binding::Halt,
+            Packet::Exstop { fup: false } => Event::Power(Power::Halt),
+            Packet::Mwait { hints, extensions } => Event::Power(Power::Wait { hints, extensions }),
+            Packet::Pwre {
+                state,
+                sub_state,
+                hardware,
+            } => Event::Power(Power::Sleep {
+                state,
+                sub_state,
+                hardware,
+            }),
+            Packet::Pwrx {
+                last_state,
+                deepest_state,
+                wake_reason,
+            } => Event::Power(Power::Wake {
+                last_state,
+                deepest_state,
+                reason: wake_reason,
+            }),
+            Packet::Cfe { kind, vector, fup } => {
+                self.flow.control_event = (is_on && !fup).then_some((kind, vector));
+                let name = control_event_name(kind);
+                Event::Control { name, vector }
+            }
+            Packet::Evd { kind, value } => {
+                let names = ["CR2", "VMXQ", "VMXR"];
+                let name = names.get(usize::from(kind)).unwrap_or(&"RESERVED");
+                Event::ControlData { name, value }
+            }
+            Packet::Trig { triggers, .. } => Event::Trigger(triggers),
+            _ => return,
+        };
+        at.walker.event(event);
+    }
+}

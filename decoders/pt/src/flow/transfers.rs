@@ -1,0 +1,160 @@
+//! FUP, TIP.PGE and OVF: the packets that say where the flow is, whatever the code does.
+
+use auxtrace_flow::{Event, Power, Reason, Transaction, Walker};
+
+use super::ahead::{is_software_interrupt, is_vm_entry};
+use super::branches::land;
+use super::{Cursor, Decoder, Flow, OutOfOrder, Tracing};
+use crate::{Erratum, Packet};
+
+/// The type of the CFE that an `INT` instruction causes.
+const SWINTR: u8 = 14;
+
+/// What a FUP means, which depends on the packet before it.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(super) enum Binding {
+    /// With no such packet: the flow is taken away here, and a TIP or TIP.PGD says where to.
+    #[default]
+    Interrupt,
+    /// The flow passes this address. An abort goes on as an interrupt does.
+    Transaction(Transaction),
+    /// Execution stopped here.
+    Halt,
+    /// Nothing for the flow. These come even while tracing is off.
+    Aside,
+}
+
+impl Decoder {
+    pub(super) fn fup(&mut self, address: Option<u64>, at: &mut Cursor) -> Result<(), OutOfOrder> {
+        let binding = std::mem::take(&mut self.flow.binding);
+        let control_event = self.flow.control_event.take();
+        let is_on = matches!(self.flow.tracing, Tracing::On | Tracing::Doubtful);
+        match (binding, address) {
+            (Binding::Aside, _) => {}
+            (Binding::Halt, _) => {
+                if let Some(address) = address.filter(|_| is_on) {
+                    self.arrive(address, at);
+                }
+                at.walker.event(Event::Power(Power::Halt));
+            }
+            (_, Some(address)) if self.flow.tracing == Tracing::Overflowed => {
+                self.flow.tracing = self.on_unless(Erratum::Apl12);
+                self.jump(address, at);
+            }
+            (Binding::Transaction(transaction), Some(address)) if is_on => {
+                self.arrive(address, at);
+                at.walker.event(Event::Transaction(transaction));
+                self.flow.tracing = match transaction {
+                    Transaction::Abort => Tracing::Interrupted,
+                    _ => Tracing::On,
+                };
+            }
+            // Event trace sends MODE.Exec and FUP when the interrupt flag changes.
+            (Binding::Interrupt, Some(address)) if is_on && self.flow.next_isa.is_some() => {
+                self.arrive(address, at);
+                self.change_mode(at.walker);
+            }
+            (Binding::Interrupt, Some(address)) if is_on => {
+                self.interrupt(address, control_event, at);
+            }
+            _ => return Err(OutOfOrder),
+        }
+        Ok(())
+    }
+
+    fn interrupt(&mut self, address: u64, control_event: Option<(u8, u8)>, at: &mut Cursor) {
+        self.arrive(address, at);
+        self.flow.tracing = Tracing::Interrupted;
+        let instruction = at.walker.instructions(address).next();
+        let bytes = instruction.map_or(&[][..], |(_, bytes)| bytes);
+        // `INT` is traced as an interrupt just before it would be, and is by far the likelier.
+        let retires = is_software_interrupt(bytes)
+            && control_event.is_none_or(|(kind, _)| kind == SWINTR)
+            || is_vm_entry(bytes) && self.errata.has(Erratum::Skd022) && self.stops_next(at);
+        if retires && let Ok(block) = at.walker.block(address) {
+            at.walker.run_block(address, block, true);
+            land(None, at.walker);
+        } else {
+            let number = control_event.map(|(_, vector)| vector.into());
+            at.walker.event(Event::Exception { number, address });
+        }
+    }
+
+    /// Whether the next packet about branches is TIP.PGD.
+    fn stops_next(&self, at: &Cursor) -> bool {
+        let (mut parser, mut rest) = (self.parser, at.ahead);
+        while let Ok((packet, size)) = parser.parse(rest) {
+            match packet {
+                Packet::TipPgd(_) => return true,
+                Packet::Tip(_) | Packet::Ovf => break,
+                _ => rest = &rest[size..],
+            }
+        }
+        false
+    }
+
+    /// TIP.PGE.
+    pub(super) fn enable(&mut self, address: u64, at: &mut Cursor) -> Result<(), OutOfOrder> {
+        if matches!(self.flow.tracing, Tracing::On | Tracing::Interrupted) {
+            return Err(OutOfOrder);
+        }
+        self.begin(Tracing::On, at.walker);
+        at.walker.resume();
+        self.jump(address, at);
+        at.walker.event(Event::TraceOn(address));
+        Ok(())
+    }
+
+    /// OVF.
+    pub(super) fn overflow(&mut self, at: &mut Cursor) {
+        self.begin(Tracing::Overflowed, at.walker);
+        self.lose(Reason::Overflow.into(), at);
+        if self.config.no_branches {
+            self.flow.tracing = Tracing::Off;
+            at.walker.recover(at.packet.end);
+        }
+    }
+
+    /// Tracing changes state, and no earlier packet waits for a later one any more.
+    pub(super) fn begin(&mut self, tracing: Tracing, walker: &mut Walker) {
+        self.change_mode(walker);
+        self.flow = Flow {
+            tracing,
+            lost: self.flow.lost,
+            ..Flow::default()
+        };
+    }
+
+    /// The state after a FUP that `erratum` can make a false one.
+    pub(super) fn on_unless(&self, erratum: Erratum) -> Tracing {
+        match self.errata.has(erratum) {
+            true => Tracing::Doubtful,
+            false => Tracing::On,
+        }
+    }
+
+    /// The flow has got to `address` with no more trace. If it was lost, it resumes there.
+    pub(super) fn arrive(&mut self, address: u64, at: &mut Cursor) {
+        self.settle(at);
+        if let Some(here) = at.walker.address()
+            && let Err(cause) = at.walker.run_to(here, address)
+        {
+            self.lose(cause, at);
+        }
+        self.flow.skipped_outcomes = false;
+        at.walker.jump(address, at.packet.start);
+    }
+
+    /// The flow goes on at `address`, and not by a branch.
+    pub(super) fn jump(&mut self, address: u64, at: &mut Cursor) {
+        self.change_mode(at.walker);
+        self.flow.skipped_outcomes = false;
+        at.walker.jump(address, at.packet.start);
+    }
+
+    /// Any MODE.Exec that waits takes effect.
+    pub(super) fn change_mode(&mut self, walker: &mut Walker) {
+        self.isa = self.flow.next_isa.take().unwrap_or(self.isa);
+        walker.set_isa(self.isa);
+    }
+}
