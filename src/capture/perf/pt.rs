@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use auxtrace_flow::Reason;
-use auxtrace_pt::{Config, Cpu};
+use auxtrace_pt::{Config, Cpu, Errata};
 
 use super::buffer::{ALIGNMENT, Buffer, Piece, Place};
 use super::overlap::{self, Seam};
@@ -48,6 +48,7 @@ pub(super) fn config(
         (attr.config & info.mtc_freq_bits).unbounded_shr(info.mtc_freq_bits.trailing_zeros());
     let positive = |value: u64| u32::try_from(value).ok().filter(|&value| value > 0);
     Config {
+        more_errata: Errata::default(),
         cpu: features.string(feature::CPUID).and_then(|text| cpu(&text)),
         tsc: on(info.tsc_bit),
         no_branches: on(PASS_THROUGH) && !on(BRANCH_EN),
