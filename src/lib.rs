@@ -5,5 +5,7 @@ pub mod event;
 pub mod file;
 pub mod image;
 pub mod perfdata;
+#[cfg(target_os = "linux")]
+pub mod record;
 mod sideband;
 pub mod tracepoint;

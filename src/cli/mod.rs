@@ -5,6 +5,8 @@ mod info;
 mod input;
 #[cfg(target_os = "linux")]
 mod list;
+#[cfg(target_os = "linux")]
+mod record;
 
 use std::process::ExitCode;
 
@@ -20,6 +22,9 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Records trace, samples and tracepoints
+    #[cfg(target_os = "linux")]
+    Record(Box<record::Args>),
     /// Says what a capture holds, and which binaries it needs and lacks
     Info(info::Args),
     /// Bundles a capture with its binaries, for another machine
@@ -32,6 +37,8 @@ enum Command {
 impl Command {
     fn run(self) -> anyhow::Result<ExitCode> {
         match self {
+            #[cfg(target_os = "linux")]
+            Self::Record(args) => args.run(),
             Self::Info(args) => info::run(args),
             Self::Archive(args) => archive::run(args),
             #[cfg(target_os = "linux")]

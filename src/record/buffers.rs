@@ -1,0 +1,342 @@
+//! Opens a plan's events and maps their rings: one pair for each CPU, or for each thread.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::rc::Rc;
+
+use bytesize::ByteSize;
+use perf_event_open_sys::bindings::perf_event_attr;
+use rustix::io::Errno;
+use rustix::param::page_size;
+
+use super::descriptor::{Descriptor, Place, dummy};
+use super::error::{Unmapped, explain_open};
+use super::plan::{Plan, Planned, Role};
+use super::ring::Ring;
+use super::target::{Reach, Scope};
+use super::{Error, Mode, Notice, snapshot};
+
+const DEFAULT_RECORDS: usize = 512 << 10;
+const DEFAULT_TRACE: usize = 4 << 20;
+/// A default size shrinks no further.
+const SMALLEST: usize = 16 << 10;
+const LARGEST: u64 = 1 << 30;
+/// How often to start again because a thread appeared while attaching.
+const ATTACH_RETRIES: u32 = 5;
+
+/// The rings of one CPU or thread.
+pub struct Buffer {
+    pub ring: Ring,
+    /// The descriptors that write to it. The first owns it.
+    pub writers: Vec<Rc<Descriptor>>,
+    /// Those among them that trace.
+    pub tracers: Vec<Rc<Descriptor>>,
+    pub cursor: snapshot::Cursor,
+}
+
+impl Buffer {
+    pub fn place(&self) -> Place {
+        self.writers[0].place
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Sizes {
+    pub records: usize,
+    pub trace: usize,
+}
+
+pub struct Buffers {
+    /// For each event of the plan, its descriptors.
+    pub events: Vec<Vec<Rc<Descriptor>>>,
+    /// In the order of their CPUs or threads.
+    pub rings: Vec<Buffer>,
+    /// Small rings, not saved, that wake the recorder for each record: a new mapping, whose file
+    /// may soon be out of reach, or a call of the trigger. The others wake it only as they fill.
+    pub bells: Vec<Buffer>,
+    pub sizes: Sizes,
+}
+
+enum Failure<'a> {
+    Unmapped(Unmapped<'a>),
+    Other(Error),
+}
+
+impl<E: Into<Error>> From<E> for Failure<'_> {
+    fn from(error: E) -> Self {
+        Self::Other(error.into())
+    }
+}
+
+impl Buffers {
+    /// Opens everything, switched off. `chosen` has the sizes for records and trace, if any.
+    pub fn open(
+        plan: &mut Plan,
+        scope: &mut Scope,
+        chosen: [Option<u64>; 2],
+        notify: &mut dyn FnMut(Notice),
+    ) -> Result<Self, Error> {
+        let (mut sizes, floor) = sizes(plan, chosen)?;
+        let sink = plan.unit.as_ref().and_then(|unit| unit.sink());
+        let (mut retries, mut shrunk_for) = (0, None);
+        let buffers = loop {
+            match Self::try_open(plan, scope, sizes, sink.as_deref()) {
+                // Such a thread may or may not have inherited the events, and there is no telling.
+                Ok(_) if retries < ATTACH_RETRIES && scope.rescan() => retries += 1,
+                Ok(buffers) => break buffers,
+                Err(Failure::Other(error)) => return Err(error),
+                Err(Failure::Unmapped(unmapped)) => {
+                    let Some(smaller) = shrink(sizes, floor, &unmapped) else {
+                        return Err(unmapped.into_error());
+                    };
+                    (sizes, shrunk_for) = (smaller, Some(unmapped.cause()));
+                }
+            }
+        };
+        if retries == ATTACH_RETRIES && scope.rescan() {
+            notify(Notice::ThreadsMissed);
+        }
+        if let Some(cause) = shrunk_for {
+            let [records, trace] = [sizes.records, sizes.trace].map(|size| ByteSize(size as u64));
+            let sizes = match plan.unit {
+                Some(_) => format!("{trace} for trace and {records} for records"),
+                None => format!("{records} for records"),
+            };
+            notify(Notice::Shrunk { sizes, cause });
+        }
+        Ok(buffers)
+    }
+
+    fn try_open<'a>(
+        plan: &mut Plan,
+        scope: &Scope,
+        sizes: Sizes,
+        sink: Option<&'a str>,
+    ) -> Result<Self, Failure<'a>> {
+        // The kernel tells the newest event first, so a bell rings after the record is written.
+        let mut bell = Planned {
+            name: "dummy:u".into(),
+            attr: bell_attr(plan.inherit),
+            role: Role::Sideband,
+            reach: Reach::Processes,
+            leader: None,
+            cpus: None,
+            filter: None,
+        };
+        let bells = open_event(&mut bell, scope, None);
+
+        let overwrites = plan.overwrites();
+        let mut events: Vec<Vec<Rc<Descriptor>>> = Vec::new();
+        for event in &mut plan.events {
+            if event.role == Role::Trace && !overwrites {
+                event.attr.aux_watermark = (sizes.trace / 4) as u32;
+            }
+            let leaders = event.leader.map(|leader| &events[leader][..]);
+            events.push(open_event(event, scope, leaders)?);
+        }
+        let roles = plan.events.iter().map(|event| event.role);
+        let writers = roles
+            .zip(&events)
+            .flat_map(|(role, all)| all.iter().map(move |it| (role, it)));
+        let rings = map(writers, sizes, overwrites, sink)?;
+        let small = Sizes {
+            records: SMALLEST.max(page_size()),
+            trace: 0,
+        };
+        let bells = map(
+            bells?.iter().map(|it| (Role::Sideband, it)),
+            small,
+            false,
+            None,
+        )?;
+        Ok(Self {
+            events,
+            rings,
+            bells,
+            sizes,
+        })
+    }
+
+    /// Switches the trace unit on or off everywhere. Off, it has published all that it holds.
+    pub fn switch_trace(&self, on: bool) -> io::Result<()> {
+        (self.rings.iter().flat_map(|buffer| &buffer.tracers)).try_for_each(|it| it.switch(on))
+    }
+}
+
+fn bell_attr(inherit: bool) -> perf_event_attr {
+    let mut attr = dummy();
+    attr.set_mmap(1);
+    attr.set_inherit(inherit.into());
+    attr.set_watermark(1);
+    attr.wakeup_watermark = 1;
+    attr
+}
+
+/// The sizes to try first, and the least that they may shrink to.
+fn sizes(plan: &Plan, [records, trace]: [Option<u64>; 2]) -> Result<(Sizes, Sizes), Error> {
+    let rounded = |size: u64, least: usize| match size {
+        ..=LARGEST => Ok((size as usize).next_power_of_two().max(least)),
+        _ => Err(Error::Options(format!(
+            "a buffer can have at most {}",
+            ByteSize(LARGEST)
+        ))),
+    };
+    let needed = match &plan.mode {
+        Mode::Snapshots(snapshots) => snapshots.size,
+        Mode::Samples { size } => Some(u64::from(*size)),
+        _ => None,
+    };
+    // Intel PT fills one half of a ring while the other is read.
+    let least_trace = page_size() * if plan.overwrites() { 1 } else { 2 };
+    let records = records.map(|size| rounded(size, page_size())).transpose()?;
+    let trace = trace
+        .or(needed)
+        .map(|size| rounded(size, least_trace))
+        .transpose()?;
+    if let Some((needed, trace)) = needed
+        .zip(trace)
+        .filter(|&(needed, trace)| needed > trace as u64)
+    {
+        return Err(Error::Options(format!(
+            "{} of trace do not fit a buffer of {}: choose a larger one with `-m ,SIZE`",
+            ByteSize(needed),
+            ByteSize(trace as u64)
+        )));
+    }
+    let trace = if plan.unit.is_some() { trace } else { Some(0) };
+    let or = |default_records, default_trace| Sizes {
+        records: records.unwrap_or(default_records),
+        trace: trace.unwrap_or(default_trace),
+    };
+    let floor = or(SMALLEST.max(page_size()), SMALLEST.max(least_trace));
+    Ok((or(DEFAULT_RECORDS, DEFAULT_TRACE), floor))
+}
+
+/// Halves the larger of the sizes that may shrink, and whose shrinking can help.
+fn shrink(mut sizes: Sizes, floor: Sizes, unmapped: &Unmapped) -> Option<Sizes> {
+    let (records, trace) = match Errno::from_io_error(&unmapped.error)? {
+        Errno::PERM => (true, true),
+        Errno::NOMEM => (!unmapped.is_aux, unmapped.is_aux),
+        _ => return None,
+    };
+    match (
+        records && sizes.records > floor.records,
+        trace && sizes.trace > floor.trace,
+    ) {
+        (false, false) => return None,
+        (true, trace) if !trace || sizes.records >= sizes.trace => sizes.records /= 2,
+        _ => sizes.trace /= 2,
+    }
+    Some(sizes)
+}
+
+/// Opens an event in each of its places; a member of a group, wherever its leader is.
+fn open_event(
+    event: &mut Planned,
+    scope: &Scope,
+    leaders: Option<&[Rc<Descriptor>]>,
+) -> Result<Vec<Rc<Descriptor>>, Error> {
+    let places: Vec<(Place, Option<&Descriptor>)> = match leaders {
+        Some(leaders) => leaders.iter().map(|it| (it.place, Some(&**it))).collect(),
+        None => (scope
+            .places(event.reach, event.cpus.as_deref())
+            .into_iter()
+            .map(|it| (it, None)))
+        .collect(),
+    };
+    let refuse = |event: &Planned, problem| Error::Open {
+        event: event.name.clone(),
+        problem,
+    };
+    let mut problem = "the target has ended, or the event's PMU is on none of the chosen CPUs";
+    let mut descriptors = Vec::new();
+    for (place, leader) in places {
+        let descriptor = match open_one(&mut event.attr, place, leader) {
+            Ok(descriptor) => descriptor,
+            Err(error) if Errno::from_io_error(&error) == Some(Errno::SRCH) => {
+                problem = "the target has ended";
+                continue;
+            }
+            Err(error) => {
+                let problem = explain_open(&error, &event.attr, place, event.role == Role::Trace);
+                return Err(refuse(event, problem));
+            }
+        };
+        if let Some(filter) = &event.filter {
+            descriptor.set_filter(filter).map_err(|error| Error::Filter {
+                filter: filter.clone(),
+                problem: match event.role {
+                    Role::Trace => format!("the trace unit's driver refuses it [{error}]"),
+                    _ => format!(
+                        "the kernel refuses it for {}: compare the fields that `trace list {0}` \
+                         shows, as in `prev_pid == 1 && prev_comm ~ \"sh*\"` [{error}]",
+                        event.name
+                    ),
+                },
+            })?;
+        }
+        descriptors.push(Rc::new(descriptor));
+    }
+    match descriptors.is_empty() {
+        true => Err(refuse(event, problem.into())),
+        false => Ok(descriptors),
+    }
+}
+
+fn open_one(
+    attr: &mut perf_event_attr,
+    place: Place,
+    leader: Option<&Descriptor>,
+) -> io::Result<Descriptor> {
+    Descriptor::open(attr, place, leader).or_else(|error| {
+        // Some PMUs cannot tell guests from the host, and refuse to be asked to.
+        let mut with_guests = *attr;
+        with_guests.set_exclude_guest(0);
+        let descriptor = Descriptor::open(&with_guests, place, leader).map_err(|_| error)?;
+        *attr = with_guests;
+        Ok(descriptor)
+    })
+}
+
+/// Maps a ring for each CPU or thread of `writers`, and directs all its descriptors there.
+fn map<'a, 'b>(
+    writers: impl Iterator<Item = (Role, &'b Rc<Descriptor>)>,
+    sizes: Sizes,
+    overwrite: bool,
+    sink: Option<&'a str>,
+) -> Result<Vec<Buffer>, Failure<'a>> {
+    let mut shared: BTreeMap<Option<u32>, Vec<(Role, Rc<Descriptor>)>> = BTreeMap::new();
+    for (role, descriptor) in writers {
+        let ring = shared.entry(descriptor.place.ring()).or_default();
+        ring.push((role, descriptor.clone()));
+    }
+    let (rings, mut buffers) = (shared.len(), Vec::new());
+    for mut writers in shared.into_values() {
+        let unmapped = |error, is_aux| {
+            Failure::Unmapped(Unmapped {
+                error,
+                is_aux,
+                size: if is_aux { sizes.trace } else { sizes.records },
+                mapped: buffers.len(),
+                rings,
+                sink,
+            })
+        };
+        // Only the trace unit's descriptor can map the AUX area.
+        writers.sort_by_key(|(role, _)| *role != Role::Trace);
+        let (role, owner) = &writers[0];
+        let mut ring = Ring::map(owner, sizes.records).map_err(|error| unmapped(error, false))?;
+        if *role == Role::Trace {
+            (ring.map_aux(owner, sizes.trace, overwrite)).map_err(|error| unmapped(error, true))?;
+        }
+        (writers[1..].iter()).try_for_each(|(_, writer)| writer.set_output(owner))?;
+        let tracers = writers.iter().filter(|(role, _)| *role == Role::Trace);
+        buffers.push(Buffer {
+            ring,
+            tracers: tracers.map(|(_, tracer)| tracer.clone()).collect(),
+            writers: writers.into_iter().map(|(_, writer)| writer).collect(),
+            cursor: snapshot::Cursor::default(),
+        });
+    }
+    Ok(buffers)
+}

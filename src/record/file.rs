@@ -1,0 +1,294 @@
+//! Writes the recording: what was there before it began, what the rings hold, and the features.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::io;
+use std::ops::Range;
+
+use super::binaries::Binaries;
+use super::buffers::{Buffer, Buffers};
+use super::descriptor::file_attr;
+use super::plan::Plan;
+use super::procfs::{self, Maps};
+use super::tally::{Fill, Tally};
+use super::trigger::Breakpoints;
+use super::{Mode, Notice, kernel};
+use crate::event::Catalog;
+use crate::perfdata::{
+    self, Attr, Auxtrace, Comm, Features, FileIdentity, IdIndexEntry, Mmap, NONE, RawRecord,
+    Record, SampleId, TimeConv, Writer, feature, kind, misc,
+};
+
+/// As many as fit one record.
+const IDS_IN_A_RECORD: usize = 2000;
+
+/// A file that is being recorded to. Nothing is buffered, so it survives the recorder.
+pub struct RecordFile {
+    writer: Writer<File>,
+    /// The first event's. Only in samples do the events' layouts differ.
+    attr: Attr,
+    /// The attr for each id, where samples hold trace that is to be counted.
+    with_trace: HashMap<u64, Attr>,
+    /// Where the last round ended.
+    round: u64,
+    records: Vec<u8>,
+    binaries: Binaries,
+    pub tally: Tally,
+    pub trigger: Option<Breakpoints>,
+    /// Each process and address at which the trigger's function has appeared.
+    pub sightings: Vec<(u32, u64)>,
+}
+
+impl RecordFile {
+    pub fn start(
+        file: File,
+        plan: &Plan,
+        buffers: &Buffers,
+        binaries: Binaries,
+    ) -> io::Result<Self> {
+        let (mut events, mut index, mut with_trace) = (Vec::new(), Vec::new(), HashMap::new());
+        for (event, descriptors) in plan.events.iter().zip(&buffers.events) {
+            let (attr, mut ids) = (file_attr(&event.attr), Vec::new());
+            for descriptor in descriptors {
+                let (id, place) = (descriptor.id()?, descriptor.place);
+                let [cpu, tid] = [place.cpu, place.tid].map(|it| it.map_or(-1, i64::from));
+                let idx = buffers
+                    .rings
+                    .partition_point(|it| it.place().ring() < place.ring())
+                    as u64;
+                index.push(IdIndexEntry { id, idx, cpu, tid });
+                ids.push(id);
+                if matches!(plan.mode, Mode::Samples { .. }) {
+                    with_trace.insert(id, attr);
+                }
+            }
+            let name = event.name.clone();
+            events.push(perfdata::Event { attr, ids, name });
+        }
+        let mut file = Self {
+            attr: events[0].attr,
+            writer: Writer::new(file, events)?,
+            with_trace,
+            round: 0,
+            records: Vec::new(),
+            binaries,
+            tally: Tally::default(),
+            trigger: None,
+            sightings: Vec::new(),
+        };
+
+        let clock = buffers.rings[0].ring.clock();
+        if clock.cap_user_time_zero {
+            file.write(&Record::TimeConv(TimeConv {
+                shift: clock.shift.into(),
+                mult: clock.mult.into(),
+                zero: clock.zero,
+                cycles: clock.cycles,
+                mask: clock.mask,
+                cap_user_time_zero: true,
+                cap_user_time_short: clock.cap_user_time_short,
+            }))?;
+        }
+        for entries in index.chunks(IDS_IN_A_RECORD) {
+            file.write(&Record::IdIndex(entries.to_vec()))?;
+        }
+        if let Some((unit, event)) = plan.unit.as_ref().zip(plan.trace_event()) {
+            let info = unit.describe(clock, plan.switches, event.filter.as_deref());
+            file.write(&Record::AuxtraceInfo(info))?;
+        }
+        Ok(file)
+    }
+
+    /// Writes a record of the recorder's own. It has no time, which puts it before the kernel's.
+    fn write(&mut self, record: &Record) -> io::Result<()> {
+        self.writer.write_record(record, &SampleId::default())
+    }
+
+    pub fn add_kernel(&mut self, parts: &[kernel::Part]) -> io::Result<()> {
+        for part in parts {
+            (self.binaries).list(misc::KERNEL, part.name.as_bytes(), part.build_id);
+            let path = [&part.name, part.anchor.unwrap_or_default()].concat();
+            let id = part.build_id.as_ref().map(|id| id.as_bytes());
+            self.write(&Record::Mmap(Mmap {
+                cpumode: misc::KERNEL,
+                pid: NONE,
+                start: part.range.start,
+                len: part.range.end - part.range.start,
+                pgoff: part.anchor.map_or(0, |_| part.range.start),
+                identity: id.map_or(FileIdentity::UNKNOWN, FileIdentity::BuildId),
+                path: path.as_bytes(),
+                ..Mmap::default()
+            }))?;
+        }
+        Ok(())
+    }
+
+    pub fn add_threads(&mut self, pid: u32) -> io::Result<()> {
+        for tid in procfs::threads(pid) {
+            if let Some(name) = &procfs::thread_name(tid) {
+                self.write(&Record::Comm(Comm {
+                    pid,
+                    tid,
+                    name,
+                    exec: false,
+                }))?;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn add_mappings(&mut self, pid: u32) -> io::Result<()> {
+        for mmap in Maps::of(pid).iter().flat_map(Maps::code) {
+            let record = self.identify(mmap, &SampleId::default());
+            self.writer.write_raw(&record)?;
+        }
+        Ok(())
+    }
+
+    /// Keeps a mapping's file, and gives its record with the build id in it. There it outlasts a
+    /// killed recorder, and tells apart two builds at one path.
+    fn identify(&mut self, mmap: Mmap, id: &SampleId) -> Vec<u8> {
+        let build_id = self.binaries.keep(&mmap);
+        let identity = build_id
+            .as_ref()
+            .map(|it| FileIdentity::BuildId(it.as_bytes()));
+        let mmap = Mmap {
+            identity: identity.unwrap_or(mmap.identity),
+            ..mmap
+        };
+        let addresses = self.trigger.iter().flat_map(|it| it.addresses(&mmap));
+        self.sightings
+            .extend(addresses.map(|address| (mmap.pid, address)));
+        let mut record = Vec::new();
+        Record::Mmap(mmap).encode(&self.attr, id, &mut record);
+        record
+    }
+
+    /// Saves a ring's records. Says whether one tells that the kernel switched the trace unit off.
+    pub fn save_records(&mut self, buffer: &mut Buffer, fill: &Fill) -> io::Result<bool> {
+        let (mut records, attr) = (std::mem::take(&mut self.records), self.attr);
+        records.clear();
+        buffer.ring.take_records(&mut records);
+        let (mut at, mut written, mut stopped) = (0, 0, false);
+        while let Some(raw) = RawRecord::new(&records[at..], &attr) {
+            let end = at + raw.header.record_size();
+            if raw.header.kind == kind::SAMPLE {
+                self.count_sample(raw);
+            } else if let Ok(record) = raw.parse() {
+                stopped |= self.tally.count(&record, fill);
+                if let Record::Mmap(mmap) = record {
+                    let record = self.identify(mmap, &raw.sample_id().unwrap_or_default());
+                    self.writer.write_raw(&records[written..at])?;
+                    self.writer.write_raw(&record)?;
+                    written = end;
+                }
+            }
+            at = end;
+        }
+        self.writer.write_raw(&records[written..at])?;
+        self.records = records;
+        Ok(stopped)
+    }
+
+    fn count_sample(&mut self, raw: RawRecord) {
+        self.tally.report.samples += 1;
+        let id = raw.body.first_chunk().copied().map(u64::from_ne_bytes);
+        if let Some(attr) = id.and_then(|id| self.with_trace.get(&id))
+            && let Ok(Record::Sample(sample)) = (RawRecord { attr, ..raw }).parse()
+        {
+            self.tally.report.trace_bytes += sample.aux.len() as u64;
+        }
+    }
+
+    /// Saves trace straight from the AUX area of the `idx`th ring.
+    pub fn save_trace(
+        &mut self,
+        idx: usize,
+        buffer: &Buffer,
+        positions: Range<u64>,
+        plan: &Plan,
+    ) -> io::Result<()> {
+        let record = Auxtrace {
+            size: 0,
+            offset: positions.start,
+            reference: plan.unit.as_ref().map_or(0, |unit| unit.reference()),
+            idx: idx as u32,
+            tid: buffer.place().tid.unwrap_or(NONE),
+            cpu: buffer.place().cpu.unwrap_or(NONE),
+        };
+        self.tally.report.trace_bytes += positions.end - positions.start;
+        self.writer
+            .write_auxtrace(record, &buffer.ring.trace(positions))
+    }
+
+    /// Says that every ring has been read once more, which lets a reader sort as it goes.
+    pub fn end_round(&mut self) -> io::Result<()> {
+        if self.writer.position() != self.round {
+            self.write(&Record::FinishedRound)?;
+            self.round = self.writer.position();
+        }
+        Ok(())
+    }
+
+    /// Ends the file with `features`. Without them it stays as a killed recorder leaves it.
+    pub fn finish(
+        mut self,
+        features: Option<Features>,
+        notify: &mut dyn FnMut(Notice),
+    ) -> (io::Result<()>, Tally) {
+        let written = features.map_or(Ok(()), |mut features| {
+            self.binaries.add_to(&mut features);
+            self.tally.report.file_bytes = self.writer.finish(features)?.metadata()?.len();
+            Ok(())
+        });
+        self.binaries.finish(notify);
+        (written, self.tally)
+    }
+}
+
+/// What the file says of this machine.
+pub fn machine_features(catalog: &Catalog, online: &[u32]) -> Features<'static> {
+    let (mut features, uname) = (Features::default(), rustix::system::uname());
+    let cpu = |key| procfs::field("/proc/cpuinfo", key);
+    let x86: Option<Vec<String>> = ["vendor_id", "cpu family", "model", "stepping"]
+        .map(cpu)
+        .into_iter()
+        .collect();
+    let arm = || procfs::value("/sys/devices/system/cpu/cpu0/regs/identification/midr_el1");
+    for (feature, text) in [
+        (
+            feature::HOSTNAME,
+            Some(uname.nodename().to_string_lossy().into()),
+        ),
+        (
+            feature::OSRELEASE,
+            Some(uname.release().to_string_lossy().into()),
+        ),
+        (
+            feature::ARCH,
+            Some(uname.machine().to_string_lossy().into()),
+        ),
+        (
+            feature::VERSION,
+            Some(format!("trace {}", env!("CARGO_PKG_VERSION"))),
+        ),
+        (feature::CPUDESC, cpu("model name")),
+        (
+            feature::CPUID,
+            x86.map(|parts| parts.join(",")).or_else(arm),
+        ),
+    ] {
+        if let Some(text) = text {
+            features.set_string(feature, &text);
+        }
+    }
+    let present = procfs::cpus("present").unwrap_or_default();
+    let highest = present.iter().chain(online).max();
+    features.set_cpu_counts(highest.map_or(0, |cpu| cpu + 1), online.len() as u32);
+    let arguments: Vec<String> =
+        (std::env::args_os().map(|it| it.to_string_lossy().into())).collect();
+    features.set_command_line(&arguments);
+    let pmus: Vec<(u32, &str)> = catalog.pmus().map(|pmu| (pmu.kind, &*pmu.name)).collect();
+    features.set_pmu_mappings(&pmus);
+    features
+}

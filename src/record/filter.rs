@@ -1,0 +1,309 @@
+//! Address filters: from perf's syntax, with its symbols, to the kernel's, with offsets.
+//!
+//! `filter|start|stop|tracestop START [/ SIZE] [@ FILE]`, or just a file.
+
+use std::fmt;
+use std::fs::File;
+use std::os::fd::AsRawFd;
+use std::path::Path;
+use std::rc::Rc;
+
+use super::kernel;
+use super::symbols::{Choice, Code, locate};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Action {
+    Filter,
+    Start,
+    /// With a size, it is `tracestop`.
+    Stop,
+}
+
+/// A filter as the kernel takes it.
+#[derive(Debug)]
+pub struct Filter {
+    pub action: Action,
+    /// An offset in `file`, or else an address.
+    pub start: u64,
+    pub size: Option<u64>,
+    pub file: Option<Rc<FilterFile>>,
+}
+
+/// A file, under a name that the kernel's parser takes.
+#[derive(Debug)]
+pub struct FilterFile {
+    name: String,
+    /// Kept open if it has to be named by its descriptor.
+    _open: Option<File>,
+}
+
+impl FilterFile {
+    fn new(path: &Path) -> Result<Rc<Self>, String> {
+        let (name, _open) = match path
+            .to_str()
+            .filter(|name| !name.contains([' ', ',', '\n']))
+        {
+            Some(name) => (name.to_owned(), None),
+            None => {
+                let file = File::open(path).map_err(|error| error.to_string())?;
+                (format!("/proc/self/fd/{}", file.as_raw_fd()), Some(file))
+            }
+        };
+        Ok(Rc::new(Self { name, _open }))
+    }
+}
+
+impl fmt::Display for Filter {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let action = match self.action {
+            Action::Filter => "filter",
+            Action::Start => "start",
+            Action::Stop => "stop",
+        };
+        write!(f, "{action} {:#x}", self.start)?;
+        if let Some(size) = self.size {
+            write!(f, "/{size:#x}")?;
+        }
+        (self.file.iter()).try_for_each(|file| write!(f, "@{}", file.name))
+    }
+}
+
+/// The filters that `text` stands for. Files are looked for first among those of `processes`.
+pub fn resolve(text: &str, processes: &[u32]) -> Result<Vec<Filter>, String> {
+    let mut filters = Vec::new();
+    for clause in parse(text)? {
+        filters.extend(clause.resolve(processes)?);
+    }
+    Ok(filters)
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Operand<'a> {
+    Number(u64),
+    Symbol(&'a str, Choice),
+    /// `*`
+    All,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+struct Clause<'a> {
+    action: &'a str,
+    start: Operand<'a>,
+    size: Option<Operand<'a>>,
+    file: Option<&'a str>,
+}
+
+const ACTIONS: [&str; 4] = ["filter", "start", "stop", "tracestop"];
+const SYNTAX: &str = "write `filter|start|stop|tracestop START [/ SIZE] [@ FILE]`, or name a file";
+
+fn parse(text: &str) -> Result<Vec<Clause<'_>>, String> {
+    let whole = |action, file| Clause {
+        action,
+        start: Operand::All,
+        size: None,
+        file: Some(file),
+    };
+    let text = text.trim();
+    let first = Words(text).word("@,");
+    if text.is_empty()
+        || !ACTIONS.contains(&first) && text.contains('@') && !Path::new(text).exists()
+    {
+        return Err(SYNTAX.into());
+    } else if !ACTIONS.contains(&first) {
+        return Ok(vec![whole("filter", text)]);
+    }
+    let (mut words, mut clauses) = (Words(text), Vec::new());
+    while !words.0.is_empty() {
+        let action = words.word("@,");
+        if !ACTIONS.contains(&action) {
+            return Err(format!("`{action}` is not an action: {SYNTAX}"));
+        }
+        clauses.push(if words.take('@') || words.0.starts_with('/') {
+            whole(action, words.word(","))
+        } else {
+            Clause {
+                action,
+                start: words.operand()?,
+                size: words.take('/').then(|| words.operand()).transpose()?,
+                file: words.take('@').then(|| words.word(",")),
+            }
+        });
+        words.take(',');
+    }
+    Ok(clauses)
+}
+
+/// The text that is left, with no space before it.
+struct Words<'a>(&'a str);
+
+impl<'a> Words<'a> {
+    fn take(&mut self, mark: char) -> bool {
+        let rest = self.0.strip_prefix(mark);
+        self.0 = rest.unwrap_or(self.0).trim_start();
+        rest.is_some()
+    }
+
+    /// Up to a space, or one of `marks`.
+    fn word(&mut self, marks: &str) -> &'a str {
+        let end = self
+            .0
+            .find(|c: char| c.is_whitespace() || marks.contains(c));
+        let (word, rest) = self.0.split_at(end.unwrap_or(self.0.len()));
+        self.0 = rest.trim_start();
+        word
+    }
+
+    fn operand(&mut self) -> Result<Operand<'a>, String> {
+        let word = self.word("/@,#");
+        if word.starts_with(|c: char| c.is_ascii_digit()) {
+            let number = match word.strip_prefix("0x").or(word.strip_prefix("0X")) {
+                Some(digits) => u64::from_str_radix(digits, 16),
+                None => word.parse(),
+            };
+            return (number.map(Operand::Number)).map_err(|_| format!("`{word}` is not a number"));
+        }
+        let choice = match self.take('#').then(|| self.word("/@,")) {
+            None => Choice::Only,
+            Some("0" | "g" | "G") => Choice::Global,
+            Some(n) => match n.parse() {
+                Ok(n @ 1..) => Choice::Nth(n),
+                _ => return Err(format!("`#{n}` is neither a number nor `#g`")),
+            },
+        };
+        match word {
+            "" => Err(format!("an address or a symbol is missing: {SYNTAX}")),
+            "*" => Ok(Operand::All),
+            _ => Ok(Operand::Symbol(word, choice)),
+        }
+    }
+}
+
+impl Clause<'_> {
+    fn resolve(&self, processes: &[u32]) -> Result<Vec<Filter>, String> {
+        let path = (self.file.map(|name| locate(Path::new(name), processes))).transpose()?;
+        let file = path.as_deref().map(FilterFile::new).transpose()?;
+        let code = || path.as_deref().map_or_else(kernel::code, Code::of_file);
+        let function = |name, choice| match code()?.function(name, choice) {
+            Ok(function) => Ok(function.range.clone()),
+            Err(problem) if path.is_none() => Err(format!(
+                "in the kernel, {problem}. For a program's function, add `@ FILE`"
+            )),
+            Err(problem) => Err(problem),
+        };
+        let (action, needs_size) = match self.action {
+            "filter" => (Action::Filter, true),
+            "start" => (Action::Start, false),
+            action => (Action::Stop, action == "tracestop"),
+        };
+        let filter = |start, size| Filter {
+            action,
+            start,
+            size,
+            file: file.clone(),
+        };
+
+        let (start, own_size) = match (self.start, self.size) {
+            (Operand::All, None) if needs_size => {
+                let segments = code()?.segments.into_iter();
+                let filters: Vec<_> =
+                    (segments.map(|it| filter(it.start, Some(it.end - it.start)))).collect();
+                return match filters.is_empty() {
+                    true => Err("the file has no executable segment".into()),
+                    false => Ok(filters),
+                };
+            }
+            (Operand::All, _) | (_, Some(Operand::All)) => {
+                return Err("`*` goes with `filter` or `tracestop`, and takes no size".into());
+            }
+            (Operand::Number(start), _) => (start, 0),
+            (Operand::Symbol(name, choice), _) => {
+                let range = function(name, choice)?;
+                (range.start, range.end - range.start)
+            }
+        };
+        let size = match self.size {
+            Some(Operand::Number(size)) => Some(size),
+            Some(Operand::Symbol(name, choice)) => {
+                let size = function(name, choice)?.end.checked_sub(start);
+                Some(size.ok_or_else(|| format!("`{name}` comes before the start of the range"))?)
+            }
+            _ => needs_size.then_some(own_size),
+        };
+        match size {
+            Some(0) => Err("the range has no size: give one, as in `filter START / SIZE`".into()),
+            Some(size) if start.checked_add(size).is_none() => Err("the range is too large".into()),
+            _ => Ok(vec![filter(start, size)]),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn resolved(text: &str) -> Result<String, String> {
+        let filters: Vec<String> = resolve(text, &[])?.iter().map(Filter::to_string).collect();
+        Ok(filters.join(","))
+    }
+
+    #[test]
+    fn numbers_pass_through_in_any_spacing() {
+        let expected = "filter 0x1000/0x20,stop 0x2000/0x8,start 0x30";
+        for text in [
+            "filter 0x1000/32,tracestop 0x2000/8,start 48",
+            " filter 4096 / 0x20  tracestop 0X2000 /8 , start 0x30 ",
+        ] {
+            assert_eq!(resolved(text).unwrap(), expected);
+        }
+    }
+
+    #[test]
+    fn symbols_take_a_choice_and_a_file() {
+        let clause = Clause {
+            action: "filter",
+            start: Operand::Symbol("a::b", Choice::Nth(2)),
+            size: Some(Operand::Symbol("c", Choice::Global)),
+            file: Some("/x/y@z"),
+        };
+        assert_eq!(parse("filter a::b #2 / c#g @ /x/y@z").unwrap(), [clause]);
+        let whole = parse("filter * @ /x/y").unwrap();
+        for text in ["/x/y", "filter /x/y", "filter@/x/y"] {
+            assert_eq!(parse(text).unwrap(), whole, "{text}");
+        }
+    }
+
+    #[test]
+    fn a_function_is_found_by_its_demangled_name() {
+        let own = std::env::current_exe().unwrap();
+        let name = "auxtrace::record::filter::tests::resolved";
+        let filters = resolve(&format!("filter {name} @ {}", own.display()), &[]).unwrap();
+        let maps = crate::record::procfs::Maps::of(std::process::id()).unwrap();
+        let address = resolved as fn(_) -> _ as usize as u64;
+        let mmap = (maps
+            .code()
+            .find(|it| (it.start..it.start + it.len).contains(&address)))
+        .unwrap();
+        assert_eq!(filters[0].start, address - mmap.start + mmap.pgoff);
+    }
+
+    #[test]
+    fn mistakes_are_named() {
+        for (text, problem) in [
+            ("", "write `filter"),
+            ("filtre main @ /bin/sh", "write `filter"),
+            ("filter", "is missing"),
+            ("filter 0x10", "no size"),
+            ("filter 0xzz/1", "not a number"),
+            ("filter 0xffffffffffffffff/2", "too large"),
+            ("filter 1/2 bogus", "not an action"),
+            ("filter f #00 @ /bin/sh", "neither a number"),
+            ("start * @ /bin/sh", "goes with"),
+            ("filter no_such_function @ /bin/sh", "no function"),
+            ("/no/such/file", "no file"),
+            ("/etc/passwd", "not an ELF file"),
+        ] {
+            let message = resolved(text).unwrap_err();
+            assert!(message.contains(problem), "{text}: {message}");
+        }
+    }
+}

@@ -1,0 +1,294 @@
+//! The loop that runs while events are on: wait, drain, snapshot.
+
+use std::io;
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+use bytesize::ByteSize;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::io::Errno;
+
+use super::buffers::Buffers;
+use super::child::Paused;
+use super::descriptor::Descriptor;
+use super::duty::Cycle;
+use super::file::RecordFile;
+use super::plan::{Plan, Role};
+use super::remote::{Remote, Request};
+use super::tally::{Fill, Tally};
+use super::{Mode, Notice};
+use crate::perfdata::Features;
+
+/// The longest that anything waits in a ring, and so the most that a killed recorder loses.
+const TICK: Duration = Duration::from_millis(100);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Ending {
+    /// On request.
+    Stopped,
+    CommandEnded,
+    /// Every thread that was attached to has ended, or the trigger has taken its last snapshot.
+    TargetEnded,
+}
+
+/// What is remembered of one ring's AUX area.
+#[derive(Clone, Default)]
+struct History {
+    /// The kernel switches the unit off when the ring is full, and may do so some time later.
+    /// So after the first time, it is switched on again at every tick.
+    has_stopped: bool,
+    /// Where the ring's last read began.
+    last_tail: u64,
+}
+
+pub struct Session<'a> {
+    plan: &'a Plan,
+    buffers: Buffers,
+    pub file: RecordFile,
+    remote: &'a Remote,
+    histories: Vec<History>,
+    /// For each ring and bell, and last for the target itself: descriptors that have not hung up.
+    /// One of each is polled. It stands for the others until its thread ends.
+    watched: Vec<Vec<Rc<Descriptor>>>,
+    /// Whether the trace unit is meant to be on.
+    tracing: bool,
+    rung: Vec<u8>,
+}
+
+impl<'a> Session<'a> {
+    pub fn new(plan: &'a Plan, buffers: Buffers, file: RecordFile, remote: &'a Remote) -> Self {
+        let rings = buffers.rings.iter().chain(&buffers.bells);
+        let watched = rings.map(|it| &it.writers).chain([&buffers.events[0]]);
+        Self {
+            plan,
+            histories: vec![History::default(); buffers.rings.len()],
+            watched: watched.cloned().collect(),
+            buffers,
+            file,
+            remote,
+            tracing: true,
+            rung: Vec::new(),
+        }
+    }
+
+    /// Switches on the events that have these roles. The bells count as sideband.
+    pub fn switch_on(&self, roles: impl Fn(Role) -> bool) -> io::Result<()> {
+        self.switch(roles, true)
+    }
+
+    fn switch(&self, roles: impl Fn(Role) -> bool, on: bool) -> io::Result<()> {
+        let events = (self.plan.events.iter().map(|it| it.role)).zip(&self.buffers.events);
+        let bells = self
+            .buffers
+            .bells
+            .iter()
+            .map(|it| (Role::Sideband, &it.writers));
+        let chosen = events.chain(bells).filter(|(role, _)| roles(*role));
+        chosen
+            .flat_map(|(_, all)| all)
+            .try_for_each(|it| it.switch(on))
+    }
+
+    /// Sets the breakpoint wherever its function has appeared, and gives the failures.
+    pub fn arm_trigger(&mut self) -> Vec<Notice> {
+        let Some(trigger) = &mut self.file.trigger else {
+            return Vec::new();
+        };
+        let arm = |(pid, address)| {
+            let problem = trigger
+                .arm(pid, address, &self.buffers.bells, self.plan)
+                .err()?;
+            Some(Notice::Unwatched { pid, problem })
+        };
+        self.file.sightings.drain(..).filter_map(arm).collect()
+    }
+
+    /// Records until something ends it. A `paused` command goes on once its breakpoint is set.
+    pub fn run(
+        &mut self,
+        mut paused: Option<Paused>,
+        has_command: bool,
+        is_attached: bool,
+        notify: &mut dyn FnMut(Notice),
+    ) -> io::Result<Ending> {
+        let mut tick = Instant::now() + TICK;
+        let mut cycle = match self.plan.mode {
+            Mode::Duty { on, period } => {
+                Some(Cycle::new(on, period, Instant::now(), fastrand::Rng::new()))
+            }
+            _ => None,
+        };
+        notify(Notice::Started);
+        loop {
+            self.remote.rearm();
+            let now = Instant::now();
+            let mut wake = tick;
+            if let Some(cycle) = &mut cycle {
+                let (on, until) = cycle.step(self.tracing, now);
+                if on != std::mem::replace(&mut self.tracing, on) {
+                    self.buffers.switch_trace(on)?;
+                }
+                wake = wake.min(until);
+            }
+            if let Some(cause) = self.snapshot_cause() {
+                self.buffers.switch_trace(false)?;
+                self.snapshot(cause, notify)?;
+                self.buffers.switch_trace(true)?;
+            }
+            self.drain(now >= tick)?;
+            if now >= tick {
+                tick = now + TICK;
+            }
+            self.arm_trigger().into_iter().for_each(&mut *notify);
+            paused.take();
+
+            let is_spent = self
+                .file
+                .trigger
+                .as_ref()
+                .is_some_and(|it| it.remaining == 0);
+            let is_gone = self.watched.last().is_some_and(Vec::is_empty);
+            if self.remote.take(Request::Ended) {
+                return Ok(Ending::CommandEnded);
+            } else if self.remote.take(Request::Stop) {
+                return Ok(Ending::Stopped);
+            } else if is_attached && is_gone || is_spent && !has_command {
+                return Ok(Ending::TargetEnded);
+            }
+            self.wait(wake)?;
+        }
+    }
+
+    fn wait(&mut self, until: Instant) -> io::Result<()> {
+        let polled = self.watched.iter().filter_map(|all| all.last());
+        let mut fds: Vec<PollFd> = polled.map(|it| PollFd::new(it, PollFlags::IN)).collect();
+        fds.push(PollFd::from_borrowed_fd(self.remote.wake(), PollFlags::IN));
+        let timeout = Timespec::try_from(until.saturating_duration_since(Instant::now()));
+        match poll(&mut fds, Some(&timeout.unwrap_or_default())) {
+            Ok(_) | Err(Errno::INTR) => {}
+            Err(error) => return Err(error.into()),
+        }
+        let ended: Vec<bool> = fds
+            .iter()
+            .map(|it| it.revents().contains(PollFlags::HUP))
+            .collect();
+        let alive = self.watched.iter_mut().filter(|all| !all.is_empty());
+        for (all, _) in alive.zip(ended).filter(|(_, ended)| *ended) {
+            all.pop();
+        }
+        Ok(())
+    }
+
+    /// Empties the bells. If a snapshot is due, says why.
+    fn snapshot_cause(&mut self) -> Option<String> {
+        self.rung.clear();
+        for bell in &mut self.buffers.bells {
+            bell.ring.take_records(&mut self.rung);
+        }
+        let requested =
+            self.remote.take(Request::Snapshot) && matches!(self.plan.mode, Mode::Snapshots(_));
+        let call = self.file.trigger.as_mut().and_then(|trigger| {
+            let tid = trigger.hit(&self.rung)?;
+            Some(format!("as thread {tid} called `{}`", trigger.function))
+        });
+        call.or(requested.then(|| "on request".into()))
+    }
+
+    /// Saves what is new in each AUX area. The trace unit is off.
+    fn snapshot(&mut self, cause: String, notify: &mut dyn FnMut(Notice)) -> io::Result<()> {
+        let (Mode::Snapshots(snapshots), Some(unit)) = (&self.plan.mode, &self.plan.unit) else {
+            return Ok(());
+        };
+        // Whole formatter frames.
+        let limit = snapshots
+            .size
+            .map_or(u64::MAX, |size| size.next_multiple_of(16));
+        self.drain(false)?;
+        let before = self.file.tally.report.trace_bytes;
+        let rings = self.buffers.rings.iter_mut().enumerate();
+        for (idx, buffer) in rings.filter(|(_, it)| !it.tracers.is_empty()) {
+            let positions = buffer.cursor.advance(&buffer.ring, unit.is_pt(), limit);
+            if !positions.is_empty() {
+                self.file.save_trace(idx, buffer, positions, self.plan)?;
+            }
+        }
+        self.file
+            .trigger
+            .iter_mut()
+            .for_each(|it| it.disarm_if_done());
+        let report = &mut self.file.tally.report;
+        report.snapshots += 1;
+        notify(Notice::Snapshot {
+            number: report.snapshots,
+            size: ByteSize(report.trace_bytes - before),
+            cause,
+        });
+        Ok(())
+    }
+
+    /// Saves every ring's records and, unless it overwrites itself, its trace.
+    fn drain(&mut self, is_tick: bool) -> io::Result<()> {
+        let rings = self.buffers.rings.iter_mut().zip(&mut self.histories);
+        for (idx, (buffer, history)) in rings.enumerate() {
+            // The head is read first, so that the records for all trace that is saved precede it.
+            let waiting = if self.plan.overwrites() {
+                0..0
+            } else {
+                buffer.ring.waiting_trace()
+            };
+            let size = if self.plan.overwrites() {
+                0
+            } else {
+                buffer.ring.aux_size()
+            };
+            let crowded =
+                [history.last_tail, waiting.start].map(|tail| tail + size / 2..tail + size + 1);
+            history.has_stopped |= self.file.save_records(buffer, &Fill { crowded })?;
+            history.last_tail = waiting.start;
+            let has_room_now = !waiting.is_empty();
+            if has_room_now {
+                // A unit that starts on a full ring is switched off without a record.
+                history.has_stopped |= waiting.end - waiting.start > size / 2;
+                self.file
+                    .save_trace(idx, buffer, waiting.clone(), self.plan)?;
+                buffer.ring.release_trace(waiting.end);
+            }
+            if self.tracing && history.has_stopped && (has_room_now || is_tick) {
+                buffer.tracers.iter().try_for_each(|it| it.switch(true))?;
+            }
+        }
+        self.file.end_round()
+    }
+
+    /// Switches everything off, saves the rest and ends the file, unless `ending` is an error.
+    pub fn finish(
+        mut self,
+        ending: io::Result<Ending>,
+        features: Features,
+        notify: &mut dyn FnMut(Notice),
+    ) -> (io::Result<Ending>, Tally) {
+        let ending = ending.and_then(|ending| self.save_rest(notify).map(|()| ending));
+        self.file.tally.conclude(self.plan, &self.buffers, notify);
+        // The command may run on for long, and must not be slowed or keep the unit busy.
+        drop((self.buffers, self.watched));
+        let (written, tally) = self.file.finish(ending.is_ok().then_some(features), notify);
+        (ending.and_then(|ending| written.map(|()| ending)), tally)
+    }
+
+    fn save_rest(&mut self, notify: &mut dyn FnMut(Notice)) -> io::Result<()> {
+        self.tracing = false;
+        self.switch(|_| true, false)?;
+        if let Some(cause) = self.snapshot_cause() {
+            self.snapshot(cause, notify)?;
+        }
+        if let Some(trigger) = self.file.trigger.as_ref().filter(|it| !it.was_hit) {
+            notify(Notice::NeverCalled(trigger.function.clone()));
+        }
+        if let Mode::Snapshots(snapshots) = &self.plan.mode
+            && (snapshots.at_exit || self.file.tally.report.trace_bytes == 0)
+        {
+            self.snapshot("at the end".into(), notify)?;
+        }
+        self.drain(false)
+    }
+}

@@ -1,0 +1,184 @@
+//! A recording from start to end: set-up that can still be undone, the session, and the report.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use rustix::process::{Resource, getrlimit, setrlimit};
+
+use super::binaries::Binaries;
+use super::buffers::Buffers;
+use super::child::Held;
+use super::descriptor::Abilities;
+use super::file::{RecordFile, machine_features};
+use super::kernel::{self, Kcore};
+use super::output::Output;
+use super::plan::{Plan, Role};
+use super::remote::Request;
+use super::session::{Ending, Session};
+use super::target::Scope;
+use super::trigger::Breakpoints;
+use super::{Error, Mode, Notice, Recorder, Report, Snapshots, Target, procfs};
+use crate::perfdata::feature;
+
+pub fn record(
+    mut recorder: Recorder,
+    path: &Path,
+    notify: &mut dyn FnMut(Notice),
+) -> Result<Report, Error> {
+    let mut scope = scope(&recorder)?;
+    let mut plan = Plan::new(&recorder, &scope, Abilities::probe(scope.online[0]), notify)?;
+    let program = (recorder.command.as_ref()).map(|command| PathBuf::from(command.get_program()));
+    let trigger = match &plan.mode {
+        Mode::Snapshots(Snapshots {
+            trigger: Some(trigger),
+            ..
+        }) => Some(Breakpoints::find(
+            trigger,
+            &scope.processes,
+            program.as_deref(),
+        )?),
+        _ => None,
+    };
+    let kcore = recorder
+        .kcore
+        .then(Kcore::open)
+        .transpose()
+        .map_err(Error::Kcore)?;
+    let mut features = machine_features(&recorder.catalog, &scope.online);
+    if !plan.tracepoints.is_empty() {
+        let data = recorder
+            .catalog
+            .tracefs()?
+            .tracing_data(&plan.tracepoints)?;
+        features.set(feature::TRACING_DATA, data.to_bytes());
+    }
+
+    let cannot_run = |cause| Error::Command {
+        program: program.clone().unwrap_or_default().display().to_string(),
+        cause,
+    };
+    let held = recorder.command.take().map(|mut command| {
+        if plan.unit.as_ref().is_some_and(|unit| unit.is_pt()) {
+            command.env("JITDUMP_USE_ARCH_TIMESTAMP", "1"); // JIT agents then use the trace's clock.
+        }
+        Held::fork(command).map_err(cannot_run)
+    });
+    let held = held.transpose()?;
+    held.iter().for_each(|held| scope.add_command(held.pid));
+    raise_file_limit();
+    let sizes = [recorder.record_buffer, recorder.trace_buffer];
+    let buffers = Buffers::open(&mut plan, &mut scope, sizes, notify)?;
+
+    let cannot_create = |cause| Error::Create {
+        path: path.into(),
+        cause,
+    };
+    let (output, file) = Output::create(path, kcore.is_some()).map_err(cannot_create)?;
+    let binaries = Binaries::new(recorder.cache.take());
+    let mut file = RecordFile::start(file, &plan, &buffers, binaries).map_err(cannot_create)?;
+    file.trigger = trigger;
+    let mut session = Session::new(&plan, buffers, file, &recorder.remote);
+    // First the records of changes, then what there is, so that nothing falls between the two.
+    session.switch_on(|role| role == Role::Sideband)?;
+    if let Some(kcore) = kcore {
+        (kcore.copy(&output.kcore_dir())).map_err(|error| Error::Kcore(error.to_string()))?;
+    }
+    add_existing(&mut session.file, &plan, &scope, notify).map_err(cannot_create)?;
+    if recorder.remote.take(Request::Stop) {
+        return Err(Error::Interrupted);
+    }
+    if scope.target != Target::Command {
+        for failure in session.arm_trigger() {
+            match scope.target {
+                Target::Machine => notify(failure),
+                _ => return Err(Error::Options(failure.to_string())),
+            }
+        }
+        session.switch_on(|role| role != Role::Sideband)?;
+    }
+
+    // The breakpoint's address is known only after `exec`, and must be set before the first call.
+    let pause = session.file.trigger.is_some() && scope.target == Target::Command;
+    let released = held.map(|held| held.release(&recorder.remote, pause));
+    let (command, paused) = released.transpose().map_err(cannot_run)?.unzip();
+    output.keep();
+    let ending = session.run(
+        paused.flatten(),
+        command.is_some(),
+        scope.is_attached(),
+        notify,
+    );
+    let (ending, finished) = session.finish(ending, features, notify);
+
+    let terminate = matches!(ending, Ok(Ending::Stopped | Ending::TargetEnded));
+    if command.is_some() && ending.is_err() {
+        notify(Notice::Abandoned);
+    }
+    let status = command
+        .map(|command| command.wait(terminate))
+        .transpose()?
+        .flatten();
+    let ending = ending.map_err(|cause| Error::Write {
+        path: path.into(),
+        cause,
+    })?;
+    let mut report = finished.report.clone();
+    report.status = status.filter(|_| ending != Ending::TargetEnded);
+    if plan.unit.is_some() && report.trace_bytes == 0 {
+        let causes = finished.why_no_trace(&plan);
+        return Err(Error::NoTrace { causes });
+    }
+    Ok(report)
+}
+
+fn scope(recorder: &Recorder) -> Result<Scope, Error> {
+    let refuse = |problem: &str| Err(Error::Options(problem.into()));
+    let Some(online) = procfs::cpus("online") else {
+        return refuse("cannot tell which CPUs are online: mount sysfs at /sys");
+    };
+    let cpus = match (&recorder.target, &recorder.cpus, recorder.per_thread) {
+        (Target::Command, ..) if recorder.command.is_none() => {
+            return refuse("there is nothing to record: give a command, or a running target");
+        }
+        (Target::Machine, _, true) | (_, Some(_), true) => {
+            return refuse("a buffer for each thread cannot go with a choice of CPUs");
+        }
+        (_, _, true) => None,
+        (_, cpus, false) => Some(cpus.as_ref().unwrap_or(&online).clone()),
+    };
+    Scope::new(recorder.target.clone(), cpus, online)
+}
+
+/// Each thread takes a few descriptors on each CPU. The command has been forked, and keeps its limit.
+fn raise_file_limit() {
+    let mut limit = getrlimit(Resource::Nofile);
+    limit.current = limit.maximum;
+    // If the limit then proves too low, the failed open says so.
+    let _ = setrlimit(Resource::Nofile, limit);
+}
+
+/// Writes the code and the threads that the kernel will not announce, as they are already there.
+fn add_existing(
+    file: &mut RecordFile,
+    plan: &Plan,
+    scope: &Scope,
+    notify: &mut dyn FnMut(Notice),
+) -> io::Result<()> {
+    if plan.covers_kernel(|_| true) {
+        match kernel::parts() {
+            Some(parts) => file.add_kernel(&parts)?,
+            None => notify(Notice::KernelHidden),
+        }
+    }
+    let processes = match scope.target {
+        Target::Machine => procfs::processes(),
+        _ => scope.processes.clone(),
+    };
+    for pid in processes {
+        file.add_threads(pid)?;
+        if scope.target != Target::Command {
+            file.add_mappings(pid)?;
+        }
+    }
+    Ok(())
+}

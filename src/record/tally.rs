@@ -1,0 +1,170 @@
+//! Counts what was saved and lost, and says what to change.
+
+use std::ops::Range;
+
+use bytesize::ByteSize;
+
+use super::buffers::Buffers;
+use super::plan::{Plan, Role};
+use super::{Mode, Notice, Report};
+use crate::perfdata::{Aux, Record};
+
+const LOST_SAMPLES: u32 = perf_event_open_sys::bindings::PERF_RECORD_LOST_SAMPLES;
+const THROTTLE: u32 = perf_event_open_sys::bindings::PERF_RECORD_THROTTLE;
+
+#[derive(Default)]
+pub struct Tally {
+    pub report: Report,
+    runs: u64,
+    /// Runs that ended at once, though there was room.
+    refused: u64,
+    incomplete: u64,
+    throttled: u64,
+    /// Samples that the hardware dropped.
+    dropped: u64,
+    /// Whether the trace unit was ever started.
+    started: bool,
+}
+
+/// What a ring's AUX area was like when its records were written.
+pub struct Fill {
+    /// The positions at which less than half of it was free.
+    pub crowded: [Range<u64>; 2],
+}
+
+impl Tally {
+    /// Counts a record. Says whether the kernel has switched its trace unit off.
+    pub fn count(&mut self, record: &Record, fill: &Fill) -> bool {
+        match *record {
+            Record::Aux(aux) => {
+                let had_room = !fill.crowded.iter().any(|it| it.contains(&aux.offset));
+                let is_refusal = aux.size == 0 && had_room;
+                self.runs += 1;
+                self.incomplete +=
+                    u64::from(aux.has(Aux::PARTIAL | Aux::COLLISION) && !aux.has(Aux::OVERWRITE));
+                match aux.has(Aux::TRUNCATED) {
+                    true if is_refusal => self.refused += 1,
+                    true => self.report.overflows += 1,
+                    false => return false,
+                }
+                return true;
+            }
+            Record::ItraceStart(_) => self.started = true,
+            Record::Lost { count, .. } => self.report.lost_records += count,
+            Record::Other { kind: THROTTLE, .. } => self.throttled += 1,
+            Record::Other {
+                kind: LOST_SAMPLES,
+                body,
+                ..
+            } => {
+                self.dropped += body.first_chunk().copied().map_or(0, u64::from_ne_bytes);
+            }
+            _ => {}
+        }
+        false
+    }
+
+    /// Reports every loss. The events are off.
+    pub fn conclude(&mut self, plan: &Plan, buffers: &Buffers, notify: &mut dyn FnMut(Notice)) {
+        let [records, trace] =
+            [buffers.sizes.records, buffers.sizes.trace].map(|it| ByteSize(it as u64));
+        if self.report.overflows > 0 {
+            notify(Notice::Overflowed {
+                overflows: self.report.overflows,
+                runs: self.runs,
+                size: trace,
+            });
+        }
+
+        // A LOST record appears only once there is room again, so the descriptors know best.
+        let mut losses = Vec::new();
+        for (event, descriptors) in plan.events.iter().zip(&buffers.events) {
+            let what = match event.role {
+                Role::Samples => format!("samples of {}", event.name),
+                Role::Trace => "records that say where trace starts and ends".into(),
+                Role::Sideband => "records of mappings, threads or context switches".into(),
+            };
+            losses.push((
+                descriptors.iter().filter_map(|it| it.lost()).sum::<u64>(),
+                what,
+            ));
+        }
+        let known: u64 = losses.iter().map(|(count, _)| count).sum();
+        losses.push((
+            self.report.lost_records.saturating_sub(known),
+            "records".into(),
+        ));
+        self.report.lost_records = self.report.lost_records.max(known) + self.dropped;
+        for (count, what) in losses.into_iter().filter(|(count, _)| *count > 0) {
+            notify(Notice::Lost {
+                count,
+                what,
+                size: records,
+            });
+        }
+
+        let refused = if self.report.trace_bytes > 0 {
+            self.refused
+        } else {
+            0
+        };
+        for (count, notice) in [
+            (refused, Notice::SinkBusy as fn(u64) -> Notice),
+            (self.incomplete, Notice::Incomplete),
+            (self.dropped, Notice::Dropped),
+            (self.throttled, Notice::Throttled),
+        ] {
+            if count > 0 {
+                notify(notice(count));
+            }
+        }
+    }
+
+    /// Why a trace unit gave nothing, the likeliest cause first.
+    pub fn why_no_trace(&self, plan: &Plan) -> Vec<String> {
+        let (trace, unit) = (plan.trace_event(), plan.unit.as_ref());
+        let sink = unit.and_then(|unit| unit.sink());
+        if self.refused > 0 {
+            let holder = sink.unwrap_or("the trace unit".into());
+            return vec![format!(
+                "{holder} is busy: another recorder, or a session started through sysfs, holds it. \
+                 End that, or choose another sink"
+            )];
+        } else if self.report.overflows > 0 {
+            return vec![
+                "the buffer was too small to take any: choose a larger one with `-m ,SIZE`".into(),
+            ];
+        } else if matches!(plan.mode, Mode::Samples { .. }) && self.report.samples == 0 {
+            return vec!["no sample was taken: sample more often, with -c or -F".into()];
+        } else if !self.started && self.runs == 0 {
+            return vec!["the target never ran on a traced CPU while the recording lasted".into()];
+        }
+        let mut causes = Vec::new();
+        if let Some(filter) = trace.and_then(|trace| trace.filter.as_ref()) {
+            causes.push(format!(
+                "no code ran within `{filter}`: try without the filter"
+            ));
+        }
+        causes.push(
+            match trace.is_some_and(|trace| trace.attr.exclude_user() != 0) {
+                true => {
+                    "only the kernel was traced, and it did not run: add the `u` modifier".into()
+                }
+                false => {
+                    "the target did not run at a traced level, or is a set-user-ID program".into()
+                }
+            },
+        );
+        causes.extend(match sink {
+            Some(sink) => vec![
+                format!("{sink} is not connected to the CPUs that ran: choose another with @SINK"),
+                "the firmware forbids trace (see mgmt/trcauthstatus), or powers the units down"
+                    .into(),
+            ],
+            None => vec![
+                "the CPU cannot trace while KVM is in use, or a hypervisor hides the trace".into(),
+            ],
+        });
+        causes
+    }
+}

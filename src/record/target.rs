@@ -1,0 +1,127 @@
+//! What is recorded: which threads, on which CPUs.
+
+use std::collections::BTreeSet;
+
+use super::descriptor::Place;
+use super::{Error, procfs};
+
+/// What to record. With any but [`Command`](Self::Command), a command only sets the duration.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum Target {
+    /// The command, from its `exec` on.
+    #[default]
+    Command,
+    /// Every thread of these running processes.
+    Processes(Vec<u32>),
+    /// These running threads.
+    Threads(Vec<u32>),
+    /// Whatever runs.
+    Machine,
+}
+
+/// How far an event reaches.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reach {
+    Target,
+    /// Wherever the target's mappings can change: in all threads of its processes, on any CPU.
+    Processes,
+    /// Every thread on every CPU.
+    Machine,
+}
+
+/// A target as it is at one moment.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Scope {
+    pub target: Target,
+    /// The CPUs that were asked for; `None` if each thread has a buffer that follows it.
+    pub cpus: Option<Vec<u32>>,
+    pub online: Vec<u32>,
+    /// Like the next two, empty for the whole machine.
+    pub processes: Vec<u32>,
+    threads: Vec<u32>,
+    /// Every thread of `processes`.
+    siblings: Vec<u32>,
+}
+
+impl Scope {
+    /// `cpus` is `None` for a buffer for each thread.
+    pub fn new(target: Target, cpus: Option<Vec<u32>>, online: Vec<u32>) -> Result<Self, Error> {
+        if let Some(cpu) = cpus.iter().flatten().find(|cpu| !online.contains(cpu)) {
+            return Err(Error::Options(format!(
+                "CPU {cpu} is not online: /sys/devices/system/cpu/online lists those that are"
+            )));
+        }
+        let (what, ids) = match &target {
+            Target::Processes(pids) => ("process", &pids[..]),
+            Target::Threads(tids) => ("thread", &tids[..]),
+            Target::Command | Target::Machine => ("", &[][..]),
+        };
+        let process = |&id| procfs::process_of(id).ok_or(Error::NoSuchTarget { what, id });
+        let processes: BTreeSet<u32> = ids.iter().map(process).collect::<Result<_, _>>()?;
+        let mut scope = Self {
+            target,
+            cpus,
+            online,
+            processes: processes.into_iter().collect(),
+            threads: Vec::new(),
+            siblings: Vec::new(),
+        };
+        scope.rescan();
+        Ok(scope)
+    }
+
+    pub fn add_command(&mut self, pid: u32) {
+        if self.target == Target::Command {
+            (self.processes, self.threads, self.siblings) = (vec![pid], vec![pid], vec![pid]);
+        }
+    }
+
+    pub fn is_attached(&self) -> bool {
+        matches!(self.target, Target::Processes(_) | Target::Threads(_))
+    }
+
+    /// Reads the threads of running processes again, and says whether any is new.
+    pub fn rescan(&mut self) -> bool {
+        if !self.is_attached() {
+            return false;
+        }
+        let mut now: Vec<u32> =
+            (self.processes.iter().flat_map(|&pid| procfs::threads(pid))).collect();
+        now.sort_unstable();
+        let any_new = now
+            .iter()
+            .any(|tid| self.siblings.binary_search(tid).is_err());
+        self.threads = now.clone();
+        if let Target::Threads(tids) = &self.target {
+            self.threads.retain(|tid| tids.contains(tid));
+        }
+        self.siblings = now;
+        any_new
+    }
+
+    /// Where to open an event that works only on `usable` CPUs, if it is particular.
+    pub fn places(&self, reach: Reach, usable: Option<&[u32]>) -> Vec<Place> {
+        let threads = match reach {
+            _ if self.target == Target::Machine => None,
+            Reach::Target => Some(&self.threads),
+            Reach::Processes => Some(&self.siblings),
+            Reach::Machine => None,
+        };
+        let cpus = match reach {
+            Reach::Target => self.cpus.as_ref(),
+            _ => self.cpus.as_ref().map(|_| &self.online),
+        };
+        let each = |ids: Option<&Vec<u32>>| match ids {
+            Some(ids) => ids.iter().copied().map(Some).collect(),
+            None => vec![None],
+        };
+        let mut cpus: Vec<Option<u32>> = each(cpus);
+        cpus.retain(|cpu| {
+            cpu.zip(usable)
+                .is_none_or(|(cpu, usable)| usable.contains(&cpu))
+        });
+        let threads = each(threads);
+        let on = |cpu| threads.iter().map(move |&tid| Place { tid, cpu });
+        cpus.into_iter().flat_map(on).collect()
+    }
+}

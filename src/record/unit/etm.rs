@@ -1,0 +1,215 @@
+//! Arm CoreSight: the `cs_etm` PMU.
+
+use super::{Usage, hex, is_on};
+use crate::event::{Event, Pmu};
+use crate::perfdata::{CsEtmCpu, CsEtmInfo, CsEtmRegisters, Etm3Registers, Etm4Registers};
+use crate::record::error::CPUS_WITH_FIXED_TRACE_IDS;
+use crate::record::filter::{Action, Filter};
+use crate::record::{Error, Notice};
+
+/// From this version on the kernel allots trace ids, and announces them in records.
+const ALLOTS_TRACE_IDS: (u32, u32) = (6, 3);
+
+/// The bits of TRCCONFIGR that the driver sets for each term.
+const TRCCONFIGR: [(&str, u32); 6] = [
+    ("branch_broadcast", 1 << 3),
+    ("cycacc", 1 << 4),
+    ("contextid1", 1 << 6),
+    ("contextid2", 1 << 7 | 1 << 15),
+    ("timestamp", 1 << 11),
+    ("retstack", 1 << 12),
+];
+
+pub fn set_up(
+    event: &mut Event,
+    pmu: &Pmu,
+    usage: Usage,
+    notify: &mut dyn FnMut(Notice),
+) -> Result<CsEtmInfo, Error> {
+    let (mut cpus, mut lacking) = (Vec::new(), Vec::new());
+    for &cpu in usage.cpus {
+        match registers(pmu, cpu) {
+            Some(registers) => cpus.push(CsEtmCpu { cpu, registers }),
+            None => lacking.push(cpu),
+        }
+    }
+    if cpus.is_empty() {
+        return Err(Error::NoTraceUnit(format!(
+            "the cs_etm PMU exists, but none of CPUs {lacking:?} has a trace unit: load the \
+             coresight-etm4x module, and check that the firmware describes the units"
+        )));
+    }
+    if !lacking.is_empty() {
+        notify(Notice::CpusWithoutUnit(lacking));
+    }
+    check_sink(event, pmu)?;
+    if is_on(event, "preset") && !is_on(event, "configid") {
+        return Err(Error::Options(
+            "`preset` chooses among the presets of a CoreSight configuration, so name one, as in \
+             `cs_etm/autofdo,preset=3/u`"
+                .into(),
+        ));
+    }
+
+    let all_support = |term| {
+        cpus.iter()
+            .all(|it| supports(&it.registers, meaning(pmu, term)))
+    };
+    if usage.timed && all_support("timestamp") {
+        event.set_default("timestamp", 1)?;
+    }
+    if usage.per_cpu && usage.global_pids && all_support("contextid") {
+        event.set_default("contextid", 1)?;
+    }
+    let mut trcconfigr = 0;
+    for (term, bits) in TRCCONFIGR {
+        let alias = term == meaning(pmu, "contextid") && is_on(event, "contextid");
+        if !is_on(event, term) && !alias {
+            continue;
+        }
+        if let Some(it) = cpus.iter().find(|it| !supports(&it.registers, term)) {
+            return Err(Error::Options(format!(
+                "the trace unit of CPU {} does not support `{term}`: leave that term out",
+                it.cpu
+            )));
+        }
+        // The driver keeps the kernel's pids from a recorder in a pid namespace.
+        if usage.global_pids || !term.starts_with("contextid") {
+            trcconfigr |= bits;
+        }
+    }
+    if usage.per_cpu && !usage.global_pids {
+        notify(Notice::NoThreadIds("the recorder is in a pid namespace"));
+    } else if usage.per_cpu && !is_on(event, "contextid") {
+        notify(Notice::NoThreadIds("it has no context ids"));
+    }
+
+    let allotted = usage.kernel_version >= ALLOTS_TRACE_IDS;
+    if !allotted
+        && cpus
+            .iter()
+            .any(|it| it.cpu as usize >= CPUS_WITH_FIXED_TRACE_IDS)
+    {
+        notify(Notice::TooFewTraceIds);
+    }
+    for it in &mut cpus {
+        match &mut it.registers {
+            CsEtmRegisters::Etm3(registers) => registers.etmcr = event.config[0] as u32,
+            CsEtmRegisters::Etm4(registers) => registers.trcconfigr = trcconfigr,
+        }
+    }
+    Ok(CsEtmInfo {
+        // Version 2 keeps out a perf that would ignore the allotted ids.
+        version: if allotted { 2 } else { 1 },
+        pmu_type: pmu.kind,
+        snapshot: usage.snapshot,
+        cpus,
+    })
+}
+
+/// The kernel would take an unknown id for the default sink, and no sink for a lack of memory.
+fn check_sink(event: &Event, pmu: &Pmu) -> Result<(), Error> {
+    if pmu.sinks.is_empty() {
+        return Err(Error::NoTraceUnit(
+            "this machine has CoreSight trace units but no sink to store their trace: load the \
+             coresight-tmc or coresight-trbe module, and check that the firmware describes a sink"
+                .into(),
+        ));
+    }
+    match event.get("sinkid") {
+        Some(id) if id != 0 && !pmu.sinks.values().any(|&sink| sink == id) => {
+            let valid: Vec<&str> = pmu.sinks.keys().map(String::as_str).collect();
+            let valid = valid.join(", @");
+            Err(Error::Options(format!(
+                "no sink has the id {id:#x}; valid sinks: @{valid}"
+            )))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// `contextid` is whichever of the two registers this kernel keeps the pid in.
+fn meaning<'a>(pmu: &Pmu, term: &'a str) -> &'a str {
+    match term {
+        "contextid" if pmu.field(term) == pmu.field("contextid2") => "contextid2",
+        "contextid" => "contextid1",
+        _ => term,
+    }
+}
+
+fn supports(registers: &CsEtmRegisters, term: &str) -> bool {
+    let bits = |register: u32, high: u32, low: u32| register >> low & ((2 << (high - low)) - 1);
+    match (registers, term) {
+        (CsEtmRegisters::Etm3(r), "timestamp") => bits(r.etmccer, 22, 22) != 0,
+        (CsEtmRegisters::Etm3(r), "retstack") => bits(r.etmccer, 23, 23) != 0,
+        (CsEtmRegisters::Etm3(_), _) => term == "cycacc",
+        (CsEtmRegisters::Etm4(r), _) => match term {
+            "branch_broadcast" => bits(r.trcidr0, 5, 5) != 0,
+            "cycacc" => bits(r.trcidr0, 7, 7) != 0,
+            "retstack" => bits(r.trcidr0, 9, 9) != 0,
+            "timestamp" => bits(r.trcidr0, 28, 24) != 0,
+            // A pid needs all 32 bits.
+            "contextid1" => bits(r.trcidr2, 9, 5) == 4,
+            _ => bits(r.trcidr2, 30, 29) != 0 && bits(r.trcidr2, 14, 10) >= 4,
+        },
+    }
+}
+
+fn register(pmu: &Pmu, cpu: u32, name: &str) -> Option<u32> {
+    hex(&pmu.read(format!("cpu{cpu}/{name}"))?).map(|value| value as u32)
+}
+
+/// The read-only registers of a CPU's unit, if it has one.
+fn registers(pmu: &Pmu, cpu: u32) -> Option<CsEtmRegisters> {
+    let read = |name| register(pmu, cpu, name);
+    // What a kernel that allots none uses. It wraps so as to stay a valid id.
+    let trace_id = 0x10 + 2 * (cpu % CPUS_WITH_FIXED_TRACE_IDS as u32);
+    let Some(trcidr0) = read("trcidr/trcidr0") else {
+        return Some(CsEtmRegisters::Etm3(Etm3Registers {
+            etmcr: 0,
+            etmtraceidr: trace_id,
+            etmccer: read("mgmt/etmccer")?,
+            etmidr: read("mgmt/etmidr")?,
+        }));
+    };
+    let ts_source = pmu.read(format!("cpu{cpu}/ts_source"));
+    Some(CsEtmRegisters::Etm4(Etm4Registers {
+        trcconfigr: 0,
+        trctraceidr: trace_id,
+        trcidr0,
+        trcidr1: read("trcidr/trcidr1")?,
+        trcidr2: read("trcidr/trcidr2")?,
+        trcidr8: read("trcidr/trcidr8")?,
+        trcauthstatus: read("mgmt/trcauthstatus").unwrap_or(0),
+        // ARCHVER 5 with ARCHPART 0xa13 is ETE.
+        trcdevarch: read("mgmt/trcdevarch").filter(|arch| arch & 0xffff == 0x5a13),
+        ts_source: Some(ts_source.and_then(|text| text.parse().ok()).unwrap_or(-1)),
+    }))
+}
+
+/// How many filters of this kind the hardware takes, if sysfs tells.
+pub fn comparators(
+    pmu: &Pmu,
+    info: &CsEtmInfo,
+    filters: &[Filter],
+) -> Result<Option<usize>, String> {
+    let is_range = |filter: &Filter| filter.size.is_some();
+    if filters
+        .iter()
+        .any(|it| is_range(it) && it.action != Action::Filter)
+    {
+        return Err(
+            "CoreSight has no `tracestop`, and its `start` and `stop` take one address \
+                    with no size"
+                .into(),
+        );
+    }
+    let ranges = filters.iter().any(is_range);
+    if ranges && !filters.iter().all(is_range) {
+        return Err("CoreSight cannot mix `filter` with `start` and `stop`".into());
+    }
+    // TRCIDR4.NUMACPAIRS. A range takes a pair, and a single address half of one.
+    let pairs = (info.cpus.iter()).filter_map(|it| register(pmu, it.cpu, "trcidr/trcidr4"));
+    let pairs = pairs.map(|trcidr4| trcidr4 as usize & 0xf).min();
+    Ok(pairs.map(|pairs| if ranges { pairs } else { 2 * pairs }))
+}

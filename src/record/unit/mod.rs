@@ -1,0 +1,127 @@
+//! What is particular to each kind of trace unit: defaults, checks, and the file's description.
+
+mod etm;
+mod pt;
+#[cfg(test)]
+mod tests;
+
+use super::filter::Filter;
+use super::ring::Clock;
+use super::{Error, Notice};
+use crate::event::{Event, Pmu};
+use crate::perfdata::AuxtraceInfo;
+
+/// How the unit is to be used.
+#[derive(Clone, Copy)]
+pub struct Usage<'a> {
+    /// The CPUs that it may run on.
+    pub cpus: &'a [u32],
+    /// Whether each CPU has a buffer, rather than each thread.
+    pub per_cpu: bool,
+    /// Whether trace must be put in order with other buffers or events.
+    pub timed: bool,
+    pub snapshot: bool,
+    pub aux_samples: bool,
+    pub kernel_version: (u32, u32),
+    /// Whether the recorder's pids are the kernel's own.
+    pub global_pids: bool,
+}
+
+/// A trace unit's event, with its defaults filled in and checked against the hardware.
+pub struct Unit {
+    pub event: Event,
+    /// All but what is known only once the event is open.
+    pub info: AuxtraceInfo,
+}
+
+impl Unit {
+    pub fn new(
+        mut event: Event,
+        pmu: &Pmu,
+        usage: Usage,
+        notify: &mut dyn FnMut(Notice),
+    ) -> Result<Self, Error> {
+        let info = match pmu.name.as_str() {
+            "cs_etm" => AuxtraceInfo::CsEtm(etm::set_up(&mut event, pmu, usage, notify)?),
+            _ => AuxtraceInfo::IntelPt(pt::set_up(&mut event, pmu, usage, notify)?),
+        };
+        Ok(Self { event, info })
+    }
+
+    pub fn is_pt(&self) -> bool {
+        matches!(self.info, AuxtraceInfo::IntelPt(_))
+    }
+
+    /// The CPUs that have a unit, where not all need to.
+    pub fn cpus(&self) -> Option<Vec<u32>> {
+        match &self.info {
+            AuxtraceInfo::CsEtm(info) => Some(info.cpus.iter().map(|it| it.cpu).collect()),
+            AuxtraceInfo::IntelPt(_) => None,
+        }
+    }
+
+    /// For CoreSight, the sink in words.
+    pub fn sink(&self) -> Option<String> {
+        let sinks = &self.event.pmu.as_ref().filter(|_| !self.is_pt())?.sinks;
+        let names: Vec<&str> = sinks.keys().map(String::as_str).collect();
+        Some(match &self.event.sink {
+            Some(sink) => format!("the sink {sink}"),
+            None => format!("the default sink (among {})", names.join(", ")),
+        })
+    }
+
+    /// Why the hardware cannot apply `filters`; the kernel would give only an errno.
+    pub fn check_filters(&self, filters: &[Filter]) -> Result<(), String> {
+        let Some(pmu) = self.event.pmu.as_deref() else {
+            return Ok(());
+        };
+        let offered = pmu.read("nr_addr_filters").and_then(|n| n.parse().ok());
+        let comparators = match &self.info {
+            AuxtraceInfo::CsEtm(info) => etm::comparators(pmu, info, filters)?,
+            AuxtraceInfo::IntelPt(_) => pt::comparators(pmu, filters)?,
+        };
+        match offered.unwrap_or(0).min(comparators.unwrap_or(usize::MAX)) {
+            0 => Err(
+                "this trace unit has no address filters. Trace without one; `trace profile \
+                      --binary` picks out one file afterwards"
+                    .into(),
+            ),
+            most if filters.len() > most => Err(format!(
+                "it takes {} address filters, and this trace unit has {most}. Cover several \
+                 functions with one range: `filter FIRST / LAST @ FILE`",
+                filters.len()
+            )),
+            _ => Ok(()),
+        }
+    }
+
+    /// AUXTRACE_INFO. `switches` is perf's `have_sched_switch`.
+    pub fn describe(&self, clock: Clock, switches: u64, filter: Option<&str>) -> AuxtraceInfo {
+        let mut info = self.info.clone();
+        if let AuxtraceInfo::IntelPt(info) = &mut info {
+            if clock.cap_user_time_zero {
+                info.time_shift = clock.shift.into();
+                info.time_mult = clock.mult.into();
+                info.time_zero = clock.zero;
+                info.cap_user_time_zero = clock.mult != 0;
+            }
+            info.have_sched_switch = switches;
+            info.filter = filter.unwrap_or_default().to_owned();
+        }
+        info
+    }
+
+    /// An AUXTRACE record's `reference`. PT's decoder takes the top bits of the time from it.
+    pub fn reference(&self) -> u64 {
+        if self.is_pt() { pt::tsc() } else { 0 }
+    }
+}
+
+/// A number in sysfs that is hexadecimal, with or without `0x`.
+fn hex(text: &str) -> Option<u64> {
+    u64::from_str_radix(text.trim_start_matches("0x"), 16).ok()
+}
+
+fn is_on(event: &Event, term: &str) -> bool {
+    event.get(term).is_some_and(|value| value != 0)
+}
