@@ -18,6 +18,7 @@ pub mod etm;
 mod flow;
 pub mod oracle;
 mod program;
+pub mod pt;
 mod random;
 mod runner;
 mod script;

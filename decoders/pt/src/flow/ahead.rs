@@ -57,12 +57,12 @@ impl Ahead {
     }
 }
 
-/// Whether the flow gets from `start` to `goal` with no trace.
-pub(super) fn leads_to(walker: &mut Walker, start: u64, goal: u64) -> bool {
-    let holds = |_: &mut Walker, start, block: Block| {
-        (goal.wrapping_sub(start) < block.size()).then_some(())
-    };
-    start == goal || Ahead::new(start).find(walker, holds).is_some()
+/// Whether the flow gets from `start` to `goal` with no trace; unknown if code is lacking.
+pub(super) fn leads_to(walker: &mut Walker, start: u64, goal: u64) -> Option<bool> {
+    Ahead::new(start).find(walker, |_, start, block| {
+        let holds = goal.wrapping_sub(start) < block.size();
+        (holds || Rules::Intel.needs_trace(block)).then_some(holds)
+    })
 }
 
 /// The first block from `start` on that needs trace.

@@ -36,7 +36,8 @@ impl Decoder {
             self.lose(cause, at);
         }
         if let Some(abort) = self.abort_ahead(at)
-            && !leads_to(at.walker, target, abort)
+            && self.flow.outcomes.is_empty()
+            && leads_to(at.walker, target, abort) == Some(false)
         {
             target = abort;
         }
@@ -142,8 +143,8 @@ fn corrected(outcome: Outcomes, abort: u64, walker: &mut Walker) -> Outcomes {
     };
     let ways = [block.end(start), block.target(start, walker.isa())];
     match ways.map(|way| leads_to(walker, way, abort)) {
-        [true, false] => Outcomes::new(0, 1),
-        [false, true] => Outcomes::new(1, 1),
+        [Some(true), Some(false)] => Outcomes::new(0, 1),
+        [Some(false), Some(true)] => Outcomes::new(1, 1),
         _ => outcome,
     }
 }

@@ -1,0 +1,4 @@
+//! The decoder against flows whose answer is known, and against libipt.
+
+mod harness;
+mod round_trip;
