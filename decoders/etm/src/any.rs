@@ -5,7 +5,10 @@ use std::ops::Range;
 
 use auxtrace_flow::{Rules, Walker};
 
-use crate::{Config, v4};
+use crate::older::Older;
+use crate::ptm::Ptm;
+use crate::v3::Etm3;
+use crate::{Config, Protocol, v4};
 
 /// Decodes the trace of one source.
 #[derive(Clone, Debug, PartialEq)]
@@ -13,12 +16,16 @@ pub struct Decoder(Generation);
 
 #[derive(Clone, Debug, PartialEq)]
 enum Generation {
+    V3(Older<Etm3>),
+    Ptm(Older<Ptm>),
     V4(v4::Decoder),
 }
 
 macro_rules! each {
     ($generation:expr, $decoder:ident => $body:expr) => {
         match $generation {
+            Generation::V3($decoder) => $body,
+            Generation::Ptm($decoder) => $body,
             Generation::V4($decoder) => $body,
         }
     };
@@ -26,7 +33,11 @@ macro_rules! each {
 
 impl Decoder {
     pub fn new(config: &Config) -> Self {
-        Self(Generation::V4(v4::Decoder::new(config)))
+        Self(match config.protocol {
+            Protocol::Etm3 => Generation::V3(Older::new(config)),
+            Protocol::Ptm => Generation::Ptm(Older::new(config)),
+            Protocol::Etm4 | Protocol::Ete => Generation::V4(v4::Decoder::new(config)),
+        })
     }
 }
 
@@ -67,7 +78,11 @@ pub struct Lister(Box<dyn auxtrace_flow::Lister + Send>);
 
 impl Lister {
     pub fn new(config: &Config) -> Self {
-        Self(Box::new(v4::Parser::new(config)))
+        Self(match config.protocol {
+            Protocol::Etm3 => Box::new(Older::<Etm3>::new(config)),
+            Protocol::Ptm => Box::new(Older::<Ptm>::new(config)),
+            Protocol::Etm4 | Protocol::Ete => Box::new(v4::Parser::new(config)),
+        })
     }
 }
 

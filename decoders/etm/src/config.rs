@@ -49,7 +49,12 @@ impl Config {
             trcidr2: if ete { 0xc000_1088 } else { 0x0000_1088 },
             trcidr8: 0,
             etmcr: 0,
-            etmccer: 0,
+            // Timestamps are 64 bits of plain binary.
+            etmccer: if protocol == Protocol::Ptm {
+                0x34c0_1ac2
+            } else {
+                0x3440_08f2
+            },
             etmidr: if protocol == Protocol::Ptm {
                 0x411c_f312
             } else {

@@ -30,6 +30,9 @@
 mod any;
 mod config;
 pub mod frames;
+mod older;
+mod ptm;
+mod v3;
 mod v4;
 
 pub use any::{Decoder, Lister};

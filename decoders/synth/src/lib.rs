@@ -12,6 +12,7 @@
 //! assert_eq!(Expected::of(&flow).instructions.len(), 1000);
 //! ```
 
+pub mod aarch32;
 mod assembler;
 mod elf;
 pub mod etm;

@@ -9,6 +9,8 @@ use crate::Profile;
 
 /// The exception number of `SVC`, `HVC` and `SMC` on A-profile cores.
 const CALL: u16 = 2;
+/// That of `SVC` on M-profile cores.
+const SV_CALL: u16 = 11;
 /// The return address of an M-profile exception that follows straight on from another.
 const TAIL_CHAIN: u64 = 0xffff_fffe;
 
@@ -96,6 +98,8 @@ impl Follower<'_, '_, '_> {
             }
             // On A-profile cores the instruction itself tells, in ETE too.
             Packet::ExceptionReturn if self.features.profile != Profile::A => {
+                // Cortex-M returns with an ordinary instruction, which is then no branch.
+                self.walker.stop();
                 self.walker.event(Event::ExceptionReturn);
             }
             Packet::TransactionStart => self.walker.event(Event::Transaction(Transaction::Start)),
@@ -234,6 +238,7 @@ impl Follower<'_, '_, '_> {
             .for_each(|context| self.set_context(context));
         self.walker.event(match number {
             CALL if a_profile => Event::SystemCall(value),
+            SV_CALL if !a_profile => Event::SystemCall(value),
             _ => Event::Exception {
                 number: Some(number),
                 address: value,

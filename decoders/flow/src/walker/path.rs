@@ -3,7 +3,7 @@
 //! A protocol's tight loop keeps the address in a variable of its own and uses only
 //! [`Walker::plan`], [`Walker::record`] and [`Walker::pop_return`]. The rest is for rare packets.
 
-use auxtrace_isa::Isa;
+use auxtrace_isa::{Instructions, Isa};
 
 use super::{Place, Walker};
 use crate::plan::Planner;
@@ -154,6 +154,16 @@ impl<'a> Walker<'_, 'a> {
         self.workspace
             .reader
             .straight_on(self.track.scope.space, self.track.isa, address)
+    }
+
+    /// Fails if instruction number `index` of the block at `start` has no condition to fail.
+    pub fn check_conditional(&mut self, start: u64, index: usize) -> Result<(), Cause> {
+        let found = self.workspace.reader.locate(self.track.scope.space, start);
+        let (code, offset) = found.unwrap_or_default();
+        match Instructions::new(self.track.isa, code, offset, start).nth(index) {
+            Some(Ok(instruction)) if instruction.conditional => Ok(()),
+            _ => Err(Reason::Mismatch.at(start)),
+        }
     }
 
     /// Runs the whole of `block`, which is at `start`. Only a branch or far transfer can be `taken`.

@@ -1,0 +1,131 @@
+//! Cortex-M's exceptions, under ETMv3 and ETMv4.
+
+use auxtrace_etm::{Config, Profile, Protocol};
+use auxtrace_flow::Event;
+
+use crate::Flow;
+
+const T32: [u16; 8] = [
+    0x4608, // 100: mov r0, r1
+    0xe890, 0x00fe, // 102: ldm r0, {r1-r7}
+    0xdf00, // 106: svc #0
+    0xe7fa, // 108: b 100
+    0x4608, // 10a: mov r0, r1, the handler
+    0x4770, // 10c: bx lr
+    0xbf00,
+];
+const SYS_TICK: Option<u16> = Some(15);
+/// Stands for the return address of a handler that is chained to another.
+const CHAINED: u64 = 0xffff_fffe;
+
+fn decode(protocol: Protocol, start: &[u8], packets: &[&[u8]]) -> Flow {
+    let config = Config {
+        profile: Profile::M7,
+        ..Config::new(protocol)
+    };
+    let (code, trace) = (
+        T32.map(u16::to_le_bytes).concat(),
+        [start, &packets.concat()].concat(),
+    );
+    let flow = crate::decode(&config, 0x100, &code, &trace);
+    assert_eq!(flow.gaps, []);
+    flow
+}
+
+/// Starts at 0x100.
+fn etm4(packets: &[&[u8]]) -> Flow {
+    let start = [
+        &[0; 11][..],
+        &[0x80, 0x01, 0x00, 0x83, 0x00, 0x01, 0, 0, 0x00],
+    ];
+    decode(Protocol::Etm4, &start.concat(), packets)
+}
+
+fn etm3(packets: &[&[u8]]) -> Flow {
+    let start = [0, 0, 0, 0, 0, 0x80, 0x08, 0x01, 0x01, 0x01, 0, 0];
+    decode(Protocol::Etm3, &start, packets)
+}
+
+/// ETMv4's Long Address, in T32.
+fn address(to: u64) -> [u8; 5] {
+    let [low, second, third, fourth] = (to as u32).to_le_bytes();
+    [0x9b, low >> 1, second, third, fourth]
+}
+
+/// ETMv4's Exception, and the address of the handler.
+fn exception(number: u8, returns_to: u64) -> Vec<u8> {
+    [
+        &[0x06, number << 1 | 1][..],
+        &address(returns_to),
+        &address(0x10a),
+    ]
+    .concat()
+}
+
+const E: &[u8] = &[0xf7];
+const EXCEPTION_RETURN: &[u8] = &[0x07];
+
+#[test]
+fn a_return_address_within_an_instruction_ends_the_range_there() {
+    let flow = etm4(&[&exception(15, 0x104), E]);
+    assert_eq!(flow.instructions, [0x100, 0x10a, 0x10c]);
+    assert_eq!(flow.branches, []);
+}
+
+#[test]
+fn etm4_returns_and_chains_without_branching() {
+    let flow = etm4(&[
+        &exception(11, 0x108),
+        E,
+        EXCEPTION_RETURN,
+        &exception(15, CHAINED),
+        E,
+        EXCEPTION_RETURN,
+        &address(0x108),
+        E,
+    ]);
+    assert_chained(&flow);
+}
+
+#[test]
+fn etm3_returns_and_chains_without_branching() {
+    // The second exception cancels the return, but not the instruction that began it.
+    let flow = etm3(&[
+        &[0x8c],
+        &[0x8b, 0x42, 11 << 1],
+        &[0x88, 0x76],
+        &[0x8b, 0x42, 0x20 | 15 << 1],
+        &[0x88, 0x76],
+        &[0x09],
+        &[0x84],
+    ]);
+    assert_chained(&flow);
+}
+
+fn assert_chained(flow: &Flow) {
+    let instructions = [0x100, 0x102, 0x106, 0x10a, 0x10c, 0x10a, 0x10c, 0x108];
+    assert_eq!(flow.instructions, instructions);
+    assert_eq!(flow.branches, [(0x108, 0x100)]);
+    let events = [
+        (3, Event::SystemCall(0x108)),
+        (5, Event::ExceptionReturn),
+        (
+            5,
+            Event::Exception {
+                number: SYS_TICK,
+                address: CHAINED,
+            },
+        ),
+        (7, Event::ExceptionReturn),
+    ];
+    assert_eq!(flow.events, events);
+}
+
+#[test]
+fn etm3_pauses_a_load_for_an_interrupt_with_a_high_number() {
+    // Exception 0x123 cancels the LDM, and its last byte says where that resumes.
+    let flow = etm3(&[&[0x88], &[0x8b, 0x42, 0xa6, 0x92, 0x43], &[0x84]]);
+    let (number, address) = (Some(0x123), 0x102);
+    assert_eq!(flow.events, [(1, Event::Exception { number, address })]);
+    assert_eq!(flow.instructions, [0x100, 0x10a]);
+}
