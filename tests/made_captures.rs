@@ -15,7 +15,7 @@ fn perf_agrees(setup: Setup, processes: usize, threads: usize) {
         return;
     }
     let folder = tempfile::tempdir().unwrap();
-    let mut maker = Maker::new(folder.path(), setup);
+    let mut maker = Maker::new(folder.path(), setup.clone());
     let workload = Workload {
         processes,
         threads,
@@ -48,8 +48,12 @@ fn perf_agrees(setup: Setup, processes: usize, threads: usize) {
         found += decoded[&tid].len();
         ran += expected.len();
     }
-    // With timestamps, perf can drop the end of an AUX record.
-    let may_drop = if setup.per_cpu { ran / 10 } else { 0 };
+    // With timestamps, perf can drop the end of an AUX record of ETM.
+    let may_drop = if setup.per_cpu && matches!(setup.unit, Unit::Etm(..)) {
+        ran / 10
+    } else {
+        0
+    };
     assert!(found + may_drop >= ran, "perf found {found} of {ran}");
 }
 
@@ -78,4 +82,14 @@ fn ete_without_frames() {
         ..etm::Options::default()
     };
     perf_agrees(Setup::per_thread(Unit::Etm(options, Sink::Trbe)), 1, 1);
+}
+
+#[test]
+fn pt_per_thread() {
+    perf_agrees(Setup::per_thread(Unit::pt()), 2, 1);
+}
+
+#[test]
+fn pt_per_cpu() {
+    perf_agrees(Setup::per_cpu(Unit::pt(), 3), 2, 2);
 }

@@ -1,11 +1,12 @@
 //! The CPUs' trace units and their sinks.
 
-use auxtrace_synth::{Step, etm};
+use auxtrace_synth::{Step, etm, pt};
 
 use super::{Setup, Sink, Unit};
 
 enum Encoder {
     Etm(Box<etm::Encoder>),
+    Pt(Box<pt::Encoder>),
 }
 
 pub struct Hardware {
@@ -20,10 +21,10 @@ pub struct Hardware {
 impl Hardware {
     pub fn new(setup: Setup) -> Self {
         Self {
-            setup,
             encoders: (0..setup.cpus).map(|_| None).collect(),
             held: vec![Vec::new(); setup.cpus as usize],
             seed: setup.seed << 32,
+            setup,
         }
     }
 
@@ -34,6 +35,9 @@ impl Hardware {
                 let mut encoder = etm::Encoder::new(options, self.seed);
                 encoder.thread(tid);
                 Encoder::Etm(encoder.into())
+            }
+            Unit::Pt(ref options) => {
+                Encoder::Pt(pt::Encoder::new(options.clone(), self.seed).into())
             }
         };
         let earlier = self.encoders[cpu as usize].replace(encoder);
@@ -54,6 +58,12 @@ impl Hardware {
                 }
                 encoder.step(step);
             }
+            Encoder::Pt(encoder) => {
+                if stamped {
+                    encoder.time(time);
+                }
+                encoder.step(step);
+            }
         }
     }
 
@@ -61,6 +71,7 @@ impl Hardware {
     pub fn stop(&mut self, cpu: u32) -> Vec<u8> {
         let trace = match self.encoders[cpu as usize].take().expect("the CPU is idle") {
             Encoder::Etm(mut encoder) => encoder.take(),
+            Encoder::Pt(mut encoder) => encoder.take(),
         };
         match self.setup.unit {
             Unit::Etm(_, Sink::Own) => etm::frames(self.setup.trace_id(cpu), &trace),

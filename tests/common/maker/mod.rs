@@ -77,10 +77,10 @@ impl Maker {
         }
         let mut maker = Self {
             folder: folder.into(),
-            setup,
+            setup: setup.clone(),
             writer,
             features: setup.features(),
-            hardware: Hardware::new(setup),
+            hardware: Hardware::new(setup.clone()),
             buffers: BTreeMap::new(),
             running: BTreeMap::new(),
             binaries: BTreeSet::new(),

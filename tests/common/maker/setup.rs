@@ -2,15 +2,23 @@
 
 use auxtrace::perfdata::{
     Attr, AuxtraceInfo, CsEtmCpu, CsEtmInfo, CsEtmRegisters, Etm4Registers, Event, Features, HwId,
-    TimeConv, attr_flag, feature, sample_type,
+    IntelPtInfo, TimeConv, attr_flag, feature, sample_type,
 };
-use auxtrace_synth::{Arch, etm};
+use auxtrace_synth::{Arch, etm, pt};
 
 pub const TRACE_EVENT: u64 = 1;
 pub const SIDEBAND_EVENT: u64 = 2;
 const PMU_TYPE: u32 = 8;
 /// With more CPUs than this, trace ids of `0x10 + 2 * cpu` run out.
 const FIXED_IDS: u32 = 48;
+
+// Masks over Intel PT's `attr.config`.
+const PT_BRANCH: u64 = 1 | 1 << 13;
+const PT_CYC: u64 = 1 << 1;
+const PT_MTC: u64 = 1 << 9;
+const PT_TSC: u64 = 1 << 10;
+const PT_NORETCOMP: u64 = 1 << 11;
+const PT_MTC_PERIOD: u64 = 0xf << 14;
 
 /// The trace's clock ticks at 2 GHz.
 pub const CLOCK: TimeConv = TimeConv {
@@ -33,12 +41,14 @@ pub enum Sink {
     Trbe,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub enum Unit {
     Etm(etm::Options, Sink),
+    /// With no filter.
+    Pt(pt::Options),
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct Setup {
     pub unit: Unit,
     pub cpus: u32,
@@ -68,6 +78,7 @@ impl Setup {
     pub fn per_cpu(mut unit: Unit, cpus: u32) -> Self {
         match &mut unit {
             Unit::Etm(options, _) => options.timestamps = true,
+            Unit::Pt(options) => options.timing = options.timing.max(pt::Timing::Tsc),
         }
         Self {
             cpus,
@@ -105,6 +116,15 @@ impl Setup {
                     | only_if(options.timestamps, 1 << 28)
                     | only_if(options.return_stack > 0, 1 << 29),
             ),
+            Unit::Pt(ref options) => (
+                "intel_pt//u",
+                PT_BRANCH
+                    | only_if(options.timing >= pt::Timing::Tsc, PT_TSC)
+                    | only_if(options.timing >= pt::Timing::Mtc, PT_MTC)
+                    | only_if(options.timing >= pt::Timing::Cyc, PT_CYC)
+                    | only_if(!options.return_compression, PT_NORETCOMP)
+                    | u64::from(pt::MTC_PERIOD) << PT_MTC_PERIOD.trailing_zeros(),
+            ),
         };
         let trace = Attr {
             kind: PMU_TYPE,
@@ -138,6 +158,29 @@ impl Setup {
     pub(super) fn auxtrace_info(&self) -> AuxtraceInfo {
         match self.unit {
             Unit::Etm(options, _) => AuxtraceInfo::CsEtm(self.cs_etm_info(options)),
+            Unit::Pt(_) => AuxtraceInfo::IntelPt(self.intel_pt_info()),
+        }
+    }
+
+    fn intel_pt_info(&self) -> IntelPtInfo {
+        let switch_records = 2;
+        IntelPtInfo {
+            pmu_type: PMU_TYPE,
+            time_shift: CLOCK.shift,
+            time_mult: CLOCK.mult,
+            time_zero: CLOCK.zero,
+            cap_user_time_zero: true,
+            tsc_bit: PT_TSC,
+            noretcomp_bit: PT_NORETCOMP,
+            have_sched_switch: if self.per_cpu { switch_records } else { 0 },
+            per_cpu_mmaps: self.per_cpu,
+            mtc_bit: PT_MTC,
+            mtc_freq_bits: PT_MTC_PERIOD,
+            tsc_ctc_numerator: pt::TSC_PER_CTC.into(),
+            tsc_ctc_denominator: 1,
+            cyc_bit: PT_CYC,
+            max_non_turbo_ratio: pt::CORE_RATIO.into(),
+            ..IntelPtInfo::default()
         }
     }
 
@@ -185,9 +228,15 @@ impl Unit {
         Unit::Etm(etm::Options::default(), Sink::Own)
     }
 
+    /// As perf sets it up.
+    pub fn pt() -> Self {
+        Unit::Pt(pt::Options::default())
+    }
+
     pub fn arch(&self) -> Arch {
         match self {
             Unit::Etm(..) => Arch::A64,
+            Unit::Pt(_) => Arch::X86_64,
         }
     }
 }
