@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use super::bytes::{Fields, Put};
+use super::header::Section;
 use super::record::encode_record;
 use super::{Attr, BuildId, Event, RecordHeader};
 
@@ -118,6 +119,13 @@ impl<'a> Features<'a> {
     pub fn add_build_id(&mut self, build_id: BuildId) {
         let out = self.0.entry(feature::BUILD_ID).or_default().to_mut();
         encode_record(0, out, |out| build_id.encode(out));
+    }
+
+    /// Where the AUXTRACE records are. simpleperf leaves out the count that perf starts with.
+    pub(super) fn auxtrace_offsets(&self) -> Vec<u64> {
+        let index = self.get(feature::AUXTRACE).unwrap_or_default();
+        let mut fields = Fields(&index[index.len() % size_of::<Section>()..]);
+        std::iter::from_fn(|| fields.get().map(|entry: Section| entry.offset)).collect()
     }
 
     /// The events' names, in their order.

@@ -86,6 +86,7 @@ impl<'a> Reader<'a> {
 
     pub fn records(&self) -> Records<'_> {
         Records::new(self, self.file, self.data_offset, self.data_end)
+            .with_index(self.features.auxtrace_offsets())
     }
 
     /// The records of a `data.N` file beside this one, which has no header of its own.

@@ -1,5 +1,7 @@
 //! Walks the records of a file.
 
+use std::cmp::Reverse;
+
 use super::bytes::Fields;
 use super::compressed::Inflater;
 use super::{Error, RawRecord, Reader, RecordHeader, kind};
@@ -26,6 +28,9 @@ pub struct Records<'a> {
     /// The file offset of the last record that was not inside another.
     offset: u64,
     stop: Option<Stop>,
+    /// The offsets of the AUXTRACE records that are still to come, the nearest last.
+    index: Vec<u64>,
+    skipped: u64,
 }
 
 impl<'a> Records<'a> {
@@ -40,7 +45,15 @@ impl<'a> Records<'a> {
             inflater: Inflater::new(file.len()),
             offset: start as u64,
             stop: None,
+            index: Vec::new(),
+            skipped: 0,
         }
+    }
+
+    pub(super) fn with_index(mut self, mut index: Vec<u64>) -> Self {
+        index.sort_unstable_by_key(|&offset| Reverse(offset));
+        self.index = index;
+        self
     }
 
     /// The next record. When there is none, [`stop`](Self::stop) tells whether all were read.
@@ -59,7 +72,19 @@ impl<'a> Records<'a> {
                 return Ok(None);
             }
             self.offset = self.position();
-            match frame(&mut self.rest) {
+            let before = self.rest;
+            let framed = frame(&mut self.rest);
+            let end = if framed.is_ok() {
+                self.position()
+            } else {
+                self.end
+            };
+            if let Some(next) = self.overrun(before, end) {
+                self.rest = &before[next..];
+                self.skipped += next as u64;
+                continue;
+            }
+            match framed {
                 Ok((header, body, _)) if is_compressed(header.kind) => {
                     self.inflater.feed(header.kind, body);
                 }
@@ -83,6 +108,24 @@ impl<'a> Records<'a> {
             compressed,
             payload,
         }))
+    }
+
+    /// A record at the start of `bytes` claims to reach the file offset `end`. If the index has
+    /// another before that, the first is corrupt: gives the distance to that other.
+    fn overrun(&mut self, bytes: &[u8], end: u64) -> Option<usize> {
+        const AUXTRACE: RecordHeader = RecordHeader {
+            kind: kind::AUXTRACE,
+            misc: 0,
+            size: 48,
+        };
+        std::iter::from_fn(|| self.index.pop_if(|offset| *offset < end))
+            .filter_map(|offset| Some(offset.checked_sub(self.offset)? as usize))
+            .find(|&next| next > 0 && RecordHeader::parse(&bytes[next..]) == Some(AUXTRACE))
+    }
+
+    /// The bytes of corrupt records that were stepped over with the help of the file's index.
+    pub fn skipped(&self) -> u64 {
+        self.skipped
     }
 
     /// The file offset up to which it has read.

@@ -6,7 +6,7 @@ use std::ptr;
 use auxtrace_flow::{Absent, Code, Reason, Region};
 
 use super::history::{History, Process};
-use super::layer::{Content, Entry, Layer};
+use super::layer::{Content, Entry, Layer, intersection};
 use super::view::View;
 use crate::capture::Mapping;
 
@@ -48,7 +48,7 @@ impl Probe {
     }
 
     fn narrow(&mut self, range: &Range<u64>) {
-        self.alike = self.alike.start.max(range.start)..self.alike.end.min(range.end);
+        self.alike = intersection(&self.alike, range);
     }
 
     /// What `entry` has at the address. A loader maps a file's whole span before it maps or frees
@@ -132,19 +132,8 @@ impl Probe {
         layer: fn(&Process) -> &Layer,
         view: View,
     ) -> Option<Answer<'a>> {
-        let (mut first, mut next) = (None, Some((view.process, view.from)));
-        while let Some((index, version)) = next.filter(|_| first.is_none()) {
-            let process = history.process(index);
-            let (column, exec) = (
-                layer(process).column(self.address),
-                process.last_exec(version),
-            );
-            self.narrow(&column.addresses);
-            first = column
-                .last(version)
-                .filter(|entry| Some(entry.version) > exec);
-            next = process.parent.filter(|_| exec.is_none());
-        }
+        let (first, alike) = history.in_force(layer, view.process, view.from, self.address);
+        self.narrow(&alike);
         let own = layer(history.process(view.process)).column(self.address);
         self.choose(view, first, own.after(view.from))
     }
@@ -157,18 +146,6 @@ fn stretch(ranges: &[Range<u64>], offset: u64) -> (Range<u64>, bool) {
     match below.last() {
         Some(range) if offset < range.end => (range.clone(), true),
         range => (range.map_or(0, |range| range.end)..end, false),
-    }
-}
-
-impl Entry {
-    pub fn mapping(&self, kernel: bool) -> Option<Mapping> {
-        let (addresses, binary) = (self.addresses.clone(), self.binary()?.clone());
-        Some(Mapping {
-            addresses,
-            offset: self.offset,
-            binary,
-            kernel,
-        })
     }
 }
 

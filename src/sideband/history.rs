@@ -1,7 +1,9 @@
 //! How each process's code, and the kernel's, changed.
 
+use std::ops::Range;
+
 use super::TooMany;
-use super::layer::{Entry, Layer};
+use super::layer::{Entry, Layer, intersection};
 use super::view::{MAX_CHANGES, MAX_PROCESSES, View};
 use crate::capture::Mapping;
 
@@ -198,39 +200,26 @@ impl History {
         addresses
     }
 
-    pub fn mappings_since(&self, known: Option<View>, view: View) -> Vec<Mapping> {
-        let (files, now) = (&self.process(view.process).files, view.settled());
-        let user = |entry: &Entry| entry.mapping(false);
-        if let Some(known) = known.filter(|known| known.process == view.process)
-            && (known.settled() <= now || !files.is_overlapping())
-        {
-            return files
-                .between(known.settled(), now)
-                .iter()
-                .filter_map(user)
-                .collect();
-        }
-        // Newest first. Later mappings stand in where none is in force, the nearest winning.
-        let mut lists = Vec::new();
-        let mut next = Some((view.process, view.from, now));
-        while let Some((index, from, to)) = next {
+    /// The entry in force at an address of a process, heeding exec and fork, and the addresses
+    /// around it of which the same is true.
+    pub fn in_force(
+        &self,
+        layer: fn(&Process) -> &Layer,
+        process: u32,
+        version: u32,
+        address: u64,
+    ) -> (Option<&Entry>, Range<u64>) {
+        let (mut entry, mut alike) = (None, 0..u64::MAX);
+        let mut next = Some((process, version));
+        while let Some((index, version)) = next.filter(|_| entry.is_none()) {
             let process = self.process(index);
-            let exec = process.last_exec(from);
-            lists.push(process.files.between(exec.unwrap_or(0), to));
-            next = process
-                .parent
-                .filter(|_| exec.is_none())
-                .map(|(index, at)| (index, at, at));
+            let (column, exec) = (layer(process).column(address), process.last_exec(version));
+            alike = intersection(&alike, &column.addresses);
+            entry = column
+                .last(version)
+                .filter(|entry| Some(entry.version) > exec);
+            next = process.parent.filter(|_| exec.is_none());
         }
-        let later = files.between(now, u32::MAX).iter().rev();
-        let own = later
-            .chain(lists.into_iter().rev().flatten())
-            .filter_map(user);
-        let shared = self
-            .shared
-            .announced
-            .iter()
-            .filter(|it| known.is_none() || !it.kernel);
-        shared.cloned().chain(own).collect()
+        (entry, alike)
     }
 }

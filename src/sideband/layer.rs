@@ -5,6 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use auxtrace_flow::Code;
 
+use crate::capture::Mapping;
 use crate::image::{Binary, Placement};
 
 /// Code that was put at some addresses.
@@ -41,6 +42,16 @@ impl Entry {
         )
     }
 
+    pub fn mapping(&self, kernel: bool) -> Option<Mapping> {
+        let (addresses, binary) = (self.addresses.clone(), self.binary()?.clone());
+        Some(Mapping {
+            addresses,
+            offset: self.offset,
+            binary,
+            kernel,
+        })
+    }
+
     pub fn binary(&self) -> Option<&Arc<Binary>> {
         match &self.content {
             Content::File(binary) => Some(binary),
@@ -63,7 +74,6 @@ pub(super) struct Layer {
 struct Index {
     bounds: Vec<u64>,
     nodes: Vec<Vec<u32>>,
-    overlapping: bool,
 }
 
 /// The entries that hold one address.
@@ -91,11 +101,6 @@ impl Layer {
                 .partition_point(|entry| entry.version <= version)
         };
         &self.entries[count(after.min(last))..count(last)]
-    }
-
-    /// Whether any address was used twice.
-    pub fn is_overlapping(&self) -> bool {
-        self.index().overlapping
     }
 
     pub fn column(&self, address: u64) -> Column<'_> {
@@ -128,12 +133,9 @@ impl Index {
         bounds.sort_unstable();
         bounds.dedup();
         let mut nodes = vec![Vec::new(); 2 * bounds.len()];
-        let mut overlapping = false;
         let leaf = |address| bounds.len() + bounds.partition_point(|&bound| bound < address);
         for (entry, range) in (0..).zip(ranges()) {
             let (mut low, mut high) = (leaf(range.start), leaf(range.end));
-            // Another entry begins or ends inside this one, or has the same addresses.
-            overlapping |= high - low > 1 || !nodes[low].is_empty();
             while low < high {
                 if low % 2 == 1 {
                     nodes[low].push(entry);
@@ -144,11 +146,7 @@ impl Index {
                 (low, high) = (low.div_ceil(2), high / 2);
             }
         }
-        Self {
-            bounds,
-            nodes,
-            overlapping,
-        }
+        Self { bounds, nodes }
     }
 }
 
@@ -187,4 +185,8 @@ impl<'a> Column<'a> {
             Some(&entries[*list.split_off_first()? as usize])
         })
     }
+}
+
+pub(super) fn intersection(a: &Range<u64>, b: &Range<u64>) -> Range<u64> {
+    a.start.max(b.start)..a.end.min(b.end)
 }

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use super::kernel::KERNEL;
-use super::schedule::Lane;
 use super::{Clock, MAX_CHANGES, TooMany};
 use crate::image::{BuildId, Image, Images};
 use crate::perfdata::{self, FileIdentity, Mmap, Record, Task, Thread, misc};
@@ -35,13 +34,21 @@ pub(super) struct FileMap {
     pub build_id: Option<BuildId>,
 }
 
+/// A patch to the kernel's code.
+pub(super) struct Poke {
+    pub address: u64,
+    pub old: Box<[u8]>,
+    pub new: Box<[u8]>,
+}
+
 pub(super) enum Note {
     Fork {
         task: Task,
         copies_code: bool,
     },
     Exit {
-        tid: u32,
+        cpu: Option<u32>,
+        thread: Thread,
     },
     Comm {
         thread: Thread,
@@ -52,21 +59,24 @@ pub(super) enum Note {
         thread: Thread,
         map: Box<FileMap>,
     },
-    Arrive {
+    /// A sample named the thread.
+    Seen(Thread),
+    Switch {
+        cpu: u32,
+        from: Option<Thread>,
+        to: Option<Thread>,
+    },
+    /// Tracing started.
+    Start {
         cpu: Option<u32>,
         thread: Thread,
     },
-    Leave {
-        cpu: u32,
-        thread: Thread,
+    /// The trace so far was moved to the buffer.
+    Drain {
+        cpu: Option<u32>,
+        tid: Option<u32>,
     },
-    Start(Lane),
-    Drain(Lane),
-    Poke {
-        address: u64,
-        old: Box<[u8]>,
-        new: Box<[u8]>,
-    },
+    Poke(Box<Poke>),
     /// Kernel code that is in no file, and whether it was freed during the recording.
     Symbol {
         map: Box<FileMap>,
@@ -103,13 +113,15 @@ impl Log {
         cpu: Option<u32>,
     ) -> Result<(), TooMany> {
         let mut note = |note| self.notes.push((moment, note));
-        let lanes = |tid: Option<u32>| cpu.map(Lane::Cpu).into_iter().chain(tid.map(Lane::Thread));
         match *record {
             Record::Fork(task) => note(Note::Fork {
                 task,
                 copies_code: flags & misc::FORK_EXEC == 0,
             }),
-            Record::Exit(task) => note(Note::Exit { tid: task.tid }),
+            Record::Exit(Task { pid, tid, .. }) => note(Note::Exit {
+                cpu,
+                thread: Thread { pid, tid },
+            }),
             Record::Comm(perfdata::Comm {
                 pid,
                 tid,
@@ -122,13 +134,11 @@ impl Log {
                     exec,
                 });
             }
-            Record::ItraceStart(thread) => {
-                note(Note::Arrive { cpu, thread });
-                lanes(Some(thread.tid)).for_each(|lane| note(Note::Start(lane)));
-            }
-            Record::Aux(aux) if aux.size > 0 => {
-                lanes(thread.map(|it| it.tid)).for_each(|lane| note(Note::Drain(lane)));
-            }
+            Record::ItraceStart(thread) => note(Note::Start { cpu, thread }),
+            Record::Aux(aux) if aux.size > 0 => note(Note::Drain {
+                cpu,
+                tid: thread.map(|it| it.tid),
+            }),
             Record::Switch(switch) => {
                 if let (Some(cpu), Some(thread)) = (cpu, thread) {
                     match switch.out {
@@ -138,11 +148,11 @@ impl Log {
                 }
             }
             Record::TextPoke(perfdata::TextPoke { address, old, new }) => {
-                note(Note::Poke {
+                note(Note::Poke(Box::new(Poke {
                     address,
                     old: old.into(),
                     new: new.into(),
-                });
+                })));
                 return self.count_change();
             }
             // A trampoline's code comes in a TEXT_POKE; that of a BPF program is not recorded.
@@ -172,23 +182,13 @@ impl Log {
     /// Takes note of a thread that a sample names.
     pub fn see(&mut self, moment: u64, thread: Option<Thread>) {
         self.notes
-            .extend(thread.map(|thread| (moment, Note::Arrive { cpu: None, thread })));
+            .extend(thread.map(|thread| (moment, Note::Seen(thread))));
     }
 
     /// A context switch, of which one side may be unknown.
     pub fn switch(&mut self, moment: u64, cpu: u32, from: Option<Thread>, to: Option<Thread>) {
         self.has_switches = true;
-        self.notes
-            .extend(from.map(|thread| (moment, Note::Leave { cpu, thread })));
-        self.notes.extend(to.map(|thread| {
-            (
-                moment,
-                Note::Arrive {
-                    cpu: Some(cpu),
-                    thread,
-                },
-            )
-        }));
+        self.notes.push((moment, Note::Switch { cpu, from, to }));
     }
 
     pub fn add_build_id(&mut self, entry: perfdata::BuildId) {

@@ -4,9 +4,11 @@
 //! If trace time converts to that time, the code at an address is that of the mapping in force.
 //! Otherwise all that is known is the *window* of moments in which a run was traced.
 
+mod announce;
 mod clock;
 mod code;
 mod history;
+mod jit;
 mod kernel;
 mod layer;
 mod log;

@@ -1,13 +1,12 @@
 //! Plays the log in order, to build the [`Sideband`].
 
-use std::cmp::Reverse;
-use std::collections::BinaryHeap;
 use std::sync::Arc;
 
 use auxtrace_flow::Code;
 use foldhash::{HashMap, HashSet};
 
 use super::history::{History, NO_PROCESS, Shared};
+use super::jit::{Jit, is_jitdump};
 use super::kernel::KERNEL;
 use super::layer::{Content, Entry};
 use super::log::{FileMap, Log, Note, Setting};
@@ -17,30 +16,16 @@ use super::{Sideband, TooMany};
 use crate::image::{Binary, BuildId};
 use crate::perfdata::{NONE, Task, Thread};
 
-/// Code that a JIT compiler will have made by `moment`: a load in one of the dumps.
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
-struct Pending {
-    moment: u64,
-    dump: usize,
-    load: usize,
-}
-
-/// A process's jitdump file.
-struct Dump {
-    process: u32,
-    binary: Arc<Binary>,
-    timed: bool,
-}
-
 struct Replay<'a> {
     setting: &'a Setting<'a>,
     build_ids: HashMap<String, BuildId>,
     schedule: Schedule,
     threads: Threads,
     history: History,
-    dumps: Vec<Dump>,
-    dumped: HashSet<(u32, *const Binary)>,
-    pending: BinaryHeap<Reverse<Pending>>,
+    jit: Jit,
+    /// The anonymous memory that each process has mapped since it last mapped a file. A JIT's
+    /// every `mprotect` maps the same again, which changes nothing.
+    anonymous: HashMap<u32, HashSet<(u64, u64)>>,
     /// The binaries that the trace may need, with repeats.
     binaries: Vec<Arc<Binary>>,
     /// The process whose next mapping is the traced program.
@@ -65,9 +50,8 @@ impl Log {
             schedule: Schedule::default(),
             threads: Threads::default(),
             history: History::new(Shared::default()),
-            dumps: Vec::new(),
-            dumped: HashSet::default(),
-            pending: BinaryHeap::new(),
+            jit: Jit::default(),
+            anonymous: HashMap::default(),
             binaries: Vec::new(),
             launched: None,
             program: None,
@@ -75,19 +59,19 @@ impl Log {
         let kernel_binaries = replay.place_kernel(&self.kernel_maps, warnings);
         // Until its first patch, the code is what that patch replaced, whatever a later copy says.
         for (_, note) in self.notes.iter().rev().filter(|_| setting.traces_kernel) {
-            if let Note::Poke { address, old, .. } = note {
+            if let Note::Poke(poke) = note {
                 replay
                     .history
                     .shared
                     .patches
-                    .push(patch(*address, old.clone()));
+                    .push(patch(poke.address, poke.old.clone()));
             }
         }
         for (moment, note) in self.notes {
-            replay.compile_until(moment)?;
+            replay.jit.compile_until(moment, &mut replay.history)?;
             replay.play(moment, note)?;
         }
-        replay.compile_until(u64::MAX)?;
+        replay.jit.compile_until(u64::MAX, &mut replay.history)?;
         replay.binaries.extend(kernel_binaries);
         replay.place_images();
         Ok(replay.finish())
@@ -96,7 +80,7 @@ impl Log {
     /// Drops the mappings of the recorder's child from before the exec that started the trace.
     fn forget_launcher(&mut self) {
         let first = |(_, note): &(u64, Note)| {
-            matches!(note, Note::Comm { exec: true, .. } | Note::Drain(_))
+            matches!(note, Note::Comm { exec: true, .. } | Note::Drain { .. })
         };
         if let Some(&(exec, Note::Comm { thread: child, .. })) =
             self.notes.iter().find(|it| first(it))
@@ -176,36 +160,46 @@ impl Replay<'_> {
     fn play(&mut self, moment: u64, note: Note) -> Result<(), TooMany> {
         match note {
             Note::Fork { task, copies_code } => self.fork(moment, task, copies_code)?,
-            Note::Exit { tid } => self
-                .threads
-                .current(tid)
-                .into_iter()
-                .for_each(|it| it.exit(moment)),
+            Note::Exit { cpu, thread } => {
+                if let Some(life) = self.threads.current(thread.tid) {
+                    life.exit(moment);
+                }
+                // An event that follows a thread ends before the thread's last switch.
+                if let Some(cpu) = cpu {
+                    self.schedule.leave(cpu, moment, thread);
+                }
+            }
             Note::Comm { thread, name, exec } => {
                 let life = self.life(moment, thread)?;
                 life.rename(moment, name);
                 let process = life.process;
                 if exec {
                     self.history.exec(process, moment)?;
+                    self.anonymous.remove(&process);
                     self.launched.get_or_insert(process);
                 }
             }
             Note::Map { thread, map } => self.map(moment, thread, &map)?,
-            Note::Arrive { cpu, thread } => {
-                let thread = self.identify(moment, thread)?;
-                cpu.into_iter()
-                    .for_each(|cpu| self.schedule.arrive(cpu, moment, thread));
+            Note::Seen(thread) => drop(self.identify(moment, thread)?),
+            Note::Switch { cpu, from, to } => {
+                if let Some(thread) = from {
+                    let thread = self.identify(moment, thread)?;
+                    self.schedule.leave(cpu, moment, thread);
+                }
+                if let Some(thread) = to {
+                    let thread = self.identify(moment, thread)?;
+                    self.schedule.arrive(cpu, moment, thread);
+                }
             }
-            Note::Leave { cpu, thread } => {
+            Note::Start { cpu, thread } => {
                 let thread = self.identify(moment, thread)?;
-                self.schedule.leave(cpu, moment, thread);
+                self.schedule.start(cpu, moment, thread);
             }
-            Note::Start(lane) => self.schedule.start(lane, moment),
-            Note::Drain(lane) => self.schedule.drain(lane, moment),
-            Note::Poke { .. } | Note::Symbol { .. } if !self.setting.traces_kernel => {}
-            Note::Poke { address, new, .. } => {
+            Note::Drain { cpu, tid } => self.schedule.drain(cpu, moment, tid),
+            Note::Poke(_) | Note::Symbol { .. } if !self.setting.traces_kernel => {}
+            Note::Poke(poke) => {
                 self.history
-                    .change_kernel(moment, patch(address, new), true)?;
+                    .change_kernel(moment, patch(poke.address, poke.new), true)?;
             }
             Note::Symbol { map, freed } => {
                 let content = Content::File(self.binary(&map.path, &map));
@@ -278,9 +272,17 @@ impl Replay<'_> {
         let binary = self.binary(&map.path, map);
         if !binary.is_anonymous() {
             self.binaries.push(binary.clone());
+            self.anonymous.remove(&process);
+        } else if !self
+            .anonymous
+            .entry(process)
+            .or_default()
+            .insert((map.start, map.len))
+        {
+            return Ok(());
         }
         if is_jitdump(&map.path) {
-            self.add_dump(moment, process, binary);
+            self.jit.add_dump(moment, process, binary, self.setting);
             return Ok(());
         }
         if self.launched == Some(process) {
@@ -288,60 +290,6 @@ impl Replay<'_> {
         }
         let entry = Entry::new(map.start, map.len, map.pgoff, Content::File(binary));
         self.history.map(process, moment, entry)
-    }
-
-    fn add_dump(&mut self, now: u64, process: u32, binary: Arc<Binary>) {
-        let Some(jitdump) = binary.image().ok().and_then(|image| image.jit()) else {
-            return;
-        };
-        if !self.dumped.insert((process, Arc::as_ptr(&binary))) {
-            return;
-        }
-        // A JIT reads either the CPU's counter or CLOCK_MONOTONIC, which `perf record -k` selects.
-        let Setting {
-            has_times,
-            own_clock,
-            clock,
-            ..
-        } = *self.setting;
-        let counter = clock.filter(|_| jitdump.counter_time && !own_clock);
-        let timed = has_times && (counter.is_some() || own_clock && !jitdump.counter_time);
-        for (load, it) in jitdump.loads.iter().enumerate() {
-            let time = counter.map_or(it.time, |clock| clock.nanoseconds(it.time));
-            let moment = if timed { time.max(now) } else { now };
-            self.pending.push(Reverse(Pending {
-                moment,
-                dump: self.dumps.len(),
-                load,
-            }));
-        }
-        self.dumps.push(Dump {
-            process,
-            binary,
-            timed,
-        });
-    }
-
-    fn compile_until(&mut self, now: u64) -> Result<(), TooMany> {
-        while self.pending.peek().is_some_and(|next| next.0.moment <= now)
-            && let Some(Reverse(Pending { moment, dump, load })) = self.pending.pop()
-            && let Dump {
-                process,
-                binary,
-                timed,
-            } = &self.dumps[dump]
-            && let Some(jitdump) = binary.image().ok().and_then(|image| image.jit())
-        {
-            let load = jitdump.loads[load];
-            let entry = Entry::new(
-                load.address,
-                load.len,
-                load.offset,
-                Content::File(binary.clone()),
-            );
-            self.history.compile(*process, moment, entry, *timed)?;
-        }
-        Ok(())
     }
 
     fn finish(self) -> Sideband {
@@ -382,10 +330,4 @@ impl Replay<'_> {
                 .collect(),
         }
     }
-}
-
-/// A JIT announces its dump by mapping a file called `jit-PID.dump`.
-fn is_jitdump(path: &str) -> bool {
-    let name = path.rsplit('/').next().unwrap_or(path);
-    name.starts_with("jit-") && name.ends_with(".dump")
 }

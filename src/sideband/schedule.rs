@@ -82,13 +82,20 @@ impl Schedule {
     }
 
     /// Tracing started.
-    pub fn start(&mut self, lane: Lane, moment: u64) {
-        self.sessions.entry(lane).or_default().starts.push(moment);
+    pub fn start(&mut self, cpu: Option<u32>, moment: u64, thread: Thread) {
+        if let Some(cpu) = cpu {
+            self.arrive(cpu, moment, thread);
+        }
+        for lane in lanes(cpu, Some(thread.tid)) {
+            self.sessions.entry(lane).or_default().starts.push(moment);
+        }
     }
 
     /// All trace so far was moved to the buffer.
-    pub fn drain(&mut self, lane: Lane, moment: u64) {
-        self.sessions.entry(lane).or_default().drains.push(moment);
+    pub fn drain(&mut self, cpu: Option<u32>, moment: u64, tid: Option<u32>) {
+        for lane in lanes(cpu, tid) {
+            self.sessions.entry(lane).or_default().drains.push(moment);
+        }
     }
 
     /// The tid on `cpu` at a moment, and when the next takes over.
@@ -130,4 +137,8 @@ impl Schedule {
             .unwrap_or(earliest);
         Window { start, ..window }
     }
+}
+
+fn lanes(cpu: Option<u32>, tid: Option<u32>) -> impl Iterator<Item = Lane> {
+    cpu.map(Lane::Cpu).into_iter().chain(tid.map(Lane::Thread))
 }

@@ -3,7 +3,6 @@
 mod buffer;
 mod etm;
 mod facts;
-mod overlap;
 mod pt;
 mod scan;
 
@@ -227,10 +226,11 @@ fn warnings(reader: &Reader, scan: &Scan) -> Vec<String> {
             scan.lost_records
         ));
     }
-    if scan.bad_records > 0 {
-        let count = scan.bad_records;
+    if scan.corrupt > 0 {
         warnings.push(format!(
-            "{count} corrupt records were skipped; copy the file again"
+            "{} bytes of corrupt records were skipped, so mappings and threads may be missing; \
+             copy the file again",
+            scan.corrupt
         ));
     }
     warnings

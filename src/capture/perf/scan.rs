@@ -35,7 +35,8 @@ pub(super) struct Scan {
     pub unfinished: bool,
     pub samples: u64,
     pub lost_records: u64,
-    pub bad_records: u64,
+    /// The bytes of records that could not be read.
+    pub corrupt: u64,
     /// AUX records with their threads, until it is known what the buffers follow.
     auxes: Vec<(AuxNote, Option<u32>)>,
     tracepoints: Option<Decoder>,
@@ -106,6 +107,7 @@ impl Scan {
             .stop()
             .map(|(stop, bytes)| (stop, records.position(), bytes));
         self.stop = self.stop.or(stop);
+        self.corrupt += records.skipped();
         Ok(())
     }
 
@@ -131,7 +133,7 @@ impl Scan {
             Ok(record) => record,
             Err(error) if raw.header.kind == kind::AUXTRACE_INFO => return Err(error.into()),
             Err(_) => {
-                self.bad_records += 1;
+                self.corrupt += raw.header.record_size() as u64;
                 return Ok(());
             }
         };

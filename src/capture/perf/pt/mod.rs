@@ -1,106 +1,19 @@
 //! Intel PT, in which a buffer's pieces form one run until trace is lost.
 
-use std::ops::Range;
+mod overlap;
+mod settings;
 
 use auxtrace_flow::Reason;
-use auxtrace_pt::{Config, Cpu, Errata};
+use auxtrace_pt::Config;
 
 use super::buffer::{ALIGNMENT, Buffer, Piece, Place};
-use super::overlap::{self, Seam};
 use super::scan::Scan;
 use super::{Trace, loss};
 use crate::capture::{Framing, Loss, Run, Source, Span, Stream, Unit};
-use crate::perfdata::{Attr, Aux, Features, IntelPtInfo, TimeConv, feature};
-use crate::sideband::{Clock, Lane, RunNote, Sideband, SourceNote, Window};
-
-pub(super) fn clock(info: &IntelPtInfo, attr: &Attr, scan: &Scan) -> Option<Clock> {
-    let clock = Clock::new(&TimeConv {
-        shift: info.time_shift,
-        mult: info.time_mult,
-        zero: info.time_zero,
-        cap_user_time_zero: info.cap_user_time_zero && attr.config & info.tsc_bit != 0,
-        ..TimeConv::default()
-    })?;
-    // Samples have no reference, but their time gives the TSC as well.
-    let first = scan
-        .buffers
-        .values()
-        .flat_map(|buffer| &buffer.pieces)
-        .next();
-    let sampled = match first.map(|piece| piece.place) {
-        Some(Place::Sample { moment, .. }) if scan.has_times => clock.reaches(moment, 0),
-        _ => 0,
-    };
-    Some(clock.for_tsc_packets(scan.reference.unwrap_or(sampled)))
-}
-
-pub(super) fn config(
-    info: &IntelPtInfo,
-    attr: &Attr,
-    features: &Features,
-    sideband: &Sideband,
-) -> Config {
-    // The kernel sets BranchEn itself, unless it is told to pass the bit through.
-    const PASS_THROUGH: u64 = 1;
-    const BRANCH_EN: u64 = 1 << 13;
-    let on = |mask: u64| attr.config & mask != 0;
-    let mtc_period =
-        (attr.config & info.mtc_freq_bits).unbounded_shr(info.mtc_freq_bits.trailing_zeros());
-    let positive = |value: u64| u32::try_from(value).ok().filter(|&value| value > 0);
-    Config {
-        more_errata: Errata::default(),
-        cpu: features.string(feature::CPUID).and_then(|text| cpu(&text)),
-        tsc: on(info.tsc_bit),
-        no_branches: on(PASS_THROUGH) && !on(BRANCH_EN),
-        no_return_compression: on(info.noretcomp_bit),
-        mtc_period: on(info.mtc_bit).then_some(mtc_period as u8 & 0xf),
-        tsc_ctc_ratio: positive(info.tsc_ctc_numerator).zip(positive(info.tsc_ctc_denominator)),
-        nominal_ratio: positive(info.max_non_turbo_ratio).and_then(|it| it.try_into().ok()),
-        filters: filters(&info.filter, sideband).unwrap_or_default(),
-    }
-}
-
-/// Reads `GenuineIntel,FAMILY,MODEL,STEPPING`.
-fn cpu(cpuid: &str) -> Option<Cpu> {
-    let mut fields = cpuid.strip_prefix("GenuineIntel,")?.split(',');
-    Some(Cpu {
-        family: fields.next()?.parse().ok()?,
-        model: fields.next()?.parse().ok()?,
-        stepping: fields.next()?.parse().ok()?,
-    })
-}
-
-/// The addresses that the kernel's `filter START/SIZE[@FILE]` selects. With a file, START is an
-/// offset in it.
-fn filters(text: &str, sideband: &Sideband) -> Option<Vec<Range<u64>>> {
-    /// Twice what any processor has.
-    const MAX_FILTERS: usize = 8;
-    let number = |text: &str| match text.strip_prefix("0x") {
-        Some(hex) => u64::from_str_radix(hex, 16).ok(),
-        None => text.parse().ok(),
-    };
-    let mut words = text.split([' ', ',', '\n']).filter(|word| !word.is_empty());
-    let mut ranges = Vec::new();
-    for _ in 0..MAX_FILTERS {
-        let (Some(action), Some(range)) = (words.next(), words.next()) else {
-            break;
-        };
-        if action == "filter" {
-            let (range, file) = range
-                .split_once('@')
-                .map_or((range, None), |it| (it.0, Some(it.1)));
-            let (start, size) = range.split_once('/')?;
-            let (start, size) = (number(start)?, number(size)?);
-            let starts = file.map_or(vec![start], |file| sideband.addresses_of(file, start));
-            ranges.extend(
-                starts
-                    .into_iter()
-                    .map(|start| start..start.saturating_add(size)),
-            );
-        }
-    }
-    Some(ranges)
-}
+use crate::perfdata::{Aux, IntelPtInfo};
+use crate::sideband::{Lane, RunNote, SourceNote, Window};
+use overlap::Seam;
+pub(super) use settings::{clock, config};
 
 pub(super) fn trace(info: &IntelPtInfo, config: Config, scan: &Scan) -> Trace {
     let mut trace = Trace::default();

@@ -5,7 +5,7 @@
 
 use memchr::memmem;
 
-use super::buffer::ALIGNMENT;
+use crate::capture::perf::buffer::ALIGNMENT;
 
 const PSB: [u8; 16] = *b"\x02\x82\x02\x82\x02\x82\x02\x82\x02\x82\x02\x82\x02\x82\x02\x82";
 

@@ -1,0 +1,36 @@
+//! CoreSight trace, in which each AUX record is a run.
+
+mod cutter;
+mod units;
+
+use super::Trace;
+use super::scan::Scan;
+use crate::capture::Stream;
+use crate::perfdata::{CsEtmInfo, CsEtmRegisters};
+use crate::sideband::Clock;
+use cutter::Cutter;
+use units::{Units, unit};
+
+/// Timestamps are perf's counter only if every unit takes them from the virtual counter.
+pub(super) fn clock(info: &CsEtmInfo, scan: &Scan) -> Option<Clock> {
+    let converts = info.cpus.iter().all(|cpu| {
+        matches!(cpu.registers, CsEtmRegisters::Etm4(it) if it.ts_source == Some(1))
+            && unit(cpu.registers).0.has_timestamps()
+    });
+    Clock::new(scan.time_conv.as_ref().filter(|_| converts)?)
+}
+
+pub(super) fn trace(info: &CsEtmInfo, scan: &Scan) -> Trace {
+    let mut trace = Trace::default();
+    if info.cpus.is_empty() {
+        return trace;
+    }
+    let mut units = Units::new(info, scan, &mut trace);
+    for (&lane, buffer) in &scan.buffers {
+        let runs = Cutter::new(lane, buffer, &mut units, &mut trace).runs(info, scan);
+        trace
+            .streams
+            .extend((!runs.is_empty()).then_some(Stream { runs }));
+    }
+    trace
+}

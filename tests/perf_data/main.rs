@@ -1,0 +1,9 @@
+//! perf.data files of every shape, and the captures that they must give.
+
+mod code;
+mod damage;
+mod etm;
+mod file;
+mod kernel;
+mod pt;
+mod threads;
