@@ -7,5 +7,6 @@ pub mod image;
 pub mod perfdata;
 #[cfg(target_os = "linux")]
 pub mod record;
+pub mod pipeline;
 mod sideband;
 pub mod tracepoint;

@@ -25,6 +25,15 @@ pub struct Capture {
     pub facts: Vec<(&'static str, String)>,
 }
 
+impl Capture {
+    /// Whether every source's trace says what time it is.
+    pub fn has_timestamps(&self) -> bool {
+        self.sources
+            .iter()
+            .all(|source| source.unit.has_timestamps())
+    }
+}
+
 /// One trace unit.
 #[derive(Clone, Debug)]
 pub struct Source {
@@ -92,6 +101,12 @@ impl Run {
             order: 0,
             id: 0,
         }
+    }
+}
+
+impl Run {
+    pub fn is_framed(&self) -> bool {
+        matches!(self.framing, Framing::Frames(_))
     }
 }
 

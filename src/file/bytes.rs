@@ -82,6 +82,21 @@ impl Bytes {
         }
     }
 
+    /// All from these bytes to `other`, if both are of one file. It starts a little earlier still,
+    /// since touching a page also maps those around it.
+    pub fn hull(&self, other: &Self) -> Option<Self> {
+        const MAPPED_AROUND: usize = 2 << 20;
+        let start = self
+            .range
+            .start
+            .min(other.range.start.saturating_sub(MAPPED_AROUND));
+        let range = start..self.range.end.max(other.range.end);
+        Arc::ptr_eq(&self.owner, &other.owner).then(|| Self {
+            owner: self.owner.clone(),
+            range,
+        })
+    }
+
     /// `len` bytes from `offset`, if they are all there.
     pub fn get_slice(&self, offset: u64, len: u64) -> Option<Self> {
         let end = offset.checked_add(len)?;

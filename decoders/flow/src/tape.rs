@@ -47,6 +47,6 @@ pub enum Opening {
     Sync,
     /// Tracing started again, or another thread runs.
     Resumed,
-    /// A gap began.
+    /// A gap began, or the stream ended in mid-flow.
     Gap,
 }

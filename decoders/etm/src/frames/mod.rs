@@ -90,6 +90,13 @@ impl Unpacked {
             .map(|(piece, end)| (*piece, &self.buffer[piece.start..end]))
     }
 
+    /// The piece that holds the byte at `position` of the data.
+    pub fn piece_at(&self, position: usize) -> Option<Piece> {
+        self.pieces[..self.pieces.partition_point(|piece| piece.start <= position)]
+            .last()
+            .copied()
+    }
+
     /// Appends the whole frames in `frames`, up to any barrier, and returns how many bytes that
     /// was. They start at `offset`, a multiple of [`FRAME`]; `id` is the one in force.
     pub fn unpack(&mut self, frames: &[u8], offset: usize, id: &mut Option<u8>) -> usize {

@@ -257,7 +257,11 @@ impl Follower<'_, '_, '_> {
     }
 
     fn set_context(&mut self, context: PeContext) {
-        self.progress.context = Some(context);
+        let ids = |context: PeContext| (context.software.context_id, context.software.vmid);
+        if self.progress.context.replace(context).map(ids) != Some(ids(context)) {
+            // The thread may have left another core since the last timestamp.
+            self.walker.distrust_time();
+        }
         self.walker.set_context(context.software);
         self.set_isa(Address(u64::from(self.walker.isa() == Isa::T32)));
     }

@@ -38,6 +38,14 @@ pub struct Track {
 }
 
 impl Track {
+    /// At the start of a stream, before the trace has said anything.
+    pub fn new(scheduler: &dyn Scheduler) -> Self {
+        Self {
+            scope: scheduler.scope(&Context::default(), Time::Unknown),
+            ..Self::default()
+        }
+    }
+
     /// Whether the flow is in a gap.
     pub fn is_lost(&self) -> bool {
         self.lost.is_some()
@@ -72,7 +80,7 @@ pub struct Walker<'w, 'a> {
 }
 
 impl<'w, 'a> Walker<'w, 'a> {
-    /// Takes up `track` at `position`, appending to `tape`. A stream starts with the default track.
+    /// Takes up `track` at `position`, appending to `tape`.
     pub fn new(
         track: Track,
         rules: Rules,

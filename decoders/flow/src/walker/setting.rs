@@ -87,6 +87,18 @@ impl Walker<'_, '_> {
         self.open_segment(Opening::Gap);
     }
 
+    /// The stream ends, once the decoder has had its `last_word`. If it ends in mid-flow, the
+    /// thread went on unseen, so whatever it does next does not follow on.
+    pub fn end(&mut self, last_word: impl FnOnce(&mut Self)) {
+        let in_flow = self.track.place != Place::Unknown;
+        last_word(self);
+        self.stop();
+        if in_flow {
+            self.close_segment();
+            self.open_segment(Opening::Gap);
+        }
+    }
+
     /// Any open gap ends at `position`.
     pub fn recover(&mut self, position: usize) {
         self.extend_gap(position);

@@ -1,0 +1,145 @@
+//! Keeps the workers fed, and runs the stages that go in order.
+
+use std::io::Write;
+use std::sync::Mutex;
+
+use auxtrace_flow::Workspace;
+use rayon::ScopeFifo;
+
+use super::ahead::Shared;
+use super::batch::Batcher;
+use super::merge::Merge;
+use super::pool::{Pool, lock};
+use super::queue::Queue;
+use super::schedule::{self, Schedule};
+use super::spent::Spent;
+use super::stitch::Stitcher;
+use super::{Error, Finished, Options, Output, Report};
+use crate::capture::Capture;
+
+/// Decodes `capture` into `output`, and writes what that renders to `out`. `progress` is told how
+/// many bytes of trace are done.
+pub fn run<O: Output>(
+    capture: &Capture,
+    options: &Options,
+    output: &O,
+    out: &mut (dyn Write + Send),
+    progress: &(dyn Fn(u64) + Sync),
+) -> Result<Finished<O>, Error> {
+    if options.time.is_some() && !capture.has_timestamps() {
+        return Err(Error::Untimed);
+    }
+    let pool = rayon::ThreadPoolBuilder::new()
+        .num_threads(options.jobs.unwrap_or(0))
+        .build()?;
+    let driver = Driver {
+        shared: Shared::new(capture),
+        options,
+        output,
+        workers: (0..pool.current_num_threads())
+            .map(|_| Mutex::default())
+            .collect(),
+        buffers: Pool::default(),
+    };
+    let (report, carry) = pool.scope_fifo(|scope| driver.drive(scope, out, progress))?;
+    let workers = driver
+        .workers
+        .iter()
+        .filter_map(|worker| lock(worker).take());
+    Ok(Finished {
+        report,
+        carry,
+        tallies: workers.map(|worker| worker.tally).collect(),
+    })
+}
+
+struct Worker<'a, O: Output> {
+    workspace: Workspace<'a>,
+    tally: O::Tally,
+}
+
+struct Driver<'a, O: Output> {
+    shared: Shared<'a>,
+    options: &'a Options,
+    output: &'a O,
+    /// One for each thread, made when it first has work.
+    workers: Vec<Mutex<Option<Worker<'a, O>>>>,
+    buffers: Pool<Vec<u8>>,
+}
+
+impl<'a, O: Output> Driver<'a, O> {
+    fn with_worker<T>(&self, work: impl FnOnce(&mut Worker<'a, O>) -> T) -> T {
+        let mut worker = lock(&self.workers[rayon::current_thread_index().unwrap_or(0)]);
+        work(worker.get_or_insert_with(|| Worker {
+            workspace: Workspace::new(&*self.shared.capture.system),
+            tally: O::Tally::default(),
+        }))
+    }
+
+    fn drive<'s>(
+        &'s self,
+        scope: &ScopeFifo<'s>,
+        out: &mut (dyn Write + Send),
+        progress: &(dyn Fn(u64) + Sync),
+    ) -> Result<(Report, O::Carry), Error> {
+        let (capture, options) = (self.shared.capture, self.options);
+        // This thread works too while it waits, so the others need a few tasks each in hand.
+        let window = 4 * self.workers.len() - 3;
+        let chunk_bytes = options
+            .chunk_bytes
+            .unwrap_or_else(|| schedule::default_chunk_bytes(capture));
+        let mut schedule = Schedule::new(capture, chunk_bytes);
+        let mut stitcher = Stitcher::new(&self.shared, Merge::new(capture.has_timestamps()));
+        let mut batcher = Batcher::new(capture, options, self.output.batch_instructions());
+        let (mut decoding, mut rendering) = (Queue::new(), Queue::new());
+        let (mut carry, mut spent) = (O::Carry::default(), Spent::default());
+        loop {
+            while decoding.len() < window
+                && let Some((chunks, floor)) = schedule.next_job()
+            {
+                decoding.spawn(scope, move || {
+                    let decode =
+                        |chunk| self.with_worker(|w| self.shared.decode(chunk, &mut w.workspace));
+                    (chunks.into_iter().map(decode).collect::<Vec<_>>(), floor)
+                });
+            }
+            let Some((chunks, floor)) = decoding.wait() else {
+                break;
+            };
+            for decoded in chunks {
+                if let Some(bytes) = spent.add(&decoded.chunk) {
+                    scope.spawn_fifo(move |_| bytes.release());
+                }
+                self.with_worker(|worker| stitcher.stitch(decoded, &mut worker.workspace));
+            }
+            while let Some(batch) = batcher.next(|| stitcher.merge.pop(floor)) {
+                let prelude = self.with_worker(|worker| {
+                    self.output
+                        .prepare(&mut carry, &batch, &mut worker.workspace.reader)
+                });
+                rendering.spawn(scope, move || {
+                    let mut bytes = self.buffers.take();
+                    bytes.clear();
+                    self.with_worker(|Worker { workspace, tally }| {
+                        self.output.render(
+                            prelude,
+                            &batch,
+                            &mut workspace.reader,
+                            tally,
+                            &mut bytes,
+                        );
+                    });
+                    bytes
+                });
+                while let Some(bytes) = rendering.take_beyond(window) {
+                    out.write_all(&bytes)?;
+                }
+            }
+            progress(stitcher.ledger.report.trace_bytes);
+        }
+        while let Some(bytes) = rendering.wait() {
+            out.write_all(&bytes)?;
+        }
+        Ok((stitcher.ledger.finish(batcher.totals()), carry))
+    }
+}

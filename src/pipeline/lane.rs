@@ -1,0 +1,190 @@
+//! Takes a chunk apart into one plain stream of bytes for each source.
+
+use auxtrace_etm::frames::{self, FRAME, Unpacked};
+
+use super::chunk::Chunk;
+use super::pool::{Pool, Pooled};
+use crate::capture::{Framing, Owner};
+
+/// One source's bytes in a chunk.
+pub struct Lane<'a> {
+    pub source: usize,
+    data: Data<'a>,
+}
+
+enum Data<'a> {
+    /// The chunk as it lies in the file.
+    Borrowed(&'a [u8]),
+    /// The chunk's slices, end to end.
+    Joined(Vec<u8>),
+    /// The start of the unpacked data, which is all this source's.
+    Unpacked(Pooled<Unpacked>, usize),
+    /// Pieces of the unpacked data, and for each its position here and its index in the chunk.
+    Gathered(Vec<u8>, Vec<(usize, usize)>),
+}
+
+impl Lane<'_> {
+    pub fn bytes(&self) -> &[u8] {
+        match &self.data {
+            Data::Borrowed(bytes) => bytes,
+            Data::Joined(bytes) | Data::Gathered(bytes, _) => bytes,
+            Data::Unpacked(unpacked, len) => &unpacked.data()[..*len],
+        }
+    }
+
+    /// Where in the chunk the byte at `position` is.
+    pub fn index(&self, position: usize) -> usize {
+        let (start, index) = match &self.data {
+            Data::Borrowed(_) | Data::Joined(_) => return position,
+            Data::Unpacked(unpacked, _) => unpacked
+                .piece_at(position)
+                .map(|piece| (piece.start, piece.offset))
+                .unwrap_or_default(),
+            Data::Gathered(_, marks) => marks[marks.partition_point(|mark| mark.0 <= position) - 1],
+        };
+        frames::offset_in_piece(index, position - start)
+    }
+}
+
+/// Data that no source claims.
+pub struct Stray {
+    /// None before the first id.
+    pub id: Option<u8>,
+    /// Where in the chunk it starts.
+    pub index: usize,
+    pub bytes: usize,
+}
+
+/// A chunk's contents up to a barrier, or to its end.
+#[derive(Default)]
+pub struct Part<'a> {
+    pub lanes: Vec<Lane<'a>>,
+    pub strays: Vec<Stray>,
+    /// The bytes of sources of another kind.
+    pub other_bytes: usize,
+    /// Where in the chunk the barrier that ends this part is.
+    pub barrier: Option<usize>,
+}
+
+/// `id` is the trace id in force, before and after.
+pub fn split<'a>(chunk: &Chunk<'a>, id: &mut Option<u8>, pool: &Pool<Unpacked>) -> Vec<Part<'a>> {
+    match &chunk.run.framing {
+        Framing::Frames(owners) => unframe(chunk, owners, id, pool),
+        Framing::Bare(source) => {
+            let data = match &chunk.slices[..] {
+                [slice] => Data::Borrowed(slice.bytes()),
+                slices => Data::Joined(
+                    slices
+                        .iter()
+                        .map(|s| s.bytes())
+                        .collect::<Vec<_>>()
+                        .concat(),
+                ),
+            };
+            vec![Part {
+                lanes: vec![Lane {
+                    source: *source,
+                    data,
+                }],
+                ..Part::default()
+            }]
+        }
+    }
+}
+
+/// The trace id in force at the start of a chunk, if a short look back finds it.
+pub fn id_before(chunk: &Chunk) -> Option<u8> {
+    const REACH: usize = 256 * FRAME;
+    let slice = chunk.slices.first()?;
+    frames::last_id(&slice.span.bytes[slice.range.start.saturating_sub(REACH)..slice.range.start])
+}
+
+fn unframe<'a>(
+    chunk: &Chunk,
+    owners: &[Owner; 128],
+    id: &mut Option<u8>,
+    pool: &Pool<Unpacked>,
+) -> Vec<Part<'a>> {
+    let (mut parts, mut unpacked) = (Vec::new(), pool.take());
+    unpacked.clear();
+    for slice in &chunk.slices {
+        let (bytes, mut done) = (slice.bytes(), 0);
+        loop {
+            done += unpacked.unpack(&bytes[done..], slice.start + done, id);
+            if bytes.len() - done < FRAME {
+                break;
+            }
+            // Barriers can come thick and fast, so each part must not keep a large buffer.
+            parts.push(Part {
+                barrier: Some(slice.start + done),
+                ..gather(&unpacked, owners)
+            });
+            unpacked.clear();
+            (done, *id) = (done + FRAME, None);
+        }
+    }
+    parts.push(match sole_source(&unpacked, owners) {
+        Some((source, len)) => {
+            let data = Data::Unpacked(unpacked, len);
+            Part {
+                lanes: vec![Lane { source, data }],
+                ..Part::default()
+            }
+        }
+        None => gather(&unpacked, owners),
+    });
+    parts
+}
+
+/// The source and the length of the data, if it is all one source's but for padding at the end.
+fn sole_source(unpacked: &Unpacked, owners: &[Owner; 128]) -> Option<(usize, usize)> {
+    let mut pieces = unpacked.pieces().map(|(piece, _)| piece).peekable();
+    let id = pieces.peek()?.id.filter(|&id| !frames::is_padding(id))?;
+    let Owner::Source(source) = owners[usize::from(id)] else {
+        return None;
+    };
+    let mut rest = pieces.skip_while(|piece| piece.id == Some(id)).peekable();
+    let len = rest
+        .peek()
+        .map_or(unpacked.data().len(), |piece| piece.start);
+    rest.all(|piece| piece.id.is_some_and(frames::is_padding))
+        .then_some((source, len))
+}
+
+fn gather<'a>(unpacked: &Unpacked, owners: &[Owner; 128]) -> Part<'a> {
+    let mut part = Part::default();
+    let mut lane_of_id = [usize::MAX; 128];
+    for (piece, bytes) in unpacked.pieces().filter(|(_, bytes)| !bytes.is_empty()) {
+        match piece.id.map(|id| (id, owners[usize::from(id)])) {
+            Some((id, _)) if frames::is_padding(id) => {}
+            None if bytes.iter().all(|&byte| byte == 0) => {}
+            Some((_, Owner::Other)) => part.other_bytes += bytes.len(),
+            Some((id, Owner::Source(source))) => {
+                let lane = &mut lane_of_id[usize::from(id)];
+                if *lane == usize::MAX {
+                    let known = part.lanes.iter().position(|lane| lane.source == source);
+                    *lane = known.unwrap_or_else(|| {
+                        part.lanes.push(Lane {
+                            source,
+                            data: Data::Gathered(Vec::new(), Vec::new()),
+                        });
+                        part.lanes.len() - 1
+                    });
+                }
+                if let Data::Gathered(data, marks) = &mut part.lanes[*lane].data {
+                    marks.push((data.len(), piece.offset));
+                    data.extend_from_slice(bytes);
+                }
+            }
+            _ => match part.strays.iter_mut().find(|stray| stray.id == piece.id) {
+                Some(stray) => stray.bytes += bytes.len(),
+                None => part.strays.push(Stray {
+                    id: piece.id,
+                    index: piece.offset,
+                    bytes: bytes.len(),
+                }),
+            },
+        }
+    }
+    part
+}

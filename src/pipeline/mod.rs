@@ -1,0 +1,106 @@
+//! Decodes a capture on all cores, with the same result as on one.
+//!
+//! | Stage | Runs | Does |
+//! |---|---|---|
+//! | `schedule` | in order | Cuts the runs into chunks, oldest first. |
+//! | `lane`, `ahead` | in parallel | Takes a chunk apart by source, and decodes each from its first sync point. |
+//! | `stitch` | in order | Decodes up to those points from the chunk before, and checks the seams. |
+//! | `merge`, `batch` | in order | Orders the flow by time, follows the threads, and counts. |
+//! | [`Output::prepare`] | in order | Notes what a batch needs from those before it. |
+//! | [`Output::render`] | in parallel | Turns the batch into bytes, or into counts. |
+
+mod ahead;
+mod batch;
+mod chunk;
+mod driver;
+mod lane;
+mod merge;
+mod packets;
+mod passage;
+mod pool;
+mod protocol;
+mod queue;
+mod report;
+mod schedule;
+mod spent;
+mod stitch;
+
+use std::io;
+use std::ops::RangeInclusive;
+
+use auxtrace_flow::CodeReader;
+
+pub use driver::run;
+pub use packets::{ListedPacket, list_packets};
+pub use passage::Passage;
+pub use report::{GapKind, GapRecord, Report};
+
+/// How to decode, and which part of the flow to keep.
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    /// Worker threads; by default one for each core.
+    pub jobs: Option<usize>,
+    /// The trace in one unit of parallel work. The result does not depend on it, except for how
+    /// sources that share a buffer and have no timestamps are interleaved.
+    pub chunk_bytes: Option<usize>,
+    /// Only this thread.
+    pub tid: Option<i32>,
+    /// Only these CPUs.
+    pub cpus: Option<Vec<RangeInclusive<u32>>>,
+    /// Only this time, in nanoseconds.
+    pub time: Option<RangeInclusive<u64>>,
+}
+
+/// Consumes decoded flow, a batch of passages at a time.
+///
+/// Batches are cut anywhere between two steps, so nothing that is written may depend on where.
+pub trait Output: Sync {
+    /// What passes from batch to batch.
+    type Carry: Default + Send;
+    /// What one batch needs to know of those before it.
+    type Prelude: Send;
+    /// What one worker adds up over the batches that it happens to get.
+    type Tally: Default + Send;
+
+    /// How many instructions a batch may hold, so that it renders to about a megabyte.
+    fn batch_instructions(&self) -> u64 {
+        u64::MAX
+    }
+
+    /// Called for each batch in order. It holds up all the workers, so it should do little.
+    fn prepare(
+        &self,
+        carry: &mut Self::Carry,
+        batch: &[Passage],
+        code: &mut CodeReader,
+    ) -> Self::Prelude;
+
+    /// Called on any worker. What it appends to `out` is written in the order of the batches.
+    fn render(
+        &self,
+        prelude: Self::Prelude,
+        batch: &[Passage],
+        code: &mut CodeReader,
+        tally: &mut Self::Tally,
+        out: &mut Vec<u8>,
+    );
+}
+
+/// What is left when all the flow has been through an [`Output`].
+pub struct Finished<O: Output> {
+    pub report: Report,
+    pub carry: O::Carry,
+    pub tallies: Vec<O::Tally>,
+}
+
+/// Why decoding stopped. Bad trace never does that: it becomes a gap in the [`Report`].
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    #[error("cannot write the output")]
+    Write(#[from] io::Error),
+    #[error("cannot start the worker threads; ask for fewer with -j")]
+    Threads(#[from] rayon::ThreadPoolBuildError),
+    #[error("the trace has no timestamps; record it with them, or do not select by time")]
+    Untimed,
+}

@@ -1,0 +1,139 @@
+//! Lists a capture's packets, which takes no code and no stitching.
+
+use std::collections::BTreeMap;
+use std::fmt::Display;
+use std::io;
+
+use auxtrace_flow::Lister;
+
+use super::chunk::Cursor;
+use super::pool::Pool;
+use super::spent::Spent;
+use super::{lane, protocol};
+use crate::capture::{Capture, Source};
+
+const CHUNK_BYTES: usize = 1 << 20;
+
+/// A packet, or bytes that are none.
+#[non_exhaustive]
+pub struct ListedPacket<'a> {
+    pub source: &'a Source,
+    /// Of its first byte, in the file that holds it.
+    pub offset: u64,
+    pub bytes: &'a [u8],
+    pub text: &'a dyn Display,
+}
+
+struct Listing {
+    lister: Box<dyn Lister>,
+    /// The start of a packet that the last chunk ended in, and the file offset of each byte.
+    rest: Vec<u8>,
+    offsets: Vec<u64>,
+}
+
+/// Calls `each` for every packet, run by run. Each source's packets come in their order.
+pub fn list_packets(
+    capture: &Capture,
+    each: &mut dyn FnMut(ListedPacket) -> io::Result<()>,
+) -> io::Result<()> {
+    let mut runs: Vec<_> = capture
+        .streams
+        .iter()
+        .flat_map(|stream| &stream.runs)
+        .collect();
+    runs.sort_by_key(|run| run.order);
+    let (pool, mut spent) = (Pool::default(), Spent::default());
+    for run in runs {
+        let (mut cursor, mut id) = (Cursor::new(0, run), None);
+        let mut listings = BTreeMap::new();
+        loop {
+            let chunk = cursor.take(CHUNK_BYTES);
+            for part in lane::split(&chunk, &mut id, &pool) {
+                for lane in &part.lanes {
+                    let source = &capture.sources[lane.source];
+                    let listing = listings
+                        .entry(lane.source)
+                        .or_insert_with(|| Listing::new(source));
+                    listing.list(
+                        source,
+                        lane.bytes(),
+                        |at| chunk.offset(lane.index(at)),
+                        each,
+                    )?;
+                }
+                if part.barrier.is_some() {
+                    finish(capture, &mut listings, each)?;
+                }
+            }
+            spent.add(&chunk).inspect(|bytes| bytes.release());
+            if chunk.is_last {
+                break finish(capture, &mut listings, each)?;
+            }
+        }
+    }
+    Ok(())
+}
+
+fn finish(
+    capture: &Capture,
+    listings: &mut BTreeMap<usize, Listing>,
+    each: &mut dyn FnMut(ListedPacket) -> io::Result<()>,
+) -> io::Result<()> {
+    for (source, Listing { rest, offsets, .. }) in std::mem::take(listings) {
+        if let Some(&offset) = offsets.first() {
+            let source = &capture.sources[source];
+            each(ListedPacket {
+                source,
+                offset,
+                bytes: &rest,
+                text: &"(no whole packet)",
+            })?;
+        }
+    }
+    Ok(())
+}
+
+impl Listing {
+    fn new(source: &Source) -> Self {
+        Self {
+            lister: protocol::lister(&source.unit),
+            rest: Vec::new(),
+            offsets: Vec::new(),
+        }
+    }
+
+    fn list(
+        &mut self,
+        source: &Source,
+        more: &[u8],
+        offset_in_more: impl Fn(usize) -> u64,
+        each: &mut dyn FnMut(ListedPacket) -> io::Result<()>,
+    ) -> io::Result<()> {
+        let (bytes, offsets) = (
+            [&self.rest, more].concat(),
+            std::mem::take(&mut self.offsets),
+        );
+        let offset = |at: usize| {
+            offsets
+                .get(at)
+                .copied()
+                .unwrap_or_else(|| offset_in_more(at - offsets.len()))
+        };
+        let mut result = Ok(());
+        let reached = self.lister.list(&bytes, &mut |range, text| {
+            if result.is_ok() {
+                result = each(ListedPacket {
+                    source,
+                    offset: offset(range.start),
+                    bytes: &bytes[range],
+                    text,
+                });
+            }
+        });
+        (self.rest, self.offsets) = (
+            bytes[reached..].to_vec(),
+            (reached..bytes.len()).map(offset).collect(),
+        );
+        result
+    }
+}

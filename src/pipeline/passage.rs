@@ -1,0 +1,100 @@
+//! What outputs consume.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use auxtrace_flow::{Event, Space, Step, Tape, Thread};
+
+use super::pool::Pooled;
+
+/// Flow of one thread, on one source, in one space, with no gap in it.
+#[derive(Clone)]
+pub struct Passage {
+    pub(super) tape: Arc<Pooled<Tape>>,
+    pub(super) steps: Range<usize>,
+    pub(super) events: Range<usize>,
+    pub thread: Thread,
+    /// Numbers the threads from 0, as they first appear. Each source's unknown thread has its own.
+    pub slot: usize,
+    /// An index into the capture's sources.
+    pub source: usize,
+    pub space: Space,
+    /// The trace's time at the start, in its own ticks.
+    pub time: Option<u64>,
+    /// Whether some of the thread's flow may be missing just before this passage.
+    pub after_gap: bool,
+    pub instructions: u64,
+    pub branches: u64,
+    /// The thread's totals before this passage.
+    pub instructions_before: u64,
+    pub branches_before: u64,
+}
+
+impl Passage {
+    #[inline]
+    pub fn steps(&self) -> &[Step] {
+        &self.tape.steps[self.steps.clone()]
+    }
+
+    /// Each event, with the index of the step that it comes before. That may be one past the last.
+    pub fn events(&self) -> impl DoubleEndedIterator<Item = (usize, Event)> {
+        let events = &self.tape.events[self.events.clone()];
+        events
+            .iter()
+            .map(|&(step, event)| (step - self.steps.start, event))
+    }
+
+    /// The steps, grouped by the time at which they ran.
+    pub fn timed_steps(&self) -> impl Iterator<Item = (Option<u64>, Range<usize>)> {
+        let ends = self.times().map(|(step, ticks)| (step, Some(ticks)));
+        let ends = ends.chain([(self.steps.len(), None)]);
+        let groups = ends.scan((0, self.time), |(start, time), (end, next)| {
+            Some((
+                std::mem::replace(time, next),
+                std::mem::replace(start, end)..end,
+            ))
+        });
+        groups.filter(|(_, steps)| !steps.is_empty())
+    }
+
+    pub(super) fn times(&self) -> impl DoubleEndedIterator<Item = (usize, u64)> {
+        self.events().filter_map(|(step, event)| match event {
+            Event::Time(ticks) => Some((step, ticks)),
+            _ => None,
+        })
+    }
+
+    /// Takes off the first `count` steps, with the events before each.
+    pub(super) fn split_front(&mut self, count: usize) -> Self {
+        let step = self.steps.start + count;
+        let events = self.tape.events[self.events.clone()].partition_point(|event| event.0 < step);
+        let event = self.events.start + events;
+        let mut front = Self {
+            steps: self.steps.start..step,
+            events: self.events.start..event,
+            ..self.clone()
+        };
+        front.instructions = front
+            .steps()
+            .iter()
+            .map(|step| u64::from(step.instructions))
+            .sum();
+        front.branches = front
+            .steps()
+            .iter()
+            .map(|step| u64::from(step.branches))
+            .sum();
+        (self.steps.start, self.events.start) = (step, event);
+        self.time = front
+            .times()
+            .next_back()
+            .map(|(_, ticks)| ticks)
+            .or(self.time);
+        self.after_gap = false;
+        self.instructions -= front.instructions;
+        self.instructions_before += front.instructions;
+        self.branches -= front.branches;
+        self.branches_before += front.branches;
+        front
+    }
+}

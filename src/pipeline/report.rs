@@ -1,0 +1,167 @@
+//! What was decoded, and every byte that was not.
+
+use std::sync::Arc;
+
+use auxtrace_flow::{Cause, Reason, Scope};
+use foldhash::HashMap;
+
+use crate::capture::Capture;
+use crate::image::Binary;
+
+/// The most gaps that are listed one by one, so that memory does not grow with the capture.
+const MAX_LISTED: usize = 100_000;
+
+/// The totals of a run. `decoded_bytes`, `padding_bytes` and `gap_bytes` add up to `trace_bytes`.
+#[derive(Clone, Default)]
+#[non_exhaustive]
+pub struct Report {
+    pub trace_bytes: u64,
+    pub decoded_bytes: u64,
+    /// The formatter's ids, flags and filling, and the data of sources of another kind.
+    pub padding_bytes: u64,
+    /// The part of the padding that is STM, ITM or data trace.
+    pub other_bytes: u64,
+    pub gap_bytes: u64,
+    /// Trace that could not be decoded in parallel, for want of sync points.
+    pub serial_bytes: u64,
+    pub instructions: u64,
+    pub branches: u64,
+    /// By offset. Past 100,000 gaps, one record stands for all the rest of each kind.
+    pub gaps: Vec<GapRecord>,
+    /// The largest first.
+    pub gap_kinds: Vec<GapKind>,
+}
+
+/// One gap.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct GapRecord {
+    pub reason: Reason,
+    /// Where it starts in the file that holds the trace.
+    pub offset: u64,
+    /// Its source's bytes in it; 0 for trace that the file does not hold.
+    pub bytes: u64,
+    /// How many gaps this record stands for.
+    pub count: u64,
+    pub address: Option<u64>,
+    /// What is mapped at that address.
+    pub binary: Option<Arc<Binary>>,
+    pub trace_id: Option<u8>,
+    pub cpu: Option<u32>,
+    pub tid: Option<i32>,
+}
+
+/// All the gaps with one reason, and with one binary where that is to blame.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct GapKind {
+    pub count: u64,
+    pub bytes: u64,
+    pub first: GapRecord,
+    /// The record of the gaps that are not listed.
+    rest: Option<usize>,
+}
+
+/// A gap that can still grow.
+#[derive(Clone, Copy)]
+pub struct GapId {
+    record: usize,
+    kind: usize,
+}
+
+/// A report in the making.
+pub struct Ledger<'a> {
+    capture: &'a Capture,
+    /// Until the end, `decoded_bytes` includes the gaps.
+    pub report: Report,
+    kinds: HashMap<(Reason, Option<usize>, Option<u8>), usize>,
+}
+
+impl<'a> Ledger<'a> {
+    pub fn new(capture: &'a Capture) -> Self {
+        Self {
+            capture,
+            report: Report::default(),
+            kinds: HashMap::default(),
+        }
+    }
+
+    /// A gap in a source's trace, or else in data under `stray_id`, begins.
+    pub fn open(
+        &mut self,
+        Cause { reason, address }: Cause,
+        offset: u64,
+        site: Option<(usize, Scope)>,
+        stray_id: Option<u8>,
+    ) -> GapId {
+        let source = site.map(|(source, _)| &self.capture.sources[source]);
+        let scope = site.map(|(_, scope)| scope);
+        let mapping = scope
+            .zip(address)
+            .and_then(|(scope, at)| self.capture.system.mapping(scope.space, at));
+        let gap = GapRecord {
+            reason,
+            offset,
+            bytes: 0,
+            count: 0,
+            address,
+            binary: mapping.map(|mapping| mapping.binary),
+            // A buffer loses the trace of all its sources alike.
+            trace_id: source
+                .filter(|_| reason != Reason::LostData)
+                .and_then(|s| s.trace_id)
+                .or(stray_id),
+            cpu: source
+                .filter(|_| reason != Reason::LostData)
+                .and_then(|source| source.cpu),
+            tid: scope.map(|scope| scope.thread.tid).filter(|&tid| tid >= 0),
+        };
+        let blamed = gap.binary.as_ref().filter(|_| !reason.hides_threads());
+        let key = (
+            reason,
+            blamed.map(|binary| Arc::as_ptr(binary).addr()),
+            stray_id,
+        );
+        let Report {
+            gaps, gap_kinds, ..
+        } = &mut self.report;
+        let kind = *self.kinds.entry(key).or_insert_with(|| {
+            gap_kinds.push(GapKind {
+                count: 0,
+                bytes: 0,
+                first: gap.clone(),
+                rest: None,
+            });
+            gap_kinds.len() - 1
+        });
+        let record = gap_kinds[kind].rest.unwrap_or_else(|| {
+            gaps.push(gap);
+            gaps.len() - 1
+        });
+        gap_kinds[kind].rest = (record >= MAX_LISTED).then_some(record);
+        gap_kinds[kind].count += 1;
+        gaps[record].count += 1;
+        GapId { record, kind }
+    }
+
+    pub fn extend(&mut self, gap: GapId, bytes: usize) {
+        self.report.gaps[gap.record].bytes += bytes as u64;
+        self.report.gap_kinds[gap.kind].bytes += bytes as u64;
+        self.report.gap_bytes += bytes as u64;
+    }
+
+    pub fn finish(self, (instructions, branches): (u64, u64)) -> Report {
+        let mut report = Report {
+            instructions,
+            branches,
+            ..self.report
+        };
+        report.padding_bytes = report.trace_bytes - report.decoded_bytes;
+        report.decoded_bytes -= report.gap_bytes;
+        report.gaps.sort_by_key(|gap| gap.offset);
+        report
+            .gap_kinds
+            .sort_by_key(|kind| (std::cmp::Reverse(kind.bytes), kind.first.offset));
+        report
+    }
+}
