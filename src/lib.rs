@@ -4,9 +4,12 @@ pub mod capture;
 pub mod event;
 pub mod file;
 pub mod image;
+pub mod output;
 pub mod perfdata;
+pub mod pipeline;
 #[cfg(target_os = "linux")]
 pub mod record;
-pub mod pipeline;
 mod sideband;
 pub mod tracepoint;
+
+pub use auxtrace_flow::{Isa, Reason};

@@ -26,6 +26,16 @@ pub struct Capture {
 }
 
 impl Capture {
+    /// The size of all its trace.
+    pub fn trace_bytes(&self) -> u64 {
+        let spans = self
+            .streams
+            .iter()
+            .flat_map(|stream| &stream.runs)
+            .flat_map(|run| &run.spans);
+        spans.map(|span| span.bytes.len() as u64).sum()
+    }
+
     /// Whether every source's trace says what time it is.
     pub fn has_timestamps(&self) -> bool {
         self.sources

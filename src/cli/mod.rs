@@ -1,13 +1,21 @@
 //! The command line: one file for each subcommand, which parses, calls the library and prints.
 
 mod archive;
+mod decode;
+mod disassembly;
+mod flow;
+mod gaps;
 mod info;
 mod input;
 #[cfg(target_os = "linux")]
 mod list;
 #[cfg(target_os = "linux")]
 mod record;
+mod show;
+mod staged;
+mod summary;
 
+use std::io;
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
@@ -25,6 +33,10 @@ enum Command {
     /// Records trace, samples and tracepoints
     #[cfg(target_os = "linux")]
     Record(Box<record::Args>),
+    /// Decodes trace to samples with branch stacks, as perf.data
+    Decode(decode::Args),
+    /// Prints the flow
+    Show(show::Args),
     /// Says what a capture holds, and which binaries it needs and lacks
     Info(info::Args),
     /// Bundles a capture with its binaries, for another machine
@@ -39,6 +51,8 @@ impl Command {
         match self {
             #[cfg(target_os = "linux")]
             Self::Record(args) => args.run(),
+            Self::Decode(args) => decode::run(args),
+            Self::Show(args) => show::run(args),
             Self::Info(args) => info::run(args),
             Self::Archive(args) => archive::run(args),
             #[cfg(target_os = "linux")]
@@ -49,6 +63,13 @@ impl Command {
 
 pub fn main() -> ExitCode {
     Cli::parse().command.run().unwrap_or_else(|error| {
+        // A reader such as `head` has had all that it wants.
+        let mut causes = error
+            .chain()
+            .filter_map(|cause| cause.downcast_ref::<io::Error>());
+        if causes.any(|cause| cause.kind() == io::ErrorKind::BrokenPipe) {
+            return ExitCode::SUCCESS;
+        }
         eprintln!("trace: {error:#}");
         ExitCode::FAILURE
     })

@@ -321,6 +321,11 @@ impl Binary {
         .as_ref()
     }
 
+    /// Its code, if that has been searched for and found.
+    pub fn loaded(&self) -> Option<&Arc<Image>> {
+        self.image.get()?.as_ref().ok()
+    }
+
     /// Whether it names memory that no file backs.
     pub(crate) fn is_anonymous(&self) -> bool {
         Kind::of(&self.path) == Kind::Anonymous

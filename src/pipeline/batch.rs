@@ -3,9 +3,9 @@
 use auxtrace_flow::{Event, Opening, Thread};
 use foldhash::HashMap;
 
-use super::Options;
 use super::merge::Entry;
 use super::passage::Passage;
+use super::{Options, Report};
 use crate::capture::Capture;
 
 #[derive(Default)]
@@ -25,6 +25,8 @@ pub struct Batcher<'a> {
     threads: HashMap<(Thread, Option<usize>), Totals>,
     /// Counts the gaps in which any thread may have run.
     blackouts: u64,
+    /// Selected or not.
+    instructions: u64,
     limit: u64,
     batch: Vec<Passage>,
     batch_instructions: u64,
@@ -41,6 +43,7 @@ impl<'a> Batcher<'a> {
             options,
             threads,
             blackouts: 0,
+            instructions: 0,
             limit,
             batch,
             batch_instructions: 0,
@@ -48,13 +51,16 @@ impl<'a> Batcher<'a> {
         }
     }
 
-    /// The instructions and the branches so far.
-    pub fn totals(&self) -> (u64, u64) {
-        let threads = || self.threads.values();
-        (
-            threads().map(|totals| totals.instructions).sum(),
-            threads().map(|totals| totals.branches).sum(),
-        )
+    /// Adds the counts of instructions and branches.
+    pub fn complete(&self, mut report: Report) -> Report {
+        report.instructions = self
+            .threads
+            .values()
+            .map(|totals| totals.instructions)
+            .sum();
+        report.branches = self.threads.values().map(|totals| totals.branches).sum();
+        report.unselected_instructions = self.instructions - report.instructions;
+        report
     }
 
     /// A batch of as many of `entries` as fit.
@@ -90,6 +96,7 @@ impl<'a> Batcher<'a> {
     fn admit(&mut self, entry: Entry) -> Option<Passage> {
         let segment = entry.segment().clone();
         let thread = segment.scope.thread;
+        self.instructions += segment.instructions;
         let last_event = entry.tape.events[segment.events.clone()].last();
         if matches!(last_event, Some((_, Event::Gap(cause))) if cause.reason.hides_threads()) {
             self.blackouts += 1;
@@ -142,15 +149,10 @@ impl<'a> Batcher<'a> {
 
     /// The part of a passage that the options ask for.
     fn select(&self, mut passage: Passage) -> Option<Passage> {
-        let Options {
-            tid, cpus, time, ..
-        } = self.options;
+        let Options { tid, time, .. } = self.options;
         let cpu = self.capture.sources[passage.source].cpu;
-        let on_cpus = |cpus: &[std::ops::RangeInclusive<u32>]| {
-            cpu.is_some_and(|cpu| cpus.iter().any(|range| range.contains(&cpu)))
-        };
-        if tid.is_some_and(|tid| tid != passage.thread.tid) || !cpus.as_deref().is_none_or(on_cpus)
-        {
+
+        if tid.is_some_and(|tid| tid != passage.thread.tid) || !self.options.has_cpu(cpu) {
             return None;
         }
         let Some(time) = time else {

@@ -140,6 +140,6 @@ impl<'a, O: Output> Driver<'a, O> {
         while let Some(bytes) = rendering.wait() {
             out.write_all(&bytes)?;
         }
-        Ok((stitcher.ledger.finish(batcher.totals()), carry))
+        Ok((batcher.complete(stitcher.ledger.finish()), carry))
     }
 }

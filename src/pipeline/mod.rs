@@ -51,6 +51,15 @@ pub struct Options {
     pub time: Option<RangeInclusive<u64>>,
 }
 
+impl Options {
+    pub(crate) fn has_cpu(&self, cpu: Option<u32>) -> bool {
+        let holds = |range: &RangeInclusive<u32>| cpu.is_some_and(|cpu| range.contains(&cpu));
+        self.cpus
+            .as_ref()
+            .is_none_or(|ranges| ranges.iter().any(holds))
+    }
+}
+
 /// Consumes decoded flow, a batch of passages at a time.
 ///
 /// Batches are cut anywhere between two steps, so nothing that is written may depend on where.
@@ -86,6 +95,17 @@ pub trait Output: Sync {
     );
 }
 
+/// No output: only the report is wanted.
+impl Output for () {
+    type Carry = ();
+    type Prelude = ();
+    type Tally = ();
+
+    fn prepare(&self, (): &mut (), _: &[Passage], _: &mut CodeReader) {}
+
+    fn render(&self, (): (), _: &[Passage], _: &mut CodeReader, (): &mut (), _: &mut Vec<u8>) {}
+}
+
 /// What is left when all the flow has been through an [`Output`].
 pub struct Finished<O: Output> {
     pub report: Report,
@@ -101,6 +121,12 @@ pub enum Error {
     Write(#[from] io::Error),
     #[error("cannot start the worker threads; ask for fewer with -j")]
     Threads(#[from] rayon::ThreadPoolBuildError),
-    #[error("the trace has no timestamps; record it with them, or do not select by time")]
+    #[error(
+        "the trace has no timestamps; record it with them, or leave out --time and give periods in instructions, as in i10000i"
+    )]
     Untimed,
+    #[error(
+        "the capture does not say how fast the trace's clock runs; give the period in ticks or instructions, as in i1000t or i10000i"
+    )]
+    NoClock,
 }

@@ -57,6 +57,12 @@ impl Passage {
         groups.filter(|(_, steps)| !steps.is_empty())
     }
 
+    /// The time at which the last step ran.
+    pub fn last_time(&self) -> Option<u64> {
+        let before_last = self.times().rfind(|&(step, _)| step < self.steps.len());
+        before_last.map(|(_, ticks)| ticks).or(self.time)
+    }
+
     pub(super) fn times(&self) -> impl DoubleEndedIterator<Item = (usize, u64)> {
         self.events().filter_map(|(step, event)| match event {
             Event::Time(ticks) => Some((step, ticks)),
@@ -85,11 +91,7 @@ impl Passage {
             .map(|step| u64::from(step.branches))
             .sum();
         (self.steps.start, self.events.start) = (step, event);
-        self.time = front
-            .times()
-            .next_back()
-            .map(|(_, ticks)| ticks)
-            .or(self.time);
+        self.time = front.last_time();
         self.after_gap = false;
         self.instructions -= front.instructions;
         self.instructions_before += front.instructions;

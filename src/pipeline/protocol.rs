@@ -9,12 +9,14 @@ use crate::capture::{Capture, Run, Unit};
 #[derive(Clone, PartialEq)]
 pub enum AnyDecoder {
     Etm(auxtrace_etm::Decoder),
+    Pt(auxtrace_pt::Decoder),
 }
 
 macro_rules! each {
     ($any:expr, $decoder:ident => $body:expr) => {
         match $any {
             AnyDecoder::Etm($decoder) => $body,
+            AnyDecoder::Pt($decoder) => $body,
         }
     };
 }
@@ -23,7 +25,7 @@ impl AnyDecoder {
     pub fn new(unit: &Unit) -> Self {
         match unit {
             Unit::Etm(config) => Self::Etm(auxtrace_etm::Decoder::new(config)),
-            Unit::Pt(_) => unimplemented!(),
+            Unit::Pt(config) => Self::Pt(auxtrace_pt::Decoder::new(config)),
         }
     }
 }
@@ -31,7 +33,7 @@ impl AnyDecoder {
 pub fn lister(unit: &Unit) -> Box<dyn Lister> {
     match unit {
         Unit::Etm(config) => Box::new(auxtrace_etm::Lister::new(config)),
-        Unit::Pt(_) => unimplemented!(),
+        Unit::Pt(config) => Box::new(auxtrace_pt::Lister::new(config)),
     }
 }
 

@@ -26,6 +26,8 @@ pub struct Report {
     pub serial_bytes: u64,
     pub instructions: u64,
     pub branches: u64,
+    /// Those that were decoded, but are not of the thread, CPUs or time asked for.
+    pub unselected_instructions: u64,
     /// By offset. Past 100,000 gaps, one record stands for all the rest of each kind.
     pub gaps: Vec<GapRecord>,
     /// The largest first.
@@ -150,12 +152,8 @@ impl<'a> Ledger<'a> {
         self.report.gap_bytes += bytes as u64;
     }
 
-    pub fn finish(self, (instructions, branches): (u64, u64)) -> Report {
-        let mut report = Report {
-            instructions,
-            branches,
-            ..self.report
-        };
+    pub fn finish(self) -> Report {
+        let mut report = self.report;
         report.padding_bytes = report.trace_bytes - report.decoded_bytes;
         report.decoded_bytes -= report.gap_bytes;
         report.gaps.sort_by_key(|gap| gap.offset);

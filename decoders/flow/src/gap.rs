@@ -37,6 +37,25 @@ pub enum Reason {
 }
 
 impl Reason {
+    /// As reports give it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Reason::NoSync => "no-sync",
+            Reason::UnknownSource => "unknown-source",
+            Reason::Overflow => "overflow",
+            Reason::LostData => "lost-data",
+            Reason::Truncated => "truncated",
+            Reason::BadPacket => "bad-packet",
+            Reason::NoMapping => "no-mapping",
+            Reason::MissingCode => "missing-code",
+            Reason::AmbiguousCode => "ambiguous-code",
+            Reason::Mismatch => "mismatch",
+            Reason::EndlessLoop => "endless-loop",
+            Reason::UnknownPath => "unknown-path",
+            Reason::Unsupported => "unsupported",
+        }
+    }
+
     /// A gap of this kind that starts at a known address.
     pub fn at(self, address: u64) -> Cause {
         Cause {

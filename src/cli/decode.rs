@@ -1,0 +1,66 @@
+//! `trace decode`: samples, as perf.data.
+
+use std::io::Seek;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::ensure;
+use auxtrace::output::samples::{self, Itrace, Sampling};
+
+use super::flow::FlowArgs;
+use super::input::CaptureArg;
+
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  trace decode perf.data --itrace=i1000il64 -o samples.data")]
+pub struct Args {
+    #[command(flatten)]
+    capture: CaptureArg,
+
+    /// The perf.data file to write
+    #[arg(short, long, value_name = "OUT", default_value = "decoded.data")]
+    output: PathBuf,
+
+    /// Which samples, as in perf: iN{i,t,ms,us,ns} one each period; b, c, r one each branch, call or
+    /// return; lN with the last N branches; sN skip the first N
+    #[arg(long, value_name = "SPEC", default_value = Itrace::DEFAULT)]
+    itrace: Itrace,
+
+    /// Samples whose branch stacks hold every branch exactly once; of --itrace, only lN applies
+    #[arg(long)]
+    exact: bool,
+
+    #[command(flatten)]
+    flow: FlowArgs,
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let sampling = match args.itrace.stack_depth {
+        _ if !args.exact => Sampling::Itrace(args.itrace),
+        0 => Sampling::Exact(64),
+        depth => Sampling::Exact(depth),
+    };
+    let mut decoding = args.flow.start()?;
+    let capture = decoding.open(args.capture.path())?;
+    let mut out = decoding.create(&args.output)?;
+    ensure!(
+        args.output.as_os_str() != "-" && out.file.stream_position().is_ok(),
+        "BOLT and AutoFDO cannot read perf.data from a pipe; name a file with -o"
+    );
+    let (report, samples) = decoding.with_progress(&capture, true, |progress| {
+        samples::write(
+            &capture,
+            &decoding.options,
+            &sampling,
+            &mut out.file,
+            progress,
+        )
+    })?;
+    decoding.add(&capture, report)?;
+    decoding.summary.samples = Some(samples);
+    if samples == 0 {
+        eprintln!(
+            "warning: the trace is too short for any sample; try --exact, or a shorter period such as --itrace=i100il64"
+        );
+    }
+    decoding.finish(Some(out))
+}

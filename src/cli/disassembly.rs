@@ -1,0 +1,50 @@
+//! Instructions as text, by capstone.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+
+use auxtrace::Isa;
+use capstone::{Arch, Capstone, ExtraMode, Mode};
+
+thread_local! {
+    /// A capstone handle cannot move between threads.
+    static ENGINES: RefCell<HashMap<(Isa, bool), Option<Capstone>>> = RefCell::default();
+}
+
+/// The instruction's text or, for one that is newer than capstone, its bytes.
+pub fn disassemble(isa: Isa, address: u64, bytes: &[u8]) -> String {
+    let attempt = |m_profile| {
+        ENGINES.with_borrow_mut(|engines| {
+            let engine = engines
+                .entry((isa, m_profile))
+                .or_insert_with(|| engine(isa, m_profile));
+            let instructions = engine.as_ref()?.disasm_count(bytes, address, 1).ok()?;
+            let instruction = instructions.first()?;
+            Some(
+                format!("{} {}", instruction.mnemonic()?, instruction.op_str()?)
+                    .trim_end()
+                    .into(),
+            )
+        })
+    };
+    let text = attempt(false).or_else(|| (isa == Isa::T32).then(|| attempt(true))?);
+    text.unwrap_or_else(|| format!("(bytes {})", hex::encode(bytes)))
+}
+
+fn engine(isa: Isa, m_profile: bool) -> Option<Capstone> {
+    let (arch, mode) = match isa {
+        Isa::A64 => (Arch::ARM64, Mode::Arm),
+        Isa::A32 => (Arch::ARM, Mode::Arm),
+        Isa::T32 => (Arch::ARM, Mode::Thumb),
+        Isa::X86_64 => (Arch::X86, Mode::Mode64),
+        Isa::X86_32 => (Arch::X86, Mode::Mode32),
+        Isa::X86_16 => (Arch::X86, Mode::Mode16),
+    };
+    Capstone::new_raw(
+        arch,
+        mode,
+        m_profile.then_some(ExtraMode::MClass).into_iter(),
+        None,
+    )
+    .ok()
+}

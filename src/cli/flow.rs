@@ -1,0 +1,252 @@
+//! What every command that decodes has in common.
+
+use std::ops::RangeInclusive;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::time::Instant;
+
+use anyhow::{anyhow, ensure};
+use auxtrace::capture::{self, Capture};
+use auxtrace::pipeline::{self, Report};
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
+
+use super::input::InputArgs;
+use super::staged::Staged;
+use super::summary::Summary;
+
+const MAX_JOBS: u64 = 1024;
+
+#[derive(clap::Args)]
+pub struct FlowArgs {
+    /// Only this thread
+    #[arg(long, value_name = "N", help_heading = "Selection")]
+    tid: Option<i32>,
+
+    /// Only these CPUs, such as 0,4-7
+    #[arg(long, short = 'C', value_name = "LIST", help_heading = "Selection")]
+    #[arg(value_delimiter = ',', value_parser = cpu_range)]
+    cpu: Option<Vec<RangeInclusive<u32>>>,
+
+    /// Only this time, in seconds; either end can be left out
+    #[arg(long, value_name = "START,END", value_parser = time_range, help_heading = "Selection")]
+    time: Option<RangeInclusive<u64>>,
+
+    /// Worker threads; the output is the same for any number [default: all cores]
+    #[arg(short, long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..=MAX_JOBS))]
+    jobs: Option<u64>,
+
+    /// Exit 3 if there is any gap
+    #[arg(long)]
+    strict: bool,
+
+    /// Write the summary, with every gap, as JSON
+    #[arg(long, value_name = "FILE")]
+    report: Option<PathBuf>,
+
+    #[command(flatten)]
+    pub input: InputArgs,
+}
+
+/// One command's decoding, from opening its captures to its exit status.
+pub struct Decoding<'a> {
+    args: &'a FlowArgs,
+    capture_options: capture::Options,
+    pub options: pipeline::Options,
+    pub summary: Summary,
+    /// The files that have been read, which no output may replace.
+    inputs: Vec<PathBuf>,
+    started: Instant,
+}
+
+impl FlowArgs {
+    /// Whether the options ask what the gaps are, which only decoding can tell.
+    pub fn judges_gaps(&self) -> bool {
+        self.strict || self.report.is_some()
+    }
+
+    pub fn start(&self) -> anyhow::Result<Decoding<'_>> {
+        let options = pipeline::Options {
+            jobs: self.jobs.map(|jobs| jobs as usize),
+            chunk_bytes: None,
+            tid: self.tid,
+            cpus: self.cpu.clone(),
+            time: self.time.clone(),
+        };
+        Ok(Decoding {
+            args: self,
+            started: Instant::now(),
+            capture_options: self.input.options()?,
+            options,
+            summary: Summary::default(),
+            inputs: self.input.files().map(Path::to_owned).collect(),
+        })
+    }
+}
+
+impl Decoding<'_> {
+    /// Opens a capture, which need not hold trace, and prints its warnings.
+    pub fn open(&mut self, path: &Path) -> anyhow::Result<Capture> {
+        let capture = Capture::open(path, &self.capture_options)?;
+        for warning in &capture.warnings {
+            eprintln!("warning: {warning}");
+        }
+        self.inputs.push(path.to_owned());
+        Ok(capture)
+    }
+
+    /// Starts a file that appears only once it is whole, and never in place of an input.
+    pub fn create(&self, path: &Path) -> anyhow::Result<Staged> {
+        Staged::create(path, &self.inputs)
+    }
+
+    /// Runs `decode`, which is given the function that moves the progress bar. The bar is left out
+    /// where results go to the same terminal.
+    pub fn with_progress<T>(
+        &self,
+        capture: &Capture,
+        shown: bool,
+        decode: impl FnOnce(&(dyn Fn(u64) + Sync)) -> Result<T, pipeline::Error>,
+    ) -> anyhow::Result<T> {
+        let target = if shown {
+            ProgressDrawTarget::stderr()
+        } else {
+            ProgressDrawTarget::hidden()
+        };
+        let style = ProgressStyle::with_template("{wide_bar} {bytes}/{total_bytes}, {eta} left")?;
+        let bar =
+            ProgressBar::with_draw_target(Some(capture.trace_bytes()), target).with_style(style);
+        let result = decode(&|bytes| bar.set_position(bytes));
+        bar.finish_and_clear();
+        Ok(result?)
+    }
+
+    /// Adds a capture's report to the summary. It is an error if no instruction was decoded.
+    pub fn add(&mut self, capture: &Capture, report: Report) -> anyhow::Result<()> {
+        ensure!(
+            report.instructions != 0,
+            "{}: {}",
+            capture.path.display(),
+            self.why_empty(capture, &report)
+        );
+        self.add_as_is(capture, report);
+        Ok(())
+    }
+
+    /// Adds a report to the summary, whether or not it has instructions.
+    pub fn add_as_is(&mut self, capture: &Capture, report: Report) {
+        let binaries = capture.system.binaries();
+        self.inputs.extend(
+            binaries
+                .iter()
+                .filter_map(|binary| Some(binary.loaded()?.path().to_owned())),
+        );
+        self.summary.add(capture, report);
+    }
+
+    fn why_empty(&self, capture: &Capture, report: &Report) -> String {
+        let FlowArgs { tid, cpu, time, .. } = self.args;
+        if report.unselected_instructions != 0 {
+            let given = [
+                ("--tid", tid.is_some()),
+                ("--cpu", cpu.is_some()),
+                ("--time", time.is_some()),
+            ];
+            let given: Vec<_> = given
+                .iter()
+                .filter(|(_, given)| *given)
+                .map(|(name, _)| *name)
+                .collect();
+            return format!(
+                "no instruction matches {}; `trace show branches` lists the threads, CPUs and times",
+                given.join(" and ")
+            );
+        }
+        capture
+            .survey()
+            .diagnosis()
+            .unwrap_or_else(|| match super::gaps::describe(report) {
+                gaps if gaps.is_empty() => {
+                    "the trace holds no instructions; `trace show events` and \
+                                        `trace show packets` list what it does hold"
+                        .into()
+                }
+                gaps => format!("nothing could be decoded\n{}", gaps.trim_end()),
+            })
+    }
+
+    /// Puts the output, if there is one, and the report in their places, and prints the summary.
+    pub fn finish(self, output: Option<Staged>) -> anyhow::Result<ExitCode> {
+        let mut report = self
+            .args
+            .report
+            .as_deref()
+            .map(|path| self.create(path))
+            .transpose()?;
+        if let Some(report) = &mut report {
+            ensure!(
+                output
+                    .as_ref()
+                    .is_none_or(|output| !output.has_same_target(report)),
+                "--report and -o name the same file; choose another"
+            );
+            report.write_with(|out| self.summary.write_json(out))?;
+        }
+        for staged in output.into_iter().chain(report) {
+            staged.commit(&self.inputs)?;
+        }
+        eprint!("{}", self.summary.text(self.started.elapsed()));
+        Ok(ExitCode::from(
+            if self.args.strict && self.summary.has_gaps() {
+                3
+            } else {
+                0
+            },
+        ))
+    }
+}
+
+fn cpu_range(text: &str) -> anyhow::Result<RangeInclusive<u32>> {
+    let (first, last) = text.split_once('-').unwrap_or((text, text));
+    let range = first.trim().parse()?..=last.trim().parse()?;
+    ensure!(!range.is_empty(), "the range runs backwards");
+    Ok(range)
+}
+
+fn time_range(text: &str) -> anyhow::Result<RangeInclusive<u64>> {
+    let (start, end) = text.split_once(',').unwrap_or((text, ""));
+    let bound = |text: &str, open: u64| match text.trim() {
+        "" => Ok(open),
+        text => nanoseconds(text)
+            .ok_or_else(|| anyhow!("`{text}` is not a time in seconds, such as 1234.567890")),
+    };
+    let range = bound(start, 0)?..=bound(end, u64::MAX)?;
+    ensure!(!range.is_empty(), "START is after END");
+    Ok(range)
+}
+
+/// A float would lose the nanoseconds of a clock that has run for months.
+fn nanoseconds(seconds: &str) -> Option<u64> {
+    let (whole, fraction) = seconds.split_once('.').unwrap_or((seconds, ""));
+    format!("{whole}{fraction:0<9}")
+        .parse()
+        .ok()
+        .filter(|_| fraction.len() <= 9)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn times_keep_their_nanoseconds() {
+        assert_eq!(
+            time_range("12345678.000000001,12345679.5").unwrap(),
+            12_345_678_000_000_001..=12_345_679_500_000_000
+        );
+        assert_eq!(time_range(",2").unwrap(), 0..=2_000_000_000);
+        assert_eq!(time_range("2,").unwrap(), 2_000_000_000..=u64::MAX);
+        for bad in ["2,1", "1.0000000001,", "1ms,2ms", "-1,"] {
+            assert!(time_range(bad).is_err(), "{bad}");
+        }
+    }
+}

@@ -1,0 +1,120 @@
+//! `trace show`: the flow, as text.
+
+use std::io::{self, BufWriter, IsTerminal, Write};
+use std::process::ExitCode;
+
+use anyhow::ensure;
+use auxtrace::output::text::{Columns, PacketColumns, Text, UnknownField, View};
+use auxtrace::pipeline;
+use clap::error::ErrorKind;
+
+use super::disassembly::disassemble;
+use super::flow::FlowArgs;
+use super::input::CaptureArg;
+
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  trace show branches perf.data -F tid,from,to")]
+pub struct Args {
+    #[command(subcommand)]
+    view: Subject,
+}
+
+#[derive(clap::Subcommand)]
+enum Subject {
+    /// Each taken branch
+    #[command(after_help = "\
+Fields: from, to, kind, sym, dso, line, to_sym, to_dso, to_line, pid, tid, comm, cpu, source, time
+
+Example:\n  trace show branches perf.data -F tid,from,to")]
+    Branches(ViewArgs),
+    /// Each run of consecutive instructions
+    #[command(after_help = "\
+Fields: start, end, insns, sym, dso, line, pid, tid, comm, cpu, source, time
+
+Example:\n  trace show ranges snapshot/ -F source,start,end,insns")]
+    Ranges(ViewArgs),
+    /// Each instruction, disassembled
+    #[command(after_help = "\
+Fields: ip, asm, bytes, sym, dso, line, pid, tid, comm, cpu, source, time
+
+Example:\n  trace show insns perf.data --tid 4100 -F ip,line,asm")]
+    Insns(ViewArgs),
+    /// Each trace packet; this needs no binaries
+    #[command(after_help = "\
+Fields: offset, source, cpu, size, bytes, packet
+
+Example:\n  trace show packets dump.bin --raw etm4 --frames")]
+    Packets(ViewArgs),
+}
+
+#[derive(clap::Args)]
+pub struct ViewArgs {
+    #[command(flatten)]
+    pub capture: CaptureArg,
+
+    /// Print just these fields, separated by one space
+    #[arg(short = 'F', long, value_name = "FIELDS", value_delimiter = ',')]
+    pub fields: Vec<String>,
+
+    #[command(flatten)]
+    pub flow: FlowArgs,
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    match args.view {
+        Subject::Branches(args) => flow(View::Branches, &args),
+        Subject::Ranges(args) => flow(View::Ranges, &args),
+        Subject::Insns(args) => flow(View::Instructions, &args),
+        Subject::Packets(args) => packets(&args),
+    }
+}
+
+/// Exits, as clap does, if a field is unknown.
+pub fn valid<T>(columns: Result<T, UnknownField>) -> T {
+    columns.unwrap_or_else(|error| {
+        clap::Error::raw(ErrorKind::InvalidValue, format!("{error}\n")).exit()
+    })
+}
+
+fn flow(view: View, args: &ViewArgs) -> anyhow::Result<ExitCode> {
+    let columns = valid(Columns::new(view, &args.fields));
+    let mut decoding = args.flow.start()?;
+    let capture = decoding.open(args.capture.path())?;
+    let (text, mut out) = (
+        Text {
+            capture: &capture,
+            columns: &columns,
+            disassembler: disassemble,
+        },
+        io::stdout(),
+    );
+    let finished = decoding.with_progress(&capture, !out.is_terminal(), |progress| {
+        pipeline::run(&capture, &decoding.options, &text, &mut out, progress)
+    })?;
+    decoding.add(&capture, finished.report)?;
+    decoding.finish(None)
+}
+
+fn packets(args: &ViewArgs) -> anyhow::Result<ExitCode> {
+    let columns = valid(PacketColumns::new(&args.fields));
+    let mut decoding = args.flow.start()?;
+    let capture = decoding.open(args.capture.path())?;
+    let mut out = BufWriter::new(io::stdout().lock());
+    let count = columns.write(&capture, &decoding.options, &mut out)?;
+    out.flush()?;
+    let why = || {
+        capture
+            .survey()
+            .diagnosis()
+            .unwrap_or("no packet is on those CPUs".into())
+    };
+    ensure!(count != 0, "{}: {}", capture.path.display(), why());
+    if !args.flow.judges_gaps() {
+        return Ok(ExitCode::SUCCESS);
+    }
+    let report = decoding.with_progress(&capture, true, |progress| {
+        pipeline::run(&capture, &decoding.options, &(), &mut io::sink(), progress)
+    })?;
+    decoding.add_as_is(&capture, report.report);
+    decoding.finish(None)
+}

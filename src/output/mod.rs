@@ -1,0 +1,5 @@
+//! What decoded flow is turned into. No output knows which protocol the flow came from.
+
+pub mod names;
+pub mod samples;
+pub mod text;

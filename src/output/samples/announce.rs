@@ -1,0 +1,107 @@
+//! The names and mappings that samples need, each written just before it is first needed.
+
+use std::collections::BTreeMap;
+
+use auxtrace_flow::{Space, Thread};
+use foldhash::HashMap;
+
+use super::layout::Layout;
+use crate::capture::Mapping;
+use crate::perfdata::{BuildId, Comm, Features, Mmap, NONE, Record, SampleId, misc};
+use crate::pipeline::Passage;
+
+/// Linux's `PATH_MAX`. A longer name is corrupt, and might not fit in a record.
+const MAX_NAME: usize = 4096;
+
+#[derive(Default)]
+pub struct Announcer {
+    /// What a reader has been told of each process, and of each thread.
+    processes: HashMap<i32, Space>,
+    threads: HashMap<Thread, (Space, Vec<u8>)>,
+    told_of_kernel: bool,
+    /// By path and whether it is the kernel's.
+    build_ids: BTreeMap<(String, bool), crate::image::BuildId>,
+}
+
+impl Announcer {
+    /// Appends what a reader has yet to learn about the passage's thread.
+    pub fn announce(&mut self, layout: &Layout, passage: &Passage, out: &mut Vec<u8>) {
+        let (thread, space, system) = (passage.thread, passage.space, &layout.capture.system);
+        let [pid, tid] = [thread.pid, thread.tid].map(i32::cast_unsigned);
+        let known = self.threads.get(&thread);
+        if known.is_none_or(|(known, _)| *known != space) {
+            // AutoFDO ignores the samples of a thread that has no name.
+            let name = clip(system.name(thread, space).unwrap_or(b"unknown"));
+            if known.is_none_or(|(_, known)| known != name) {
+                let comm = Comm {
+                    pid,
+                    tid,
+                    name,
+                    exec: false,
+                };
+                Record::Comm(comm).encode(layout.attr(), &SampleId::default(), out);
+            }
+            self.threads.insert(thread, (space, name.to_vec()));
+        }
+        let known = self.processes.insert(thread.pid, space);
+        if known != Some(space) {
+            let mut mappings = system.mappings_since(known, space);
+            mappings.retain(|mapping| !(mapping.kernel && known.is_none() && self.told_of_kernel));
+            self.told_of_kernel = true;
+            for mapping in &mappings {
+                self.map(layout, [pid, tid], mapping, out);
+            }
+        }
+    }
+
+    fn map(&mut self, layout: &Layout, thread: [u32; 2], mapping: &Mapping, out: &mut Vec<u8>) {
+        let Mapping {
+            addresses,
+            offset,
+            binary,
+            kernel,
+        } = mapping;
+        if let Some(id) = binary
+            .build_id()
+            .or_else(|| binary.image().ok()?.build_id())
+        {
+            self.build_ids.insert((binary.path().into(), *kernel), id);
+        }
+        let [pid, tid] = if *kernel { [NONE, 0] } else { thread };
+        // perf takes the kernel's offset to be the address of the symbol after the bracket.
+        let path = match binary.path() {
+            "[kernel.kallsyms]" => "[kernel.kallsyms]_text",
+            path => path,
+        };
+        let mmap = Mmap {
+            cpumode: cpumode(*kernel),
+            pid,
+            tid,
+            start: addresses.start,
+            len: addresses.end - addresses.start,
+            pgoff: *offset,
+            path: clip(path.as_bytes()),
+            ..Mmap::default()
+        };
+        Record::Mmap(mmap).encode(layout.attr(), &SampleId::default(), out);
+    }
+
+    pub fn add_build_ids(&self, features: &mut Features) {
+        for ((path, kernel), id) in &self.build_ids {
+            let (cpumode, path) = (cpumode(*kernel), clip(path.as_bytes()));
+            features.add_build_id(BuildId {
+                cpumode,
+                id: id.as_bytes(),
+                path,
+            });
+        }
+    }
+}
+
+pub fn cpumode(kernel: bool) -> u16 {
+    if kernel { misc::KERNEL } else { misc::USER }
+}
+
+fn clip(name: &[u8]) -> &[u8] {
+    &name[..name.len().min(MAX_NAME)]
+}

@@ -1,0 +1,126 @@
+//! Samples whose branch stacks hold every branch exactly once.
+//!
+//! A sample is written at each thread's Nth, 2Nth, … branch, and wherever its stack starts afresh.
+
+use auxtrace_flow::CodeReader;
+
+use super::BATCH_BYTES;
+use super::layout::{Counter, Layout, Stamp};
+use super::threads::{Prelude, Running, Threads};
+use crate::capture::Capture;
+use crate::perfdata::{BranchEntry, Sample};
+use crate::pipeline::{Output, Passage};
+
+pub struct Exact<'a> {
+    pub layout: Layout<'a>,
+}
+
+impl<'a> Exact<'a> {
+    pub fn new(capture: &'a Capture, depth: usize) -> Self {
+        Self {
+            layout: Layout::new(capture, &[(Counter::Branches, depth as u64)], depth),
+        }
+    }
+
+    /// Writes what is left in each thread's stack, and gives the number of samples.
+    pub fn finish(&self, threads: &Threads, out: &mut Vec<u8>) -> u64 {
+        let flush = |latest: &super::threads::Latest| {
+            self.write(
+                &latest.trail.branches,
+                latest.branches % self.depth(),
+                latest.stamp,
+                out,
+            )
+        };
+        threads.latest.iter().map(flush).sum()
+    }
+
+    fn depth(&self) -> u64 {
+        self.layout.depth as u64
+    }
+
+    /// Writes at most the newest `fresh` branches of `stack`, and gives the number of samples.
+    fn write(&self, stack: &[BranchEntry], fresh: u64, stamp: Stamp, out: &mut Vec<u8>) -> u64 {
+        let branches = &stack[..stack.len().min(fresh as usize)];
+        let Some(newest) = branches.first() else {
+            return 0;
+        };
+        let (ip, period) = (newest.to.get(), branches.len() as u64);
+        self.layout.write(
+            Counter::Branches,
+            stamp,
+            Sample {
+                ip,
+                period,
+                branches,
+                ..Sample::default()
+            },
+            out,
+        );
+        1
+    }
+}
+
+impl Output for Exact<'_> {
+    type Carry = Threads;
+    type Prelude = Prelude;
+    /// The number of samples.
+    type Tally = u64;
+
+    fn batch_instructions(&self) -> u64 {
+        4 * BATCH_BYTES / size_of::<BranchEntry>() as u64
+    }
+
+    fn prepare(&self, threads: &mut Threads, batch: &[Passage], code: &mut CodeReader) -> Prelude {
+        threads.pass(&self.layout, batch, code)
+    }
+
+    fn render(
+        &self,
+        prelude: Prelude,
+        batch: &[Passage],
+        code: &mut CodeReader,
+        samples: &mut u64,
+        out: &mut Vec<u8>,
+    ) {
+        let mut threads = prelude.start(self.layout.depth);
+        for (passage, notice) in batch.iter().zip(&prelude.notices) {
+            let Some(Running { trail, stamp, .. }) = threads.get_mut(&passage.slot) else {
+                continue;
+            };
+            let mut fresh = passage.branches_before % self.depth();
+            // Before the notice, which may replace the mappings that these branches are in.
+            if passage.after_gap
+                || passage
+                    .steps()
+                    .first()
+                    .is_some_and(|step| !trail.continues(step))
+            {
+                *samples += self.write(trail.branches(), fresh, *stamp, out);
+                trail.cut();
+            }
+            out.extend_from_slice(notice);
+            for (time, steps) in passage.timed_steps() {
+                let now = self.layout.stamp(passage, time);
+                for step in &passage.steps()[steps] {
+                    if !trail.continues(step) {
+                        *samples += self.write(trail.branches(), fresh, *stamp, out);
+                    }
+                    trail.enter(step);
+                    *stamp = now;
+                    for branch in code
+                        .replay(passage.space, step)
+                        .filter_map(|visit| visit.branch())
+                    {
+                        trail.push(branch);
+                        fresh += 1;
+                        if fresh == self.depth() {
+                            *samples +=
+                                self.write(trail.branches(), std::mem::take(&mut fresh), now, out);
+                        }
+                    }
+                }
+            }
+        }
+    }
+}

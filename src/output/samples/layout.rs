@@ -1,0 +1,135 @@
+//! The events of the output file, and how a sample of each is written.
+//!
+//! All events share one sample layout, which AutoFDO needs. No record has a `sample_id` trailer, so
+//! perf keeps the file's order: it is the true one even where the trace has no time.
+
+use super::announce::cpumode;
+use crate::capture::{Capture, Unit};
+use crate::perfdata::sample_type::{ADDR, BRANCH_STACK, CPU, ID, IP, PERIOD, TID, TIME};
+use crate::perfdata::{Attr, BranchEntry, Event, Features, NONE, Reader, Sample, SampleId};
+use crate::perfdata::{branch_sample_type, feature};
+use crate::pipeline::Passage;
+
+/// What a sample counts. The value is the event's id.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Counter {
+    Instructions = 1,
+    Branches = 2,
+}
+
+/// Whose a sample is, and when and where it was taken.
+pub type Stamp = SampleId;
+
+pub struct Layout<'a> {
+    pub capture: &'a Capture,
+    pub events: Vec<Event>,
+    /// Of branch stacks.
+    pub depth: usize,
+}
+
+impl<'a> Layout<'a> {
+    /// There must be at least one counter, each with its period.
+    pub fn new(capture: &'a Capture, counters: &[(Counter, u64)], depth: usize) -> Self {
+        let flag = |set: bool, bits: u64| if set { bits } else { 0 };
+        let each_branch = counters.contains(&(Counter::Branches, 1));
+        let sample_type = IP
+            | TID
+            | ID
+            | CPU
+            | PERIOD
+            | flag(capture.has_timestamps(), TIME)
+            | flag(each_branch, ADDR)
+            | flag(depth != 0, BRANCH_STACK);
+        let event = |&(counter, sample_period): &(Counter, u64)| {
+            // PERF_COUNT_HW_*, under PERF_TYPE_HARDWARE, which is 0.
+            let (name, config) = match counter {
+                Counter::Instructions => ("instructions", 1),
+                Counter::Branches => ("branches", 4),
+            };
+            let branch_sample_type = flag(depth != 0, branch_sample_type::ANY);
+            let attr = Attr {
+                config,
+                sample_period,
+                sample_type,
+                branch_sample_type,
+                ..Attr::default()
+            };
+            Event {
+                attr,
+                ids: vec![counter as u64],
+                name: name.into(),
+            }
+        };
+        Self {
+            capture,
+            events: counters.iter().map(event).collect(),
+            depth,
+        }
+    }
+
+    pub fn attr(&self) -> &Attr {
+        &self.events[0].attr
+    }
+
+    /// The most bytes that one sample takes.
+    pub fn sample_bytes(&self) -> u64 {
+        72 + (self.depth * size_of::<BranchEntry>()) as u64
+    }
+
+    pub fn stamp(&self, passage: &Passage, ticks: Option<u64>) -> Stamp {
+        Stamp {
+            pid: passage.thread.pid.cast_unsigned(),
+            tid: passage.thread.tid.cast_unsigned(),
+            time: ticks.map_or(0, |ticks| self.capture.system.nanoseconds(ticks)),
+            cpu: self.capture.sources[passage.source].cpu.unwrap_or(NONE),
+            id: 0,
+        }
+    }
+
+    /// Appends a sample, once its counter, stamp and mode are filled in.
+    #[inline]
+    pub fn write(&self, counter: Counter, stamp: Stamp, sample: Sample, out: &mut Vec<u8>) {
+        let (id, cpumode) = (
+            Stamp {
+                id: counter as u64,
+                ..stamp
+            },
+            cpumode(sample.ip >> 63 != 0),
+        );
+        Sample {
+            id,
+            cpumode,
+            ..sample
+        }
+        .encode(self.attr(), out);
+    }
+
+    /// What the capture says of the machine that it came from.
+    pub fn features(&self) -> Features<'static> {
+        use feature::{ARCH, CMDLINE, CPUDESC, CPUID, HOSTNAME, NRCPUS, OSRELEASE};
+        let (sources, mut features) = (&self.capture.sources, Features::default());
+        let is_intel = sources
+            .iter()
+            .any(|source| matches!(source.unit, Unit::Pt(_)));
+        features.set_string(ARCH, if is_intel { "x86_64" } else { "aarch64" });
+        let cpus = sources
+            .iter()
+            .filter_map(|source| source.cpu)
+            .max()
+            .unwrap_or(0)
+            .saturating_add(1);
+        features.set_cpu_counts(cpus, cpus);
+        let input = self
+            .capture
+            .system
+            .perf_data()
+            .first()
+            .and_then(|file| Reader::new(file).ok());
+        for kept in [HOSTNAME, OSRELEASE, ARCH, NRCPUS, CPUDESC, CPUID, CMDLINE] {
+            if let Some(bytes) = input.as_ref().and_then(|input| input.features().get(kept)) {
+                features.set(kept, bytes.to_vec());
+            }
+        }
+        features
+    }
+}

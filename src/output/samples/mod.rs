@@ -1,0 +1,116 @@
+//! Writes samples as a perf.data file, in the form that perf, BOLT and AutoFDO all read.
+
+mod announce;
+mod exact;
+mod itrace;
+mod layout;
+mod sampler;
+mod threads;
+mod trail;
+
+use std::io::{self, Seek, Write};
+
+pub use itrace::{Itrace, ItraceError, Period};
+
+use crate::capture::Capture;
+use crate::perfdata::{RawRecord, Writer, kind};
+use crate::pipeline::{self, Error, Options, Output, Report};
+use exact::Exact;
+use layout::Layout;
+use sampler::Sampler;
+use threads::Threads;
+
+/// About how much one batch should render to.
+const BATCH_BYTES: u64 = 1 << 20;
+
+/// Which samples to write.
+#[derive(Clone, Debug)]
+pub enum Sampling {
+    Itrace(Itrace),
+    /// Branch stacks of this depth, which together hold every branch exactly once.
+    Exact(usize),
+}
+
+/// Decodes `capture` into `out`, which must be empty. Gives the number of samples too.
+pub fn write(
+    capture: &Capture,
+    options: &Options,
+    sampling: &Sampling,
+    out: &mut (impl Write + Seek + Send),
+    progress: &(dyn Fn(u64) + Sync),
+) -> Result<(Report, u64), Error> {
+    match sampling {
+        Sampling::Itrace(itrace) => {
+            match itrace.period {
+                Some(Period::Instructions(_)) | None => {}
+                _ if !capture.has_timestamps() => return Err(Error::Untimed),
+                Some(Period::Nanoseconds(_)) if capture.system.clock().is_none() => {
+                    return Err(Error::NoClock);
+                }
+                Some(_) => {}
+            }
+            let sampler = Sampler::new(capture, itrace);
+            let file = File::new(&sampler.layout, itrace.skip, out)?;
+            file.fill(options, &sampler, progress, |_, _| 0)
+        }
+        Sampling::Exact(depth) => {
+            let exact = Exact::new(capture, (*depth).clamp(2, Itrace::MAX_DEPTH));
+            let file = File::new(&exact.layout, 0, out)?;
+            file.fill(options, &exact, progress, |threads, out| {
+                exact.finish(threads, out)
+            })
+        }
+    }
+}
+
+/// The output file. Each write to it holds whole records.
+struct File<'a, W> {
+    layout: &'a Layout<'a>,
+    writer: Writer<W>,
+    /// How many more samples to leave out.
+    skip: u64,
+}
+
+impl<'a, W: Write + Seek + Send> File<'a, W> {
+    fn new(layout: &'a Layout, skip: u64, out: W) -> io::Result<Self> {
+        Ok(Self {
+            layout,
+            writer: Writer::new(out, layout.events.clone())?,
+            skip,
+        })
+    }
+
+    fn fill(
+        mut self,
+        options: &Options,
+        output: &impl Output<Carry = Threads, Tally = u64>,
+        progress: &(dyn Fn(u64) + Sync),
+        finish: impl FnOnce(&Threads, &mut Vec<u8>) -> u64,
+    ) -> Result<(Report, u64), Error> {
+        let (skip, mut last) = (self.skip, Vec::new());
+        let finished = pipeline::run(self.layout.capture, options, output, &mut self, progress)?;
+        let samples = finished.tallies.iter().sum::<u64>() + finish(&finished.carry, &mut last);
+        self.write_all(&last)?;
+        let mut features = self.layout.features();
+        finished.carry.announcer.add_build_ids(&mut features);
+        self.writer.finish(features)?;
+        Ok((finished.report, samples.saturating_sub(skip)))
+    }
+}
+
+impl<W: Write + Seek> Write for File<'_, W> {
+    fn write(&mut self, records: &[u8]) -> io::Result<usize> {
+        let first = RawRecord::new(records, self.layout.attr()).filter(|_| self.skip != 0);
+        let size = first.map_or(records.len(), |record| record.header.size.into());
+        if first.is_some_and(|record| record.header.kind == kind::SAMPLE) {
+            self.skip -= 1;
+        } else {
+            self.writer.write_raw(&records[..size])?;
+        }
+        Ok(size)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
