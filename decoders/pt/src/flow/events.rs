@@ -27,9 +27,8 @@ impl Decoder {
     }
 
     pub(super) fn event(&mut self, packet: Packet, at: &mut Cursor) {
-        let is_on = matches!(self.flow.tracing, Tracing::On | Tracing::Doubtful);
-        if let Packet::Ptw { fup: true, .. }
-        | Packet::Bep { fup: true }
+        let is_on = self.flow.tracing.is_on();
+        if let Packet::Bep { fup: true }
         | Packet::Cfe { fup: true, .. }
         | Packet::Trig { fup: true, .. } = packet
         {
@@ -63,7 +62,10 @@ impl Decoder {
                 Event::PageTable(cr3)
             }
             Packet::Vmcs(address) => Event::VirtualMachine(address),
-            Packet::Ptw { value, .. } => {
+            Packet::Ptw { value, fup } => {
+                if fup {
+                    self.flow.binding = Binding::Write;
+                }
                 if is_on {
                     run_through(at.walker, is_ptwrite);
                 }

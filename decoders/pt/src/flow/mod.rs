@@ -69,6 +69,12 @@ enum Tracing {
     Overflowed,
 }
 
+impl Tracing {
+    fn is_on(self) -> bool {
+        matches!(self, Tracing::On | Tracing::Doubtful)
+    }
+}
+
 /// A packet that cannot come where it does.
 struct OutOfOrder;
 

@@ -98,9 +98,9 @@ impl Decoder {
 
     /// Ends PSB+, in a state that owes nothing to the trace before it.
     fn restart(&mut self, fup: Option<u64>, at: &mut Cursor) {
-        let was_on = matches!(self.flow.tracing, Tracing::On | Tracing::Doubtful);
+        let was_on = self.flow.tracing.is_on();
         match fup {
-            Some(address) if self.flow.tracing == Tracing::On || at.walker.address().is_some() => {
+            Some(address) if was_on => {
                 self.arrive(address, at);
             }
             _ => at.walker.stop(),

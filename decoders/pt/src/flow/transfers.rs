@@ -2,7 +2,7 @@
 
 use auxtrace_flow::{Event, Power, Reason, Transaction, Walker};
 
-use super::ahead::{is_software_interrupt, is_vm_entry};
+use super::ahead::{is_ptwrite, is_software_interrupt, is_vm_entry, run_through};
 use super::branches::land;
 use super::{Cursor, Decoder, Flow, OutOfOrder, Tracing};
 use crate::{Erratum, Packet};
@@ -20,6 +20,8 @@ pub(super) enum Binding {
     Transaction(Transaction),
     /// Execution stopped here.
     Halt,
+    /// `PTWRITE` ran here.
+    Write,
     /// Nothing for the flow. These come even while tracing is off.
     Aside,
 }
@@ -28,9 +30,13 @@ impl Decoder {
     pub(super) fn fup(&mut self, address: Option<u64>, at: &mut Cursor) -> Result<(), OutOfOrder> {
         let binding = std::mem::take(&mut self.flow.binding);
         let control_event = self.flow.control_event.take();
-        let is_on = matches!(self.flow.tracing, Tracing::On | Tracing::Doubtful);
+        let is_on = self.flow.tracing.is_on();
         match (binding, address) {
-            (Binding::Aside, _) => {}
+            (Binding::Write, Some(address)) if is_on && at.walker.address().is_none() => {
+                self.arrive(address, at);
+                run_through(at.walker, is_ptwrite);
+            }
+            (Binding::Aside | Binding::Write, _) => {}
             (Binding::Halt, _) => {
                 if let Some(address) = address.filter(|_| is_on) {
                     self.arrive(address, at);
@@ -50,8 +56,10 @@ impl Decoder {
                 };
             }
             // Event trace sends MODE.Exec and FUP when the interrupt flag changes.
-            (Binding::Interrupt, Some(address)) if is_on && self.flow.next_isa.is_some() => {
-                self.arrive(address, at);
+            (Binding::Interrupt, Some(address)) if self.flow.next_isa.is_some() => {
+                if is_on {
+                    self.arrive(address, at);
+                }
                 self.change_mode(at.walker);
             }
             (Binding::Interrupt, Some(address)) if is_on => {
@@ -95,7 +103,11 @@ impl Decoder {
 
     /// TIP.PGE.
     pub(super) fn enable(&mut self, address: u64, at: &mut Cursor) -> Result<(), OutOfOrder> {
-        if matches!(self.flow.tracing, Tracing::On | Tracing::Interrupted) {
+        // Its TIP.PGD is missing. In missing code, that loses nothing more.
+        let is_in_missing_code = at.walker.track().is_lost()
+            && (self.flow.lost)
+                .is_some_and(|it| matches!(it.reason, Reason::NoMapping | Reason::MissingCode));
+        if matches!(self.flow.tracing, Tracing::On | Tracing::Interrupted) && !is_in_missing_code {
             return Err(OutOfOrder);
         }
         self.begin(Tracing::On, at.walker);
