@@ -42,30 +42,22 @@ mod drain {
         ring.map_aux(&kernel, RING, false).unwrap();
         let (mut head, mut records) = (0u64, Vec::new());
 
-        bencher
-            .counter(BytesCount::new(TOTAL))
-            .with_inputs(memory)
-            .bench_local_values(|file| {
-                let mut writer = Writer::new(file, vec![Event::default()]).unwrap();
-                for _ in 0..TOTAL.div_ceil(step as u64) {
-                    head += step as u64;
-                    let aux_head = offset_of!(Page, aux_head) as u64;
-                    kernel.write_all_at(&head.to_ne_bytes(), aux_head).unwrap();
+        bencher.counter(BytesCount::new(TOTAL)).with_inputs(memory).bench_local_values(|file| {
+            let mut writer = Writer::new(file, vec![Event::default()]).unwrap();
+            for _ in 0..TOTAL.div_ceil(step as u64) {
+                head += step as u64;
+                let aux_head = offset_of!(Page, aux_head) as u64;
+                kernel.write_all_at(&head.to_ne_bytes(), aux_head).unwrap();
 
-                    let waiting = ring.waiting_trace();
-                    ring.take_records(&mut records);
-                    let record = Auxtrace {
-                        offset: waiting.start,
-                        ..Auxtrace::default()
-                    };
-                    writer
-                        .write_auxtrace(record, &ring.trace(waiting.clone()))
-                        .unwrap();
-                    ring.release_trace(waiting.end);
-                    (writer.write_record(&Record::FinishedRound, &SampleId::default())).unwrap();
-                }
-                assert!(writer.position() >= TOTAL);
-                writer.finish(Features::default()).unwrap()
-            });
+                let waiting = ring.waiting_trace();
+                ring.take_records(&mut records);
+                let record = Auxtrace { offset: waiting.start, ..Auxtrace::default() };
+                writer.write_auxtrace(record, &ring.trace(waiting.clone())).unwrap();
+                ring.release_trace(waiting.end);
+                (writer.write_record(&Record::FinishedRound, &SampleId::default())).unwrap();
+            }
+            assert!(writer.position() >= TOTAL);
+            writer.finish(Features::default()).unwrap()
+        });
     }
 }

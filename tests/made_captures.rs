@@ -16,17 +16,11 @@ fn perf_agrees(setup: Setup, processes: usize, threads: usize) {
     }
     let folder = tempfile::tempdir().unwrap();
     let mut maker = Maker::new(folder.path(), setup.clone());
-    let workload = Workload {
-        processes,
-        threads,
-        slices: 8,
-        odds: Odds::CALM,
-        ..Workload::default()
-    };
+    let workload =
+        Workload { processes, threads, slices: 8, odds: Odds::CALM, ..Workload::default() };
     let flows = workload.record(&mut maker);
     let mut perf = Command::new("perf");
-    perf.args(["script", "--itrace=i1i", "-F", "tid,ip", "-i"])
-        .arg(maker.finish());
+    perf.args(["script", "--itrace=i1i", "-F", "tid,ip", "-i"]).arg(maker.finish());
     let output = perf.arg("--symfs").arg(folder.path()).output().unwrap();
     assert!(output.status.success(), "{output:?}");
 
@@ -41,19 +35,13 @@ fn perf_agrees(setup: Setup, processes: usize, threads: usize) {
     for (tid, flow) in flows {
         let expected = Expected::of(&flow).instructions;
         let mut rest = expected.iter();
-        let invented = decoded[&tid]
-            .iter()
-            .position(|ip| !rest.any(|ran| ran == ip));
+        let invented = decoded[&tid].iter().position(|ip| !rest.any(|ran| ran == ip));
         assert_eq!(invented, None, "thread {tid}");
         found += decoded[&tid].len();
         ran += expected.len();
     }
     // With timestamps, perf can drop the end of an AUX record of ETM.
-    let may_drop = if setup.per_cpu && matches!(setup.unit, Unit::Etm(..)) {
-        ran / 10
-    } else {
-        0
-    };
+    let may_drop = if setup.per_cpu && matches!(setup.unit, Unit::Etm(..)) { ran / 10 } else { 0 };
     assert!(found + may_drop >= ran, "perf found {found} of {ran}");
 }
 
@@ -76,11 +64,7 @@ fn etm_shared_sink() {
 
 #[test]
 fn ete_without_frames() {
-    let options = etm::Options {
-        ete: true,
-        return_stack: 15,
-        ..etm::Options::default()
-    };
+    let options = etm::Options { ete: true, return_stack: 15, ..etm::Options::default() };
     perf_agrees(Setup::per_thread(Unit::Etm(options, Sink::Trbe)), 1, 1);
 }
 

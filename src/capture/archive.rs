@@ -66,9 +66,7 @@ fn manifest(folder: &Folder) -> Result<Manifest, String> {
     let json: serde_json::Value = serde_json::from_slice(&bytes).map_err(|it| it.to_string())?;
     if json["version"] != VERSION {
         let found = &json["version"];
-        return Err(format!(
-            "the archive's version is {found}, not {VERSION}; use a newer trace"
-        ));
+        return Err(format!("the archive's version is {found}, not {VERSION}; use a newer trace"));
     }
     serde_json::from_value(json).map_err(|error| error.to_string())
 }
@@ -83,11 +81,7 @@ impl Archive {
     /// Gathers `input` and whatever can be found of the code of `capture`, which was read from it.
     pub fn gather(input: &Input, capture: &Capture) -> Result<Self, Error> {
         let mut archive = Self {
-            manifest: Manifest {
-                version: VERSION,
-                raw: None,
-                images: Vec::new(),
-            },
+            manifest: Manifest { version: VERSION, raw: None, images: Vec::new() },
             members: BTreeMap::new(),
         };
         match &input.content {
@@ -97,12 +91,8 @@ impl Archive {
                 archive.manifest.raw = Some(raw.clone());
             }
             Content::PerfFolder(folder) => {
-                let names = folder
-                    .names()
-                    .map_err(|error| Error::new(folder.path(), error))?;
-                let data = names
-                    .into_iter()
-                    .filter(|it| it == "data" || it.starts_with("data."));
+                let names = folder.names().map_err(|error| Error::new(folder.path(), error))?;
+                let data = names.into_iter().filter(|it| it == "data" || it.starts_with("data."));
                 let kernel = ["kcore", "kallsyms", "modules"].map(|it| format!("kcore_dir/{it}"));
                 archive.add_capture(folder, data.chain(kernel));
             }
@@ -111,9 +101,7 @@ impl Archive {
             }
         }
         let symfs = Binary::symfs(&capture.system.binaries()).into_iter();
-        archive
-            .members
-            .extend(symfs.map(|(path, bytes)| (Path::new("symfs").join(path), bytes)));
+        archive.members.extend(symfs.map(|(path, bytes)| (Path::new("symfs").join(path), bytes)));
         archive.add_placed(input);
         Ok(archive)
     }
@@ -121,10 +109,7 @@ impl Archive {
     /// A file that is lacking was already reported, or not needed, when the capture was read.
     fn add_capture(&mut self, folder: &Folder, names: impl IntoIterator<Item = String>) {
         let members = names.into_iter().filter_map(|name| {
-            Some((
-                Folder::new("capture").locate(&name).ok()?,
-                folder.open(&name).ok()?,
-            ))
+            Some((Folder::new("capture").locate(&name).ok()?, folder.open(&name).ok()?))
         });
         self.members.extend(members);
     }
@@ -133,27 +118,17 @@ impl Archive {
         let mut images = Vec::new();
         for (index, placement) in input.images.placed().into_iter().enumerate() {
             let image = placement.image;
-            let number = images
-                .iter()
-                .position(|it| Arc::ptr_eq(it, &image))
-                .unwrap_or(images.len());
-            let name = image
-                .path()
-                .file_name()
-                .unwrap_or_default()
-                .to_string_lossy();
-            let into = image
-                .address(placement.offset)
-                .unwrap_or(0)
-                .wrapping_sub(image.base());
+            let number =
+                images.iter().position(|it| Arc::ptr_eq(it, &image)).unwrap_or(images.len());
+            let name = image.path().file_name().unwrap_or_default().to_string_lossy();
+            let into = image.address(placement.offset).unwrap_or(0).wrapping_sub(image.base());
             let fixed = index < input.images.fixed().len();
             let placed = Placed {
                 file: format!("images/{number}/{name}"),
                 address: fixed.then_some(placement.start.wrapping_sub(into)),
             };
             if number == images.len() {
-                self.members
-                    .insert((&placed.file).into(), image.file().clone());
+                self.members.insert((&placed.file).into(), image.file().clone());
                 images.push(image);
             }
             if self.manifest.images.last() != Some(&placed) {
@@ -166,14 +141,8 @@ impl Archive {
     pub fn write(&self, out: impl Write) -> io::Result<()> {
         let mut tar = tar::Builder::new(out);
         let manifest = Bytes::from(serde_json::to_vec_pretty(&self.manifest)?);
-        let members = self
-            .members
-            .iter()
-            .map(|(path, bytes)| (path.as_path(), bytes));
-        for (path, bytes) in [(Path::new(MANIFEST), &manifest)]
-            .into_iter()
-            .chain(members)
-        {
+        let members = self.members.iter().map(|(path, bytes)| (path.as_path(), bytes));
+        for (path, bytes) in [(Path::new(MANIFEST), &manifest)].into_iter().chain(members) {
             let mut header = tar::Header::new_gnu();
             header.set_size(bytes.len() as u64);
             header.set_mode(0o644);

@@ -36,10 +36,7 @@ pub enum Problem {
 
 impl Error {
     pub(super) fn new(path: impl Into<PathBuf>, problem: impl Into<Problem>) -> Self {
-        Self {
-            path: path.into(),
-            problem: problem.into(),
-        }
+        Self { path: path.into(), problem: problem.into() }
     }
 
     pub(super) fn description(path: impl Into<PathBuf>, complaint: impl AsRef<str>) -> Self {

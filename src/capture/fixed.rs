@@ -96,9 +96,7 @@ impl Dump {
             let mapping = Mapping {
                 addresses: it.start..it.start + it.len,
                 offset: it.offset,
-                binary: binary
-                    .or_insert_with(|| Binary::of(it.image.clone()))
-                    .clone(),
+                binary: binary.or_insert_with(|| Binary::of(it.image.clone())).clone(),
                 kernel: false,
             };
             let spaces = Spaces::ANY;
@@ -136,11 +134,7 @@ impl Fixed {
             });
             fixed.sources.push(spaces);
             let binaries = dumps.iter().map(|it| &it.mapping.binary);
-            fixed.binaries.extend(
-                binaries
-                    .filter(|it| listed.insert(Arc::as_ptr(it)))
-                    .cloned(),
-            );
+            fixed.binaries.extend(binaries.filter(|it| listed.insert(Arc::as_ptr(it))).cloned());
         }
         fixed
     }
@@ -194,16 +188,12 @@ fn without_overlap<'a>(mappings: impl Iterator<Item = &'a Mapping>) -> Vec<Mappi
 impl Memory for Fixed {
     fn region(&self, space: Space, address: u64) -> Result<Region<'_>, Absent> {
         let absent = |addresses, reason| Absent { addresses, reason };
-        let mapping = self
-            .find(space, address)
-            .map_err(|hole| absent(hole, Reason::NoMapping))?;
+        let mapping = self.find(space, address).map_err(|hole| absent(hole, Reason::NoMapping))?;
         let addresses = mapping.addresses.clone();
         match mapping.binary.image() {
-            Ok(image) => Ok(Region {
-                addresses,
-                code: image.code(),
-                offset: mapping.offset as usize,
-            }),
+            Ok(image) => {
+                Ok(Region { addresses, code: image.code(), offset: mapping.offset as usize })
+            }
             Err(_) => Err(absent(addresses, Reason::MissingCode)),
         }
     }

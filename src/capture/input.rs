@@ -53,11 +53,7 @@ impl Input {
     }
 
     fn new(path: &Path, content: Content, options: &Options) -> Self {
-        Self {
-            path: path.into(),
-            content,
-            images: options.images.for_capture(None),
-        }
+        Self { path: path.into(), content, images: options.images.for_capture(None) }
     }
 
     pub fn read(&self) -> Result<Capture, Error> {
@@ -124,9 +120,7 @@ impl Content {
 fn read(path: &Path) -> io::Result<Bytes> {
     if path == Path::new("-") {
         if io::IsTerminal::is_terminal(&io::stdin()) {
-            return Err(io::Error::other(
-                "standard input is a terminal, not a capture",
-            ));
+            return Err(io::Error::other("standard input is a terminal, not a capture"));
         }
         return Bytes::spool(|out| io::copy(&mut io::stdin().lock(), out).map(drop));
     }

@@ -28,19 +28,13 @@ pub struct Capture {
 impl Capture {
     /// The size of all its trace.
     pub fn trace_bytes(&self) -> u64 {
-        let spans = self
-            .streams
-            .iter()
-            .flat_map(|stream| &stream.runs)
-            .flat_map(|run| &run.spans);
+        let spans = self.streams.iter().flat_map(|stream| &stream.runs).flat_map(|run| &run.spans);
         spans.map(|span| span.bytes.len() as u64).sum()
     }
 
     /// Whether every source's trace says what time it is.
     pub fn has_timestamps(&self) -> bool {
-        self.sources
-            .iter()
-            .all(|source| source.unit.has_timestamps())
+        self.sources.iter().all(|source| source.unit.has_timestamps())
     }
 }
 
@@ -103,14 +97,7 @@ pub struct Run {
 impl Run {
     /// A run with nothing missing around it.
     pub(super) fn of(spans: Vec<Span>, framing: Framing) -> Self {
-        Self {
-            spans,
-            framing,
-            lost_before: None,
-            lost_after: None,
-            order: 0,
-            id: 0,
-        }
+        Self { spans, framing, lost_before: None, lost_after: None, order: 0, id: 0 }
     }
 }
 
@@ -129,10 +116,7 @@ pub struct Span {
 
 impl Span {
     pub(super) fn whole(file: &Bytes) -> Self {
-        Self {
-            bytes: file.clone(),
-            origin: Origin::At(0),
-        }
+        Self { bytes: file.clone(), origin: Origin::At(0) }
     }
 }
 

@@ -75,21 +75,14 @@ impl Port {
                 Bytes::spool(|out| blocks(bytes).try_for_each(|it| out.write_all(it)))?
             }
         };
-        let mut map = Map {
-            wire: wire.clone(),
-            port: self,
-            marks: Vec::new(),
-        };
+        let mut map = Map { wire: wire.clone(), port: self, marks: Vec::new() };
         // For each run: where it starts among the frames, and where the damage before it is.
         let mut starts = vec![(0, None)];
         let frames = Bytes::spool(|out| {
             let (mut written, mut next_mark) = (0, 0);
             for stretch in stretches(&wire) {
                 if !stretch.whole {
-                    if starts
-                        .last()
-                        .is_none_or(|last| last.0 < written || last.1.is_none())
-                    {
+                    if starts.last().is_none_or(|last| last.0 < written || last.1.is_none()) {
                         starts.push((written, Some(map.file_offset(stretch.range.start))));
                     }
                     next_mark = 0;
@@ -109,10 +102,8 @@ impl Port {
         let map = Arc::new(map);
         let ends = starts.iter().skip(1).map(|it| it.0).chain([frames.len()]);
         let run = |(&(start, damage), end): (&(usize, Option<u64>), usize)| {
-            let span = Span {
-                bytes: frames.slice(start..end),
-                origin: Origin::Port(map.clone(), start),
-            };
+            let span =
+                Span { bytes: frames.slice(start..end), origin: Origin::Port(map.clone(), start) };
             let cause = Reason::LostData.into();
             Run {
                 lost_before: damage.map(|offset| Loss { cause, offset }),
@@ -124,9 +115,7 @@ impl Port {
 }
 
 fn blocks(bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
-    bytes
-        .chunks(BLOCK)
-        .map(|block| &block[..block.len().min(BLOCK_TRACE)])
+    bytes.chunks(BLOCK).map(|block| &block[..block.len().min(BLOCK_TRACE)])
 }
 
 /// What lies between two FSYNCs.
@@ -153,14 +142,10 @@ fn stretches(wire: &[u8]) -> impl Iterator<Item = Stretch> {
             // It also started anywhere, so these frames are counted back from the FSYNC.
             range.start = end % 2;
             let extra = halfwords(wire, range.clone()).count() % (FRAME / 2);
-            range.start = halfwords(wire, range.clone())
-                .nth(extra)
-                .map_or(end, |it| it.0);
+            range.start = halfwords(wire, range.clone()).nth(extra).map_or(end, |it| it.0);
         }
         let whole = range.len() % 2 == 0
-            && halfwords(wire, range.clone())
-                .count()
-                .is_multiple_of(FRAME / 2);
+            && halfwords(wire, range.clone()).count().is_multiple_of(FRAME / 2);
         Stretch { range, whole }
     })
     .filter(|stretch| !stretch.range.is_empty())

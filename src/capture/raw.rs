@@ -60,16 +60,9 @@ impl FromStr for Register {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let (name, value) = text
-            .split_once('=')
-            .ok_or("write it as in TRCCONFIGR=0x1000")?;
+        let (name, value) = text.split_once('=').ok_or("write it as in TRCCONFIGR=0x1000")?;
         // A line pasted from a snapshot has the register's number too: `TRCCONFIGR(0x004)`.
-        let name = name
-            .split('(')
-            .next()
-            .unwrap_or(name)
-            .trim()
-            .to_ascii_uppercase();
+        let name = name.split('(').next().unwrap_or(name).trim().to_ascii_uppercase();
         let value = parse_number(value)?;
         Ok(Self { name, value })
     }
@@ -95,13 +88,8 @@ impl Unit {
     }
 }
 
-const PT_REGISTERS: [&str; 5] = [
-    "IA32_RTIT_CTL",
-    "CPUID_1_EAX",
-    "CPUID_15_EAX",
-    "CPUID_15_EBX",
-    "MSR_PLATFORM_INFO",
-];
+const PT_REGISTERS: [&str; 5] =
+    ["IA32_RTIT_CTL", "CPUID_1_EAX", "CPUID_15_EAX", "CPUID_15_EBX", "MSR_PLATFORM_INFO"];
 
 impl Raw {
     /// A dump without frames, from a unit with the default settings.
@@ -122,9 +110,7 @@ impl Raw {
         // All of a snapshot's identification registers may be pasted, needed or not.
         let harmless = |name: &str| match self.etm() {
             Some(Protocol::Etm4 | Protocol::Ete) => {
-                let idr = name
-                    .strip_prefix("TRCIDR")
-                    .is_some_and(|n| n.parse::<u8>().is_ok());
+                let idr = name.strip_prefix("TRCIDR").is_some_and(|n| n.parse::<u8>().is_ok());
                 idr || matches!(name, "TRCTRACEIDR" | "TRCDEVARCH" | "TRCAUTHSTATUS")
             }
             Some(_) => name == "ETMTRACEIDR",
@@ -133,9 +119,7 @@ impl Raw {
         for Register { name, value } in &self.registers {
             if !known.contains(&name.as_str()) && !harmless(name) {
                 let known = known.join(", ");
-                return Err(format!(
-                    "--reg {name}: this protocol's registers are {known}"
-                ));
+                return Err(format!("--reg {name}: this protocol's registers are {known}"));
             } else if self.etm().is_some() && u32::try_from(*value).is_err() {
                 return Err(format!("--reg {name}: {value:#x} is wider than 32 bits"));
             }
@@ -156,23 +140,17 @@ impl Raw {
         bytes: &Bytes,
         images: &Images,
     ) -> Result<Capture, Error> {
-        self.check()
-            .map_err(|complaint| Error::description(path, complaint))?;
+        self.check().map_err(|complaint| Error::description(path, complaint))?;
         let placed = images.placed();
         let unit = self.unit(&placed);
-        let source = |trace_id| Source {
-            unit: unit.clone(),
-            trace_id,
-            cpu: None,
-        };
+        let source = |trace_id| Source { unit: unit.clone(), trace_id, cpu: None };
         let no_sync = |why| Error::new(path, Problem::NoSync(why));
         let mut warnings = machine_mismatches(&placed, &unit);
         let (format, sources, runs);
         if self.framed() {
             let port = self.port.unwrap_or_else(|| Port::detect(bytes));
-            let mut found = port
-                .runs(bytes, &unowned())
-                .map_err(|error| Error::new(path, error))?;
+            let mut found =
+                port.runs(bytes, &unowned()).map_err(|error| Error::new(path, error))?;
             let tallies = survey::by_id(&found, &unit);
             let ids = self.choose(&tallies).map_err(|mut why| {
                 if survey::has_sync(bytes, &unit) && !looks_framed(bytes, &unit) {
@@ -181,19 +159,13 @@ impl Raw {
                 no_sync(why)
             })?;
             // If the user chose, what else is in the dump is not lost but left out.
-            let rest = if self.ids().is_empty() {
-                Owner::Nobody
-            } else {
-                Owner::Other
-            };
+            let rest = if self.ids().is_empty() { Owner::Nobody } else { Owner::Other };
             let mut owners = [rest; 128];
             for (index, &id) in ids.iter().enumerate() {
                 owners[usize::from(id)] = Owner::Source(index);
             }
             let framing = Framing::Frames(Arc::new(owners));
-            found
-                .iter_mut()
-                .for_each(|run| run.framing = framing.clone());
+            found.iter_mut().for_each(|run| run.framing = framing.clone());
             (format, runs) = (port.describe(), found);
             sources = ids.into_iter().map(Some).map(source).collect();
         } else {
@@ -241,16 +213,11 @@ impl Raw {
     }
 
     fn register(&self, name: &str) -> Option<u64> {
-        self.registers
-            .iter()
-            .rfind(|it| it.name == name)
-            .map(|it| it.value)
+        self.registers.iter().rfind(|it| it.name == name).map(|it| it.value)
     }
 
     fn ids(&self) -> Vec<u8> {
-        let register = self
-            .register("TRCTRACEIDR")
-            .or(self.register("ETMTRACEIDR"));
+        let register = self.register("TRCTRACEIDR").or(self.register("ETMTRACEIDR"));
         let mut ids = self.trace_ids.clone();
         ids.extend(register.map(|value| value as u8 & 0x7f));
         ids.sort_unstable();
@@ -284,17 +251,13 @@ impl Raw {
             model: (eax >> 12 & 0xf0 | eax >> 4 & 0xf) as u8,
             stepping: eax as u8 & 0xf,
         };
-        let ratio = tsc
-            .zip(crystal)
-            .map(|(tsc, crystal)| (tsc as u32, crystal as u32));
+        let ratio = tsc.zip(crystal).map(|(tsc, crystal)| (tsc as u32, crystal as u32));
         auxtrace_pt::Config {
             cpu: signature.map(cpu),
             tsc: bit(10) == Some(true),
             no_branches: bit(13) == Some(false),
             no_return_compression: bit(11) == Some(true),
-            mtc_period: control
-                .filter(|_| bit(9) == Some(true))
-                .map(|it| (it >> 14 & 0xf) as u8),
+            mtc_period: control.filter(|_| bit(9) == Some(true)).map(|it| (it >> 14 & 0xf) as u8),
             tsc_ctc_ratio: ratio.filter(|&(tsc, crystal)| tsc != 0 && crystal != 0),
             nominal_ratio: platform.map(|it| (it >> 8) as u8).filter(|&it| it != 0),
             ..Default::default()
@@ -313,10 +276,9 @@ impl Raw {
                 "no sync packet is under the chosen trace id. The frames hold {seen}. \
                  Try --trace-id {other:#x}"
             )),
-            (_, []) => Err(format!(
-                "the frames hold {seen}, but no sync packet: {}",
-                survey::NO_SYNC
-            )),
+            (_, []) => {
+                Err(format!("the frames hold {seen}, but no sync packet: {}", survey::NO_SYNC))
+            }
         }
     }
 }
@@ -348,15 +310,10 @@ fn machine_mismatches(placed: &[Placement], unit: &Unit) -> Vec<String> {
         }
         Unit::Etm(_) => (&[EM_NONE, EM_AARCH64, EM_ARM][..], "Arm"),
     };
-    let foreign = placed
-        .iter()
-        .filter(|it| !machines.contains(&it.image.machine()));
+    let foreign = placed.iter().filter(|it| !machines.contains(&it.image.machine()));
     let mut warnings: Vec<_> = foreign
         .map(|it| {
-            format!(
-                "{} is not {name} code; check --raw and --image",
-                it.image.path().display()
-            )
+            format!("{} is not {name} code; check --raw and --image", it.image.path().display())
         })
         .collect();
     warnings.dedup();

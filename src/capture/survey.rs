@@ -44,9 +44,7 @@ impl Survey {
         if self.sources.iter().any(|it| it.syncs != 0) {
             None
         } else if bytes != 0 {
-            Some(format!(
-                "{bytes} bytes of trace hold no sync packet: {NO_SYNC}"
-            ))
+            Some(format!("{bytes} bytes of trace hold no sync packet: {NO_SYNC}"))
         } else if !self.unclaimed.is_empty() {
             Some(format!(
                 "no trace is under the id of a known source. The frames hold {}",
@@ -98,11 +96,7 @@ impl Capture {
             }
         }
         let seen = |bytes: [u64; 128]| (0..).zip(bytes).filter(|it| it.1 != 0).collect();
-        Survey {
-            sources,
-            other: seen(other),
-            unclaimed: seen(unclaimed),
-        }
+        Survey { sources, other: seen(other), unclaimed: seen(unclaimed) }
     }
 }
 
@@ -123,10 +117,7 @@ pub(super) fn list_ids(bytes_by_id: impl Iterator<Item = (u8, u64)>) -> String {
     const SHOWN: usize = 8;
     let mut seen: Vec<_> = bytes_by_id.filter(|it| it.1 != 0).collect();
     seen.sort_by_key(|it| std::cmp::Reverse(it.1));
-    let shown = seen
-        .iter()
-        .take(SHOWN)
-        .map(|(id, bytes)| format!("{id:#x} ({bytes} bytes)"));
+    let shown = seen.iter().take(SHOWN).map(|(id, bytes)| format!("{id:#x} ({bytes} bytes)"));
     let shown = shown.collect::<Vec<_>>().join(", ");
     match seen.len() {
         0 => "only padding".into(),

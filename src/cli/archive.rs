@@ -38,11 +38,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let out = &args.output;
     let read = found.iter().filter_map(|it| Some(it.image().ok()?.path()));
     for input in read.chain(args.input.files()).chain([args.capture.path()]) {
-        let inside = |out: PathBuf| {
-            input
-                .canonicalize()
-                .is_ok_and(|input| out.starts_with(input))
-        };
+        let inside = |out: PathBuf| input.canonicalize().is_ok_and(|input| out.starts_with(input));
         ensure!(
             !out.canonicalize().is_ok_and(inside),
             "{} is an input; choose another -o",
@@ -55,9 +51,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         archive.write(BufWriter::new(&mut file))?;
         file.persist(out)?.metadata()
     };
-    let size = write()
-        .with_context(|| format!("cannot write {}", out.display()))?
-        .len();
+    let size = write().with_context(|| format!("cannot write {}", out.display()))?.len();
 
     for warning in &capture.warnings {
         eprintln!("warning: {warning}");
@@ -72,9 +66,5 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         found.len(),
         binaries.len()
     );
-    Ok(ExitCode::from(if args.strict && !lacking.is_empty() {
-        3
-    } else {
-        0
-    }))
+    Ok(ExitCode::from(if args.strict && !lacking.is_empty() { 3 } else { 0 }))
 }

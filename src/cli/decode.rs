@@ -47,13 +47,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         "BOLT and AutoFDO cannot read perf.data from a pipe; name a file with -o"
     );
     let (report, samples) = decoding.with_progress(&capture, true, |progress| {
-        samples::write(
-            &capture,
-            &decoding.options,
-            &sampling,
-            &mut out.file,
-            progress,
-        )
+        samples::write(&capture, &decoding.options, &sampling, &mut out.file, progress)
     })?;
     decoding.add(&capture, report)?;
     decoding.summary.samples = Some(samples);

@@ -15,16 +15,10 @@ thread_local! {
 pub fn disassemble(isa: Isa, address: u64, bytes: &[u8]) -> String {
     let attempt = |m_profile| {
         ENGINES.with_borrow_mut(|engines| {
-            let engine = engines
-                .entry((isa, m_profile))
-                .or_insert_with(|| engine(isa, m_profile));
+            let engine = engines.entry((isa, m_profile)).or_insert_with(|| engine(isa, m_profile));
             let instructions = engine.as_ref()?.disasm_count(bytes, address, 1).ok()?;
             let instruction = instructions.first()?;
-            Some(
-                format!("{} {}", instruction.mnemonic()?, instruction.op_str()?)
-                    .trim_end()
-                    .into(),
-            )
+            Some(format!("{} {}", instruction.mnemonic()?, instruction.op_str()?).trim_end().into())
         })
     };
     let text = attempt(false).or_else(|| (isa == Isa::T32).then(|| attempt(true))?);
@@ -40,11 +34,5 @@ fn engine(isa: Isa, m_profile: bool) -> Option<Capstone> {
         Isa::X86_32 => (Arch::X86, Mode::Mode32),
         Isa::X86_16 => (Arch::X86, Mode::Mode16),
     };
-    Capstone::new_raw(
-        arch,
-        mode,
-        m_profile.then_some(ExtraMode::MClass).into_iter(),
-        None,
-    )
-    .ok()
+    Capstone::new_raw(arch, mode, m_profile.then_some(ExtraMode::MClass).into_iter(), None).ok()
 }

@@ -107,11 +107,8 @@ impl Decoding<'_> {
         shown: bool,
         decode: impl FnOnce(&(dyn Fn(u64) + Sync)) -> Result<T, pipeline::Error>,
     ) -> anyhow::Result<T> {
-        let target = if shown {
-            ProgressDrawTarget::stderr()
-        } else {
-            ProgressDrawTarget::hidden()
-        };
+        let target =
+            if shown { ProgressDrawTarget::stderr() } else { ProgressDrawTarget::hidden() };
         let style = ProgressStyle::with_template("{wide_bar} {bytes}/{total_bytes}, {eta} left")?;
         let bar =
             ProgressBar::with_draw_target(Some(capture.trace_bytes()), target).with_style(style);
@@ -135,58 +132,37 @@ impl Decoding<'_> {
     /// Adds a report to the summary, whether or not it has instructions.
     pub fn add_as_is(&mut self, capture: &Capture, report: Report) {
         let binaries = capture.system.binaries();
-        self.inputs.extend(
-            binaries
-                .iter()
-                .filter_map(|binary| Some(binary.loaded()?.path().to_owned())),
-        );
+        self.inputs
+            .extend(binaries.iter().filter_map(|binary| Some(binary.loaded()?.path().to_owned())));
         self.summary.add(capture, report);
     }
 
     fn why_empty(&self, capture: &Capture, report: &Report) -> String {
         let FlowArgs { tid, cpu, time, .. } = self.args;
         if report.unselected_instructions != 0 {
-            let given = [
-                ("--tid", tid.is_some()),
-                ("--cpu", cpu.is_some()),
-                ("--time", time.is_some()),
-            ];
-            let given: Vec<_> = given
-                .iter()
-                .filter(|(_, given)| *given)
-                .map(|(name, _)| *name)
-                .collect();
+            let given =
+                [("--tid", tid.is_some()), ("--cpu", cpu.is_some()), ("--time", time.is_some())];
+            let given: Vec<_> =
+                given.iter().filter(|(_, given)| *given).map(|(name, _)| *name).collect();
             return format!(
                 "no instruction matches {}; `trace show branches` lists the threads, CPUs and times",
                 given.join(" and ")
             );
         }
-        capture
-            .survey()
-            .diagnosis()
-            .unwrap_or_else(|| match super::gaps::describe(report) {
-                gaps if gaps.is_empty() => {
-                    "the trace holds no instructions; `trace show events` and \
+        capture.survey().diagnosis().unwrap_or_else(|| match super::gaps::describe(report) {
+            gaps if gaps.is_empty() => "the trace holds no instructions; `trace show events` and \
                                         `trace show packets` list what it does hold"
-                        .into()
-                }
-                gaps => format!("nothing could be decoded\n{}", gaps.trim_end()),
-            })
+                .into(),
+            gaps => format!("nothing could be decoded\n{}", gaps.trim_end()),
+        })
     }
 
     /// Puts the output, if there is one, and the report in their places, and prints the summary.
     pub fn finish(self, output: Option<Staged>) -> anyhow::Result<ExitCode> {
-        let mut report = self
-            .args
-            .report
-            .as_deref()
-            .map(|path| self.create(path))
-            .transpose()?;
+        let mut report = self.args.report.as_deref().map(|path| self.create(path)).transpose()?;
         if let Some(report) = &mut report {
             ensure!(
-                output
-                    .as_ref()
-                    .is_none_or(|output| !output.has_same_target(report)),
+                output.as_ref().is_none_or(|output| !output.has_same_target(report)),
                 "--report and -o name the same file; choose another"
             );
             report.write_with(|out| self.summary.write_json(out))?;
@@ -195,13 +171,7 @@ impl Decoding<'_> {
             staged.commit(&self.inputs)?;
         }
         eprint!("{}", self.summary.text(self.started.elapsed()));
-        Ok(ExitCode::from(
-            if self.args.strict && self.summary.has_gaps() {
-                3
-            } else {
-                0
-            },
-        ))
+        Ok(ExitCode::from(if self.args.strict && self.summary.has_gaps() { 3 } else { 0 }))
     }
 }
 
@@ -227,10 +197,7 @@ fn time_range(text: &str) -> anyhow::Result<RangeInclusive<u64>> {
 /// A float would lose the nanoseconds of a clock that has run for months.
 fn nanoseconds(seconds: &str) -> Option<u64> {
     let (whole, fraction) = seconds.split_once('.').unwrap_or((seconds, ""));
-    format!("{whole}{fraction:0<9}")
-        .parse()
-        .ok()
-        .filter(|_| fraction.len() <= 9)
+    format!("{whole}{fraction:0<9}").parse().ok().filter(|_| fraction.len() <= 9)
 }
 
 #[cfg(test)]

@@ -14,23 +14,12 @@ const MAX_KINDS: usize = 12;
 /// A paragraph for each kind of gap, the largest first.
 pub fn describe(report: &Report) -> String {
     let mut text = String::new();
-    for GapKind {
-        count,
-        bytes,
-        first,
-        ..
-    } in report.gap_kinds.iter().take(MAX_KINDS)
-    {
+    for GapKind { count, bytes, first, .. } in report.gap_kinds.iter().take(MAX_KINDS) {
         let share = 100.0 * *bytes as f64 / report.trace_bytes.max(1) as f64;
-        let gaps = if *count == 1 {
-            "1 gap".into()
-        } else {
-            format!("{} gaps", HumanCount(*count))
-        };
-        let address = first
-            .address
-            .map(|address| format!(", address {address:x}"))
-            .unwrap_or_default();
+        let gaps =
+            if *count == 1 { "1 gap".into() } else { format!("{} gaps", HumanCount(*count)) };
+        let address =
+            first.address.map(|address| format!(", address {address:x}")).unwrap_or_default();
         let _ = writeln!(
             text,
             "{share:6.2}% {}: {gaps}, {}; first at offset {}{address}",
@@ -49,10 +38,7 @@ pub fn describe(report: &Report) -> String {
 }
 
 fn explain(gap: &GapRecord) -> String {
-    let file = gap
-        .binary
-        .as_ref()
-        .map_or("the code".into(), |binary| printable(binary.path()));
+    let file = gap.binary.as_ref().map_or("the code".into(), |binary| printable(binary.path()));
     match gap.reason {
         Reason::MissingCode => match gap.binary.as_ref().map(|binary| binary.image()) {
             Some(Err(missing)) => missing.to_string(),

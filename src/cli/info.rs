@@ -105,43 +105,22 @@ impl Info {
             settings: settings(&source.unit),
         };
         let ids = |ids: &[(u8, u64)]| {
-            ids.iter()
-                .map(|&(trace_id, bytes)| Id { trace_id, bytes })
-                .collect()
+            ids.iter().map(|&(trace_id, bytes)| Id { trace_id, bytes }).collect()
         };
-        let fact = |(name, value): &(&'static str, String)| Fact {
-            name,
-            value: value.clone(),
-        };
+        let fact = |(name, value): &(&'static str, String)| Fact { name, value: value.clone() };
         let mut warnings = capture.warnings.clone();
         warnings.extend(survey.diagnosis());
         Self {
             capture: capture.path.to_string_lossy().into_owned(),
             facts: capture.facts.iter().map(fact).collect(),
             clock: capture.system.clock().map(str::to_owned),
-            trace_bytes: runs()
-                .flat_map(|run| &run.spans)
-                .map(|it| it.bytes.len() as u64)
-                .sum(),
+            trace_bytes: runs().flat_map(|run| &run.spans).map(|it| it.bytes.len() as u64).sum(),
             runs: runs().filter(|run| !run.spans.is_empty()).count(),
-            losses: runs()
-                .flat_map(|run| [run.lost_before, run.lost_after])
-                .flatten()
-                .count(),
-            sources: capture
-                .sources
-                .iter()
-                .zip(&survey.sources)
-                .map(source)
-                .collect(),
+            losses: runs().flat_map(|run| [run.lost_before, run.lost_after]).flatten().count(),
+            sources: capture.sources.iter().zip(&survey.sources).map(source).collect(),
             other_sources: ids(&survey.other),
             unclaimed_ids: ids(&survey.unclaimed),
-            binaries: capture
-                .system
-                .binaries()
-                .par_iter()
-                .map(|it| BinaryInfo::of(it))
-                .collect(),
+            binaries: capture.system.binaries().par_iter().map(|it| BinaryInfo::of(it)).collect(),
             warnings,
         }
     }
@@ -155,19 +134,9 @@ impl Info {
         if let Some(clock) = &self.clock {
             line("clock", clock)?;
         }
-        line(
-            "trace",
-            &format!(
-                "{} in {}",
-                ByteSize(self.trace_bytes),
-                count(self.runs, "run")
-            ),
-        )?;
+        line("trace", &format!("{} in {}", ByteSize(self.trace_bytes), count(self.runs, "run")))?;
         if self.losses != 0 {
-            line(
-                "lost",
-                &format!("trace is missing in {}", count(self.losses, "place")),
-            )?;
+            line("lost", &format!("trace is missing in {}", count(self.losses, "place")))?;
         }
         self.print_sources(out)?;
         self.print_binaries(out)?;
@@ -184,10 +153,7 @@ impl Info {
         writeln!(out, "\nSources")?;
         let mut row = |cells: [&str; 6]| {
             let [protocol, cpu, id, bytes, syncs, settings] = cells;
-            writeln!(
-                out,
-                "  {protocol:<8} {cpu:>4} {id:>5} {bytes:>12} {syncs:>8}  {settings}"
-            )
+            writeln!(out, "  {protocol:<8} {cpu:>4} {id:>5} {bytes:>12} {syncs:>8}  {settings}")
         };
         row(["protocol", "cpu", "id", "bytes", "syncs", "settings"])?;
         for source in &self.sources {
@@ -210,19 +176,9 @@ impl Info {
             }
             few => few,
         };
-        let others = self
-            .other_sources
-            .iter()
-            .map(|id| (id, "not instruction trace; skipped"));
+        let others = self.other_sources.iter().map(|id| (id, "not instruction trace; skipped"));
         for (id, what) in others.chain(unclaimed.iter().map(|id| (id, "no source has this id"))) {
-            row([
-                "-",
-                "-",
-                &format!("{:#x}", id.trace_id),
-                &id.bytes.to_string(),
-                "-",
-                what,
-            ])?;
+            row(["-", "-", &format!("{:#x}", id.trace_id), &id.bytes.to_string(), "-", what])?;
         }
         Ok(())
     }
@@ -233,11 +189,7 @@ impl Info {
         writeln!(out, "\nBinaries: {found} found, {lacking} lacking")?;
         let mut remedies = Vec::new();
         for binary in &self.binaries {
-            let state = if binary.found.is_some() {
-                "found"
-            } else {
-                "lacking"
-            };
+            let state = if binary.found.is_some() { "found" } else { "lacking" };
             write!(out, "  {state:<8} {}", printable(&binary.path))?;
             match &binary.build_id {
                 Some(id) => writeln!(out, "  (build id {id})")?,
@@ -252,27 +204,19 @@ impl Info {
             remedies.extend(binary.remedy.filter(|it| !remedies.contains(it)));
         }
         if !remedies.is_empty() {
-            writeln!(
-                out,
-                "\nTrace through a binary that is lacking is a gap. To decode it:"
-            )?;
+            writeln!(out, "\nTrace through a binary that is lacking is a gap. To decode it:")?;
         }
-        remedies
-            .iter()
-            .try_for_each(|remedy| writeln!(out, "  - {remedy}"))
+        remedies.iter().try_for_each(|remedy| writeln!(out, "  - {remedy}"))
     }
 }
 
 impl BinaryInfo {
     fn of(binary: &Binary) -> Self {
         let (image, missing) = (binary.image().ok(), binary.image().err());
-        let tried = missing
-            .iter()
-            .flat_map(|it| &it.tried)
-            .map(|attempt| Tried {
-                place: attempt.place.to_string_lossy().into_owned(),
-                reason: attempt.reason.to_string(),
-            });
+        let tried = missing.iter().flat_map(|it| &it.tried).map(|attempt| Tried {
+            place: attempt.place.to_string_lossy().into_owned(),
+            reason: attempt.reason.to_string(),
+        });
         Self {
             path: binary.path().to_owned(),
             build_id: binary.build_id().map(|id| id.to_string()),
@@ -306,11 +250,7 @@ fn settings(unit: &Unit) -> String {
     match unit.clone() {
         Unit::Etm(mut config) => {
             for name in unit.registers() {
-                words.extend(
-                    config
-                        .register(name)
-                        .map(|value| format!("{name}={value:#x}")),
-                );
+                words.extend(config.register(name).map(|value| format!("{name}={value:#x}")));
             }
             words.extend(match config.profile {
                 auxtrace_etm::Profile::A => None,
@@ -325,21 +265,12 @@ fn settings(unit: &Unit) -> String {
                 ("noretcomp", config.no_return_compression),
             ];
             words.extend(flags.map(|(name, set)| format!("{name}={}", u8::from(set))));
+            words.extend(config.mtc_period.map(|period| format!("mtc_period={period}")));
             words.extend(
-                config
-                    .mtc_period
-                    .map(|period| format!("mtc_period={period}")),
+                config.cpu.map(|it| format!("cpu={}/{:#x}/{}", it.family, it.model, it.stepping)),
             );
             words.extend(
-                config
-                    .cpu
-                    .map(|it| format!("cpu={}/{:#x}/{}", it.family, it.model, it.stepping)),
-            );
-            words.extend(
-                config
-                    .filters
-                    .iter()
-                    .map(|it| format!("filter={:#x}-{:#x}", it.start, it.end)),
+                config.filters.iter().map(|it| format!("filter={:#x}-{:#x}", it.start, it.end)),
             );
         }
     }

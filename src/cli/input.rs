@@ -42,12 +42,7 @@ pub struct InputArgs {
     vmlinux: Option<PathBuf>,
 
     /// The capture is bare trace in this protocol
-    #[arg(
-        long,
-        value_name = "PROTOCOL",
-        help_heading = "Raw dumps",
-        ignore_case = true
-    )]
+    #[arg(long, value_name = "PROTOCOL", help_heading = "Raw dumps", ignore_case = true)]
     #[arg(value_parser = one_of(&[
         ("pt", RawProtocol::Pt),
         ("etm4", RawProtocol::Etm4),
@@ -96,12 +91,7 @@ pub struct InputArgs {
 
     /// A register of the trace unit, such as TRCCONFIGR=0x1000; repeatable. `trace info` shows the
     /// defaults
-    #[arg(
-        long,
-        value_name = "NAME=VALUE",
-        requires = "raw",
-        help_heading = "Raw dumps"
-    )]
+    #[arg(long, value_name = "NAME=VALUE", requires = "raw", help_heading = "Raw dumps")]
     reg: Vec<Register>,
 }
 

@@ -66,10 +66,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 }
 
 fn matches(pattern: &str, event: &Listed) -> bool {
-    let any_case = MatchOptions {
-        case_sensitive: false,
-        ..MatchOptions::new()
-    };
+    let any_case = MatchOptions { case_sensitive: false, ..MatchOptions::new() };
     if pattern.contains(['*', '?', '[']) {
         let glob = Pattern::new(pattern).unwrap_or_default();
         return event.names.iter().any(|n| glob.matches_with(n, any_case));
@@ -106,9 +103,7 @@ fn join(parts: impl IntoIterator<Item = impl ToString>, separator: &str) -> Stri
 fn write_units(out: &mut impl Write, catalog: &Catalog) -> io::Result<()> {
     writeln!(out, "Trace units:")?;
     let usable = |pmu: &Pmu| pmu.name != "cs_etm" || !pmu.etm_capabilities().is_empty();
-    let mut units = catalog
-        .pmus()
-        .filter(|pmu| pmu.is_trace_unit() && usable(pmu));
+    let mut units = catalog.pmus().filter(|pmu| pmu.is_trace_unit() && usable(pmu));
     if units.clone().next().is_none() {
         return writeln!(out, "  None: {}.\n", why_no_trace_unit(catalog));
     }
@@ -197,14 +192,10 @@ fn write_encoding(out: &mut impl Write, catalog: &Catalog, groups: &[Group]) -> 
 fn encoding(event: &Event) -> Vec<(&'static str, String)> {
     let mut attr = perf_event_attr::default();
     event.configure(&mut attr);
-    let mut rows = vec![
-        ("type", attr.type_.to_string()),
-        ("config", format!("{:#x}", attr.config)),
-    ];
+    let mut rows =
+        vec![("type", attr.type_.to_string()), ("config", format!("{:#x}", attr.config))];
     let words = ["config1", "config2", "config3"].into_iter();
-    let words = words
-        .zip(&event.config[1..])
-        .filter(|(_, word)| **word != 0);
+    let words = words.zip(&event.config[1..]).filter(|(_, word)| **word != 0);
     rows.extend(words.map(|(name, word)| (name, format!("{word:#x}"))));
     let rate = ["sample_period", "sample_freq"][attr.freq() as usize];
     let numbers = [

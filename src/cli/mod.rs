@@ -64,9 +64,7 @@ impl Command {
 pub fn main() -> ExitCode {
     Cli::parse().command.run().unwrap_or_else(|error| {
         // A reader such as `head` has had all that it wants.
-        let mut causes = error
-            .chain()
-            .filter_map(|cause| cause.downcast_ref::<io::Error>());
+        let mut causes = error.chain().filter_map(|cause| cause.downcast_ref::<io::Error>());
         if causes.any(|cause| cause.kind() == io::ErrorKind::BrokenPipe) {
             return ExitCode::SUCCESS;
         }

@@ -126,16 +126,8 @@ enum Selector {
 }
 
 const SHORTHANDS: [(&str, &str, &str); 2] = [
-    (
-        "etm",
-        "cs_etm//u",
-        "Trace with Arm CoreSight: short for -e cs_etm//u",
-    ),
-    (
-        "pt",
-        "intel_pt//u",
-        "Trace with Intel PT: short for -e intel_pt//u",
-    ),
+    ("etm", "cs_etm//u", "Trace with Arm CoreSight: short for -e cs_etm//u"),
+    ("pt", "intel_pt//u", "Trace with Intel PT: short for -e intel_pt//u"),
 ];
 
 impl clap::Args for Selectors {
@@ -154,12 +146,7 @@ impl clap::Args for Selectors {
              [/ SIZE] [@ FILE]` with addresses or symbols. Tracepoints: a test of their fields",
         );
         let repeated = [event, filter].map(|arg| arg.action(ArgAction::Append));
-        command.args(
-            shorthands
-                .into_iter()
-                .chain(repeated)
-                .map(|arg| arg.help_heading(WHAT)),
-        )
+        command.args(shorthands.into_iter().chain(repeated).map(|arg| arg.help_heading(WHAT)))
     }
 
     fn augment_args_for_update(command: clap::Command) -> clap::Command {
@@ -171,17 +158,8 @@ impl clap::FromArgMatches for Selectors {
     fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
         let mut found = Vec::new();
         for id in ["etm", "pt", "event", "filter"] {
-            let selector = if id == "filter" {
-                Selector::Filter
-            } else {
-                Selector::Event
-            };
-            let values = matches
-                .get_many(id)
-                .into_iter()
-                .flatten()
-                .cloned()
-                .map(selector);
+            let selector = if id == "filter" { Selector::Filter } else { Selector::Event };
+            let values = matches.get_many(id).into_iter().flatten().cloned().map(selector);
             found.extend(matches.indices_of(id).into_iter().flatten().zip(values));
         }
         // A filter that comes before every event belongs to the first.
@@ -210,9 +188,7 @@ fn size(text: &str) -> Result<u64, String> {
 fn buffers(text: &str) -> Result<[Option<u64>; 2], String> {
     let one = |text: &str| match text.parse::<u64>() {
         _ if text.is_empty() => Ok(None),
-        Ok(pages @ 1..) => Ok(Some(
-            pages.saturating_mul(rustix::param::page_size() as u64),
-        )),
+        Ok(pages @ 1..) => Ok(Some(pages.saturating_mul(rustix::param::page_size() as u64))),
         _ => size(text).map(Some),
     };
     let (records, trace) = text.split_once(',').unwrap_or((text, ""));
@@ -221,9 +197,7 @@ fn buffers(text: &str) -> Result<[Option<u64>; 2], String> {
 
 fn snapshots(text: &str) -> Result<Snapshots, String> {
     let rest = text.strip_prefix('e');
-    let limit = Some(rest.unwrap_or(text))
-        .filter(|it| !it.is_empty())
-        .map(size);
+    let limit = Some(rest.unwrap_or(text)).filter(|it| !it.is_empty()).map(size);
     Ok(Snapshots {
         size: (limit.transpose())
             .map_err(|_| "expected `e`, a size or both, as in -Se64K; put `--` before COMMAND")?,
@@ -238,10 +212,7 @@ fn duty(text: &str) -> Result<Mode, &'static str> {
         let milliseconds: f64 = text.trim().trim_end_matches("ms").parse().ok()?;
         Duration::try_from_secs_f64(milliseconds / 1e3).ok()
     };
-    match text
-        .split_once('/')
-        .and_then(|(on, period)| time(on).zip(time(period)))
-    {
+    match text.split_once('/').and_then(|(on, period)| time(on).zip(time(period))) {
         Some((on, period)) if !on.is_zero() && on < period && period <= DAY => {
             Ok(Mode::Duty { on, period })
         }
@@ -270,17 +241,14 @@ impl Args {
             ));
         }
         // As a shell reports it.
-        let status = report
-            .status
-            .and_then(|it| it.code().or(it.signal().map(|signal| 128 + signal)));
+        let status =
+            report.status.and_then(|it| it.code().or(it.signal().map(|signal| 128 + signal)));
         Ok(ExitCode::from(status.unwrap_or(0) as u8))
     }
 
     fn recorder(&self) -> anyhow::Result<Recorder> {
         let mut catalog = Catalog::system();
-        self.event_list
-            .iter()
-            .try_for_each(|list| catalog.add_list(list))?;
+        self.event_list.iter().try_for_each(|list| catalog.add_list(list))?;
         let mut recorder = Recorder::new(catalog)?;
         if !matches!(self.selectors.0.first(), Some(Selector::Event(_))) {
             recorder = recorder.trace_unit()?;
@@ -299,11 +267,7 @@ impl Args {
         let [records, trace] = self.mmap_pages.unwrap_or_default();
         let home = std::env::home_dir().filter(|_| !self.no_buildid_cache);
         Ok(recorder
-            .sampling(
-                self.count
-                    .map(Sampling::Period)
-                    .or(self.freq.map(Sampling::Frequency)),
-            )
+            .sampling(self.count.map(Sampling::Period).or(self.freq.map(Sampling::Frequency)))
             .mode(self.mode())
             .target(self.target())
             .cpus(self.cpu.clone())
@@ -334,10 +298,7 @@ impl Args {
         });
         if self.snapshot.is_some() || trigger.is_some() {
             let snapshots = self.snapshot.clone().unwrap_or_default();
-            Mode::Snapshots(Snapshots {
-                trigger,
-                ..snapshots
-            })
+            Mode::Snapshots(Snapshots { trigger, ..snapshots })
         } else if let Some(size) = self.aux_sample {
             let size = size.try_into().unwrap_or(u32::MAX);
             Mode::Samples { size }
@@ -354,11 +315,7 @@ fn forward_signals(remote: Remote) -> std::io::Result<()> {
     let ignored = status.lines().find_map(|line| line.strip_prefix("SigIgn:"));
     let ignored = ignored.and_then(|mask| u64::from_str_radix(mask.trim(), 16).ok());
     let hang_up = Some(SIGHUP).filter(|signal| ignored.unwrap_or(0) >> (signal - 1) & 1 == 0);
-    let mut signals = Signals::new(
-        [SIGINT, SIGTERM, SIGUSR2, SIGXFSZ]
-            .into_iter()
-            .chain(hang_up),
-    )?;
+    let mut signals = Signals::new([SIGINT, SIGTERM, SIGUSR2, SIGXFSZ].into_iter().chain(hang_up))?;
     std::thread::spawn(move || {
         for signal in &mut signals {
             match signal {
@@ -389,10 +346,7 @@ fn contents(report: &Report) -> String {
         (report.lost_records, "lost record"),
     ] {
         if count > 0 || what == "sample" && report.trace_bytes == 0 {
-            parts.push(format!(
-                "{count} {what}{}",
-                if count == 1 { "" } else { "s" }
-            ));
+            parts.push(format!("{count} {what}{}", if count == 1 { "" } else { "s" }));
         }
     }
     parts.join(", ")

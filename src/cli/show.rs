@@ -80,14 +80,8 @@ fn flow(view: View, args: &ViewArgs) -> anyhow::Result<ExitCode> {
     let columns = valid(Columns::new(view, &args.fields));
     let mut decoding = args.flow.start()?;
     let capture = decoding.open(args.capture.path())?;
-    let (text, mut out) = (
-        Text {
-            capture: &capture,
-            columns: &columns,
-            disassembler: disassemble,
-        },
-        io::stdout(),
-    );
+    let (text, mut out) =
+        (Text { capture: &capture, columns: &columns, disassembler: disassemble }, io::stdout());
     let finished = decoding.with_progress(&capture, !out.is_terminal(), |progress| {
         pipeline::run(&capture, &decoding.options, &text, &mut out, progress)
     })?;
@@ -102,12 +96,7 @@ fn packets(args: &ViewArgs) -> anyhow::Result<ExitCode> {
     let mut out = BufWriter::new(io::stdout().lock());
     let count = columns.write(&capture, &decoding.options, &mut out)?;
     out.flush()?;
-    let why = || {
-        capture
-            .survey()
-            .diagnosis()
-            .unwrap_or("no packet is on those CPUs".into())
-    };
+    let why = || capture.survey().diagnosis().unwrap_or("no packet is on those CPUs".into());
     ensure!(count != 0, "{}: {}", capture.path.display(), why());
     if !args.flow.judges_gaps() {
         return Ok(ExitCode::SUCCESS);

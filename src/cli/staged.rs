@@ -33,40 +33,24 @@ impl Staged {
     fn open(path: &Path) -> io::Result<Self> {
         if fs::metadata(path).is_ok_and(|metadata| !metadata.is_file()) {
             let file = File::options().write(true).open(path)?;
-            return Ok(Self {
-                file,
-                path: path.into(),
-                target: path.into(),
-                temporary: None,
-            });
+            return Ok(Self { file, path: path.into(), target: path.into(), temporary: None });
         }
         let target = path.canonicalize().or_else(|_| std::path::absolute(path))?;
         static ON_SIGNAL: Once = Once::new();
         ON_SIGNAL.call_once(|| drop(ctrlc::set_handler(remove_unfinished)));
-        let mut unfinished = UNFINISHED
-            .lock()
-            .unwrap_or_else(|poisoned| poisoned.into_inner());
+        let mut unfinished = UNFINISHED.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
         let folder = target.parent().unwrap_or(Path::new("."));
         fs::metadata(folder)?;
-        let (file, temporary) = tempfile::Builder::new()
-            .prefix(".trace-")
-            .tempfile_in(folder)?
-            .into_parts();
+        let (file, temporary) =
+            tempfile::Builder::new().prefix(".trace-").tempfile_in(folder)?.into_parts();
         unfinished.push(temporary.to_path_buf());
-        Ok(Self {
-            file,
-            path: path.into(),
-            target,
-            temporary: Some(temporary),
-        })
+        Ok(Self { file, path: path.into(), target, temporary: Some(temporary) })
     }
 
     /// Fails if the output would replace one of `inputs`, or a file in one that is a folder.
     fn spare(&self, inputs: &[PathBuf]) -> anyhow::Result<()> {
         let holds = |input: &PathBuf| {
-            input
-                .canonicalize()
-                .is_ok_and(|input| self.target.starts_with(input))
+            input.canonicalize().is_ok_and(|input| self.target.starts_with(input))
         };
         let replaces_input =
             self.temporary.is_some() && self.target.exists() && inputs.iter().any(holds);
@@ -88,9 +72,7 @@ impl Staged {
         write: impl FnOnce(&mut BufWriter<&File>) -> io::Result<()>,
     ) -> anyhow::Result<()> {
         let mut out = BufWriter::new(&self.file);
-        write(&mut out)
-            .and_then(|()| out.flush())
-            .with_context(|| cannot_write(&self.path))
+        write(&mut out).and_then(|()| out.flush()).with_context(|| cannot_write(&self.path))
     }
 
     /// Gives the file its name. `inputs` may have grown since it was created.
@@ -112,11 +94,7 @@ fn cannot_write(path: &Path) -> String {
 
 fn remove_unfinished() {
     // The lock is held to the end, so that no new file is started.
-    let unfinished = UNFINISHED
-        .lock()
-        .unwrap_or_else(|poisoned| poisoned.into_inner());
-    unfinished
-        .iter()
-        .for_each(|path| drop(fs::remove_file(path)));
+    let unfinished = UNFINISHED.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
+    unfinished.iter().for_each(|path| drop(fs::remove_file(path)));
     std::process::exit(130);
 }

@@ -52,14 +52,11 @@ struct JsonGap<'a> {
 
 impl Summary {
     pub fn add(&mut self, capture: &Capture, report: Report) {
-        self.reports
-            .push((capture.path.to_string_lossy().into(), report));
+        self.reports.push((capture.path.to_string_lossy().into(), report));
     }
 
     pub fn has_gaps(&self) -> bool {
-        self.reports
-            .iter()
-            .any(|(_, report)| !report.gaps.is_empty())
+        self.reports.iter().any(|(_, report)| !report.gaps.is_empty())
     }
 
     fn total(&self, field: fn(&Report) -> u64) -> u64 {
@@ -68,9 +65,7 @@ impl Summary {
 
     pub fn text(&self, elapsed: Duration) -> String {
         let (instructions, seconds) = (self.total(|it| it.instructions), elapsed.as_secs_f64());
-        let samples = self
-            .samples
-            .map(|count| format!(", {} samples", HumanCount(count)));
+        let samples = self.samples.map(|count| format!(", {} samples", HumanCount(count)));
         let mut text = format!(
             "{} instructions, {} branches{} from {} of trace in {seconds:.2} s ({:.0} M instructions/s); {}\n",
             HumanCount(instructions),
@@ -78,28 +73,16 @@ impl Summary {
             samples.unwrap_or_default(),
             ByteSize(self.total(|it| it.trace_bytes)),
             instructions as f64 / seconds / 1e6,
-            if self.has_gaps() {
-                "with gaps:"
-            } else {
-                "no gaps"
-            },
+            if self.has_gaps() { "with gaps:" } else { "no gaps" },
         );
-        for (name, report) in self
-            .reports
-            .iter()
-            .filter(|(_, report)| !report.gaps.is_empty())
-        {
+        for (name, report) in self.reports.iter().filter(|(_, report)| !report.gaps.is_empty()) {
             if self.reports.len() > 1 {
                 let _ = writeln!(text, "{name}:");
             }
             text += &super::gaps::describe(report);
         }
         if let other @ 1.. = self.total(|it| it.other_bytes) {
-            let _ = writeln!(
-                text,
-                "{} of STM, ITM or data trace was skipped",
-                ByteSize(other)
-            );
+            let _ = writeln!(text, "{} of STM, ITM or data trace was skipped", ByteSize(other));
         }
         text
     }

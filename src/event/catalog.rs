@@ -145,10 +145,7 @@ impl Catalog {
         let ends_in_modifiers = |(name, last): &(&str, &str)| match name.strip_prefix("mem:") {
             Some(_) => !last.starts_with(['r', 'w', 'x']),
             None => {
-                let is_event = || {
-                    self.named(name, &[])
-                        .map_or(true, |found| !found.is_empty())
-                };
+                let is_event = || self.named(name, &[]).map_or(true, |found| !found.is_empty());
                 name.contains(':') || Modifiers::resemble(last) || is_event()
             }
         };
@@ -251,12 +248,7 @@ impl Catalog {
         let found = tracefs.find(pattern)?;
         if found.is_empty() {
             let hint = "; `trace list tracepoint` shows this kernel's".to_owned();
-            return Err(Error::unknown(
-                "tracepoint",
-                pattern,
-                tracefs.names()?,
-                hint,
-            ));
+            return Err(Error::unknown("tracepoint", pattern, tracefs.names()?, hint));
         }
         let events = found.into_iter().map(|tracepoint| Event {
             kind: generic::TRACEPOINT,
@@ -296,12 +288,7 @@ impl Catalog {
 }
 
 fn blank(pmu: Option<&Arc<Pmu>>, kind: u32, config: u64) -> Event {
-    Event {
-        pmu: pmu.cloned(),
-        kind,
-        config: [config, 0, 0, 0],
-        ..Event::default()
-    }
+    Event { pmu: pmu.cloned(), kind, config: [config, 0, 0, 0], ..Event::default() }
 }
 
 /// `mem:ADDRESS[/LENGTH][:ACCESS]`.

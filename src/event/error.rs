@@ -10,12 +10,7 @@ pub enum Error {
     Syntax { text: String, problem: String },
     /// No event, PMU, term or sink has this name.
     #[error("unknown {what} `{name}`{}{}", did_you_mean(nearest), hint)]
-    Unknown {
-        what: &'static str,
-        name: String,
-        nearest: Vec<String>,
-        hint: String,
-    },
+    Unknown { what: &'static str, name: String, nearest: Vec<String>, hint: String },
     #[error("{term}={value:#x} is too wide: the largest value that fits is {max:#x} ({max})")]
     TooWide { term: String, value: u64, max: u64 },
     #[error("`{term}` needs {expected}")]
@@ -33,19 +28,11 @@ impl Error {
         valid: impl IntoIterator<Item = S>,
         hint: String,
     ) -> Self {
-        Self::Unknown {
-            what,
-            name: name.to_owned(),
-            nearest: nearest(name, valid),
-            hint,
-        }
+        Self::Unknown { what, name: name.to_owned(), nearest: nearest(name, valid), hint }
     }
 
     pub(super) fn value(term: &str, expected: impl Into<String>) -> Self {
-        Self::Value {
-            term: term.to_owned(),
-            expected: expected.into(),
-        }
+        Self::Value { term: term.to_owned(), expected: expected.into() }
     }
 }
 

@@ -61,10 +61,8 @@ const OPERATIONS: Table = &[
     (&["prefetches", "prefetch", "speculative-read", "speculative-load"], "prefetch"),
 ];
 
-const RESULTS: Table = &[
-    (&["refs", "Reference", "ops", "access"], "accesses"),
-    (&["misses", "miss"], "misses"),
-];
+const RESULTS: Table =
+    &[(&["refs", "Reference", "ops", "access"], "accesses"), (&["misses", "miss"], "misses")];
 
 /// Nothing stores to an instruction cache, and an iTLB or a predictor is only read.
 fn cache_has(cache: u64, operation: u64) -> bool {
@@ -81,10 +79,7 @@ pub(super) fn find(name: &str) -> Option<(u32, u64)> {
 }
 
 pub(super) fn raw(name: &str) -> Option<u64> {
-    number(&format!(
-        "0x{}",
-        name.strip_prefix("r0x").or(name.strip_prefix('r'))?
-    ))
+    number(&format!("0x{}", name.strip_prefix("r0x").or(name.strip_prefix('r'))?))
 }
 
 /// `CACHE[-OPERATION][-RESULT]`, the last two in either order.

@@ -86,19 +86,14 @@ impl Event {
 
     /// Whether the user chose this term's value, even if that is 0.
     pub fn is_set(&self, term: &str) -> bool {
-        self.field(term)
-            .is_ok_and(|field| self.chosen[field.word] & field.mask != 0)
+        self.field(term).is_ok_and(|field| self.chosen[field.word] & field.mask != 0)
     }
 
     /// Sets a term, whatever the user chose.
     pub fn set(&mut self, term: &str, value: u64) -> Result<(), Error> {
         let field = self.field(term)?;
         if value > field.max() {
-            return Err(Error::TooWide {
-                term: term.to_owned(),
-                value,
-                max: field.max(),
-            });
+            return Err(Error::TooWide { term: term.to_owned(), value, max: field.max() });
         }
         field.insert(&mut self.config, value);
         Ok(())

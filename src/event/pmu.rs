@@ -53,8 +53,7 @@ impl Field {
 
     pub(super) fn extract(self, config: &[u64; 4]) -> u64 {
         let bits = self.bits().enumerate();
-        bits.map(|(to, from)| (config[self.word] >> from & 1) << to)
-            .sum()
+        bits.map(|(to, from)| (config[self.word] >> from & 1) << to).sum()
     }
 }
 
@@ -103,9 +102,7 @@ impl Pmu {
     fn load(path: PathBuf) -> Option<Self> {
         // These files describe the alias of the same stem.
         let is_note = |name: &str| {
-            [".scale", ".unit", ".per-pkg", ".snapshot"]
-                .iter()
-                .any(|suffix| name.ends_with(suffix))
+            [".scale", ".unit", ".per-pkg", ".snapshot"].iter().any(|suffix| name.ends_with(suffix))
         };
         Some(Self {
             name: path.file_name()?.to_str()?.to_owned(),
@@ -113,9 +110,7 @@ impl Pmu {
             fields: files(&path.join("format"))
                 .filter_map(|(name, text)| Some((name, Field::parse(&text)?)))
                 .collect(),
-            aliases: files(&path.join("events"))
-                .filter(|(name, _)| !is_note(name))
-                .collect(),
+            aliases: files(&path.join("events")).filter(|(name, _)| !is_note(name)).collect(),
             caps: files(&path.join("caps")).collect(),
             sinks: files(&path.join("sinks"))
                 .filter_map(|(name, text)| Some((name, number(&text)?)))

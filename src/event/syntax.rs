@@ -30,10 +30,7 @@ impl Term<'_> {
     /// A term without a value is a flag, and means 1.
     pub fn number(&self) -> Result<u64, Error> {
         self.value.map_or(Some(1), number).ok_or_else(|| {
-            Error::value(
-                self.name,
-                "a number of at most 64 bits, in decimal or as 0x…",
-            )
+            Error::value(self.name, "a number of at most 64 bits, in decimal or as 0x…")
         })
     }
 }
@@ -59,23 +56,16 @@ pub(super) fn terms(text: &str) -> Vec<Term<'_>> {
     terms
         .filter(|term| !term.is_empty())
         .map(|term| match term.split_once('=') {
-            Some((name, value)) => Term {
-                name: name.trim(),
-                value: Some(value.trim().trim_matches('\'')),
-            },
-            None => Term {
-                name: term,
-                value: None,
-            },
+            Some((name, value)) => {
+                Term { name: name.trim(), value: Some(value.trim().trim_matches('\'')) }
+            }
+            None => Term { name: term, value: None },
         })
         .collect()
 }
 
 pub(super) fn parse(text: &str) -> Result<Vec<GroupText<'_>>, Error> {
-    Cursor(text).groups().map_err(|problem| Error::Syntax {
-        text: text.to_owned(),
-        problem,
-    })
+    Cursor(text).groups().map_err(|problem| Error::Syntax { text: text.to_owned(), problem })
 }
 
 /// The text that is still unread.
@@ -137,12 +127,7 @@ impl<'a> Cursor<'a> {
             self.0 = rest;
             (list, modifiers) = (Some(terms(inside)), self.modifiers());
         }
-        Ok(EventText {
-            whole: read(self),
-            head,
-            terms: list,
-            modifiers,
-        })
+        Ok(EventText { whole: read(self), head, terms: list, modifiers })
     }
 
     fn modifiers(&mut self) -> &'a str {

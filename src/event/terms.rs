@@ -138,11 +138,7 @@ impl Event {
 fn at_most(term: &Term, max: u64) -> Result<u64, Error> {
     match term.number()? {
         value if value <= max => Ok(value),
-        value => Err(Error::TooWide {
-            term: term.name.to_owned(),
-            value,
-            max,
-        }),
+        value => Err(Error::TooWide { term: term.name.to_owned(), value, max }),
     }
 }
 

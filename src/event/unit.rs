@@ -60,13 +60,11 @@ impl Pmu {
         };
         let id = |n: u32, low, count| bits(&format!("trcidr/trcidr{n}"), low, count);
         // From ETE on, TRCIDR1 leaves the version to TRCDEVARCH.
-        let mut words = vec![
-            match (bits("mgmt/trcdevarch", 12, 4), id(1, 8, 4), id(1, 4, 4)) {
-                (Some(5), ..) | (_, Some(0xf), _) => "ETE".to_owned(),
-                (_, Some(major), Some(minor)) => format!("ETMv{major}.{minor}"),
-                _ => "ETMv3 or PTM".to_owned(),
-            },
-        ];
+        let mut words = vec![match (bits("mgmt/trcdevarch", 12, 4), id(1, 8, 4), id(1, 4, 4)) {
+            (Some(5), ..) | (_, Some(0xf), _) => "ETE".to_owned(),
+            (_, Some(major), Some(minor)) => format!("ETMv{major}.{minor}"),
+            _ => "ETMv3 or PTM".to_owned(),
+        }];
         let features = [
             (id(0, 24, 5), "timestamps"),
             (id(0, 7, 1), "cycle counts"),

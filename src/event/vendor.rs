@@ -86,10 +86,7 @@ pub(super) fn load(path: &Path) -> Result<Vec<VendorEvent>, Error> {
 }
 
 fn problem(path: &Path, problem: impl ToString) -> Error {
-    Error::List {
-        path: path.to_owned(),
-        problem: problem.to_string(),
-    }
+    Error::List { path: path.to_owned(), problem: problem.to_string() }
 }
 
 fn entries(file: &Path) -> Result<Vec<Entry>, Error> {

@@ -54,10 +54,7 @@ impl Bytes {
         // SAFETY: the mapping is read-only. As with any tool that maps its input, the file must
         // not be rewritten while it is being read.
         let map = unsafe { Mmap::map(file)? };
-        Ok(Self {
-            range: 0..map.len(),
-            owner: Arc::new(Owner::Mapped(map)),
-        })
+        Ok(Self { range: 0..map.len(), owner: Arc::new(Owner::Mapped(map)) })
     }
 
     /// # Panics
@@ -65,10 +62,7 @@ impl Bytes {
     pub fn slice(&self, range: Range<usize>) -> Self {
         let len = self[range.clone()].len();
         let start = self.range.start + range.start;
-        Self {
-            owner: self.owner.clone(),
-            range: start..start + len,
-        }
+        Self { owner: self.owner.clone(), range: start..start + len }
     }
 
     /// Lets the system drop these bytes from memory, if it can read them again from their file.
@@ -86,15 +80,9 @@ impl Bytes {
     /// since touching a page also maps those around it.
     pub fn hull(&self, other: &Self) -> Option<Self> {
         const MAPPED_AROUND: usize = 2 << 20;
-        let start = self
-            .range
-            .start
-            .min(other.range.start.saturating_sub(MAPPED_AROUND));
+        let start = self.range.start.min(other.range.start.saturating_sub(MAPPED_AROUND));
         let range = start..self.range.end.max(other.range.end);
-        Arc::ptr_eq(&self.owner, &other.owner).then(|| Self {
-            owner: self.owner.clone(),
-            range,
-        })
+        Arc::ptr_eq(&self.owner, &other.owner).then(|| Self { owner: self.owner.clone(), range })
     }
 
     /// `len` bytes from `offset`, if they are all there.
@@ -106,10 +94,7 @@ impl Bytes {
 
 impl From<Vec<u8>> for Bytes {
     fn from(bytes: Vec<u8>) -> Self {
-        Self {
-            range: 0..bytes.len(),
-            owner: Arc::new(Owner::Heap(bytes)),
-        }
+        Self { range: 0..bytes.len(), owner: Arc::new(Owner::Heap(bytes)) }
     }
 }
 

@@ -15,10 +15,7 @@ pub struct Folder {
 
 impl Folder {
     pub fn new(path: impl Into<PathBuf>) -> Self {
-        Self {
-            path: path.into(),
-            members: None,
-        }
+        Self { path: path.into(), members: None }
     }
 
     /// The files of the tar archive `bytes`, in place. `path` names the archive in messages.
@@ -47,10 +44,7 @@ impl Folder {
 
     /// The folder `name` inside this one, whether or not it exists. `name` is the program's own.
     pub fn join(&self, name: &str) -> Self {
-        Self {
-            path: self.path.join(name),
-            members: self.members.clone(),
-        }
+        Self { path: self.path.join(name), members: self.members.clone() }
     }
 
     /// The path of `name`, in which a leading `/` stands for this folder.
@@ -71,10 +65,7 @@ impl Folder {
     pub fn open(&self, name: impl AsRef<Path>) -> io::Result<Bytes> {
         let path = self.locate(name)?;
         match &self.members {
-            Some(members) => members
-                .get(&path)
-                .cloned()
-                .ok_or(io::ErrorKind::NotFound.into()),
+            Some(members) => members.get(&path).cloned().ok_or(io::ErrorKind::NotFound.into()),
             None => Bytes::open(path),
         }
     }

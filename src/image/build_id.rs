@@ -19,10 +19,7 @@ impl BuildId {
         let len = id.len().min(KEPT);
         let mut padded = [0; KEPT];
         padded[..len].copy_from_slice(&id[..len]);
-        (padded != [0; KEPT]).then_some(Self {
-            padded,
-            len: len as u8,
-        })
+        (padded != [0; KEPT]).then_some(Self { padded, len: len as u8 })
     }
 
     /// The build id of the ELF file `bytes`.

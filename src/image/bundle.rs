@@ -31,15 +31,11 @@ impl Binary {
             let done = !binary.is_searched_for() || by_path && add(path, image.file());
             if !done && let Some(id) = binary.build_id() {
                 let link = cache_link(&id.to_string());
-                add(
-                    &format!(".debug/{link}/{}", kind.cache_name()),
-                    image.file(),
-                );
+                add(&format!(".debug/{link}/{}", kind.cache_name()), image.file());
             }
             if let Some(debug) = image.separate_debug_file() {
-                let name = image
-                    .build_id()
-                    .map_or(path.to_owned(), |id| cache_link(&id.to_string()));
+                let name =
+                    image.build_id().map_or(path.to_owned(), |id| cache_link(&id.to_string()));
                 add(&format!("usr/lib/debug/{name}.debug"), &debug);
             }
         }

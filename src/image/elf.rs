@@ -43,9 +43,7 @@ impl Layout {
         let segments = header.program_headers(endian, bytes)?;
         // A loader needs no section table, so a file without a sound one still has code.
         let sections = header.sections(endian, bytes).unwrap_or_default();
-        let loaded = segments
-            .iter()
-            .filter(|it| it.p_type(endian) == elf::PT_LOAD);
+        let loaded = segments.iter().filter(|it| it.p_type(endian) == elf::PT_LOAD);
 
         // A debug file keeps the program headers, but its code sections hold no bytes.
         let mut text = sections
@@ -65,33 +63,21 @@ impl Layout {
             })
             .filter(|it| it.size != 0)
             .collect();
-        if code
-            .iter()
-            .any(|it| it.offset.saturating_add(it.size) > bytes.len() as u64)
-        {
+        if code.iter().any(|it| it.offset.saturating_add(it.size) > bytes.len() as u64) {
             return Err(Unusable::CutShort);
         }
 
-        let in_sections = sections
-            .iter()
-            .filter_map(|it| it.notes(endian, bytes).ok()?);
-        let in_segments = segments
-            .iter()
-            .filter_map(|it| it.notes(endian, bytes).ok()?);
+        let in_sections = sections.iter().filter_map(|it| it.notes(endian, bytes).ok()?);
+        let in_segments = segments.iter().filter_map(|it| it.notes(endian, bytes).ok()?);
         let has = |name: &str| {
             let section = sections.section_by_name(endian, name.as_bytes());
             section.is_some_and(|(_, it)| it.sh_type(endian) != elf::SHT_NOBITS)
         };
         Ok(Self {
-            build_id: in_sections
-                .chain(in_segments)
-                .find_map(|it| build_id(it, endian)),
+            build_id: in_sections.chain(in_segments).find_map(|it| build_id(it, endian)),
             kind: header.e_type(endian),
             machine: header.e_machine(endian),
-            base: loaded
-                .map(|it| it.p_vaddr(endian).into())
-                .min()
-                .unwrap_or(0),
+            base: loaded.map(|it| it.p_vaddr(endian).into()).min().unwrap_or(0),
             code,
             has_symtab: has(".symtab"),
             has_lines: has(".debug_line") || has(".zdebug_line"),
@@ -100,15 +86,8 @@ impl Layout {
 
     /// The layout of bytes that are all code, with addresses equal to offsets.
     pub fn flat(size: usize) -> Self {
-        let whole = Segment {
-            address: 0,
-            offset: 0,
-            size: size as u64,
-        };
-        Self {
-            code: vec![whole],
-            ..Self::default()
-        }
+        let whole = Segment { address: 0, offset: 0, size: size as u64 };
+        Self { code: vec![whole], ..Self::default() }
     }
 }
 
@@ -126,9 +105,7 @@ pub(super) fn m_profile(bytes: &[u8]) -> Option<u8> {
     let sections = header.sections(endian, bytes).ok()?;
     let (_, section) = sections.section_by_name(endian, b".ARM.attributes")?;
     let vendors = section.attributes(endian, bytes).ok()?.subsections().ok()?;
-    let arm = vendors
-        .map_while(Result::ok)
-        .find(|it| it.vendor() == b"aeabi")?;
+    let arm = vendors.map_while(Result::ok).find(|it| it.vendor() == b"aeabi")?;
     let mut attributes = arm.subsubsections().next().ok()??.attributes();
     let mut architecture = 0;
     loop {

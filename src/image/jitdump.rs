@@ -103,8 +103,7 @@ impl Jitdump {
                     len: load.len.get(),
                     offset: name.end as u64 + 1,
                 };
-                dump.functions
-                    .push((name, loaded.offset..loaded.offset + loaded.len));
+                dump.functions.push((name, loaded.offset..loaded.offset + loaded.len));
                 dump.loads.push(loaded);
                 by_index.insert(load.index.get(), loaded);
             } else if prefix.id == CODE_MOVE
@@ -112,15 +111,10 @@ impl Jitdump {
                 && let Some(&loaded) = by_index.get(&moved.index.get())
             {
                 let address = moved.address.get();
-                dump.loads.push(JitLoad {
-                    time,
-                    address,
-                    ..loaded
-                });
+                dump.loads.push(JitLoad { time, address, ..loaded });
             }
         }
-        dump.loads
-            .retain(|it| it.address.checked_add(it.len).is_some());
+        dump.loads.retain(|it| it.address.checked_add(it.len).is_some());
         Ok(dump)
     }
 

@@ -17,10 +17,5 @@ pub(super) fn symbols(kallsyms: &[u8]) -> Symbols {
             name: name.into(),
         })
     };
-    Symbols::new(
-        String::from_utf8_lossy(kallsyms)
-            .lines()
-            .filter_map(label)
-            .collect(),
-    )
+    Symbols::new(String::from_utf8_lossy(kallsyms).lines().filter_map(label).collect())
 }

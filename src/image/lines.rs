@@ -43,9 +43,7 @@ impl Lines {
             object::Endianness::Big => RunTimeEndian::Big,
         };
         let load = |id: SectionId| {
-            let bytes = file
-                .section_by_name(id.name())
-                .and_then(|it| content(elf, &it));
+            let bytes = file.section_by_name(id.name()).and_then(|it| content(elf, &it));
             Ok::<_, ()>(bytes.unwrap_or_else(|| Vec::new().into()))
         };
         let dwarf = Dwarf::try_new(DwarfSections::load(load).ok()?, |sections| {
@@ -57,10 +55,7 @@ impl Lines {
     pub fn at(&self, address: u64) -> Option<Line> {
         self.0.lock().ok()?.with_dependent(|_, context| {
             let location = context.find_location(address).ok()??;
-            Some(Line {
-                file: printable(location.file?),
-                number: location.line?,
-            })
+            Some(Line { file: printable(location.file?), number: location.line? })
         })
     }
 }
@@ -73,8 +68,6 @@ fn content(elf: &Bytes, section: &object::Section) -> Option<Bytes> {
     }
     match stored.decompress().ok()? {
         Cow::Owned(bytes) => Some(bytes.into()),
-        Cow::Borrowed(_) => section
-            .file_range()
-            .and_then(|(at, len)| elf.get_slice(at, len)),
+        Cow::Borrowed(_) => section.file_range().and_then(|(at, len)| elf.get_slice(at, len)),
     }
 }

@@ -87,11 +87,8 @@ pub struct Placement {
 impl Image {
     /// A memory dump: all of it is code, and its addresses are its offsets.
     pub fn flat(path: impl Into<PathBuf>, bytes: Bytes) -> Self {
-        let source = Source {
-            path: path.into(),
-            layout: Layout::flat(bytes.len()),
-            bytes: bytes.clone(),
-        };
+        let source =
+            Source { path: path.into(), layout: Layout::flat(bytes.len()), bytes: bytes.clone() };
         Self::new(source, bytes, Format::Flat)
     }
 

@@ -35,13 +35,8 @@ pub(super) struct Module {
 impl Module {
     pub fn lay_out(bytes: &[u8]) -> Result<Self, Unusable> {
         let file = object::File::parse(bytes)?;
-        if !matches!(
-            file.architecture(),
-            Architecture::Aarch64 | Architecture::X86_64
-        ) {
-            return Err(Unusable::Unsupported(
-                "a 32-bit module; record with --kcore",
-            ));
+        if !matches!(file.architecture(), Architecture::Aarch64 | Architecture::X86_64) {
+            return Err(Unusable::Unsupported("a 32-bit module; record with --kcore"));
         }
         let (mut text, mut sections) = (Vec::new(), Vec::new());
         for section in file.sections().filter(is_code) {
@@ -84,26 +79,16 @@ impl Module {
         for hole in holes.into_iter().chain([text.len() as u64]) {
             if hole > offset {
                 let (address, size) = (offset, hole - offset);
-                certain.push(Segment {
-                    address,
-                    offset,
-                    size,
-                });
+                certain.push(Segment { address, offset, size });
             }
             offset = hole + 4;
         }
-        Ok(Self {
-            text,
-            sections,
-            certain,
-        })
+        Ok(Self { text, sections, certain })
     }
 }
 
 fn start_of(sections: &[Section], index: SectionIndex) -> Option<u64> {
-    let at = sections
-        .binary_search_by_key(&index.0, |it| it.index.0)
-        .ok()?;
+    let at = sections.binary_search_by_key(&index.0, |it| it.index.0).ok()?;
     Some(sections[at].start)
 }
 

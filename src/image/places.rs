@@ -27,15 +27,8 @@ pub(super) enum Kind {
 impl Kind {
     pub fn of(path: &str) -> Self {
         let starts = |prefixes: &[&str]| prefixes.iter().any(|it| path.starts_with(it));
-        let anonymous = [
-            "//anon",
-            "[anon",
-            "[heap",
-            "[stack",
-            "/dev/zero",
-            "/anon_hugepage",
-            "/SYSV",
-        ];
+        let anonymous =
+            ["//anon", "[anon", "[heap", "[stack", "/dev/zero", "/anon_hugepage", "/SYSV"];
         if starts(&["[vdso"]) {
             Self::Vdso
         } else if starts(&["[kernel.kallsyms]"]) {
@@ -70,22 +63,13 @@ impl Source {
             Ok((Layout::parse(&bytes)?, bytes))
         });
         match parsed {
-            Ok((layout, bytes)) => Ok(Self {
-                path,
-                bytes,
-                layout,
-            }),
-            Err(reason) => Err(Attempt {
-                place: path,
-                reason,
-            }),
+            Ok((layout, bytes)) => Ok(Self { path, bytes, layout }),
+            Err(reason) => Err(Attempt { place: path, reason }),
         }
     }
 
     pub fn open(folder: &Folder, name: impl AsRef<Path>) -> Candidate {
-        let place = folder
-            .locate(&name)
-            .unwrap_or_else(|_| name.as_ref().into());
+        let place = folder.locate(&name).unwrap_or_else(|_| name.as_ref().into());
         Self::read(place, folder.open(name))
     }
 
@@ -124,10 +108,7 @@ impl Places {
             return Box::new(std::iter::empty());
         }
         let vmlinux = self.vmlinux.iter().filter(move |_| kind == Kind::Kernel);
-        let given = self
-            .given
-            .iter()
-            .filter(move |it| it.stands_in_for(path, id));
+        let given = self.given.iter().filter(move |it| it.stands_in_for(path, id));
         let given = vmlinux.chain(given).cloned().map(Ok);
 
         // Without an id, nothing shows that what is now at the path is what ran.
@@ -183,10 +164,7 @@ struct Index {
 
 impl Tree {
     pub fn new(root: Folder) -> Self {
-        Self {
-            root,
-            index: OnceLock::new(),
-        }
+        Self { root, index: OnceLock::new() }
     }
 
     fn search<'a>(&'a self, path: &'a str, id: Option<BuildId>) -> Candidates<'a> {
@@ -194,10 +172,7 @@ impl Tree {
             let name = path.rsplit_once('/').map(|(_, name)| name);
             let at_top = name.filter(|name| self.root.has(name));
             let anywhere = std::iter::once(id).flat_map(|id| self.with_id(id));
-            at_top
-                .map(|name| Source::open(&self.root, name))
-                .into_iter()
-                .chain(anywhere)
+            at_top.map(|name| Source::open(&self.root, name)).into_iter().chain(anywhere)
         }))
     }
 
@@ -220,10 +195,7 @@ impl Tree {
         let mut entries = walk.sort_by_file_name().into_iter().flatten();
         let mut index = Index::default();
         for entry in entries.by_ref().take(MAX_TREE_ENTRIES) {
-            if let Some(id) = Bytes::open(entry.path())
-                .ok()
-                .and_then(|it| BuildId::of(&it))
-            {
+            if let Some(id) = Bytes::open(entry.path()).ok().and_then(|it| BuildId::of(&it)) {
                 index.files.entry(id).or_default().push(entry.into_path());
             }
         }
@@ -261,11 +233,7 @@ impl Origin {
             Some(tree) => (tree.root.clone(), Some(tree.root.join(".debug"))),
             None => (Folder::new("/"), places.cache.clone()),
         };
-        let caches = places
-            .archive
-            .iter()
-            .map(|it| it.join(".debug"))
-            .chain(cache);
+        let caches = places.archive.iter().map(|it| it.join(".debug")).chain(cache);
         let roots = places.archive.iter().chain([&root]);
 
         let same_build = |source: &Source| match (id, link) {

@@ -28,9 +28,7 @@ fn labels<Elf: FileHeader<Endian = Endianness>>(
     file: &ElfFile<Elf>,
     functions: &[Label],
 ) -> Vec<Label> {
-    let got = file
-        .section_by_name(".got.plt")
-        .or(file.section_by_name(".got"));
+    let got = file.section_by_name(".got.plt").or(file.section_by_name(".got"));
     let got = got.map_or(0, |it| it.address());
     let names = slot_names(file, functions);
     let mut labels = Vec::new();
@@ -53,15 +51,9 @@ fn labels<Elf: FileHeader<Endian = Endianness>>(
             (stub.range.end, next) = (next, stub.range.start);
         }
         // What resolves lazily bound calls has no name of its own.
-        labels.push(Label {
-            sized: false,
-            ..Label::sized(start..end, name)
-        });
+        labels.push(Label { sized: false, ..Label::sized(start..end, name) });
         labels.extend(stubs.into_iter().filter_map(|stub| {
-            Some(Label::sized(
-                stub.range,
-                format!("{}@plt", names.get(&stub.slot)?),
-            ))
+            Some(Label::sized(stub.range, format!("{}@plt", names.get(&stub.slot)?)))
         }));
     }
     labels
@@ -97,9 +89,8 @@ fn slot_names<Elf: FileHeader<Endian = Endianness>>(
                 Some((it.r_offset(endian).into(), name?))
             }));
         } else if let Ok(Some((relocations, _))) = section.rel(endian, data) {
-            let named = relocations
-                .iter()
-                .map(|it| (it.r_offset(endian), symbol(it.r_sym(endian))));
+            let named =
+                relocations.iter().map(|it| (it.r_offset(endian), symbol(it.r_sym(endian))));
             names.extend(named.filter_map(|(slot, name)| Some((slot.into(), name?))));
         }
     }
@@ -112,12 +103,7 @@ fn stub(start: u64, slot: u64) -> Stub {
 }
 
 fn words(code: &[u8]) -> Vec<u32> {
-    code.as_chunks()
-        .0
-        .iter()
-        .copied()
-        .map(u32::from_le_bytes)
-        .collect()
+    code.as_chunks().0.iter().copied().map(u32::from_le_bytes).collect()
 }
 
 /// `[bti c;] adrp x16, page; ldr x17, [x16, offset]; …`
@@ -129,15 +115,8 @@ fn a64(start: u64, code: &[u8]) -> Vec<Stub> {
         (adrp & 0x9f00_001f == 0x9000_0010 && ldr & 0xffc0_03ff == 0xf940_0211).then(|| {
             let pages = i64::from((adrp << 8) as i32 >> 13) << 2 | i64::from(adrp >> 29 & 3);
             let page = (address & !0xfff).wrapping_add_signed(pages << 12);
-            let landing_pad = if words[..index].last() == Some(&BTI_C) {
-                4
-            } else {
-                0
-            };
-            stub(
-                address - landing_pad,
-                page + u64::from(ldr >> 10 & 0xfff) * 8,
-            )
+            let landing_pad = if words[..index].last() == Some(&BTI_C) { 4 } else { 0 };
+            stub(address - landing_pad, page + u64::from(ldr >> 10 & 0xfff) * 8)
         })
     });
     found.collect()
@@ -151,19 +130,8 @@ fn a32(start: u64, code: &[u8]) -> Vec<Stub> {
         let address = start + 4 * index as u64;
         let opcodes = [three[0] >> 12, three[1] >> 12, three[2] >> 12];
         (opcodes == [0xe28fc, 0xe28cc, 0xe5bcf]).then(|| {
-            let parts = [
-                8,
-                immediate(three[0]),
-                immediate(three[1]),
-                three[2] & 0xfff,
-            ];
-            stub(
-                address,
-                parts
-                    .into_iter()
-                    .fold(address as u32, u32::wrapping_add)
-                    .into(),
-            )
+            let parts = [8, immediate(three[0]), immediate(three[1]), three[2] & 0xfff];
+            stub(address, parts.into_iter().fold(address as u32, u32::wrapping_add).into())
         })
     });
     found.collect()

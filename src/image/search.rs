@@ -92,23 +92,16 @@ impl Images {
             let reason = Unusable::NoFolder;
             return Err(Error { path, reason });
         }
-        let vmlinux = search
-            .vmlinux
-            .map(|path| Source::read(path.clone(), Bytes::open(path)));
+        let vmlinux = search.vmlinux.map(|path| Source::read(path.clone(), Bytes::open(path)));
         let places = Places {
             given: Vec::new(),
-            vmlinux: vmlinux
-                .transpose()
-                .map_err(|it| refuse(it.place, it.reason))?,
+            vmlinux: vmlinux.transpose().map_err(|it| refuse(it.place, it.reason))?,
             archive: None,
             symfs: search.symfs.map(|it| Arc::new(Tree::new(Folder::new(it)))),
             cache: search.home.map(|home| Folder::new(home.join(".debug"))),
         };
         let mut images = Self {
-            finder: Finder {
-                places: Arc::new(places),
-                loaded: Arc::default(),
-            },
+            finder: Finder { places: Arc::new(places), loaded: Arc::default() },
             fixed: Vec::new(),
             binaries: Mutex::default(),
         };
@@ -138,23 +131,16 @@ impl Images {
             source => source.and_then(|source| self.finder.load(source, "")),
         };
         let image = image.map_err(fail)?;
-        self.fixed
-            .extend(image.placements(address.wrapping_sub(image.base())));
+        self.fixed.extend(image.placements(address.wrapping_sub(image.base())));
         Ok(())
     }
 
     /// The same search and the same loaded images, for another capture. If that is an archive,
     /// `bundled` holds its binaries.
     pub fn for_capture(&self, bundled: Option<Folder>) -> Self {
-        let places = Places {
-            archive: bundled,
-            ..Places::clone(&self.finder.places)
-        };
+        let places = Places { archive: bundled, ..Places::clone(&self.finder.places) };
         Self {
-            finder: Finder {
-                places: Arc::new(places),
-                loaded: self.finder.loaded.clone(),
-            },
+            finder: Finder { places: Arc::new(places), loaded: self.finder.loaded.clone() },
             fixed: self.fixed.clone(),
             binaries: Mutex::default(),
         }
@@ -192,11 +178,7 @@ impl Images {
     pub fn placed(&self) -> Vec<Placement> {
         let (binaries, places) = (self.binaries(), &self.finder.places);
         let kernel = binaries.iter().any(|it| it.is_kernel());
-        let claimed = |it: &Source| {
-            binaries
-                .iter()
-                .any(|b| it.stands_in_for(&b.path, b.build_id))
-        };
+        let claimed = |it: &Source| binaries.iter().any(|b| it.stands_in_for(&b.path, b.build_id));
         let unclaimed = places.given.iter().filter(|it| !claimed(it));
         let unclaimed = unclaimed.chain(places.vmlinux.iter().filter(|_| !kernel));
         let images = unclaimed.filter_map(|it| self.finder.load(it.clone(), "").ok());
@@ -211,11 +193,7 @@ impl Images {
             return Err(refuse(source.path, Unusable::NoCode));
         }
         let (code, kallsyms) = (source.bytes.clone(), folder.open("kallsyms").ok());
-        Ok(Arc::new(Image::new(
-            source,
-            code,
-            Format::Kcore { kallsyms },
-        )))
+        Ok(Arc::new(Image::new(source, code, Format::Kcore { kallsyms })))
     }
 }
 
@@ -242,12 +220,7 @@ impl Finder {
                 Err(attempt) => tried.push(attempt),
             }
         }
-        Err(Missing {
-            path: path.to_owned(),
-            build_id,
-            tried,
-            kind: Kind::of(path),
-        })
+        Err(Missing { path: path.to_owned(), build_id, tried, kind: Kind::of(path) })
     }
 
     fn load(&self, source: Source, recorded: &str) -> Result<Arc<Image>, Unusable> {
@@ -256,10 +229,7 @@ impl Finder {
         Ok(match lock(&self.loaded).entry(key) {
             Entry::Occupied(entry) => entry.get().clone(),
             Entry::Vacant(entry) => {
-                let origin = Origin {
-                    places: self.places.clone(),
-                    recorded: recorded.to_owned(),
-                };
+                let origin = Origin { places: self.places.clone(), recorded: recorded.to_owned() };
                 entry.insert(Arc::new(Image::load(source, origin)?)).clone()
             }
         })
@@ -285,19 +255,11 @@ impl Binary {
             Err(error) => Err(Missing {
                 path: name.to_owned(),
                 build_id: None,
-                tried: vec![Attempt {
-                    place,
-                    reason: error.into(),
-                }],
+                tried: vec![Attempt { place, reason: error.into() }],
                 kind: Kind::Dump,
             }),
         };
-        Arc::new(Self {
-            path: name.to_owned(),
-            build_id: None,
-            finder: None,
-            image: image.into(),
-        })
+        Arc::new(Self { path: name.to_owned(), build_id: None, finder: None, image: image.into() })
     }
 
     /// As recorded. Pass it through [`crate::file::printable`] before showing it.
@@ -313,9 +275,7 @@ impl Binary {
     /// Its code. The first call searches for it.
     pub fn image(&self) -> Result<&Arc<Image>, &Missing> {
         match &self.finder {
-            Some(finder) => self
-                .image
-                .get_or_init(|| finder.find(&self.path, self.build_id)),
+            Some(finder) => self.image.get_or_init(|| finder.find(&self.path, self.build_id)),
             None => self.image.wait(),
         }
         .as_ref()

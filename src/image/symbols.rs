@@ -52,9 +52,7 @@ struct Bounded(String);
 impl std::fmt::Write for Bounded {
     fn write_str(&mut self, text: &str) -> std::fmt::Result {
         self.0.push_str(text);
-        (self.0.len() < 1 << 16)
-            .then_some(())
-            .ok_or(std::fmt::Error)
+        (self.0.len() < 1 << 16).then_some(()).ok_or(std::fmt::Error)
     }
 }
 
@@ -69,12 +67,7 @@ pub(super) struct Label {
 
 impl Label {
     pub fn sized(range: Range<u64>, name: impl Into<Box<str>>) -> Self {
-        Self {
-            range,
-            sized: true,
-            global: true,
-            name: name.into(),
-        }
+        Self { range, sized: true, global: true, name: name.into() }
     }
 
     /// `symbol`, if it names code. `bias` is added to its address.
@@ -119,22 +112,13 @@ impl Symbols {
         labels.retain(|it| !it.range.is_empty());
         labels.sort_by_key(|it| {
             let underscores = it.name.bytes().take_while(|&byte| byte == b'_').count();
-            (
-                it.range.start,
-                Reverse(it.sized),
-                underscores,
-                Reverse(it.global),
-                it.name.len(),
-            )
+            (it.range.start, Reverse(it.sized), underscores, Reverse(it.global), it.name.len())
         });
         labels.dedup_by_key(|it| it.range.start);
 
         let mut symbols: Vec<Symbol> = Vec::with_capacity(labels.len());
         let mut function_end = 0;
-        for Label {
-            range, sized, name, ..
-        } in labels
-        {
+        for Label { range, sized, name, .. } in labels {
             if range.start < function_end && (!sized || range.end <= function_end) {
                 continue;
             }
@@ -157,11 +141,7 @@ impl Symbols {
     /// The symbols of an ELF file and of its separate debug file.
     pub fn of_elf(code: &[u8], debug: Option<&[u8]>) -> Self {
         let mut labels = Vec::new();
-        for file in [Some(code), debug]
-            .into_iter()
-            .flatten()
-            .flat_map(object::File::parse)
-        {
+        for file in [Some(code), debug].into_iter().flatten().flat_map(object::File::parse) {
             let symbols = file.symbols().chain(file.dynamic_symbols());
             labels.extend(symbols.filter_map(|symbol| Label::of(&file, &symbol, 0)));
         }

@@ -16,48 +16,34 @@ pub struct Location {
 
 impl Location {
     pub fn of(system: &dyn System, space: Space, address: u64) -> Self {
-        Self {
-            mapping: system.mapping(space, address),
-            address,
-        }
+        Self { mapping: system.mapping(space, address), address }
     }
 
     /// The image, and the offset in it.
     fn in_image(&self) -> Option<(&Image, u64)> {
         let mapping = self.mapping.as_ref()?;
-        let offset = self
-            .address
-            .wrapping_sub(mapping.addresses.start)
-            .wrapping_add(mapping.offset);
+        let offset =
+            self.address.wrapping_sub(mapping.addresses.start).wrapping_add(mapping.offset);
         Some((mapping.binary.image().ok()?, offset))
     }
 
     /// The binary's file name, without its folder.
     pub fn binary(&self) -> String {
-        let path = self
-            .mapping
-            .as_ref()
-            .map_or(UNKNOWN, |mapping| mapping.binary.path());
+        let path = self.mapping.as_ref().map_or(UNKNOWN, |mapping| mapping.binary.path());
         printable(path.rsplit('/').next().unwrap_or(path))
     }
 
     pub fn function(&self) -> Option<&Symbol> {
-        self.in_image()
-            .and_then(|(image, offset)| image.symbol(offset))
+        self.in_image().and_then(|(image, offset)| image.symbol(offset))
     }
 
     /// `function+0x10` or, where there is no symbol, the address in the binary, as `libc.so.6+0x27a40`.
     pub fn symbol(&self) -> String {
-        let address = self
-            .in_image()
-            .map(|(image, offset)| image.address(offset).unwrap_or(offset));
+        let address =
+            self.in_image().map(|(image, offset)| image.address(offset).unwrap_or(offset));
         match (self.function(), address) {
             (Some(function), Some(address)) => {
-                format!(
-                    "{}+{:#x}",
-                    function.name(),
-                    address.wrapping_sub(function.start)
-                )
+                format!("{}+{:#x}", function.name(), address.wrapping_sub(function.start))
             }
             (None, Some(address)) => format!("{}+{address:#x}", self.binary()),
             (_, None) => UNKNOWN.into(),
@@ -66,9 +52,7 @@ impl Location {
 
     /// `file:line`.
     pub fn line(&self) -> String {
-        let line = self
-            .in_image()
-            .and_then(|(image, offset)| image.line(offset));
+        let line = self.in_image().and_then(|(image, offset)| image.line(offset));
         line.map_or(UNKNOWN.into(), |line| line.to_string())
     }
 }

@@ -36,9 +36,7 @@ impl AuxtraceInfo {
         let [kind, _] = fields.get::<[u32; 2]>().ok_or(MALFORMED)?;
         let other = match kind {
             INTEL_PT => {
-                return IntelPtInfo::parse(fields)
-                    .map(Self::IntelPt)
-                    .ok_or(MALFORMED);
+                return IntelPtInfo::parse(fields).map(Self::IntelPt).ok_or(MALFORMED);
             }
             CS_ETM => return CsEtmInfo::parse(fields).map(Self::CsEtm),
             2 => "Intel BTS branch records".into(),

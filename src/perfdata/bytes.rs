@@ -14,11 +14,7 @@ impl<'a> Fields<'a> {
 
     /// A field that is there only if `present`, and otherwise zero.
     pub fn get_if<T: FromBytes>(&mut self, present: bool) -> Option<T> {
-        if present {
-            self.get()
-        } else {
-            Some(T::new_zeroed())
-        }
+        if present { self.get() } else { Some(T::new_zeroed()) }
     }
 
     pub fn bytes(&mut self, count: impl TryInto<usize>) -> Option<&'a [u8]> {

@@ -36,11 +36,7 @@ pub(crate) fn decompress_trace(
     // What is missing after an error shows as AUX records that lack their data.
     let _ = decoder.take(limit - *used + 1).read_to_end(&mut trace);
     *used += trace.len() as u64;
-    if *used > limit {
-        Err(Error::DecompressedTooLarge(limit))
-    } else {
-        Ok(Some(trace))
-    }
+    if *used > limit { Err(Error::DecompressedTooLarge(limit)) } else { Ok(Some(trace)) }
 }
 
 /// How much is unpacked at a time.
@@ -77,11 +73,7 @@ impl<'a> Inflater<'a> {
     /// Takes the body of the next compressed record.
     pub fn feed(&mut self, kind: u32, body: &'a [u8]) {
         let mut fields = Fields(body);
-        let size = if kind == kind::COMPRESSED2 {
-            fields.get()
-        } else {
-            Some(body.len() as u64)
-        };
+        let size = if kind == kind::COMPRESSED2 { fields.get() } else { Some(body.len() as u64) };
         match size.and_then(|size| fields.bytes(size)) {
             Some(input) => (self.input, self.pending) = (input, true),
             None => self.corrupt = true,
@@ -111,11 +103,7 @@ impl<'a> Inflater<'a> {
         let unread = &self.output[self.taken..];
         let header = RecordHeader::parse(unread).expect("a whole record is there");
         self.taken += header.record_size();
-        (
-            header,
-            &unread[RecordHeader::SIZE..header.record_size()],
-            &[],
-        )
+        (header, &unread[RecordHeader::SIZE..header.record_size()], &[])
     }
 
     pub fn is_corrupt(&self) -> bool {
@@ -133,18 +121,11 @@ impl<'a> Inflater<'a> {
         let before = self.output.len();
         let mut input = InBuffer::around(self.input);
         let mut output = OutBuffer::around_pos(&mut self.output, before);
-        let result = self
-            .decoder
-            .as_mut()
-            .map(|decoder| decoder.run(&mut input, &mut output));
+        let result = self.decoder.as_mut().map(|decoder| decoder.run(&mut input, &mut output));
         self.corrupt = !matches!(result, Some(Ok(_)));
         self.input = &self.input[input.pos()..];
         self.pending = !self.input.is_empty() || self.output.len() == self.output.capacity();
         self.total += (self.output.len() - before) as u64;
-        if self.total > self.limit {
-            Err(Error::DecompressedTooLarge(self.limit))
-        } else {
-            Ok(())
-        }
+        if self.total > self.limit { Err(Error::DecompressedTooLarge(self.limit)) } else { Ok(()) }
     }
 }

@@ -106,41 +106,26 @@ impl CsEtmCpu {
                 trcidr2: word()?,
                 trcidr8: word()?,
                 trcauthstatus: word()?,
-                trcdevarch: if magic == ETE_MAGIC {
-                    Some(word()?)
-                } else {
-                    None
-                },
+                trcdevarch: if magic == ETE_MAGIC { Some(word()?) } else { None },
                 ts_source: word().map(u32::cast_signed),
             }),
             _ => return None,
         };
-        Some(Self {
-            cpu: cpu.try_into().ok()?,
-            registers,
-        })
+        Some(Self { cpu: cpu.try_into().ok()?, registers })
     }
 
     fn encode(&self, version: u64, out: &mut Vec<u8>) {
         let (magic, words) = match self.registers {
-            CsEtmRegisters::Etm3(r) => (
-                ETM3_MAGIC,
-                vec![r.etmcr, r.etmtraceidr, r.etmccer, r.etmidr],
-            ),
+            CsEtmRegisters::Etm3(r) => {
+                (ETM3_MAGIC, vec![r.etmcr, r.etmtraceidr, r.etmccer, r.etmidr])
+            }
             CsEtmRegisters::Etm4(r) => {
                 let mut words = vec![r.trcconfigr, r.trctraceidr];
                 words.extend([r.trcidr0, r.trcidr1, r.trcidr2, r.trcidr8, r.trcauthstatus]);
                 let trcdevarch = r.trcdevarch.filter(|_| version > 0);
                 words.extend(trcdevarch);
                 words.extend(r.ts_source.filter(|_| version > 0).map(i32::cast_unsigned));
-                (
-                    if trcdevarch.is_some() {
-                        ETE_MAGIC
-                    } else {
-                        ETM4_MAGIC
-                    },
-                    words,
-                )
+                (if trcdevarch.is_some() { ETE_MAGIC } else { ETM4_MAGIC }, words)
             }
         };
         out.put([magic, self.cpu.into()]);

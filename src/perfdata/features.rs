@@ -47,12 +47,7 @@ impl<'a> Features<'a> {
 
     /// A copy that does not borrow from the file.
     pub fn to_static(&self) -> Features<'static> {
-        Features(
-            self.0
-                .iter()
-                .map(|(&feature, bytes)| (feature, bytes.to_vec().into()))
-                .collect(),
-        )
+        Features(self.0.iter().map(|(&feature, bytes)| (feature, bytes.to_vec().into())).collect())
     }
 
     /// A feature that is one string: HOSTNAME, OSRELEASE, VERSION, ARCH, CPUDESC or CPUID.
@@ -69,17 +64,13 @@ impl<'a> Features<'a> {
     /// The recorder's arguments.
     pub fn command_line(&self) -> Option<Vec<String>> {
         let mut fields = Fields(self.get(feature::CMDLINE)?);
-        (0..fields.get::<u32>()?)
-            .map(|_| fields.counted_string())
-            .collect()
+        (0..fields.get::<u32>()?).map(|_| fields.counted_string()).collect()
     }
 
     pub fn set_command_line(&mut self, arguments: &[impl AsRef<str>]) {
         let mut out = Vec::new();
         out.put(arguments.len() as u32);
-        arguments
-            .iter()
-            .for_each(|argument| out.put_counted_string(argument.as_ref()));
+        arguments.iter().for_each(|argument| out.put_counted_string(argument.as_ref()));
         self.set(feature::CMDLINE, out);
     }
 
@@ -90,10 +81,7 @@ impl<'a> Features<'a> {
     }
 
     pub fn set_cpu_counts(&mut self, available: u32, online: u32) {
-        self.set(
-            feature::NRCPUS,
-            [available.to_le_bytes(), online.to_le_bytes()].concat(),
-        );
+        self.set(feature::NRCPUS, [available.to_le_bytes(), online.to_le_bytes()].concat());
     }
 
     /// The type and name of each PMU.

@@ -33,7 +33,6 @@ pub(super) struct Section {
 impl Section {
     /// Its bytes, if `file` has them all.
     pub fn of(self, file: &[u8]) -> Option<&[u8]> {
-        file.get(self.offset.try_into().ok()?..)?
-            .get(..self.size.try_into().ok()?)
+        file.get(self.offset.try_into().ok()?..)?.get(..self.size.try_into().ok()?)
     }
 }

@@ -51,16 +51,10 @@ impl<'a> Reader<'a> {
         if reader.events.is_empty() {
             return Err(Error::Malformed("list of events"));
         }
-        let mut names = reader
-            .features
-            .event_names()
-            .unwrap_or_default()
-            .into_iter();
+        let mut names = reader.features.event_names().unwrap_or_default().into_iter();
         for (index, event) in reader.events.iter_mut().enumerate() {
             event.name = names.next().unwrap_or_default();
-            reader
-                .event_by_id
-                .extend(event.ids.iter().map(|&id| (id, index)));
+            reader.event_by_id.extend(event.ids.iter().map(|&id| (id, index)));
         }
         Ok(reader)
     }
@@ -102,11 +96,8 @@ impl<'a> Reader<'a> {
             .filter(|&offset| offset <= self.file.len())
             .ok_or(Error::Malformed("header"))?;
         let end = header.data.offset.saturating_add(header.data.size);
-        let mut table = Fields(
-            self.file
-                .get(end.try_into().unwrap_or(usize::MAX)..)
-                .unwrap_or(&[]),
-        );
+        let mut table =
+            Fields(self.file.get(end.try_into().unwrap_or(usize::MAX)..).unwrap_or(&[]));
         // A finished file without records has the table there. Its first word is an offset in
         // the file, which a record's header, with a size in its top bits, cannot be.
         let has_table = RecordHeader::parse(table.0).is_some_and(|header| header.size == 0);
@@ -162,8 +153,7 @@ impl<'a> Reader<'a> {
             (_, false) => body.len().checked_sub(size_of(ID | STREAM_ID | CPU)),
         };
         let id = position.and_then(|position| Fields(body.get(position..)?).get::<u64>());
-        id.and_then(|id| self.event_by_id.get(&id).copied())
-            .unwrap_or(0)
+        id.and_then(|id| self.event_by_id.get(&id).copied()).unwrap_or(0)
     }
 }
 
@@ -171,9 +161,7 @@ fn read_events(header: &Header, file: &[u8]) -> Option<Vec<Event>> {
     /// The size of the first `perf_event_attr`.
     const MIN_ATTR_SIZE: usize = 64;
     let entry_size = usize::try_from(header.attr_size).ok()?;
-    let attr_size = entry_size
-        .checked_sub(size_of::<Section>())
-        .filter(|&n| n >= MIN_ATTR_SIZE)?;
+    let attr_size = entry_size.checked_sub(size_of::<Section>()).filter(|&n| n >= MIN_ATTR_SIZE)?;
     // Sections of ids do not overlap, so together they fit in the file.
     let mut room = file.len();
     let event = |entry: &[u8]| {
@@ -182,12 +170,7 @@ fn read_events(header: &Header, file: &[u8]) -> Option<Vec<Event>> {
         room = room.checked_sub(ids.len())?;
         new_event(attr, ids)
     };
-    header
-        .attrs
-        .of(file)?
-        .chunks_exact(entry_size)
-        .map(event)
-        .collect()
+    header.attrs.of(file)?.chunks_exact(entry_size).map(event).collect()
 }
 
 fn parse_attr_record(mut fields: Fields) -> Option<Event> {
@@ -196,14 +179,6 @@ fn parse_attr_record(mut fields: Fields) -> Option<Event> {
 }
 
 fn new_event(attr: &[u8], ids: &[u8]) -> Option<Event> {
-    let ids = Fields(ids)
-        .array::<U64>(ids.len() / 8)?
-        .iter()
-        .map(|id| id.get())
-        .collect();
-    Some(Event {
-        attr: Attr::from_bytes(attr),
-        ids,
-        name: String::new(),
-    })
+    let ids = Fields(ids).array::<U64>(ids.len() / 8)?.iter().map(|id| id.get()).collect();
+    Some(Event { attr: Attr::from_bytes(attr), ids, name: String::new() })
 }

@@ -74,11 +74,7 @@ impl<'a> Records<'a> {
             self.offset = self.position();
             let before = self.rest;
             let framed = frame(&mut self.rest);
-            let end = if framed.is_ok() {
-                self.position()
-            } else {
-                self.end
-            };
+            let end = if framed.is_ok() { self.position() } else { self.end };
             if let Some(next) = self.overrun(before, end) {
                 self.rest = &before[next..];
                 self.skipped += next as u64;
@@ -99,25 +95,13 @@ impl<'a> Records<'a> {
         };
         let event = self.reader.event_of(header.kind, body);
         let attr = &self.reader.events()[event].attr;
-        Ok(Some(RawRecord {
-            header,
-            body,
-            attr,
-            event,
-            offset: self.offset,
-            compressed,
-            payload,
-        }))
+        Ok(Some(RawRecord { header, body, attr, event, offset: self.offset, compressed, payload }))
     }
 
     /// A record at the start of `bytes` claims to reach the file offset `end`. If the index has
     /// another before that, the first is corrupt: gives the distance to that other.
     fn overrun(&mut self, bytes: &[u8], end: u64) -> Option<usize> {
-        const AUXTRACE: RecordHeader = RecordHeader {
-            kind: kind::AUXTRACE,
-            misc: 0,
-            size: 48,
-        };
+        const AUXTRACE: RecordHeader = RecordHeader { kind: kind::AUXTRACE, misc: 0, size: 48 };
         std::iter::from_fn(|| self.index.pop_if(|offset| *offset < end))
             .filter_map(|offset| Some(offset.checked_sub(self.offset)? as usize))
             .find(|&next| next > 0 && RecordHeader::parse(&bytes[next..]) == Some(AUXTRACE))
@@ -136,8 +120,7 @@ impl<'a> Records<'a> {
     /// Why the records ended early, and how many bytes from [`position`](Self::position) on are
     /// unreadable or are known to be missing.
     pub fn stop(&self) -> Option<(Stop, u64)> {
-        self.stop
-            .map(|stop| (stop, self.rest.len() as u64 + self.missing))
+        self.stop.map(|stop| (stop, self.rest.len() as u64 + self.missing))
     }
 }
 

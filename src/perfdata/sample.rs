@@ -55,11 +55,7 @@ impl BranchEntry {
     #[inline]
     pub fn new(from: u64, to: u64) -> Self {
         const PREDICTED: u64 = 1 << 1;
-        Self {
-            from: from.into(),
-            to: to.into(),
-            flags: PREDICTED.into(),
-        }
+        Self { from: from.into(), to: to.into(), flags: PREDICTED.into() }
     }
 }
 
@@ -100,11 +96,7 @@ impl<'a> Sample<'a> {
         let [pid, tid] = fields.get_if(attr.samples(TID))?;
         let time = fields.get_if(attr.samples(TIME))?;
         let addr = fields.get_if(attr.samples(ADDR))?;
-        let id = if attr.samples(ID) {
-            fields.get()?
-        } else {
-            identifier
-        };
+        let id = if attr.samples(ID) { fields.get()? } else { identifier };
         fields.bytes(words(attr, STREAM_ID))?;
         let [cpu, _] = fields.get_if::<[u32; 2]>(attr.samples(CPU))?;
         let period = fields.get_if(attr.samples(PERIOD))?;
@@ -127,29 +119,9 @@ impl<'a> Sample<'a> {
                 fields.array::<U64>(depth)?;
             }
         }
-        let aux = if attr.samples(AUX) {
-            parse_aux(attr, fields)?
-        } else {
-            &[]
-        };
-        let id = SampleId {
-            pid,
-            tid,
-            time,
-            id,
-            cpu,
-        };
-        Some(Self {
-            cpumode,
-            id,
-            ip,
-            addr,
-            period,
-            callchain,
-            raw,
-            branches,
-            aux,
-        })
+        let aux = if attr.samples(AUX) { parse_aux(attr, fields)? } else { &[] };
+        let id = SampleId { pid, tid, time, id, cpu };
+        Some(Self { cpumode, id, ip, addr, period, callchain, raw, branches, aux })
     }
 
     /// Appends the whole record, laid out as `attr` says.
@@ -171,10 +143,7 @@ impl<'a> Sample<'a> {
             out.put_if(attr.samples(PERIOD), self.period);
             if attr.samples(READ) {
                 let format = ReadFormat::of(attr);
-                zeros(
-                    out,
-                    format.times_size + if format.group { 8 } else { format.counter_size },
-                );
+                zeros(out, format.times_size + if format.group { 8 } else { format.counter_size });
             }
             if attr.samples(CALLCHAIN) {
                 out.put(self.callchain.len() as u64);

@@ -20,11 +20,7 @@ impl SampleId {
     /// The trailer's size in the records of an event.
     pub fn size(attr: &Attr) -> usize {
         let fields = attr.sample_type & (TID | TIME | ID | STREAM_ID | CPU | IDENTIFIER);
-        if attr.has_flag(attr_flag::SAMPLE_ID_ALL) {
-            8 * fields.count_ones() as usize
-        } else {
-            0
-        }
+        if attr.has_flag(attr_flag::SAMPLE_ID_ALL) { 8 * fields.count_ones() as usize } else { 0 }
     }
 
     pub(super) fn parse(attr: &Attr, trailer: &[u8]) -> Option<Self> {
@@ -34,18 +30,8 @@ impl SampleId {
         let id = fields.get_if(attr.samples(ID))?;
         fields.get_if::<u64>(attr.samples(STREAM_ID))?;
         let [cpu, _] = fields.get_if::<[u32; 2]>(attr.samples(CPU))?;
-        let id = if attr.samples(IDENTIFIER) {
-            fields.get()?
-        } else {
-            id
-        };
-        Some(Self {
-            pid,
-            tid,
-            time,
-            id,
-            cpu,
-        })
+        let id = if attr.samples(IDENTIFIER) { fields.get()? } else { id };
+        Some(Self { pid, tid, time, id, cpu })
     }
 
     pub(super) fn encode(&self, attr: &Attr, out: &mut Vec<u8>) {

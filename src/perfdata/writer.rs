@@ -27,19 +27,14 @@ impl<W: Write + Seek> Writer<W> {
     /// # Panics
     /// If there is no event.
     pub fn new(mut out: W, mut events: Vec<Event>) -> io::Result<Self> {
-        assert!(
-            !events.is_empty(),
-            "a perf.data file has at least one event"
-        );
+        assert!(!events.is_empty(), "a perf.data file has at least one event");
         let size = size_of::<Header>() as u64;
         let (mut ids, mut attrs) = (Vec::new(), Vec::new());
         for event in &mut events {
             event.attr.size = size_of::<Attr>() as u32;
             attrs.put(event.attr);
-            attrs.put(Section {
-                offset: size + ids.len() as u64,
-                size: 8 * event.ids.len() as u64,
-            });
+            attrs
+                .put(Section { offset: size + ids.len() as u64, size: 8 * event.ids.len() as u64 });
             ids.extend_from_slice(event.ids.as_bytes());
         }
         let attrs_offset = size + ids.len() as u64;
@@ -47,24 +42,12 @@ impl<W: Write + Seek> Writer<W> {
             magic: MAGIC,
             size,
             attr_size: (size_of::<Attr>() + size_of::<Section>()) as u64,
-            attrs: Section {
-                offset: attrs_offset,
-                size: attrs.len() as u64,
-            },
-            data: Section {
-                offset: attrs_offset + attrs.len() as u64,
-                size: 0,
-            },
+            attrs: Section { offset: attrs_offset, size: attrs.len() as u64 },
+            data: Section { offset: attrs_offset + attrs.len() as u64, size: 0 },
             ..Header::default()
         };
         out.write_all(&[header.as_bytes(), &ids, &attrs].concat())?;
-        Ok(Self {
-            out,
-            header,
-            events,
-            index: Vec::new(),
-            scratch: Vec::new(),
-        })
+        Ok(Self { out, header, events, index: Vec::new(), scratch: Vec::new() })
     }
 
     /// The size of the file so far.
@@ -82,18 +65,10 @@ impl<W: Write + Seek> Writer<W> {
     /// Appends a record, in the layout of the event that has `id.id` (for a sample, its own id).
     /// As in perf, an id that no event has stands for the first event.
     pub fn write_record(&mut self, record: &Record, id: &SampleId) -> io::Result<()> {
-        let id = if let Record::Sample(sample) = record {
-            &sample.id
-        } else {
-            id
-        };
+        let id = if let Record::Sample(sample) = record { &sample.id } else { id };
         let event = self.events.iter().find(|event| event.ids.contains(&id.id));
         self.scratch.clear();
-        record.encode(
-            &event.unwrap_or(&self.events[0]).attr,
-            id,
-            &mut self.scratch,
-        );
+        record.encode(&event.unwrap_or(&self.events[0]).attr, id, &mut self.scratch);
         self.out.write_all(&self.scratch)?;
         self.header.data.size += self.scratch.len() as u64;
         Ok(())
@@ -104,15 +79,9 @@ impl<W: Write + Seek> Writer<W> {
         let len: usize = parts.iter().map(|part| part.len()).sum();
         let padded = len.next_multiple_of(8);
         let offset = self.position();
-        let record = Record::Auxtrace(Auxtrace {
-            size: padded as u64,
-            ..record
-        });
+        let record = Record::Auxtrace(Auxtrace { size: padded as u64, ..record });
         self.write_record(&record, &SampleId::default())?;
-        self.index.push(Section {
-            offset,
-            size: self.position() - offset,
-        });
+        self.index.push(Section { offset, size: self.position() - offset });
         parts.iter().try_for_each(|part| self.write_raw(part))?;
         self.write_raw(&[0; 8][..padded - len])
     }
@@ -121,35 +90,22 @@ impl<W: Write + Seek> Writer<W> {
     /// EVENT_DESC, BRANCH_STACK and the AUXTRACE index.
     pub fn finish(mut self, mut features: Features) -> io::Result<W> {
         features.set_events(&self.events);
-        if self
-            .events
-            .iter()
-            .any(|event| event.attr.samples(sample_type::BRANCH_STACK))
-        {
+        if self.events.iter().any(|event| event.attr.samples(sample_type::BRANCH_STACK)) {
             features.set(feature::BRANCH_STACK, Vec::new());
         }
         if !self.index.is_empty() {
             let count = self.index.len() as u64;
-            features.set(
-                feature::AUXTRACE,
-                [count.as_bytes(), self.index.as_bytes()].concat(),
-            );
+            features.set(feature::AUXTRACE, [count.as_bytes(), self.index.as_bytes()].concat());
         }
         let mut table = Vec::new();
         let mut offset = self.position() + (features.0.len() * size_of::<Section>()) as u64;
         for (&feature, bytes) in &features.0 {
             self.header.features[usize::from(feature / 8)] |= 1 << (feature % 8);
-            table.put(Section {
-                offset,
-                size: bytes.len() as u64,
-            });
+            table.put(Section { offset, size: bytes.len() as u64 });
             offset += bytes.len() as u64;
         }
         self.out.write_all(&table)?;
-        features
-            .0
-            .values()
-            .try_for_each(|bytes| self.out.write_all(bytes))?;
+        features.0.values().try_for_each(|bytes| self.out.write_all(bytes))?;
         self.out.rewind()?;
         self.out.write_all(self.header.as_bytes())?;
         self.out.flush()?;

@@ -50,10 +50,7 @@ pub struct Body {
 
 impl<'a> Shared<'a> {
     pub fn new(capture: &'a Capture) -> Self {
-        let guesses = capture
-            .sources
-            .iter()
-            .map(|source| AnyDecoder::new(&source.unit).into());
+        let guesses = capture.sources.iter().map(|source| AnyDecoder::new(&source.unit).into());
         Self {
             capture,
             guesses: guesses.collect(),
@@ -65,22 +62,14 @@ impl<'a> Shared<'a> {
 
     /// An empty tape for this much trace.
     pub fn tape(&self, bytes: usize) -> Pooled<Tape> {
-        let mut tape = if bytes < SMALL {
-            Pooled::default()
-        } else {
-            self.tapes.take()
-        };
+        let mut tape = if bytes < SMALL { Pooled::default() } else { self.tapes.take() };
         tape.clear();
         tape
     }
 
     pub fn decode(&self, chunk: Chunk<'a>, workspace: &mut Workspace) -> Decoded<'a> {
         let guess = || lane::id_before(&chunk).or_else(|| *lock(&self.ids[chunk.stream]));
-        let id = if chunk.is_first || !chunk.run.is_framed() {
-            None
-        } else {
-            guess()
-        };
+        let id = if chunk.is_first || !chunk.run.is_framed() { None } else { guess() };
         self.decode_under(id, chunk, workspace)
     }
 
@@ -91,28 +80,17 @@ impl<'a> Shared<'a> {
         workspace: &mut Workspace,
     ) -> Decoded<'a> {
         let mut exit_id = entry_id;
-        let parts = lane::split(&chunk, &mut exit_id, &self.unpacked)
-            .into_iter()
-            .enumerate();
+        let parts = lane::split(&chunk, &mut exit_id, &self.unpacked).into_iter().enumerate();
         let parts = parts.map(|(index, part)| {
             let is_fresh = chunk.is_first || index != 0;
             let bodies = part.lanes.iter().map(|lane| {
-                let site = Site {
-                    capture: self.capture,
-                    run: chunk.run,
-                    source: lane.source,
-                };
+                let site = Site { capture: self.capture, run: chunk.run, source: lane.source };
                 self.decode_lane(site, lane, is_fresh, workspace)
             });
             let bodies = bodies.collect();
             (part, bodies)
         });
-        Decoded {
-            parts: parts.collect(),
-            chunk,
-            entry_id,
-            exit_id,
-        }
+        Decoded { parts: parts.collect(), chunk, entry_id, exit_id }
     }
 
     fn decode_lane(
@@ -130,14 +108,7 @@ impl<'a> Shared<'a> {
         };
         let mut exit = entry.clone();
         let reached = exit.decode(site, bytes, seam, workspace, &mut tape);
-        Some(Body {
-            seam,
-            horizon,
-            entry,
-            exit,
-            reached,
-            tape,
-        })
+        Some(Body { seam, horizon, entry, exit, reached, tape })
     }
 
     /// Decodes from the first sync point until the state no longer shows where it started.

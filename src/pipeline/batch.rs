@@ -53,11 +53,7 @@ impl<'a> Batcher<'a> {
 
     /// Adds the counts of instructions and branches.
     pub fn complete(&self, mut report: Report) -> Report {
-        report.instructions = self
-            .threads
-            .values()
-            .map(|totals| totals.instructions)
-            .sum();
+        report.instructions = self.threads.values().map(|totals| totals.instructions).sum();
         report.branches = self.threads.values().map(|totals| totals.branches).sum();
         report.unselected_instructions = self.instructions - report.instructions;
         report
@@ -120,14 +116,9 @@ impl<'a> Batcher<'a> {
         };
         let passage = if is_empty { None } else { self.select(passage) };
 
-        let (key, slot) = (
-            (thread, (thread.tid < 0).then_some(entry.source)),
-            self.threads.len(),
-        );
-        let totals = self.threads.entry(key).or_insert_with(|| Totals {
-            slot,
-            ..Totals::default()
-        });
+        let (key, slot) = ((thread, (thread.tid < 0).then_some(entry.source)), self.threads.len());
+        let totals =
+            self.threads.entry(key).or_insert_with(|| Totals { slot, ..Totals::default() });
         let unseen = std::mem::replace(&mut totals.blackouts, self.blackouts) != self.blackouts;
         totals.cut |= segment.opening == Opening::Gap || resumes && unseen;
         let Some(passage) = passage else {

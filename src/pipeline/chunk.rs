@@ -34,12 +34,9 @@ impl Chunk<'_> {
     /// The file offset of the byte at `index`.
     pub fn offset(&self, index: usize) -> u64 {
         let before = &self.slices[..self.slices.partition_point(|slice| slice.start <= index)];
-        before.last().map_or(0, |slice| {
-            slice
-                .span
-                .origin
-                .offset(slice.range.start + index - slice.start)
-        })
+        before
+            .last()
+            .map_or(0, |slice| slice.span.origin.offset(slice.range.start + index - slice.start))
     }
 }
 
@@ -57,13 +54,7 @@ pub struct Cursor<'a> {
 
 impl<'a> Cursor<'a> {
     pub fn new(stream: usize, run: &'a Run) -> Self {
-        Self {
-            stream,
-            run,
-            spans: &run.spans,
-            within: 0,
-            position: 0,
-        }
+        Self { stream, run, spans: &run.spans, within: 0, position: 0 }
     }
 
     pub fn position(&self) -> usize {
@@ -77,27 +68,13 @@ impl<'a> Cursor<'a> {
             && len < size
         {
             let range = self.within..span.bytes.len().min(self.within.saturating_add(size - len));
-            (self.spans, self.within) = if range.end == span.bytes.len() {
-                (later, 0)
-            } else {
-                (self.spans, range.end)
-            };
-            slices.push(Slice {
-                span,
-                range: range.clone(),
-                start: len,
-            });
+            (self.spans, self.within) =
+                if range.end == span.bytes.len() { (later, 0) } else { (self.spans, range.end) };
+            slices.push(Slice { span, range: range.clone(), start: len });
             len += range.len();
         }
         let (is_first, is_last) = (self.position == 0, self.spans.is_empty());
         self.position += len;
-        Chunk {
-            stream: self.stream,
-            run: self.run,
-            slices,
-            len,
-            is_first,
-            is_last,
-        }
+        Chunk { stream: self.stream, run: self.run, slices, len, is_first, is_last }
     }
 }

@@ -29,28 +29,17 @@ pub fn run<O: Output>(
     if options.time.is_some() && !capture.has_timestamps() {
         return Err(Error::Untimed);
     }
-    let pool = rayon::ThreadPoolBuilder::new()
-        .num_threads(options.jobs.unwrap_or(0))
-        .build()?;
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(options.jobs.unwrap_or(0)).build()?;
     let driver = Driver {
         shared: Shared::new(capture),
         options,
         output,
-        workers: (0..pool.current_num_threads())
-            .map(|_| Mutex::default())
-            .collect(),
+        workers: (0..pool.current_num_threads()).map(|_| Mutex::default()).collect(),
         buffers: Pool::default(),
     };
     let (report, carry) = pool.scope_fifo(|scope| driver.drive(scope, out, progress))?;
-    let workers = driver
-        .workers
-        .iter()
-        .filter_map(|worker| lock(worker).take());
-    Ok(Finished {
-        report,
-        carry,
-        tallies: workers.map(|worker| worker.tally).collect(),
-    })
+    let workers = driver.workers.iter().filter_map(|worker| lock(worker).take());
+    Ok(Finished { report, carry, tallies: workers.map(|worker| worker.tally).collect() })
 }
 
 struct Worker<'a, O: Output> {
@@ -85,9 +74,8 @@ impl<'a, O: Output> Driver<'a, O> {
         let (capture, options) = (self.shared.capture, self.options);
         // This thread works too while it waits, so the others need a few tasks each in hand.
         let window = 4 * self.workers.len() - 3;
-        let chunk_bytes = options
-            .chunk_bytes
-            .unwrap_or_else(|| schedule::default_chunk_bytes(capture));
+        let chunk_bytes =
+            options.chunk_bytes.unwrap_or_else(|| schedule::default_chunk_bytes(capture));
         let mut schedule = Schedule::new(capture, chunk_bytes);
         let mut stitcher = Stitcher::new(&self.shared, Merge::new(capture.has_timestamps()));
         let mut batcher = Batcher::new(capture, options, self.output.batch_instructions());
@@ -114,8 +102,7 @@ impl<'a, O: Output> Driver<'a, O> {
             }
             while let Some(batch) = batcher.next(|| stitcher.merge.pop(floor)) {
                 let prelude = self.with_worker(|worker| {
-                    self.output
-                        .prepare(&mut carry, &batch, &mut worker.workspace.reader)
+                    self.output.prepare(&mut carry, &batch, &mut worker.workspace.reader)
                 });
                 rendering.spawn(scope, move || {
                     let mut bytes = self.buffers.take();

@@ -73,21 +73,11 @@ pub fn split<'a>(chunk: &Chunk<'a>, id: &mut Option<u8>, pool: &Pool<Unpacked>) 
         Framing::Bare(source) => {
             let data = match &chunk.slices[..] {
                 [slice] => Data::Borrowed(slice.bytes()),
-                slices => Data::Joined(
-                    slices
-                        .iter()
-                        .map(|s| s.bytes())
-                        .collect::<Vec<_>>()
-                        .concat(),
-                ),
+                slices => {
+                    Data::Joined(slices.iter().map(|s| s.bytes()).collect::<Vec<_>>().concat())
+                }
             };
-            vec![Part {
-                lanes: vec![Lane {
-                    source: *source,
-                    data,
-                }],
-                ..Part::default()
-            }]
+            vec![Part { lanes: vec![Lane { source: *source, data }], ..Part::default() }]
         }
     }
 }
@@ -115,10 +105,7 @@ fn unframe<'a>(
                 break;
             }
             // Barriers can come thick and fast, so each part must not keep a large buffer.
-            parts.push(Part {
-                barrier: Some(slice.start + done),
-                ..gather(&unpacked, owners)
-            });
+            parts.push(Part { barrier: Some(slice.start + done), ..gather(&unpacked, owners) });
             unpacked.clear();
             (done, *id) = (done + FRAME, None);
         }
@@ -126,10 +113,7 @@ fn unframe<'a>(
     parts.push(match sole_source(&unpacked, owners) {
         Some((source, len)) => {
             let data = Data::Unpacked(unpacked, len);
-            Part {
-                lanes: vec![Lane { source, data }],
-                ..Part::default()
-            }
+            Part { lanes: vec![Lane { source, data }], ..Part::default() }
         }
         None => gather(&unpacked, owners),
     });
@@ -144,11 +128,8 @@ fn sole_source(unpacked: &Unpacked, owners: &[Owner; 128]) -> Option<(usize, usi
         return None;
     };
     let mut rest = pieces.skip_while(|piece| piece.id == Some(id)).peekable();
-    let len = rest
-        .peek()
-        .map_or(unpacked.data().len(), |piece| piece.start);
-    rest.all(|piece| piece.id.is_some_and(frames::is_padding))
-        .then_some((source, len))
+    let len = rest.peek().map_or(unpacked.data().len(), |piece| piece.start);
+    rest.all(|piece| piece.id.is_some_and(frames::is_padding)).then_some((source, len))
 }
 
 fn gather<'a>(unpacked: &Unpacked, owners: &[Owner; 128]) -> Part<'a> {
@@ -164,10 +145,8 @@ fn gather<'a>(unpacked: &Unpacked, owners: &[Owner; 128]) -> Part<'a> {
                 if *lane == usize::MAX {
                     let known = part.lanes.iter().position(|lane| lane.source == source);
                     *lane = known.unwrap_or_else(|| {
-                        part.lanes.push(Lane {
-                            source,
-                            data: Data::Gathered(Vec::new(), Vec::new()),
-                        });
+                        part.lanes
+                            .push(Lane { source, data: Data::Gathered(Vec::new(), Vec::new()) });
                         part.lanes.len() - 1
                     });
                 }

@@ -41,10 +41,7 @@ pub struct Timeline {
 
 impl Timeline {
     pub fn starting_at(key: u64) -> Self {
-        Self {
-            key,
-            ..Self::default()
-        }
+        Self { key, ..Self::default() }
     }
 }
 
@@ -57,11 +54,7 @@ pub struct Merge {
 
 impl Merge {
     pub fn new(timed: bool) -> Self {
-        Self {
-            timed,
-            held: BTreeMap::new(),
-            held_steps: 0,
-        }
+        Self { timed, held: BTreeMap::new(), held_steps: 0 }
     }
 
     pub fn add(&mut self, source: usize, timeline: &mut Timeline, tape: Pooled<Tape>) {
@@ -69,13 +62,8 @@ impl Merge {
         for (index, segment) in tape.segments.iter().enumerate() {
             let continued = segment.opening == Opening::Continued && timeline.started;
             let is_first = !std::mem::replace(&mut timeline.started, true);
-            let entry = Entry {
-                tape: tape.clone(),
-                index,
-                source,
-                is_first,
-                time: segment.time.ticks(),
-            };
+            let entry =
+                Entry { tape: tape.clone(), index, source, is_first, time: segment.time.ticks() };
             match segment.time {
                 _ if !self.timed => self.hold((0, 0), entry),
                 Time::At(ticks) => {

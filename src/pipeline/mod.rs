@@ -54,9 +54,7 @@ pub struct Options {
 impl Options {
     pub(crate) fn has_cpu(&self, cpu: Option<u32>) -> bool {
         let holds = |range: &RangeInclusive<u32>| cpu.is_some_and(|cpu| range.contains(&cpu));
-        self.cpus
-            .as_ref()
-            .is_none_or(|ranges| ranges.iter().any(holds))
+        self.cpus.as_ref().is_none_or(|ranges| ranges.iter().any(holds))
     }
 }
 

@@ -36,11 +36,7 @@ pub fn list_packets(
     capture: &Capture,
     each: &mut dyn FnMut(ListedPacket) -> io::Result<()>,
 ) -> io::Result<()> {
-    let mut runs: Vec<_> = capture
-        .streams
-        .iter()
-        .flat_map(|stream| &stream.runs)
-        .collect();
+    let mut runs: Vec<_> = capture.streams.iter().flat_map(|stream| &stream.runs).collect();
     runs.sort_by_key(|run| run.order);
     let (pool, mut spent) = (Pool::default(), Spent::default());
     for run in runs {
@@ -51,15 +47,9 @@ pub fn list_packets(
             for part in lane::split(&chunk, &mut id, &pool) {
                 for lane in &part.lanes {
                     let source = &capture.sources[lane.source];
-                    let listing = listings
-                        .entry(lane.source)
-                        .or_insert_with(|| Listing::new(source));
-                    listing.list(
-                        source,
-                        lane.bytes(),
-                        |at| chunk.offset(lane.index(at)),
-                        each,
-                    )?;
+                    let listing =
+                        listings.entry(lane.source).or_insert_with(|| Listing::new(source));
+                    listing.list(source, lane.bytes(), |at| chunk.offset(lane.index(at)), each)?;
                 }
                 if part.barrier.is_some() {
                     finish(capture, &mut listings, each)?;
@@ -82,12 +72,7 @@ fn finish(
     for (source, Listing { rest, offsets, .. }) in std::mem::take(listings) {
         if let Some(&offset) = offsets.first() {
             let source = &capture.sources[source];
-            each(ListedPacket {
-                source,
-                offset,
-                bytes: &rest,
-                text: &"(no whole packet)",
-            })?;
+            each(ListedPacket { source, offset, bytes: &rest, text: &"(no whole packet)" })?;
         }
     }
     Ok(())
@@ -95,11 +80,7 @@ fn finish(
 
 impl Listing {
     fn new(source: &Source) -> Self {
-        Self {
-            lister: protocol::lister(&source.unit),
-            rest: Vec::new(),
-            offsets: Vec::new(),
-        }
+        Self { lister: protocol::lister(&source.unit), rest: Vec::new(), offsets: Vec::new() }
     }
 
     fn list(
@@ -109,15 +90,9 @@ impl Listing {
         offset_in_more: impl Fn(usize) -> u64,
         each: &mut dyn FnMut(ListedPacket) -> io::Result<()>,
     ) -> io::Result<()> {
-        let (bytes, offsets) = (
-            [&self.rest, more].concat(),
-            std::mem::take(&mut self.offsets),
-        );
+        let (bytes, offsets) = ([&self.rest, more].concat(), std::mem::take(&mut self.offsets));
         let offset = |at: usize| {
-            offsets
-                .get(at)
-                .copied()
-                .unwrap_or_else(|| offset_in_more(at - offsets.len()))
+            offsets.get(at).copied().unwrap_or_else(|| offset_in_more(at - offsets.len()))
         };
         let mut result = Ok(());
         let reached = self.lister.list(&bytes, &mut |range, text| {
@@ -130,10 +105,8 @@ impl Listing {
                 });
             }
         });
-        (self.rest, self.offsets) = (
-            bytes[reached..].to_vec(),
-            (reached..bytes.len()).map(offset).collect(),
-        );
+        (self.rest, self.offsets) =
+            (bytes[reached..].to_vec(), (reached..bytes.len()).map(offset).collect());
         result
     }
 }

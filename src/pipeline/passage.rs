@@ -39,9 +39,7 @@ impl Passage {
     /// Each event, with the index of the step that it comes before. That may be one past the last.
     pub fn events(&self) -> impl DoubleEndedIterator<Item = (usize, Event)> {
         let events = &self.tape.events[self.events.clone()];
-        events
-            .iter()
-            .map(|&(step, event)| (step - self.steps.start, event))
+        events.iter().map(|&(step, event)| (step - self.steps.start, event))
     }
 
     /// The steps, grouped by the time at which they ran.
@@ -49,10 +47,7 @@ impl Passage {
         let ends = self.times().map(|(step, ticks)| (step, Some(ticks)));
         let ends = ends.chain([(self.steps.len(), None)]);
         let groups = ends.scan((0, self.time), |(start, time), (end, next)| {
-            Some((
-                std::mem::replace(time, next),
-                std::mem::replace(start, end)..end,
-            ))
+            Some((std::mem::replace(time, next), std::mem::replace(start, end)..end))
         });
         groups.filter(|(_, steps)| !steps.is_empty())
     }
@@ -80,16 +75,8 @@ impl Passage {
             events: self.events.start..event,
             ..self.clone()
         };
-        front.instructions = front
-            .steps()
-            .iter()
-            .map(|step| u64::from(step.instructions))
-            .sum();
-        front.branches = front
-            .steps()
-            .iter()
-            .map(|step| u64::from(step.branches))
-            .sum();
+        front.instructions = front.steps().iter().map(|step| u64::from(step.instructions)).sum();
+        front.branches = front.steps().iter().map(|step| u64::from(step.branches)).sum();
         (self.steps.start, self.events.start) = (step, event);
         self.time = front.last_time();
         self.after_gap = false;

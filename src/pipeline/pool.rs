@@ -14,10 +14,7 @@ pub struct Pool<T>(Arc<Mutex<Vec<T>>>);
 impl<T: Default> Pool<T> {
     /// The item that came back last, as it was then, or else a new one.
     pub fn take(&self) -> Pooled<T> {
-        Pooled {
-            item: lock(&self.0).pop().unwrap_or_default(),
-            home: Some(self.0.clone()),
-        }
+        Pooled { item: lock(&self.0).pop().unwrap_or_default(), home: Some(self.0.clone()) }
     }
 }
 

@@ -79,9 +79,7 @@ pub struct Site<'a> {
 
 impl Scheduler for Site<'_> {
     fn scope(&self, context: &Context, time: Time) -> Scope {
-        self.capture
-            .system
-            .scope(self.run.id, self.source, context, time)
+        self.capture.system.scope(self.run.id, self.source, context, time)
     }
 }
 
@@ -95,17 +93,11 @@ pub struct State {
 impl State {
     /// At the start of a run.
     pub fn fresh(site: Site) -> Self {
-        Self::with(
-            AnyDecoder::new(&site.capture.sources[site.source].unit),
-            site,
-        )
+        Self::with(AnyDecoder::new(&site.capture.sources[site.source].unit), site)
     }
 
     pub fn with(decoder: AnyDecoder, site: Site) -> Self {
-        Self {
-            decoder,
-            track: Track::new(&site),
-        }
+        Self { decoder, track: Track::new(&site) }
     }
 
     /// Lets `walk` move on from `start` to the position that it returns, appending to `tape`.

@@ -81,11 +81,7 @@ pub struct Ledger<'a> {
 
 impl<'a> Ledger<'a> {
     pub fn new(capture: &'a Capture) -> Self {
-        Self {
-            capture,
-            report: Report::default(),
-            kinds: HashMap::default(),
-        }
+        Self { capture, report: Report::default(), kinds: HashMap::default() }
     }
 
     /// A gap in a source's trace, or else in data under `stray_id`, begins.
@@ -98,9 +94,8 @@ impl<'a> Ledger<'a> {
     ) -> GapId {
         let source = site.map(|(source, _)| &self.capture.sources[source]);
         let scope = site.map(|(_, scope)| scope);
-        let mapping = scope
-            .zip(address)
-            .and_then(|(scope, at)| self.capture.system.mapping(scope.space, at));
+        let mapping =
+            scope.zip(address).and_then(|(scope, at)| self.capture.system.mapping(scope.space, at));
         let gap = GapRecord {
             reason,
             offset,
@@ -113,27 +108,14 @@ impl<'a> Ledger<'a> {
                 .filter(|_| reason != Reason::LostData)
                 .and_then(|s| s.trace_id)
                 .or(stray_id),
-            cpu: source
-                .filter(|_| reason != Reason::LostData)
-                .and_then(|source| source.cpu),
+            cpu: source.filter(|_| reason != Reason::LostData).and_then(|source| source.cpu),
             tid: scope.map(|scope| scope.thread.tid).filter(|&tid| tid >= 0),
         };
         let blamed = gap.binary.as_ref().filter(|_| !reason.hides_threads());
-        let key = (
-            reason,
-            blamed.map(|binary| Arc::as_ptr(binary).addr()),
-            stray_id,
-        );
-        let Report {
-            gaps, gap_kinds, ..
-        } = &mut self.report;
+        let key = (reason, blamed.map(|binary| Arc::as_ptr(binary).addr()), stray_id);
+        let Report { gaps, gap_kinds, .. } = &mut self.report;
         let kind = *self.kinds.entry(key).or_insert_with(|| {
-            gap_kinds.push(GapKind {
-                count: 0,
-                bytes: 0,
-                first: gap.clone(),
-                rest: None,
-            });
+            gap_kinds.push(GapKind { count: 0, bytes: 0, first: gap.clone(), rest: None });
             gap_kinds.len() - 1
         });
         let record = gap_kinds[kind].rest.unwrap_or_else(|| {
@@ -157,9 +139,7 @@ impl<'a> Ledger<'a> {
         report.padding_bytes = report.trace_bytes - report.decoded_bytes;
         report.decoded_bytes -= report.gap_bytes;
         report.gaps.sort_by_key(|gap| gap.offset);
-        report
-            .gap_kinds
-            .sort_by_key(|kind| (std::cmp::Reverse(kind.bytes), kind.first.offset));
+        report.gap_kinds.sort_by_key(|kind| (std::cmp::Reverse(kind.bytes), kind.first.offset));
         report
     }
 }

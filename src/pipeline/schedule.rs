@@ -24,11 +24,7 @@ fn is_merged(capture: &Capture) -> bool {
 
 /// Large enough for seams to cost little, and small enough to hold one from every stream.
 pub fn default_chunk_bytes(capture: &Capture) -> usize {
-    let held = if is_merged(capture) {
-        capture.streams.len().max(1)
-    } else {
-        1
-    };
+    let held = if is_merged(capture) { capture.streams.len().max(1) } else { 1 };
     ((4 << 20) / held).clamp(32 << 10, 256 << 10)
 }
 
@@ -86,36 +82,21 @@ impl<'a> Schedule<'a> {
     fn start_run(&mut self, stream: usize, mut runs: std::slice::Iter<'a, Run>, floor: u64) {
         let Some(run) = runs.next() else { return };
         let cursor = Cursor::new(stream, run);
-        let key = if self.merged {
-            self.probe(&cursor).unwrap_or(0).max(floor)
-        } else {
-            run.order
-        };
-        self.heads[stream] = Some(Head {
-            later_runs: runs,
-            run,
-            behind: cursor.clone(),
-            cursor,
-        });
+        let key = if self.merged { self.probe(&cursor).unwrap_or(0).max(floor) } else { run.order };
+        self.heads[stream] = Some(Head { later_runs: runs, run, behind: cursor.clone(), cursor });
         self.next.push(Reverse((key, stream)));
     }
 
     /// The first time that can be read within [`LOOK_BACK`] of `cursor`.
     fn probe(&self, cursor: &Cursor) -> Option<u64> {
-        [LOOK_BACK / 64, LOOK_BACK / 4, LOOK_BACK]
-            .into_iter()
-            .find_map(|size| {
-                let chunk = cursor.clone().take(size);
-                let parts = lane::split(&chunk, &mut lane::id_before(&chunk), &self.scratch);
-                let times = parts
-                    .iter()
-                    .flat_map(|part| &part.lanes)
-                    .filter_map(|lane| {
-                        AnyDecoder::new(&self.capture.sources[lane.source].unit)
-                            .first_time(lane.bytes())
-                    });
-                times.min()
-            })
+        [LOOK_BACK / 64, LOOK_BACK / 4, LOOK_BACK].into_iter().find_map(|size| {
+            let chunk = cursor.clone().take(size);
+            let parts = lane::split(&chunk, &mut lane::id_before(&chunk), &self.scratch);
+            let times = parts.iter().flat_map(|part| &part.lanes).filter_map(|lane| {
+                AnyDecoder::new(&self.capture.sources[lane.source].unit).first_time(lane.bytes())
+            });
+            times.min()
+        })
     }
 
     fn next(&mut self) -> Option<(Chunk<'a>, u64)> {
@@ -130,17 +111,10 @@ impl<'a> Schedule<'a> {
                 head.behind.take(lag - LOOK_BACK);
                 key = self.probe(&head.behind).unwrap_or(0).max(key);
             }
-            self.next.push(Reverse((
-                if self.merged { key } else { head.run.order },
-                stream,
-            )));
+            self.next.push(Reverse((if self.merged { key } else { head.run.order }, stream)));
             self.heads[stream] = Some(head);
         }
-        let floor = self
-            .next
-            .peek()
-            .filter(|_| self.merged)
-            .map_or(u64::MAX, |next| next.0.0);
+        let floor = self.next.peek().filter(|_| self.merged).map_or(u64::MAX, |next| next.0.0);
         Some((chunk, floor))
     }
 }

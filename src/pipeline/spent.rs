@@ -18,10 +18,7 @@ impl Spent {
     pub fn add(&mut self, chunk: &Chunk) -> Option<Bytes> {
         for slice in &chunk.slices {
             let used = slice.span.bytes.slice(slice.range.clone());
-            let hull = self
-                .hull
-                .take()
-                .map(|hull| hull.hull(&used).ok_or_else(|| hull.release()));
+            let hull = self.hull.take().map(|hull| hull.hull(&used).ok_or_else(|| hull.release()));
             self.hull = Some(hull.and_then(Result::ok).unwrap_or(used));
         }
         self.bytes += chunk.len;

@@ -50,27 +50,15 @@ pub struct Stitcher<'s, 'a> {
 
 impl<'s, 'a> Stitcher<'s, 'a> {
     pub fn new(shared: &'s Shared<'a>, merge: Merge) -> Self {
-        let buffers = shared
-            .capture
-            .streams
-            .iter()
-            .map(|_| Buffer::default())
-            .collect();
-        Self {
-            shared,
-            buffers,
-            ledger: Ledger::new(shared.capture),
-            merge,
-        }
+        let buffers = shared.capture.streams.iter().map(|_| Buffer::default()).collect();
+        Self { shared, buffers, ledger: Ledger::new(shared.capture), merge }
     }
 
     pub fn stitch(&mut self, mut decoded: Decoded<'a>, workspace: &mut Workspace) {
         let stream = decoded.chunk.stream;
         let mut buffer = std::mem::take(&mut self.buffers[stream]);
         if decoded.entry_id != buffer.id {
-            decoded = self
-                .shared
-                .decode_under(buffer.id, decoded.chunk, workspace);
+            decoded = self.shared.decode_under(buffer.id, decoded.chunk, workspace);
         }
         let (chunk, run) = (&decoded.chunk, decoded.chunk.run);
         self.ledger.report.trace_bytes += chunk.len as u64;
@@ -84,19 +72,13 @@ impl<'s, 'a> Stitcher<'s, 'a> {
             }
             for (lane, body) in part.lanes.iter().zip(bodies) {
                 let site = self.site(run, lane.source);
-                let strand = buffer
-                    .strands
-                    .entry(lane.source)
-                    .or_insert_with(|| Strand::new(site));
+                let strand = buffer.strands.entry(lane.source).or_insert_with(|| Strand::new(site));
                 self.stitch_lane(site, chunk, lane, body, strand, workspace);
                 buffer.just_lost = false;
             }
             if let Some(index) = part.barrier {
                 self.end_strands(run, &mut buffer, workspace);
-                let loss = Loss {
-                    cause: Reason::LostData.into(),
-                    offset: chunk.offset(index),
-                };
+                let loss = Loss { cause: Reason::LostData.into(), offset: chunk.offset(index) };
                 self.note_loss(run, loss, &mut buffer, workspace);
             }
         }
@@ -112,11 +94,7 @@ impl<'s, 'a> Stitcher<'s, 'a> {
     where
         'a: 'r,
     {
-        Site {
-            capture: self.shared.capture,
-            run,
-            source,
-        }
+        Site { capture: self.shared.capture, run, source }
     }
 
     fn stitch_lane(
@@ -141,9 +119,7 @@ impl<'s, 'a> Stitcher<'s, 'a> {
             if carried + horizon > head.len() {
                 head.extend_from_slice(&bytes[head.len() - carried..horizon]);
                 let mut tape = stitcher.shared.tape(head.len() - reached);
-                reached = strand
-                    .state
-                    .decode(site, &head, reached, workspace, &mut tape);
+                reached = strand.state.decode(site, &head, reached, workspace, &mut tape);
                 stitcher.adopt(site.source, strand, tape, offset);
             }
             reached
@@ -154,9 +130,7 @@ impl<'s, 'a> Stitcher<'s, 'a> {
         let reached = match fits {
             Some(body) => {
                 strand.state = body.exit;
-                self.adopt(site.source, strand, body.tape, |position| {
-                    offset(carried + position)
-                });
+                self.adopt(site.source, strand, body.tape, |position| offset(carried + position));
                 strand.rest = bytes[body.reached..].to_vec();
                 carried + body.reached
             }
@@ -168,9 +142,8 @@ impl<'s, 'a> Stitcher<'s, 'a> {
             }
         };
         strand.rest_offsets = (reached..carried + bytes.len()).map(offset).collect();
-        strand.end = (carried + bytes.len())
-            .checked_sub(1)
-            .map_or(strand.end, |last| offset(last) + 1);
+        strand.end =
+            (carried + bytes.len()).checked_sub(1).map_or(strand.end, |last| offset(last) + 1);
         self.ledger.report.decoded_bytes += bytes.len() as u64;
         *lock(&self.shared.guesses[site.source]) = strand.state.decoder.guess();
     }
@@ -200,11 +173,7 @@ impl<'s, 'a> Stitcher<'s, 'a> {
 
     fn end_run(&mut self, chunk: &Chunk, buffer: &mut Buffer, workspace: &mut Workspace) {
         self.end_strands(chunk.run, buffer, workspace);
-        let torn = if chunk.run.is_framed() {
-            chunk.len % FRAME
-        } else {
-            0
-        };
+        let torn = if chunk.run.is_framed() { chunk.len % FRAME } else { 0 };
         if torn != 0 {
             let id = self.ledger.open(
                 Reason::Truncated.into(),
@@ -219,25 +188,17 @@ impl<'s, 'a> Stitcher<'s, 'a> {
             buffer.just_lost = false;
             self.note_loss(chunk.run, loss, buffer, workspace);
         }
-        *buffer = Buffer {
-            time: buffer.time,
-            ..Buffer::default()
-        };
+        *buffer = Buffer { time: buffer.time, ..Buffer::default() };
     }
 
     fn end_strands(&mut self, run: &Run, buffer: &mut Buffer, workspace: &mut Workspace) {
         for (source, mut strand) in std::mem::take(&mut buffer.strands) {
             let (site, mut tape) = (self.site(run, source), self.shared.tape(0));
-            let (rest, offsets) = (
-                std::mem::take(&mut strand.rest),
-                strand.rest_offsets.clone(),
-            );
-            strand
-                .state
-                .walk(site, 0, workspace, &mut tape, |decoder, walker| {
-                    walker.end(|walker| decoder.finish(&rest, walker));
-                    rest.len()
-                });
+            let (rest, offsets) = (std::mem::take(&mut strand.rest), strand.rest_offsets.clone());
+            strand.state.walk(site, 0, workspace, &mut tape, |decoder, walker| {
+                walker.end(|walker| decoder.finish(&rest, walker));
+                rest.len()
+            });
             let end = strand.end;
             self.adopt(source, &mut strand, tape, |position| {
                 *offsets.get(position).unwrap_or(&end)
@@ -247,15 +208,8 @@ impl<'s, 'a> Stitcher<'s, 'a> {
     }
 
     fn note_stray(&mut self, chunk: &Chunk, stray: &Stray, buffer: &mut Buffer) {
-        let reason = if stray.id.is_some() {
-            Reason::UnknownSource
-        } else {
-            Reason::NoSync
-        };
-        let open = || {
-            self.ledger
-                .open(reason.into(), chunk.offset(stray.index), None, stray.id)
-        };
+        let reason = if stray.id.is_some() { Reason::UnknownSource } else { Reason::NoSync };
+        let open = || self.ledger.open(reason.into(), chunk.offset(stray.index), None, stray.id);
         let id = *buffer.strays.entry(stray.id).or_insert_with(open);
         self.ledger.report.decoded_bytes += stray.bytes as u64;
         self.ledger.extend(id, stray.bytes);
@@ -272,16 +226,12 @@ impl<'s, 'a> Stitcher<'s, 'a> {
             return;
         };
         let (site, mut tape) = (self.site(run, source), self.shared.tape(0));
-        let mut strand = Strand {
-            timeline: Timeline::starting_at(buffer.time),
-            ..Strand::new(site)
-        };
-        strand
-            .state
-            .walk(site, 0, workspace, &mut tape, |_, walker| {
-                walker.lose(cause, 0);
-                0
-            });
+        let mut strand =
+            Strand { timeline: Timeline::starting_at(buffer.time), ..Strand::new(site) };
+        strand.state.walk(site, 0, workspace, &mut tape, |_, walker| {
+            walker.lose(cause, 0);
+            0
+        });
         self.adopt(source, &mut strand, tape, |_| offset);
         self.merge.close(&mut strand.timeline);
     }
@@ -290,14 +240,7 @@ impl<'s, 'a> Stitcher<'s, 'a> {
 impl Strand {
     fn new(site: Site) -> Self {
         let (rest, rest_offsets, timeline) = Default::default();
-        Self {
-            state: State::fresh(site),
-            rest,
-            rest_offsets,
-            end: 0,
-            gap: None,
-            timeline,
-        }
+        Self { state: State::fresh(site), rest, rest_offsets, end: 0, gap: None, timeline }
     }
 }
 

@@ -60,32 +60,18 @@ impl Binaries {
                 }
                 result
             });
-            Copier {
-                cache,
-                queue,
-                thread,
-            }
+            Copier { cache, queue, thread }
         });
-        Self {
-            copier,
-            ..Self::default()
-        }
+        Self { copier, ..Self::default() }
     }
 
     /// Keeps the file behind `mmap`, and gives its build id.
     pub fn keep(&mut self, mmap: &Mmap) -> Option<BuildId> {
         let key = match mmap.identity {
-            _ if mmap.path == VDSO => Key::Vdso {
-                narrow: mmap.start <= u32::MAX.into(),
-            },
+            _ if mmap.path == VDSO => Key::Vdso { narrow: mmap.start <= u32::MAX.into() },
             FileIdentity::BuildId(id) => Key::BuildId(BuildId::new(id)),
             FileIdentity::Inode { inode: 0, .. } => return None,
-            FileIdentity::Inode {
-                major,
-                minor,
-                inode,
-                ..
-            } => Key::Inode(major, minor, inode),
+            FileIdentity::Inode { major, minor, inode, .. } => Key::Inode(major, minor, inode),
         };
         let key = (mmap.path.to_vec(), key);
         if let Some(&id) = self.known.get(&key) {
@@ -137,12 +123,7 @@ impl Binaries {
 
     /// Waits for the copies.
     pub fn finish(self, notify: &mut dyn FnMut(Notice)) {
-        let Some(Copier {
-            cache,
-            queue,
-            thread,
-        }) = self.copier
-        else {
+        let Some(Copier { cache, queue, thread }) = self.copier else {
             return;
         };
         drop(queue);
@@ -161,10 +142,7 @@ impl Binaries {
 
 /// The paths that may lead to a mapped file, the surest first.
 pub fn paths_to(mmap: &Mmap) -> impl Iterator<Item = PathBuf> + use<> {
-    let (process, end) = (
-        format!("/proc/{}", mmap.tid),
-        mmap.start.wrapping_add(mmap.len),
-    );
+    let (process, end) = (format!("/proc/{}", mmap.tid), mmap.start.wrapping_add(mmap.len));
     let path = Path::new(OsStr::from_bytes(mmap.path));
     let paths = path.strip_prefix("/").ok().map(|relative| {
         [
@@ -176,21 +154,14 @@ pub fn paths_to(mmap: &Mmap) -> impl Iterator<Item = PathBuf> + use<> {
     });
     let program = PathBuf::from(format!("{process}/exe"));
     let is_program = fs::read_link(&program).is_ok_and(|link| link == path);
-    paths
-        .into_iter()
-        .flatten()
-        .chain(is_program.then_some(program))
+    paths.into_iter().flatten().chain(is_program.then_some(program))
 }
 
 /// The file at `path`, if it is the one that `key` describes.
 fn open_if(path: &Path, key: Key) -> Option<Bytes> {
     // Opening a device or a pipe could have effects, or never return.
     fs::metadata(path).ok().filter(|it| it.is_file())?;
-    let file = (File::options()
-        .read(true)
-        .custom_flags(libc::O_NONBLOCK)
-        .open(path))
-    .ok()?;
+    let file = (File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path)).ok()?;
     let bytes = Bytes::map(&file).ok()?;
     let is_it = match key {
         Key::BuildId(id) => BuildId::of(&bytes) == id,

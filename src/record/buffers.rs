@@ -135,26 +135,12 @@ impl Buffers {
             events.push(open_event(event, scope, leaders)?);
         }
         let roles = plan.events.iter().map(|event| event.role);
-        let writers = roles
-            .zip(&events)
-            .flat_map(|(role, all)| all.iter().map(move |it| (role, it)));
+        let writers =
+            roles.zip(&events).flat_map(|(role, all)| all.iter().map(move |it| (role, it)));
         let rings = map(writers, sizes, overwrites, sink)?;
-        let small = Sizes {
-            records: SMALLEST.max(page_size()),
-            trace: 0,
-        };
-        let bells = map(
-            bells?.iter().map(|it| (Role::Sideband, it)),
-            small,
-            false,
-            None,
-        )?;
-        Ok(Self {
-            events,
-            rings,
-            bells,
-            sizes,
-        })
+        let small = Sizes { records: SMALLEST.max(page_size()), trace: 0 };
+        let bells = map(bells?.iter().map(|it| (Role::Sideband, it)), small, false, None)?;
+        Ok(Self { events, rings, bells, sizes })
     }
 
     /// Switches the trace unit on or off everywhere. Off, it has published all that it holds.
@@ -176,10 +162,7 @@ fn bell_attr(inherit: bool) -> perf_event_attr {
 fn sizes(plan: &Plan, [records, trace]: [Option<u64>; 2]) -> Result<(Sizes, Sizes), Error> {
     let rounded = |size: u64, least: usize| match size {
         ..=LARGEST => Ok((size as usize).next_power_of_two().max(least)),
-        _ => Err(Error::Options(format!(
-            "a buffer can have at most {}",
-            ByteSize(LARGEST)
-        ))),
+        _ => Err(Error::Options(format!("a buffer can have at most {}", ByteSize(LARGEST)))),
     };
     let needed = match &plan.mode {
         Mode::Snapshots(snapshots) => snapshots.size,
@@ -189,13 +172,9 @@ fn sizes(plan: &Plan, [records, trace]: [Option<u64>; 2]) -> Result<(Sizes, Size
     // Intel PT fills one half of a ring while the other is read.
     let least_trace = page_size() * if plan.overwrites() { 1 } else { 2 };
     let records = records.map(|size| rounded(size, page_size())).transpose()?;
-    let trace = trace
-        .or(needed)
-        .map(|size| rounded(size, least_trace))
-        .transpose()?;
-    if let Some((needed, trace)) = needed
-        .zip(trace)
-        .filter(|&(needed, trace)| needed > trace as u64)
+    let trace = trace.or(needed).map(|size| rounded(size, least_trace)).transpose()?;
+    if let Some((needed, trace)) =
+        needed.zip(trace).filter(|&(needed, trace)| needed > trace as u64)
     {
         return Err(Error::Options(format!(
             "{} of trace do not fit a buffer of {}: choose a larger one with `-m ,SIZE`",
@@ -219,10 +198,7 @@ fn shrink(mut sizes: Sizes, floor: Sizes, unmapped: &Unmapped) -> Option<Sizes> 
         Errno::NOMEM => (!unmapped.is_aux, unmapped.is_aux),
         _ => return None,
     };
-    match (
-        records && sizes.records > floor.records,
-        trace && sizes.trace > floor.trace,
-    ) {
+    match (records && sizes.records > floor.records, trace && sizes.trace > floor.trace) {
         (false, false) => return None,
         (true, trace) if !trace || sizes.records >= sizes.trace => sizes.records /= 2,
         _ => sizes.trace /= 2,
@@ -238,16 +214,10 @@ fn open_event(
 ) -> Result<Vec<Rc<Descriptor>>, Error> {
     let places: Vec<(Place, Option<&Descriptor>)> = match leaders {
         Some(leaders) => leaders.iter().map(|it| (it.place, Some(&**it))).collect(),
-        None => (scope
-            .places(event.reach, event.cpus.as_deref())
-            .into_iter()
-            .map(|it| (it, None)))
-        .collect(),
+        None => (scope.places(event.reach, event.cpus.as_deref()).into_iter().map(|it| (it, None)))
+            .collect(),
     };
-    let refuse = |event: &Planned, problem| Error::Open {
-        event: event.name.clone(),
-        problem,
-    };
+    let refuse = |event: &Planned, problem| Error::Open { event: event.name.clone(), problem };
     let mut problem = "the target has ended, or the event's PMU is on none of the chosen CPUs";
     let mut descriptors = Vec::new();
     for (place, leader) in places {

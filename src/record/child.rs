@@ -31,11 +31,7 @@ impl Held {
             // child cannot see that the recorder has gone.
             unsafe { libc::close(ours) };
             let pid = std::process::id().to_ne_bytes();
-            if (theirs
-                .write_all(&pid)
-                .and_then(|()| theirs.read_exact(&mut [0])))
-            .is_err()
-            {
+            if (theirs.write_all(&pid).and_then(|()| theirs.read_exact(&mut [0]))).is_err() {
                 // SAFETY: it ends the child without running any of the parent's code.
                 unsafe { libc::_exit(1) };
             }
@@ -66,11 +62,7 @@ impl Held {
         self.gate.write_all(&[1])?;
         let paused = seized.then(|| Paused::at_exec(pid)).flatten();
         let child = joined(self.spawner)?;
-        let running = Running {
-            child,
-            pid,
-            remote: remote.clone(),
-        };
+        let running = Running { child, pid, remote: remote.clone() };
         match paused {
             // Waiting for it now would report the pause.
             Some(pid) => {
@@ -90,10 +82,7 @@ fn joined(spawner: JoinHandle<io::Result<Child>>) -> io::Result<Child> {
 }
 
 fn ptrace(request: libc::c_long, pid: Pid, data: libc::c_int) -> bool {
-    let (pid, data) = (
-        libc::c_long::from(pid.as_raw_pid()),
-        libc::c_long::from(data),
-    );
+    let (pid, data) = (libc::c_long::from(pid.as_raw_pid()), libc::c_long::from(data));
     // SAFETY: SEIZE and DETACH take plain numbers.
     unsafe { libc::syscall(libc::SYS_ptrace, request, pid, 0usize, data) == 0 }
 }

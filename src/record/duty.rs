@@ -15,13 +15,7 @@ pub struct Cycle {
 
 impl Cycle {
     pub fn new(on: Duration, period: Duration, now: Instant, random: fastrand::Rng) -> Self {
-        Self {
-            on,
-            period,
-            period_start: now,
-            opens: now,
-            random,
-        }
+        Self { on, period, period_start: now, opens: now, random }
     }
 
     /// Given whether trace `is_on`: whether it should be now, and when to ask again.

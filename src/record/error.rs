@@ -37,11 +37,7 @@ pub enum Error {
     #[error("cannot open the event `{event}`: {problem}")]
     Open { event: String, problem: String },
     #[error("cannot map {size} for {what}: {problem}")]
-    Map {
-        what: &'static str,
-        size: ByteSize,
-        problem: String,
-    },
+    Map { what: &'static str, size: ByteSize, problem: String },
     #[error("cannot run `{program}`: {cause}")]
     Command { program: String, cause: io::Error },
     #[error("cannot create {}: {cause}", path.display())]
@@ -200,10 +196,7 @@ mod tests {
             let message = explain_permission(&attr, place, Some(3));
             assert!(message.contains(&format!("paranoid={level}`")), "{message}");
             let message = explain_permission(&attr, place, Some(level));
-            assert!(
-                message.contains("not by kernel.perf_event_paranoid"),
-                "{message}"
-            );
+            assert!(message.contains("not by kernel.perf_event_paranoid"), "{message}");
         }
     }
 
@@ -222,9 +215,6 @@ mod tests {
         };
         let (first, late) = (message(0), message(111));
         assert!(first.contains("1.0 MiB") && first.contains("tmc_etr0") && !first.contains("ids"));
-        assert!(
-            late.contains("trace ids") && late.contains("at most 111 CPUs with -C"),
-            "{late}"
-        );
+        assert!(late.contains("trace ids") && late.contains("at most 111 CPUs with -C"), "{late}");
     }
 }

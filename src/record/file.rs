@@ -52,10 +52,8 @@ impl RecordFile {
             for descriptor in descriptors {
                 let (id, place) = (descriptor.id()?, descriptor.place);
                 let [cpu, tid] = [place.cpu, place.tid].map(|it| it.map_or(-1, i64::from));
-                let idx = buffers
-                    .rings
-                    .partition_point(|it| it.place().ring() < place.ring())
-                    as u64;
+                let idx =
+                    buffers.rings.partition_point(|it| it.place().ring() < place.ring()) as u64;
                 index.push(IdIndexEntry { id, idx, cpu, tid });
                 ids.push(id);
                 if matches!(plan.mode, Mode::Samples { .. }) {
@@ -126,12 +124,7 @@ impl RecordFile {
     pub fn add_threads(&mut self, pid: u32) -> io::Result<()> {
         for tid in procfs::threads(pid) {
             if let Some(name) = &procfs::thread_name(tid) {
-                self.write(&Record::Comm(Comm {
-                    pid,
-                    tid,
-                    name,
-                    exec: false,
-                }))?;
+                self.write(&Record::Comm(Comm { pid, tid, name, exec: false }))?;
             }
         }
         Ok(())
@@ -149,16 +142,10 @@ impl RecordFile {
     /// killed recorder, and tells apart two builds at one path.
     fn identify(&mut self, mmap: Mmap, id: &SampleId) -> Vec<u8> {
         let build_id = self.binaries.keep(&mmap);
-        let identity = build_id
-            .as_ref()
-            .map(|it| FileIdentity::BuildId(it.as_bytes()));
-        let mmap = Mmap {
-            identity: identity.unwrap_or(mmap.identity),
-            ..mmap
-        };
+        let identity = build_id.as_ref().map(|it| FileIdentity::BuildId(it.as_bytes()));
+        let mmap = Mmap { identity: identity.unwrap_or(mmap.identity), ..mmap };
         let addresses = self.trigger.iter().flat_map(|it| it.addresses(&mmap));
-        self.sightings
-            .extend(addresses.map(|address| (mmap.pid, address)));
+        self.sightings.extend(addresses.map(|address| (mmap.pid, address)));
         let mut record = Vec::new();
         Record::Mmap(mmap).encode(&self.attr, id, &mut record);
         record
@@ -217,8 +204,7 @@ impl RecordFile {
             cpu: buffer.place().cpu.unwrap_or(NONE),
         };
         self.tally.report.trace_bytes += positions.end - positions.start;
-        self.writer
-            .write_auxtrace(record, &buffer.ring.trace(positions))
+        self.writer.write_auxtrace(record, &buffer.ring.trace(positions))
     }
 
     /// Says that every ring has been read once more, which lets a reader sort as it goes.
@@ -250,33 +236,16 @@ impl RecordFile {
 pub fn machine_features(catalog: &Catalog, online: &[u32]) -> Features<'static> {
     let (mut features, uname) = (Features::default(), rustix::system::uname());
     let cpu = |key| procfs::field("/proc/cpuinfo", key);
-    let x86: Option<Vec<String>> = ["vendor_id", "cpu family", "model", "stepping"]
-        .map(cpu)
-        .into_iter()
-        .collect();
+    let x86: Option<Vec<String>> =
+        ["vendor_id", "cpu family", "model", "stepping"].map(cpu).into_iter().collect();
     let arm = || procfs::value("/sys/devices/system/cpu/cpu0/regs/identification/midr_el1");
     for (feature, text) in [
-        (
-            feature::HOSTNAME,
-            Some(uname.nodename().to_string_lossy().into()),
-        ),
-        (
-            feature::OSRELEASE,
-            Some(uname.release().to_string_lossy().into()),
-        ),
-        (
-            feature::ARCH,
-            Some(uname.machine().to_string_lossy().into()),
-        ),
-        (
-            feature::VERSION,
-            Some(format!("trace {}", env!("CARGO_PKG_VERSION"))),
-        ),
+        (feature::HOSTNAME, Some(uname.nodename().to_string_lossy().into())),
+        (feature::OSRELEASE, Some(uname.release().to_string_lossy().into())),
+        (feature::ARCH, Some(uname.machine().to_string_lossy().into())),
+        (feature::VERSION, Some(format!("trace {}", env!("CARGO_PKG_VERSION")))),
         (feature::CPUDESC, cpu("model name")),
-        (
-            feature::CPUID,
-            x86.map(|parts| parts.join(",")).or_else(arm),
-        ),
+        (feature::CPUID, x86.map(|parts| parts.join(",")).or_else(arm)),
     ] {
         if let Some(text) = text {
             features.set_string(feature, &text);

@@ -39,10 +39,7 @@ pub struct FilterFile {
 
 impl FilterFile {
     fn new(path: &Path) -> Result<Rc<Self>, String> {
-        let (name, _open) = match path
-            .to_str()
-            .filter(|name| !name.contains([' ', ',', '\n']))
-        {
+        let (name, _open) = match path.to_str().filter(|name| !name.contains([' ', ',', '\n'])) {
             Some(name) => (name.to_owned(), None),
             None => {
                 let file = File::open(path).map_err(|error| error.to_string())?;
@@ -97,12 +94,7 @@ const ACTIONS: [&str; 4] = ["filter", "start", "stop", "tracestop"];
 const SYNTAX: &str = "write `filter|start|stop|tracestop START [/ SIZE] [@ FILE]`, or name a file";
 
 fn parse(text: &str) -> Result<Vec<Clause<'_>>, String> {
-    let whole = |action, file| Clause {
-        action,
-        start: Operand::All,
-        size: None,
-        file: Some(file),
-    };
+    let whole = |action, file| Clause { action, start: Operand::All, size: None, file: Some(file) };
     let text = text.trim();
     let first = Words(text).word("@,");
     if text.is_empty()
@@ -145,9 +137,7 @@ impl<'a> Words<'a> {
 
     /// Up to a space, or one of `marks`.
     fn word(&mut self, marks: &str) -> &'a str {
-        let end = self
-            .0
-            .find(|c: char| c.is_whitespace() || marks.contains(c));
+        let end = self.0.find(|c: char| c.is_whitespace() || marks.contains(c));
         let (word, rest) = self.0.split_at(end.unwrap_or(self.0.len()));
         self.0 = rest.trim_start();
         word
@@ -185,9 +175,9 @@ impl Clause<'_> {
         let code = || path.as_deref().map_or_else(kernel::code, Code::of_file);
         let function = |name, choice| match code()?.function(name, choice) {
             Ok(function) => Ok(function.range.clone()),
-            Err(problem) if path.is_none() => Err(format!(
-                "in the kernel, {problem}. For a program's function, add `@ FILE`"
-            )),
+            Err(problem) if path.is_none() => {
+                Err(format!("in the kernel, {problem}. For a program's function, add `@ FILE`"))
+            }
             Err(problem) => Err(problem),
         };
         let (action, needs_size) = match self.action {
@@ -195,12 +185,7 @@ impl Clause<'_> {
             "start" => (Action::Start, false),
             action => (Action::Stop, action == "tracestop"),
         };
-        let filter = |start, size| Filter {
-            action,
-            start,
-            size,
-            file: file.clone(),
-        };
+        let filter = |start, size| Filter { action, start, size, file: file.clone() };
 
         let (start, own_size) = match (self.start, self.size) {
             (Operand::All, None) if needs_size => {
@@ -279,10 +264,8 @@ mod tests {
         let filters = resolve(&format!("filter {name} @ {}", own.display()), &[]).unwrap();
         let maps = crate::record::procfs::Maps::of(std::process::id()).unwrap();
         let address = resolved as fn(_) -> _ as usize as u64;
-        let mmap = (maps
-            .code()
-            .find(|it| (it.start..it.start + it.len).contains(&address)))
-        .unwrap();
+        let mmap =
+            (maps.code().find(|it| (it.start..it.start + it.len).contains(&address))).unwrap();
         assert_eq!(filters[0].start, address - mmap.start + mmap.pgoff);
     }
 

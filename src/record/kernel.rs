@@ -54,11 +54,7 @@ impl Kallsyms {
 
     /// The symbol that the kernel's own code starts at, and that code; `None` if it is hidden.
     fn text(&self) -> Option<(&'static str, Range<u64>)> {
-        let find = |name| {
-            self.symbols()
-                .find(|it| it.name == name)
-                .map(|it| it.address)
-        };
+        let find = |name| self.symbols().find(|it| it.name == name).map(|it| it.address);
         let (first, start) =
             (["_text", "_stext"].into_iter()).find_map(|it| Some((it, find(it)?)))?;
         Some((first, start..find("_etext")?)).filter(|(_, text)| !text.is_empty())
@@ -167,16 +163,9 @@ impl Kcore {
         let endian = Endianness::default();
         let unusable = |error| format!("/proc/kcore is not a 64-bit core file: {error}");
         let header = *Header::parse(&*start).map_err(unusable)?;
-        let mut loads = header
-            .program_headers(endian, &*start)
-            .map_err(unusable)?
-            .to_vec();
+        let mut loads = header.program_headers(endian, &*start).map_err(unusable)?.to_vec();
         loads.retain(|load| load.p_type(endian) == elf::PT_LOAD);
-        Ok(Self {
-            file,
-            header,
-            loads,
-        })
+        Ok(Self { file, header, loads })
     }
 
     /// Fills `folder` as perf fills `kcore_dir`: the live code, and the names in it.
@@ -189,10 +178,7 @@ impl Kcore {
             .filter_map(|range| {
                 self.loads.iter().find_map(|load| {
                     let within = range.start.checked_sub(load.p_vaddr(endian))?;
-                    let room = load
-                        .p_filesz(endian)
-                        .checked_sub(within)
-                        .filter(|&n| n > 0)?;
+                    let room = load.p_filesz(endian).checked_sub(within).filter(|&n| n > 0)?;
                     let end = range.end.min(range.start.saturating_add(room));
                     Some((range.start..end, load.p_offset(endian) + within))
                 })

@@ -161,9 +161,7 @@ impl Recorder {
     }
 
     fn trace_unit_name(&self) -> Result<&'static str, Error> {
-        let present = TRACE_UNITS
-            .into_iter()
-            .find(|unit| self.catalog.pmu(unit).is_some());
+        let present = TRACE_UNITS.into_iter().find(|unit| self.catalog.pmu(unit).is_some());
         present.ok_or_else(|| Error::NoTraceUnit(crate::event::why_no_trace_unit(&self.catalog)))
     }
 

@@ -94,12 +94,7 @@ impl Drop for Output {
 
 /// Trace shows what a program did with its secrets, so only the owner may read it.
 pub fn create_private(path: &Path) -> io::Result<File> {
-    (File::options()
-        .read(true)
-        .write(true)
-        .create_new(true)
-        .mode(0o600))
-    .open(path)
+    (File::options().read(true).write(true).create_new(true).mode(0o600)).open(path)
 }
 
 fn old_name(path: &Path) -> PathBuf {
@@ -114,9 +109,7 @@ fn is_recording(path: &Path) -> bool {
         entry.is_ok_and(|entry| {
             let name = entry.file_name();
             let name = name.to_string_lossy();
-            let numbered = name
-                .strip_prefix("data.")
-                .is_some_and(|n| n.parse::<u32>().is_ok());
+            let numbered = name.strip_prefix("data.").is_some_and(|n| n.parse::<u32>().is_ok());
             name == DATA || name == KCORE_DIR || numbered
         })
     };
@@ -147,10 +140,7 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("p");
         let mut previous = None;
-        for (n, with_kcore) in [false, true, false, true, true, false]
-            .into_iter()
-            .enumerate()
-        {
+        for (n, with_kcore) in [false, true, false, true, true, false].into_iter().enumerate() {
             let before = contents(folder.path());
             drop(Output::create(&path, with_kcore).unwrap());
             assert_eq!(contents(folder.path()), before);

@@ -89,9 +89,8 @@ impl Plan {
                     plan.trace(event, filters, scope, timed, notify)?
                 } else {
                     // Beside counters, a rate is meant for them: a tracepoint still gives every hit.
-                    let rate = recorder
-                        .sampling
-                        .filter(|_| event.tracepoint.is_none() || !has_counter);
+                    let rate =
+                        recorder.sampling.filter(|_| event.tracepoint.is_none() || !has_counter);
                     plan.samples(event, filters, rate, notify)
                 };
                 planned.leader = Some(leader).filter(|&it| it != plan.events.len());
@@ -104,13 +103,7 @@ impl Plan {
         let wants_cpu = timed || plan.unit.as_ref().is_some_and(|unit| !unit.is_pt());
         let fields =
             IP | TID | IDENTIFIER | if timed { TIME } else { 0 } | if wants_cpu { CPU } else { 0 };
-        for Planned {
-            attr,
-            leader,
-            reach,
-            ..
-        } in &mut plan.events
-        {
+        for Planned { attr, leader, reach, .. } in &mut plan.events {
             attr.sample_type |= fields;
             attr.set_sample_id_all(1);
             attr.read_format = sys::PERF_FORMAT_ID.into();
@@ -147,10 +140,7 @@ impl Plan {
         let pmu = event.pmu.clone().expect("a trace unit is known by its PMU");
         let unit = Unit::new(event, &pmu, usage, notify)?;
         for text in filters {
-            let refuse = |problem| Error::Filter {
-                filter: text.clone(),
-                problem,
-            };
+            let refuse = |problem| Error::Filter { filter: text.clone(), problem };
             let all = &mut self.address_filters;
             all.extend(filter::resolve(text, &scope.processes).map_err(refuse)?);
             unit.check_filters(all).map_err(refuse)?;
@@ -175,9 +165,8 @@ impl Plan {
         rate: Option<Sampling>,
         notify: &mut dyn FnMut(Notice),
     ) -> Planned {
-        let default = event
-            .default_period
-            .map_or(Sampling::Frequency(DEFAULT_FREQUENCY), Sampling::Period);
+        let default =
+            event.default_period.map_or(Sampling::Frequency(DEFAULT_FREQUENCY), Sampling::Period);
         let mut planned = self.planned(&event, Role::Samples, rate.or(Some(default)));
         let attr = &mut planned.attr;
         // With PERIOD, the kernel samples every hit of a tracepoint whatever the period is.
@@ -285,19 +274,11 @@ fn arrange(recorder: &Recorder) -> Result<(Vec<Vec<Chosen<'_>>>, Mode), Error> {
     let mut groups: Vec<Vec<Chosen>> = Vec::new();
     for selection in &recorder.selections {
         let chosen = |event: &Event| (event.clone(), &selection.filters[..]);
-        groups.extend(
-            selection
-                .groups
-                .iter()
-                .map(|group| group.iter().map(chosen).collect()),
-        );
+        groups.extend(selection.groups.iter().map(|group| group.iter().map(chosen).collect()));
     }
     groups.sort_by_key(|group| !group.iter().any(|(event, _)| is_trace(event)));
     let events = || groups.iter().flatten().map(|(event, _)| event);
-    let own_size = events()
-        .filter_map(|event| event.aux_sample_size)
-        .max()
-        .filter(|&it| it > 0);
+    let own_size = events().filter_map(|event| event.aux_sample_size).max().filter(|&it| it > 0);
     let mode = match (recorder.mode.clone(), own_size) {
         (Mode::Continuous, Some(_)) => Mode::Samples { size: 0 },
         (Mode::Duty { .. } | Mode::Snapshots(_), Some(_)) => {

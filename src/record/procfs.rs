@@ -65,9 +65,8 @@ pub fn in_initial_pid_namespace() -> bool {
 /// The names in a directory that are numbers, sorted.
 fn numbers(directory: &str) -> Vec<u32> {
     let entries = fs::read_dir(directory).into_iter().flatten().flatten();
-    let mut numbers: Vec<u32> = entries
-        .filter_map(|entry| entry.file_name().to_str()?.parse().ok())
-        .collect();
+    let mut numbers: Vec<u32> =
+        entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
     numbers.sort_unstable();
     numbers
 }
@@ -123,11 +122,7 @@ impl Maps {
         let ((major, minor), inode) = (next()?.split_once(':')?, next()?);
         let path = fields.next().unwrap_or_default().trim_ascii_start();
         let bit = |letter, bit: i32| {
-            if access.contains(letter) {
-                bit as u32
-            } else {
-                0
-            }
+            if access.contains(letter) { bit as u32 } else { 0 }
         };
         let mmap = Mmap {
             pid: self.pid,
@@ -173,15 +168,9 @@ mod tests {
         let text = b"1000-3000 r-xp 00002000 fe:01 77      /my dir/a b (deleted)\n\
                      3000-4000 rw-p 00000000 00:00 0       [heap]\n\
                      5000-6000 rwxp 00000000 00:00 0 \n";
-        let maps = Maps {
-            pid: 5,
-            tid: 6,
-            text: text.to_vec(),
-        };
-        let code: Vec<_> = (maps
-            .code()
-            .map(|m| (m.start, m.len, m.pgoff, m.prot, m.path)))
-        .collect();
+        let maps = Maps { pid: 5, tid: 6, text: text.to_vec() };
+        let code: Vec<_> =
+            (maps.code().map(|m| (m.start, m.len, m.pgoff, m.prot, m.path))).collect();
         let file = (0x1000, 0x2000, 0x2000, 5, &b"/my dir/a b (deleted)"[..]);
         assert_eq!(code, [file, (0x5000, 0x1000, 0, 7, b"//anon")]);
     }

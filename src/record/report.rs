@@ -31,11 +31,7 @@ pub enum Notice {
     #[error("recording")]
     Started,
     #[error("snapshot {number}: {size}, {cause}")]
-    Snapshot {
-        number: u64,
-        size: ByteSize,
-        cause: String,
-    },
+    Snapshot { number: u64, size: ByteSize, cause: String },
     #[error("using smaller buffers, {sizes}: {cause}")]
     Shrunk { sizes: String, cause: String },
     #[error(
@@ -77,11 +73,7 @@ pub enum Notice {
          with --filter, --duty or -S",
         size.as_u64() >> 8
     )]
-    Overflowed {
-        overflows: u64,
-        runs: u64,
-        size: ByteSize,
-    },
+    Overflowed { overflows: u64, runs: u64, size: ByteSize },
     #[error("the trace unit flagged {0} runs as possibly incomplete; decoding will show the gaps")]
     Incomplete(u64),
     #[error(
@@ -94,11 +86,7 @@ pub enum Notice {
          or sample less often",
         size.as_u64() >> 8
     )]
-    Lost {
-        count: u64,
-        what: String,
-        size: ByteSize,
-    },
+    Lost { count: u64, what: String, size: ByteSize },
     #[error("the hardware dropped {0} samples: sample less often")]
     Dropped(u64),
     #[error(

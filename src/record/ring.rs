@@ -110,9 +110,7 @@ impl Ring {
     /// The trace that is published and not yet released.
     pub fn waiting_trace(&self) -> Range<u64> {
         let tail = (self.word(offset_of!(Page, aux_tail))).load(Ordering::Relaxed);
-        tail..self
-            .word(offset_of!(Page, aux_head))
-            .load(Ordering::Acquire)
+        tail..self.word(offset_of!(Page, aux_head)).load(Ordering::Acquire)
     }
 
     /// Trace in place, in two parts because it can wrap. It must be waiting, or the unit stopped.

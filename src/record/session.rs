@@ -78,15 +78,9 @@ impl<'a> Session<'a> {
 
     fn switch(&self, roles: impl Fn(Role) -> bool, on: bool) -> io::Result<()> {
         let events = (self.plan.events.iter().map(|it| it.role)).zip(&self.buffers.events);
-        let bells = self
-            .buffers
-            .bells
-            .iter()
-            .map(|it| (Role::Sideband, &it.writers));
+        let bells = self.buffers.bells.iter().map(|it| (Role::Sideband, &it.writers));
         let chosen = events.chain(bells).filter(|(role, _)| roles(*role));
-        chosen
-            .flat_map(|(_, all)| all)
-            .try_for_each(|it| it.switch(on))
+        chosen.flat_map(|(_, all)| all).try_for_each(|it| it.switch(on))
     }
 
     /// Sets the breakpoint wherever its function has appeared, and gives the failures.
@@ -95,9 +89,7 @@ impl<'a> Session<'a> {
             return Vec::new();
         };
         let arm = |(pid, address)| {
-            let problem = trigger
-                .arm(pid, address, &self.buffers.bells, self.plan)
-                .err()?;
+            let problem = trigger.arm(pid, address, &self.buffers.bells, self.plan).err()?;
             Some(Notice::Unwatched { pid, problem })
         };
         self.file.sightings.drain(..).filter_map(arm).collect()
@@ -142,11 +134,7 @@ impl<'a> Session<'a> {
             self.arm_trigger().into_iter().for_each(&mut *notify);
             paused.take();
 
-            let is_spent = self
-                .file
-                .trigger
-                .as_ref()
-                .is_some_and(|it| it.remaining == 0);
+            let is_spent = self.file.trigger.as_ref().is_some_and(|it| it.remaining == 0);
             let is_gone = self.watched.last().is_some_and(Vec::is_empty);
             if self.remote.take(Request::Ended) {
                 return Ok(Ending::CommandEnded);
@@ -168,10 +156,7 @@ impl<'a> Session<'a> {
             Ok(_) | Err(Errno::INTR) => {}
             Err(error) => return Err(error.into()),
         }
-        let ended: Vec<bool> = fds
-            .iter()
-            .map(|it| it.revents().contains(PollFlags::HUP))
-            .collect();
+        let ended: Vec<bool> = fds.iter().map(|it| it.revents().contains(PollFlags::HUP)).collect();
         let alive = self.watched.iter_mut().filter(|all| !all.is_empty());
         for (all, _) in alive.zip(ended).filter(|(_, ended)| *ended) {
             all.pop();
@@ -200,9 +185,7 @@ impl<'a> Session<'a> {
             return Ok(());
         };
         // Whole formatter frames.
-        let limit = snapshots
-            .size
-            .map_or(u64::MAX, |size| size.next_multiple_of(16));
+        let limit = snapshots.size.map_or(u64::MAX, |size| size.next_multiple_of(16));
         self.drain(false)?;
         let before = self.file.tally.report.trace_bytes;
         let rings = self.buffers.rings.iter_mut().enumerate();
@@ -212,10 +195,7 @@ impl<'a> Session<'a> {
                 self.file.save_trace(idx, buffer, positions, self.plan)?;
             }
         }
-        self.file
-            .trigger
-            .iter_mut()
-            .for_each(|it| it.disarm_if_done());
+        self.file.trigger.iter_mut().for_each(|it| it.disarm_if_done());
         let report = &mut self.file.tally.report;
         report.snapshots += 1;
         notify(Notice::Snapshot {
@@ -231,16 +211,8 @@ impl<'a> Session<'a> {
         let rings = self.buffers.rings.iter_mut().zip(&mut self.histories);
         for (idx, (buffer, history)) in rings.enumerate() {
             // The head is read first, so that the records for all trace that is saved precede it.
-            let waiting = if self.plan.overwrites() {
-                0..0
-            } else {
-                buffer.ring.waiting_trace()
-            };
-            let size = if self.plan.overwrites() {
-                0
-            } else {
-                buffer.ring.aux_size()
-            };
+            let waiting = if self.plan.overwrites() { 0..0 } else { buffer.ring.waiting_trace() };
+            let size = if self.plan.overwrites() { 0 } else { buffer.ring.aux_size() };
             let crowded =
                 [history.last_tail, waiting.start].map(|tail| tail + size / 2..tail + size + 1);
             history.has_stopped |= self.file.save_records(buffer, &Fill { crowded })?;
@@ -249,8 +221,7 @@ impl<'a> Session<'a> {
             if has_room_now {
                 // A unit that starts on a full ring is switched off without a record.
                 history.has_stopped |= waiting.end - waiting.start > size / 2;
-                self.file
-                    .save_trace(idx, buffer, waiting.clone(), self.plan)?;
+                self.file.save_trace(idx, buffer, waiting.clone(), self.plan)?;
                 buffer.ring.release_trace(waiting.end);
             }
             if self.tracing && history.has_stopped && (has_room_now || is_tick) {

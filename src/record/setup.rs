@@ -29,27 +29,15 @@ pub fn record(
     let mut plan = Plan::new(&recorder, &scope, Abilities::probe(scope.online[0]), notify)?;
     let program = (recorder.command.as_ref()).map(|command| PathBuf::from(command.get_program()));
     let trigger = match &plan.mode {
-        Mode::Snapshots(Snapshots {
-            trigger: Some(trigger),
-            ..
-        }) => Some(Breakpoints::find(
-            trigger,
-            &scope.processes,
-            program.as_deref(),
-        )?),
+        Mode::Snapshots(Snapshots { trigger: Some(trigger), .. }) => {
+            Some(Breakpoints::find(trigger, &scope.processes, program.as_deref())?)
+        }
         _ => None,
     };
-    let kcore = recorder
-        .kcore
-        .then(Kcore::open)
-        .transpose()
-        .map_err(Error::Kcore)?;
+    let kcore = recorder.kcore.then(Kcore::open).transpose().map_err(Error::Kcore)?;
     let mut features = machine_features(&recorder.catalog, &scope.online);
     if !plan.tracepoints.is_empty() {
-        let data = recorder
-            .catalog
-            .tracefs()?
-            .tracing_data(&plan.tracepoints)?;
+        let data = recorder.catalog.tracefs()?.tracing_data(&plan.tracepoints)?;
         features.set(feature::TRACING_DATA, data.to_bytes());
     }
 
@@ -69,10 +57,7 @@ pub fn record(
     let sizes = [recorder.record_buffer, recorder.trace_buffer];
     let buffers = Buffers::open(&mut plan, &mut scope, sizes, notify)?;
 
-    let cannot_create = |cause| Error::Create {
-        path: path.into(),
-        cause,
-    };
+    let cannot_create = |cause| Error::Create { path: path.into(), cause };
     let (output, file) = Output::create(path, kcore.is_some()).map_err(cannot_create)?;
     let binaries = Binaries::new(recorder.cache.take());
     let mut file = RecordFile::start(file, &plan, &buffers, binaries).map_err(cannot_create)?;
@@ -102,26 +87,15 @@ pub fn record(
     let released = held.map(|held| held.release(&recorder.remote, pause));
     let (command, paused) = released.transpose().map_err(cannot_run)?.unzip();
     output.keep();
-    let ending = session.run(
-        paused.flatten(),
-        command.is_some(),
-        scope.is_attached(),
-        notify,
-    );
+    let ending = session.run(paused.flatten(), command.is_some(), scope.is_attached(), notify);
     let (ending, finished) = session.finish(ending, features, notify);
 
     let terminate = matches!(ending, Ok(Ending::Stopped | Ending::TargetEnded));
     if command.is_some() && ending.is_err() {
         notify(Notice::Abandoned);
     }
-    let status = command
-        .map(|command| command.wait(terminate))
-        .transpose()?
-        .flatten();
-    let ending = ending.map_err(|cause| Error::Write {
-        path: path.into(),
-        cause,
-    })?;
+    let status = command.map(|command| command.wait(terminate)).transpose()?.flatten();
+    let ending = ending.map_err(|cause| Error::Write { path: path.into(), cause })?;
     let mut report = finished.report.clone();
     report.status = status.filter(|_| ending != Ending::TargetEnded);
     if plan.unit.is_some() && report.trace_bytes == 0 {

@@ -35,9 +35,7 @@ pub fn locate(name: &Path, processes: &[u32]) -> Result<PathBuf, String> {
         return Ok(reached);
     }
     let found = Some(name.to_owned()).filter(|name| name.is_file());
-    let found = found
-        .or_else(|| program(name))
-        .and_then(|path| fs::canonicalize(path).ok());
+    let found = found.or_else(|| program(name)).and_then(|path| fs::canonicalize(path).ok());
     found.ok_or_else(|| format!("there is no file `{}`", name.display()))
 }
 
@@ -64,13 +62,8 @@ impl Function {
         let demangled = || match rustc_demangle::try_demangle(&self.name) {
             Ok(rust) => Some(format!("{rust:#}")),
             Err(_) => {
-                let options = cpp_demangle::DemangleOptions::new()
-                    .no_params()
-                    .no_return_type();
-                cpp_demangle::Symbol::new(&self.name)
-                    .ok()?
-                    .demangle(&options)
-                    .ok()
+                let options = cpp_demangle::DemangleOptions::new().no_params().no_return_type();
+                cpp_demangle::Symbol::new(&self.name).ok()?.demangle(&options).ok()
             }
         };
         // Mangling keeps identifiers whole, which spares demangling nearly every symbol.

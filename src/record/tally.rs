@@ -52,11 +52,7 @@ impl Tally {
             Record::ItraceStart(_) => self.started = true,
             Record::Lost { count, .. } => self.report.lost_records += count,
             Record::Other { kind: THROTTLE, .. } => self.throttled += 1,
-            Record::Other {
-                kind: LOST_SAMPLES,
-                body,
-                ..
-            } => {
+            Record::Other { kind: LOST_SAMPLES, body, .. } => {
                 self.dropped += body.first_chunk().copied().map_or(0, u64::from_ne_bytes);
             }
             _ => {}
@@ -84,30 +80,16 @@ impl Tally {
                 Role::Trace => "records that say where trace starts and ends".into(),
                 Role::Sideband => "records of mappings, threads or context switches".into(),
             };
-            losses.push((
-                descriptors.iter().filter_map(|it| it.lost()).sum::<u64>(),
-                what,
-            ));
+            losses.push((descriptors.iter().filter_map(|it| it.lost()).sum::<u64>(), what));
         }
         let known: u64 = losses.iter().map(|(count, _)| count).sum();
-        losses.push((
-            self.report.lost_records.saturating_sub(known),
-            "records".into(),
-        ));
+        losses.push((self.report.lost_records.saturating_sub(known), "records".into()));
         self.report.lost_records = self.report.lost_records.max(known) + self.dropped;
         for (count, what) in losses.into_iter().filter(|(count, _)| *count > 0) {
-            notify(Notice::Lost {
-                count,
-                what,
-                size: records,
-            });
+            notify(Notice::Lost { count, what, size: records });
         }
 
-        let refused = if self.report.trace_bytes > 0 {
-            self.refused
-        } else {
-            0
-        };
+        let refused = if self.report.trace_bytes > 0 { self.refused } else { 0 };
         for (count, notice) in [
             (refused, Notice::SinkBusy as fn(u64) -> Notice),
             (self.incomplete, Notice::Incomplete),
@@ -141,20 +123,12 @@ impl Tally {
         }
         let mut causes = Vec::new();
         if let Some(filter) = trace.and_then(|trace| trace.filter.as_ref()) {
-            causes.push(format!(
-                "no code ran within `{filter}`: try without the filter"
-            ));
+            causes.push(format!("no code ran within `{filter}`: try without the filter"));
         }
-        causes.push(
-            match trace.is_some_and(|trace| trace.attr.exclude_user() != 0) {
-                true => {
-                    "only the kernel was traced, and it did not run: add the `u` modifier".into()
-                }
-                false => {
-                    "the target did not run at a traced level, or is a set-user-ID program".into()
-                }
-            },
-        );
+        causes.push(match trace.is_some_and(|trace| trace.attr.exclude_user() != 0) {
+            true => "only the kernel was traced, and it did not run: add the `u` modifier".into(),
+            false => "the target did not run at a traced level, or is a set-user-ID program".into(),
+        });
         causes.extend(match sink {
             Some(sink) => vec![
                 format!("{sink} is not connected to the CPUs that ran: choose another with @SINK"),

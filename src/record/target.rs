@@ -88,9 +88,7 @@ impl Scope {
         let mut now: Vec<u32> =
             (self.processes.iter().flat_map(|&pid| procfs::threads(pid))).collect();
         now.sort_unstable();
-        let any_new = now
-            .iter()
-            .any(|tid| self.siblings.binary_search(tid).is_err());
+        let any_new = now.iter().any(|tid| self.siblings.binary_search(tid).is_err());
         self.threads = now.clone();
         if let Target::Threads(tids) = &self.target {
             self.threads.retain(|tid| tids.contains(tid));
@@ -116,10 +114,7 @@ impl Scope {
             None => vec![None],
         };
         let mut cpus: Vec<Option<u32>> = each(cpus);
-        cpus.retain(|cpu| {
-            cpu.zip(usable)
-                .is_none_or(|(cpu, usable)| usable.contains(&cpu))
-        });
+        cpus.retain(|cpu| cpu.zip(usable).is_none_or(|(cpu, usable)| usable.contains(&cpu)));
         let threads = each(threads);
         let on = |cpu| threads.iter().map(move |&tid| Place { tid, cpu });
         cpus.into_iter().flat_map(on).collect()

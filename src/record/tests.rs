@@ -60,10 +60,7 @@ impl Kernel {
 
     fn trace(&mut self, len: u64, wraps: bool) {
         let head = self.write(self.word(offset_of!(Page, aux_offset)), len);
-        self.set_word(
-            offset_of!(Page, aux_head),
-            if wraps { head % self.size } else { head },
-        );
+        self.set_word(offset_of!(Page, aux_head), if wraps { head % self.size } else { head });
     }
 
     /// Nothing, little, all that fits, or anything between.
@@ -116,10 +113,7 @@ fn a_snapshot_is_the_newest_trace_that_no_other_has() {
                 let positions = cursor.advance(&ring, wraps, limit);
                 let saved = len.min(kernel.size).min(limit);
                 let newest = &kernel.written[kernel.written.len() - saved as usize..];
-                assert!(
-                    ring.trace(positions.clone()).concat() == newest,
-                    "{len} {wraps}"
-                );
+                assert!(ring.trace(positions.clone()).concat() == newest, "{len} {wraps}");
                 // A reader joins two snapshots whose positions meet.
                 assert!(positions.start >= end);
                 assert!(positions.start > end || saved == len);

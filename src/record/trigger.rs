@@ -39,17 +39,13 @@ impl Breakpoints {
         processes: &[u32],
         program: Option<&Path>,
     ) -> Result<Self, Error> {
-        let refuse = |problem| Error::Trigger {
-            function: trigger.function.clone(),
-            problem,
-        };
+        let refuse = |problem| Error::Trigger { function: trigger.function.clone(), problem };
         let files: Vec<PathBuf> = match (&trigger.file, processes) {
             (Some(file), _) => vec![symbols::locate(file, processes).map_err(refuse)?],
             (None, []) => program.and_then(symbols::program).into_iter().collect(),
-            (None, _) => (symbols::mapped_files(processes)
-                .into_iter()
-                .map(|(_, path)| path))
-            .collect(),
+            (None, _) => {
+                (symbols::mapped_files(processes).into_iter().map(|(_, path)| path)).collect()
+            }
         };
         let mut problem = None;
         for path in files {
@@ -111,18 +107,13 @@ impl Breakpoints {
         for _ in 0..2 {
             let mut threads = procfs::threads(pid);
             threads.retain(|tid| done.binary_search(tid).is_err());
-            for (tid, bell) in threads
-                .iter()
-                .flat_map(|&tid| bells.iter().map(move |it| (tid, it)))
+            for (tid, bell) in threads.iter().flat_map(|&tid| bells.iter().map(move |it| (tid, it)))
             {
                 let Place { tid: owner, cpu } = bell.place();
                 if cpu.is_none() && owner != Some(tid) {
                     continue;
                 }
-                let place = Place {
-                    tid: Some(tid),
-                    cpu,
-                };
+                let place = Place { tid: Some(tid), cpu };
                 let opened = Descriptor::open(&attr, place, None).and_then(|descriptor| {
                     descriptor.set_output(&bell.writers[0])?;
                     descriptor.switch(true).map(|()| descriptor)

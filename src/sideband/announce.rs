@@ -11,17 +11,12 @@ impl History {
         match known.filter(|known| known.process == view.process) {
             Some(known) if known.settled() <= now => {
                 let new = process.files.between(known.settled(), now);
-                new.iter()
-                    .filter_map(|entry| entry.mapping(false))
-                    .collect()
+                new.iter().filter_map(|entry| entry.mapping(false)).collect()
             }
             // Threads are not merged in exact order, so one can be behind another.
             Some(known) if process.last_exec(known.settled()) == process.last_exec(view.from) => {
                 let undone = process.files.between(now, known.settled());
-                undone
-                    .iter()
-                    .flat_map(|entry| self.under(entry, view))
-                    .collect()
+                undone.iter().flat_map(|entry| self.under(entry, view)).collect()
             }
             _ => {
                 let shared = self.shared.announced.iter();
@@ -40,14 +35,8 @@ impl History {
             address = alike.end;
             mappings.extend(entry.and_then(|entry| entry.mapping(false)).map(|whole| {
                 let addresses = intersection(&alike, &later.addresses);
-                let offset = whole
-                    .offset
-                    .wrapping_add(addresses.start - whole.addresses.start);
-                Mapping {
-                    addresses,
-                    offset,
-                    ..whole
-                }
+                let offset = whole.offset.wrapping_add(addresses.start - whole.addresses.start);
+                Mapping { addresses, offset, ..whole }
             }));
         }
         mappings
@@ -62,15 +51,9 @@ impl History {
             let process = self.process(index);
             let exec = process.last_exec(from);
             lists.push(process.files.between(exec.unwrap_or(0), to));
-            next = process
-                .parent
-                .filter(|_| exec.is_none())
-                .map(|(index, at)| (index, at, at));
+            next = process.parent.filter(|_| exec.is_none()).map(|(index, at)| (index, at, at));
         }
-        let later = self
-            .process(view.process)
-            .files
-            .between(view.settled(), u32::MAX);
+        let later = self.process(view.process).files.between(view.settled(), u32::MAX);
         let entries = later.iter().rev().chain(lists.into_iter().rev().flatten());
         entries.filter_map(|entry| entry.mapping(false))
     }

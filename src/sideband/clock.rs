@@ -34,16 +34,11 @@ impl Clock {
     /// them after some nine months of uptime.
     pub fn for_tsc_packets(self, reference: u64) -> Self {
         let base = reference.saturating_sub(1 << (TSC_PACKET_BITS - 1));
-        Self {
-            base,
-            mask: (1 << TSC_PACKET_BITS) - 1,
-            ..self
-        }
+        Self { base, mask: (1 << TSC_PACKET_BITS) - 1, ..self }
     }
 
     fn count(self, ticks: u64) -> u64 {
-        self.base
-            .wrapping_add(ticks.wrapping_sub(self.base) & self.mask)
+        self.base.wrapping_add(ticks.wrapping_sub(self.base) & self.mask)
     }
 
     pub fn nanoseconds(self, ticks: u64) -> u64 {
@@ -56,9 +51,7 @@ impl Clock {
         if time == u64::MAX {
             return u64::MAX;
         }
-        let elapsed = (i128::from(time) - i128::from(self.zero))
-            .max(0)
-            .cast_unsigned();
+        let elapsed = (i128::from(time) - i128::from(self.zero)).max(0).cast_unsigned();
         let count = (elapsed << self.shift).div_ceil(self.mult.into());
         let ahead = count.saturating_sub(self.count(now).into());
         now.saturating_add(ahead.try_into().unwrap_or(u64::MAX))
@@ -71,13 +64,7 @@ mod tests {
 
     fn clock() -> Clock {
         let (shift, mult, zero) = (31, 0x3555_5555, 5000u64.wrapping_neg());
-        let conv = TimeConv {
-            shift,
-            mult,
-            zero,
-            cap_user_time_zero: true,
-            ..Default::default()
-        };
+        let conv = TimeConv { shift, mult, zero, cap_user_time_zero: true, ..Default::default() };
         Clock::new(&conv).unwrap()
     }
 

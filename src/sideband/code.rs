@@ -41,10 +41,7 @@ struct Probe {
 
 impl Probe {
     fn new(address: u64) -> Self {
-        Self {
-            address,
-            alike: 0..u64::MAX,
-        }
+        Self { address, alike: 0..u64::MAX }
     }
 
     fn narrow(&mut self, range: &Range<u64>) {
@@ -54,17 +51,12 @@ impl Probe {
     /// What `entry` has at the address. A loader maps a file's whole span before it maps or frees
     /// the rest, so where the file has no code, the entry counts for nothing.
     fn read<'a>(&mut self, entry: &'a Entry) -> Option<Answer<'a>> {
-        let offset = entry
-            .offset
-            .checked_add(self.address - entry.addresses.start)?;
+        let offset = entry.offset.checked_add(self.address - entry.addresses.start)?;
         let (code, executable, is_code) = match &entry.content {
             Content::Bytes(code) => (code, 0..code.bytes().len() as u64, true),
             Content::File(binary) => {
                 let Ok(image) = binary.image() else {
-                    return Some(Answer {
-                        entry,
-                        code: Err(Reason::MissingCode),
-                    });
+                    return Some(Answer { entry, code: Err(Reason::MissingCode) });
                 };
                 let (range, is_code) = stretch(image.executable(), offset);
                 (image.code(), range, is_code)
@@ -73,14 +65,7 @@ impl Probe {
         let start = self.address.saturating_sub(offset - executable.start);
         self.narrow(&(start..self.address.saturating_add(executable.end - offset)));
         let bias = self.address.wrapping_sub(offset);
-        is_code.then_some(Answer {
-            entry,
-            code: Ok(Found {
-                code,
-                bias,
-                executable,
-            }),
-        })
+        is_code.then_some(Answer { entry, code: Ok(Found { code, bias, executable }) })
     }
 
     /// Chooses between `first`, which is in force as `view` begins, and what comes `later`.
@@ -93,11 +78,7 @@ impl Probe {
         let mut chosen = first.and_then(|entry| self.read(entry));
         for entry in later {
             let (inside, have) = (entry.version <= view.to, chosen.is_some());
-            let matters = if view.timed {
-                inside && !have
-            } else {
-                inside || !have
-            };
+            let matters = if view.timed { inside && !have } else { inside || !have };
             if !matters {
                 break;
             }
@@ -109,10 +90,7 @@ impl Probe {
                 (earlier, found) => earlier.is_err() && found.is_err(),
             };
             if !chosen.as_ref().is_none_or(agrees) {
-                return Some(Answer {
-                    entry,
-                    code: Err(Reason::AmbiguousCode),
-                });
+                return Some(Answer { entry, code: Err(Reason::AmbiguousCode) });
             }
             chosen = Some(answer);
         }
@@ -155,33 +133,19 @@ impl History {
     fn search(&self, probe: &mut Probe, view: View) -> Option<(Answer<'_>, bool)> {
         let shared = &self.shared;
         let jit_view = match self.process(view.process).jit_untimed {
-            true => View {
-                from: 0,
-                to: u32::MAX,
-                timed: false,
-                ..view
-            },
+            true => View { from: 0, to: u32::MAX, timed: false, ..view },
             false => view,
         };
         let mut best: Option<(Answer, bool)> = None;
         for layer in 0..6 {
             // An image with no address of the user's is no stand-in for a file that is known.
             let known = |(it, _): &(Answer, bool)| {
-                let named = it
-                    .entry
-                    .binary()
-                    .is_some_and(|binary| binary.build_id().is_some());
+                let named = it.entry.binary().is_some_and(|binary| binary.build_id().is_some());
                 named || matches!(it.code, Err(Reason::AmbiguousCode))
             };
             let (answer, kernel) = match layer {
-                0 => (
-                    probe.search_process(self, |process| &process.files, view),
-                    false,
-                ),
-                1 => (
-                    probe.search_process(self, |process| &process.jit, jit_view),
-                    false,
-                ),
+                0 => (probe.search_process(self, |process| &process.files, view), false),
+                1 => (probe.search_process(self, |process| &process.jit, jit_view), false),
                 2 if probe.search(&shared.freed, view).is_some() => continue,
                 2 => (probe.search(&shared.kcore, view), true),
                 3 => (probe.search(&shared.kernel, view), true),
@@ -205,10 +169,7 @@ impl History {
         let answer = patch.or_else(|| Some(self.search(&mut probe, view)?.0));
         // No range can hold the last address.
         let answer = answer.filter(|_| address < u64::MAX);
-        (
-            answer.map_or(Err(Reason::NoMapping), |answer| answer.code),
-            probe.alike,
-        )
+        (answer.map_or(Err(Reason::NoMapping), |answer| answer.code), probe.alike)
     }
 
     pub fn region(&self, view: View, address: u64) -> Result<Region<'_>, Absent> {
@@ -218,14 +179,9 @@ impl History {
         };
         // An instruction can straddle the edge of a mapping that made no difference.
         let same_at = |address: u64| {
-            found
-                .executable
-                .contains(&address.wrapping_sub(found.bias))
-                .then_some(())?;
+            found.executable.contains(&address.wrapping_sub(found.bias)).then_some(())?;
             let (other, addresses) = self.code(view, address);
-            other
-                .is_ok_and(|other| other.is(&found))
-                .then_some(addresses)
+            other.is_ok_and(|other| other.is(&found)).then_some(addresses)
         };
         while let Some(below) = addresses.start.checked_sub(1).and_then(same_at) {
             addresses.start = below.start;
@@ -234,11 +190,7 @@ impl History {
             addresses.end = above.end;
         }
         let offset = addresses.start.wrapping_sub(found.bias) as usize;
-        Ok(Region {
-            addresses,
-            code: found.code,
-            offset,
-        })
+        Ok(Region { addresses, code: found.code, offset })
     }
 
     /// A patch belongs to the file that it is in.

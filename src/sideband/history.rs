@@ -18,10 +18,7 @@ impl Changes {
     /// The version in force at a moment, and the moment of the next.
     fn at(&self, moment: u64) -> (u32, u64) {
         let (past, future) = self.0.split_at(self.0.partition_point(|it| it.0 <= moment));
-        (
-            past.last().map_or(0, |it| it.1),
-            future.first().map_or(u64::MAX, |it| it.0),
-        )
+        (past.last().map_or(0, |it| it.1), future.first().map_or(u64::MAX, |it| it.0))
     }
 }
 
@@ -40,9 +37,7 @@ pub(super) struct Process {
 impl Process {
     /// The version of its last exec up to `version`, which dropped all its earlier code.
     pub fn last_exec(&self, version: u32) -> Option<u32> {
-        self.execs[..self.execs.partition_point(|&exec| exec <= version)]
-            .last()
-            .copied()
+        self.execs[..self.execs.partition_point(|&exec| exec <= version)].last().copied()
     }
 }
 
@@ -76,39 +71,26 @@ pub(super) struct History {
 impl History {
     pub fn new(shared: Shared) -> Self {
         let processes = vec![Process::default()];
-        Self {
-            shared,
-            processes,
-            kernel_changes: Changes::default(),
-            version: 0,
-        }
+        Self { shared, processes, kernel_changes: Changes::default(), version: 0 }
     }
 
     /// A [`Space`](auxtrace_flow::Space) that was not made here has no process.
     pub fn process(&self, index: u32) -> &Process {
-        self.processes
-            .get(index as usize)
-            .unwrap_or(&self.processes[NO_PROCESS as usize])
+        self.processes.get(index as usize).unwrap_or(&self.processes[NO_PROCESS as usize])
     }
 
     /// Adds a process: a copy of `parent` as it is now, or an empty one.
     pub fn spawn(&mut self, parent: Option<u32>) -> Result<u32, TooMany> {
         let index = self.processes.len() as u32;
         if index > MAX_PROCESSES {
-            return Err(TooMany {
-                what: "processes",
-                limit: MAX_PROCESSES,
-            });
+            return Err(TooMany { what: "processes", limit: MAX_PROCESSES });
         }
         // Skipping parents that added nothing keeps a long line of forks quick to search.
         let parent = parent.and_then(|index| match self.process(index) {
             parent if parent.changes.0.is_empty() => parent.parent,
             _ => Some((index, self.version)),
         });
-        self.processes.push(Process {
-            parent,
-            ..Process::default()
-        });
+        self.processes.push(Process { parent, ..Process::default() });
         Ok(index)
     }
 
@@ -128,8 +110,7 @@ impl History {
     }
 
     pub fn exec(&mut self, process: u32, moment: u64) -> Result<(), TooMany> {
-        self.change(process, moment)
-            .map(|(process, version)| process.execs.push(version))
+        self.change(process, moment).map(|(process, version)| process.execs.push(version))
     }
 
     pub fn map(&mut self, process: u32, moment: u64, entry: Entry) -> Result<(), TooMany> {
@@ -155,11 +136,7 @@ impl History {
     pub fn change_kernel(&mut self, moment: u64, entry: Entry, patch: bool) -> Result<(), TooMany> {
         let version = self.next_version()?;
         self.kernel_changes.0.push((moment, version));
-        let layer = if patch {
-            &mut self.shared.patches
-        } else {
-            &mut self.shared.kernel
-        };
+        let layer = if patch { &mut self.shared.patches } else { &mut self.shared.kernel };
         layer.push(Entry { version, ..entry });
         Ok(())
     }
@@ -167,10 +144,8 @@ impl History {
     /// The first version in which a process's code was as it is at `moment`, so that changes to
     /// other processes make no new space; and the moment at which it next changes.
     pub fn version_at(&self, process: u32, moment: u64) -> (u32, u64) {
-        let (own, kernel) = (
-            self.process(process).changes.at(moment),
-            self.kernel_changes.at(moment),
-        );
+        let (own, kernel) =
+            (self.process(process).changes.at(moment), self.kernel_changes.at(moment));
         (own.0.max(kernel.0), own.1.min(kernel.1))
     }
 
@@ -182,16 +157,10 @@ impl History {
     }
 
     pub fn addresses_of(&self, path: &str, offset: u64) -> Vec<u64> {
-        let entries = self
-            .processes
-            .iter()
-            .flat_map(|process| process.files.entries());
+        let entries = self.processes.iter().flat_map(|process| process.files.entries());
         let address = |entry: &Entry| {
             entry.binary().filter(|binary| binary.path() == path)?;
-            let address = entry
-                .addresses
-                .start
-                .checked_add(offset.checked_sub(entry.offset)?)?;
+            let address = entry.addresses.start.checked_add(offset.checked_sub(entry.offset)?)?;
             entry.addresses.contains(&address).then_some(address)
         };
         let mut addresses: Vec<u64> = entries.filter_map(address).collect();
@@ -215,9 +184,7 @@ impl History {
             let process = self.process(index);
             let (column, exec) = (layer(process).column(address), process.last_exec(version));
             alike = intersection(&alike, &column.addresses);
-            entry = column
-                .last(version)
-                .filter(|entry| Some(entry.version) > exec);
+            entry = column.last(version).filter(|entry| Some(entry.version) > exec);
             next = process.parent.filter(|_| exec.is_none());
         }
         (entry, alike)

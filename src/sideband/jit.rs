@@ -44,48 +44,27 @@ impl Jit {
             return;
         }
         // A JIT reads either the CPU's counter or CLOCK_MONOTONIC, which `perf record -k` selects.
-        let Setting {
-            has_times,
-            own_clock,
-            clock,
-            ..
-        } = *setting;
+        let Setting { has_times, own_clock, clock, .. } = *setting;
         let counter = clock.filter(|_| jitdump.counter_time && !own_clock);
         let timed = has_times && (counter.is_some() || own_clock && !jitdump.counter_time);
         for (load, it) in jitdump.loads.iter().enumerate() {
             let time = counter.map_or(it.time, |clock| clock.nanoseconds(it.time));
             let moment = if timed { time.max(now) } else { now };
-            self.pending.push(Reverse(Pending {
-                moment,
-                dump: self.dumps.len(),
-                load,
-            }));
+            self.pending.push(Reverse(Pending { moment, dump: self.dumps.len(), load }));
         }
-        self.dumps.push(Dump {
-            process,
-            binary,
-            timed,
-        });
+        self.dumps.push(Dump { process, binary, timed });
     }
 
     /// Adds to `history` all code that was made up to `now`.
     pub fn compile_until(&mut self, now: u64, history: &mut History) -> Result<(), TooMany> {
         while self.pending.peek().is_some_and(|next| next.0.moment <= now)
             && let Some(Reverse(Pending { moment, dump, load })) = self.pending.pop()
-            && let Dump {
-                process,
-                binary,
-                timed,
-            } = &self.dumps[dump]
+            && let Dump { process, binary, timed } = &self.dumps[dump]
             && let Some(jitdump) = binary.image().ok().and_then(|image| image.jit())
         {
             let load = jitdump.loads[load];
-            let entry = Entry::new(
-                load.address,
-                load.len,
-                load.offset,
-                Content::File(binary.clone()),
-            );
+            let entry =
+                Entry::new(load.address, load.len, load.offset, Content::File(binary.clone()));
             history.compile(*process, moment, entry, *timed)?;
         }
         Ok(())

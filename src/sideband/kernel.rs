@@ -72,7 +72,5 @@ fn link_address(vmlinux: &Arc<Image>, symbol: &str) -> Option<u64> {
     let symbol = if symbol.is_empty() { "_text" } else { symbol };
     // `_text` is by definition where the code begins.
     let first = || vmlinux.placements(0).iter().map(|it| it.start).min();
-    vmlinux
-        .address_of(symbol)
-        .or_else(|| first().filter(|_| symbol == "_text"))
+    vmlinux.address_of(symbol).or_else(|| first().filter(|_| symbol == "_text"))
 }

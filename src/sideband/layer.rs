@@ -25,31 +25,16 @@ pub(super) enum Content {
 
 impl Entry {
     pub fn new(start: u64, len: u64, offset: u64, content: Content) -> Self {
-        Self {
-            version: 0,
-            addresses: start..start.saturating_add(len),
-            offset,
-            content,
-        }
+        Self { version: 0, addresses: start..start.saturating_add(len), offset, content }
     }
 
     pub fn placed(placement: &Placement, binary: Arc<Binary>) -> Self {
-        Self::new(
-            placement.start,
-            placement.len,
-            placement.offset,
-            Content::File(binary),
-        )
+        Self::new(placement.start, placement.len, placement.offset, Content::File(binary))
     }
 
     pub fn mapping(&self, kernel: bool) -> Option<Mapping> {
         let (addresses, binary) = (self.addresses.clone(), self.binary()?.clone());
-        Some(Mapping {
-            addresses,
-            offset: self.offset,
-            binary,
-            kernel,
-        })
+        Some(Mapping { addresses, offset: self.offset, binary, kernel })
     }
 
     pub fn binary(&self) -> Option<&Arc<Binary>> {
@@ -96,10 +81,7 @@ impl Layer {
 
     /// The entries that came after version `after`, up to and with `last`.
     pub fn between(&self, after: u32, last: u32) -> &[Entry] {
-        let count = |version| {
-            self.entries
-                .partition_point(|entry| entry.version <= version)
-        };
+        let count = |version| self.entries.partition_point(|entry| entry.version <= version);
         &self.entries[count(after.min(last))..count(last)]
     }
 
@@ -110,11 +92,7 @@ impl Layer {
         Column {
             entries: &self.entries,
             nodes,
-            leaf: if start.is_some() {
-                bounds.len() + above - 1
-            } else {
-                0
-            },
+            leaf: if start.is_some() { bounds.len() + above - 1 } else { 0 },
             addresses: start.unwrap_or(0)..bounds.get(above).copied().unwrap_or(u64::MAX),
         }
     }
@@ -127,9 +105,7 @@ impl Layer {
 impl Index {
     fn new(entries: &[Entry]) -> Self {
         let ranges = || entries.iter().map(|entry| &entry.addresses);
-        let mut bounds: Vec<u64> = ranges()
-            .flat_map(|range| [range.start, range.end])
-            .collect();
+        let mut bounds: Vec<u64> = ranges().flat_map(|range| [range.start, range.end]).collect();
         bounds.sort_unstable();
         bounds.dedup();
         let mut nodes = vec![Vec::new(); 2 * bounds.len()];
@@ -163,25 +139,17 @@ impl<'a> Column<'a> {
 
     /// The last entry that `version` has.
     pub fn last(&self, version: u32) -> Option<&'a Entry> {
-        let index = self
-            .split(version)
-            .filter_map(|(old, _)| old.last())
-            .max()?;
+        let index = self.split(version).filter_map(|(old, _)| old.last()).max()?;
         Some(&self.entries[*index as usize])
     }
 
     /// The entries that came after `version`, in order.
     pub fn after(&self, version: u32) -> impl Iterator<Item = &'a Entry> + use<'a> {
-        let lists = self
-            .split(version)
-            .map(|(_, new)| new)
-            .filter(|new| !new.is_empty());
+        let lists = self.split(version).map(|(_, new)| new).filter(|new| !new.is_empty());
         let (entries, mut lists) = (self.entries, lists.collect::<Vec<_>>());
         std::iter::from_fn(move || {
-            let list = lists
-                .iter_mut()
-                .filter(|list| !list.is_empty())
-                .min_by_key(|list| list[0])?;
+            let list =
+                lists.iter_mut().filter(|list| !list.is_empty()).min_by_key(|list| list[0])?;
             Some(&entries[*list.split_off_first()? as usize])
         })
     }

@@ -96,10 +96,8 @@ pub(crate) struct Log {
 }
 
 impl TooMany {
-    pub(super) const CHANGES: Self = Self {
-        what: "mappings, JIT loads and kernel patches",
-        limit: MAX_CHANGES,
-    };
+    pub(super) const CHANGES: Self =
+        Self { what: "mappings, JIT loads and kernel patches", limit: MAX_CHANGES };
 }
 
 impl Log {
@@ -114,31 +112,19 @@ impl Log {
     ) -> Result<(), TooMany> {
         let mut note = |note| self.notes.push((moment, note));
         match *record {
-            Record::Fork(task) => note(Note::Fork {
-                task,
-                copies_code: flags & misc::FORK_EXEC == 0,
-            }),
-            Record::Exit(Task { pid, tid, .. }) => note(Note::Exit {
-                cpu,
-                thread: Thread { pid, tid },
-            }),
-            Record::Comm(perfdata::Comm {
-                pid,
-                tid,
-                name,
-                exec,
-            }) => {
-                note(Note::Comm {
-                    thread: Thread { pid, tid },
-                    name: name.into(),
-                    exec,
-                });
+            Record::Fork(task) => {
+                note(Note::Fork { task, copies_code: flags & misc::FORK_EXEC == 0 })
+            }
+            Record::Exit(Task { pid, tid, .. }) => {
+                note(Note::Exit { cpu, thread: Thread { pid, tid } })
+            }
+            Record::Comm(perfdata::Comm { pid, tid, name, exec }) => {
+                note(Note::Comm { thread: Thread { pid, tid }, name: name.into(), exec });
             }
             Record::ItraceStart(thread) => note(Note::Start { cpu, thread }),
-            Record::Aux(aux) if aux.size > 0 => note(Note::Drain {
-                cpu,
-                tid: thread.map(|it| it.tid),
-            }),
+            Record::Aux(aux) if aux.size > 0 => {
+                note(Note::Drain { cpu, tid: thread.map(|it| it.tid) })
+            }
             Record::Switch(switch) => {
                 if let (Some(cpu), Some(thread)) = (cpu, thread) {
                     match switch.out {
@@ -148,28 +134,15 @@ impl Log {
                 }
             }
             Record::TextPoke(perfdata::TextPoke { address, old, new }) => {
-                note(Note::Poke(Box::new(Poke {
-                    address,
-                    old: old.into(),
-                    new: new.into(),
-                })));
+                note(Note::Poke(Box::new(Poke { address, old: old.into(), new: new.into() })));
                 return self.count_change();
             }
             // A trampoline's code comes in a TEXT_POKE; that of a BPF program is not recorded.
             Record::Ksymbol(symbol) if symbol.kind == perfdata::Ksymbol::BPF => {
                 let path = format!("[{}]", String::from_utf8_lossy(symbol.name));
                 let (start, len) = (symbol.address, symbol.len.into());
-                let map = Box::new(FileMap {
-                    start,
-                    len,
-                    pgoff: 0,
-                    path,
-                    build_id: None,
-                });
-                note(Note::Symbol {
-                    map,
-                    freed: symbol.unregister,
-                });
+                let map = Box::new(FileMap { start, len, pgoff: 0, path, build_id: None });
+                note(Note::Symbol { map, freed: symbol.unregister });
                 return self.count_change();
             }
             Record::Mmap(mmap) if mmap.is_executable() => return self.map(moment, &mmap),
@@ -181,8 +154,7 @@ impl Log {
 
     /// Takes note of a thread that a sample names.
     pub fn see(&mut self, moment: u64, thread: Option<Thread>) {
-        self.notes
-            .extend(thread.map(|thread| (moment, Note::Seen(thread))));
+        self.notes.extend(thread.map(|thread| (moment, Note::Seen(thread))));
     }
 
     /// A context switch, of which one side may be unknown.
@@ -195,10 +167,7 @@ impl Log {
         let path = String::from_utf8_lossy(entry.path);
         // perf names the kernel after its vmlinux, if it found one.
         let is_kernel = entry.cpumode == misc::KERNEL
-            && path
-                .rsplit('/')
-                .next()
-                .is_some_and(|name| name.starts_with("vmlinux"));
+            && path.rsplit('/').next().is_some_and(|name| name.starts_with("vmlinux"));
         let path = if is_kernel { KERNEL } else { &path };
         if let (misc::KERNEL | misc::USER, Some(id)) = (entry.cpumode, BuildId::new(entry.id)) {
             self.build_ids.entry(path.to_owned()).or_insert(id);
@@ -206,26 +175,13 @@ impl Log {
     }
 
     fn map(&mut self, moment: u64, mmap: &Mmap) -> Result<(), TooMany> {
-        let &Mmap {
-            pid,
-            tid,
-            start,
-            len,
-            pgoff,
-            ..
-        } = mmap;
+        let &Mmap { pid, tid, start, len, pgoff, .. } = mmap;
         let build_id = match mmap.identity {
             FileIdentity::BuildId(id) => BuildId::new(id),
             FileIdentity::Inode { .. } => None,
         };
         let path = String::from_utf8_lossy(mmap.path).into_owned();
-        let map = FileMap {
-            start,
-            len,
-            pgoff,
-            path,
-            build_id,
-        };
+        let map = FileMap { start, len, pgoff, path, build_id };
         match mmap.cpumode {
             misc::KERNEL => self.kernel_maps.push(map),
             0 | misc::USER => {
@@ -239,10 +195,6 @@ impl Log {
 
     fn count_change(&mut self) -> Result<(), TooMany> {
         self.changes += 1;
-        if self.changes > MAX_CHANGES {
-            Err(TooMany::CHANGES)
-        } else {
-            Ok(())
-        }
+        if self.changes > MAX_CHANGES { Err(TooMany::CHANGES) } else { Ok(()) }
     }
 }

@@ -98,23 +98,9 @@ impl Sideband {
         let (thread, process, reuse) = self.threads.at(tid, now);
         let (from, change) = self.history.version_at(process, now);
         let (to, coming) = self.history.version_at(process, now.saturating_add(LAG));
-        let coming = if coming == u64::MAX {
-            coming
-        } else {
-            coming - LAG
-        };
-        let space = View {
-            process,
-            from,
-            to,
-            timed: true,
-        }
-        .into();
-        Scope {
-            thread,
-            space,
-            until: switch.min(reuse).min(change).min(coming),
-        }
+        let coming = if coming == u64::MAX { coming } else { coming - LAG };
+        let space = View { process, from, to, timed: true }.into();
+        Scope { thread, space, until: switch.min(reuse).min(change).min(coming) }
     }
 
     /// The scope of a whole run.
@@ -124,9 +110,7 @@ impl Sideband {
             Some(lane) if run.single => self.schedule.narrow(lane, run.window),
             _ => run.window,
         };
-        let only = cpu
-            .filter(|_| tid.is_none())
-            .and_then(|cpu| self.schedule.only(cpu, window));
+        let only = cpu.filter(|_| tid.is_none()).and_then(|cpu| self.schedule.only(cpu, window));
         let known = tid.or(only.map(|only| only.tid)).or(run.last);
         let (mut thread, process, _) = self.threads.at(known, window.end);
         if only.is_some_and(|only| !only.alone) {
@@ -134,18 +118,8 @@ impl Sideband {
         }
         let (from, _) = self.history.version_at(process, window.start);
         let (to, _) = self.history.version_at(process, window.end);
-        let space = View {
-            process,
-            from,
-            to,
-            timed: false,
-        }
-        .into();
-        Scope {
-            thread,
-            space,
-            until: u64::MAX,
-        }
+        let space = View { process, from, to, timed: false }.into();
+        Scope { thread, space, until: u64::MAX }
     }
 }
 
@@ -168,10 +142,7 @@ impl System for Sideband {
         let mut scope = match (self.clock.filter(|_| self.timed), time.ticks()) {
             (Some(clock), Some(ticks)) => {
                 let scope = self.scope_at(run, source.cpu, tid, clock.nanoseconds(ticks));
-                Scope {
-                    until: clock.reaches(scope.until, ticks),
-                    ..scope
-                }
+                Scope { until: clock.reaches(scope.until, ticks), ..scope }
             }
             _ => self.scope_within(run, source.cpu, tid),
         };
@@ -186,8 +157,7 @@ impl System for Sideband {
     }
 
     fn mappings_since(&self, known: Option<Space>, space: Space) -> Vec<Mapping> {
-        self.history
-            .mappings_since(known.map(View::from), space.into())
+        self.history.mappings_since(known.map(View::from), space.into())
     }
 
     fn binaries(&self) -> Vec<Arc<Binary>> {
@@ -196,13 +166,8 @@ impl System for Sideband {
 
     fn name(&self, thread: Thread, space: Space) -> Option<&[u8]> {
         let view = View::from(space);
-        let tid = if thread.tid == Thread::UNKNOWN.tid {
-            thread.pid
-        } else {
-            thread.tid
-        };
-        self.threads
-            .name(tid.cast_unsigned(), view.process, self.history.end_of(view))
+        let tid = if thread.tid == Thread::UNKNOWN.tid { thread.pid } else { thread.tid };
+        self.threads.name(tid.cast_unsigned(), view.process, self.history.end_of(view))
     }
 
     fn clock(&self) -> Option<&str> {
@@ -216,22 +181,13 @@ impl System for Sideband {
     fn space_of(&self, thread: Thread, time: Option<u64>) -> Space {
         let time = time.filter(|_| self.has_times);
         let known = |id: i32| {
-            let (_, process, _) = self
-                .threads
-                .at(Some(id.cast_unsigned()), time.unwrap_or(u64::MAX));
+            let (_, process, _) =
+                self.threads.at(Some(id.cast_unsigned()), time.unwrap_or(u64::MAX));
             Some(process).filter(|&process| process != NO_PROCESS)
         };
-        let process = known(thread.tid)
-            .or_else(|| known(thread.pid))
-            .unwrap_or(NO_PROCESS);
+        let process = known(thread.tid).or_else(|| known(thread.pid)).unwrap_or(NO_PROCESS);
         let (version, _) = self.history.version_at(process, time.unwrap_or(u64::MAX));
-        View {
-            process,
-            from: version,
-            to: version,
-            timed: true,
-        }
-        .into()
+        View { process, from: version, to: version, timed: true }.into()
     }
 
     fn perf_data(&self) -> &[Bytes] {

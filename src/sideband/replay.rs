@@ -60,11 +60,7 @@ impl Log {
         // Until its first patch, the code is what that patch replaced, whatever a later copy says.
         for (_, note) in self.notes.iter().rev().filter(|_| setting.traces_kernel) {
             if let Note::Poke(poke) = note {
-                replay
-                    .history
-                    .shared
-                    .patches
-                    .push(patch(poke.address, poke.old.clone()));
+                replay.history.shared.patches.push(patch(poke.address, poke.old.clone()));
             }
         }
         for (moment, note) in self.notes {
@@ -94,12 +90,7 @@ impl Log {
 }
 
 fn patch(address: u64, bytes: Box<[u8]>) -> Entry {
-    Entry::new(
-        address,
-        bytes.len() as u64,
-        0,
-        Content::Bytes(Code::new(bytes)),
-    )
+    Entry::new(address, bytes.len() as u64, 0, Content::Bytes(Code::new(bytes)))
 }
 
 impl Replay<'_> {
@@ -126,11 +117,7 @@ impl Replay<'_> {
             let shared = &mut self.history.shared;
             let needed = self.setting.traces_kernel && !shared.has_kcore_at(map.start);
             let warning = shared.place_kernel(map, &binary, needed);
-            warnings.extend(
-                warning
-                    .map(String::from)
-                    .filter(|it| !warnings.contains(it)),
-            );
+            warnings.extend(warning.map(String::from).filter(|it| !warnings.contains(it)));
             binaries.extend(needed.then_some(binary));
         }
         binaries
@@ -148,12 +135,7 @@ impl Replay<'_> {
             shared.announced.extend(entry.mapping(false));
             self.binaries.push(binary.clone());
             let fixed = index < images.fixed().len();
-            if fixed {
-                &mut shared.fixed
-            } else {
-                &mut shared.unclaimed
-            }
-            .push(entry);
+            if fixed { &mut shared.fixed } else { &mut shared.unclaimed }.push(entry);
         }
     }
 
@@ -198,8 +180,7 @@ impl Replay<'_> {
             Note::Drain { cpu, tid } => self.schedule.drain(cpu, moment, tid),
             Note::Poke(_) | Note::Symbol { .. } if !self.setting.traces_kernel => {}
             Note::Poke(poke) => {
-                self.history
-                    .change_kernel(moment, patch(poke.address, poke.new), true)?;
+                self.history.change_kernel(moment, patch(poke.address, poke.new), true)?;
             }
             Note::Symbol { map, freed } => {
                 let content = Content::File(self.binary(&map.path, &map));
@@ -218,10 +199,7 @@ impl Replay<'_> {
         let pid = match thread.pid {
             _ if thread.tid == NONE => NONE,
             NONE if thread.tid == 0 => self.life(moment, Thread { pid: 0, tid: 0 })?.pid,
-            NONE => self
-                .threads
-                .current(thread.tid)
-                .map_or(NONE, |life| life.pid),
+            NONE => self.threads.current(thread.tid).map_or(NONE, |life| life.pid),
             _ => self.life(moment, thread)?.pid,
         };
         Ok(Thread { pid, ..thread })
@@ -240,23 +218,11 @@ impl Replay<'_> {
     }
 
     fn fork(&mut self, moment: u64, task: Task, copies_code: bool) -> Result<(), TooMany> {
-        let Task {
-            pid,
-            ppid,
-            tid,
-            ptid,
-            ..
-        } = task;
+        let Task { pid, ppid, tid, ptid, .. } = task;
         if !copies_code {
             return self.life(moment, Thread { pid, tid }).map(drop);
         }
-        let parent = self.life(
-            moment,
-            Thread {
-                pid: ppid,
-                tid: ptid,
-            },
-        )?;
+        let parent = self.life(moment, Thread { pid: ppid, tid: ptid })?;
         let (name, parent) = (parent.name(), parent.process);
         let process = match pid == tid {
             true => self.history.spawn(Some(parent))?,
@@ -273,12 +239,7 @@ impl Replay<'_> {
         if !binary.is_anonymous() {
             self.binaries.push(binary.clone());
             self.anonymous.remove(&process);
-        } else if !self
-            .anonymous
-            .entry(process)
-            .or_default()
-            .insert((map.start, map.len))
-        {
+        } else if !self.anonymous.entry(process).or_default().insert((map.start, map.len)) {
             return Ok(());
         }
         if is_jitdump(&map.path) {
@@ -293,26 +254,10 @@ impl Replay<'_> {
     }
 
     fn finish(self) -> Sideband {
-        let Setting {
-            clock,
-            has_times,
-            own_clock,
-            starts_at_exec,
-            target,
-            ..
-        } = *self.setting;
+        let Setting { clock, has_times, own_clock, starts_at_exec, target, .. } = *self.setting;
         let target = target.map_or(NO_PROCESS, |tid| self.threads.at(Some(tid), 0).1);
-        let attached = self
-            .history
-            .process(target)
-            .files
-            .entries()
-            .first()
-            .and_then(Entry::binary);
-        let program = attached
-            .filter(|_| !starts_at_exec)
-            .cloned()
-            .or(self.program);
+        let attached = self.history.process(target).files.entries().first().and_then(Entry::binary);
+        let program = attached.filter(|_| !starts_at_exec).cloned().or(self.program);
         let mut seen = HashSet::default();
         let binaries = program.into_iter().chain(self.binaries);
         Sideband {
@@ -325,9 +270,7 @@ impl Replay<'_> {
             schedule: self.schedule,
             threads: self.threads,
             history: self.history,
-            binaries: binaries
-                .filter(|binary| seen.insert(Arc::as_ptr(binary)))
-                .collect(),
+            binaries: binaries.filter(|binary| seen.insert(Arc::as_ptr(binary))).collect(),
         }
     }
 }

@@ -64,12 +64,7 @@ impl Schedule {
             Some(last) if last.thread.pid == thread.pid => last.process_since,
             _ => turns.len(),
         };
-        turns.push(Turn {
-            since,
-            arrived: moment,
-            thread,
-            process_since,
-        });
+        turns.push(Turn { since, arrived: moment, thread, process_since });
     }
 
     pub fn leave(&mut self, cpu: u32, moment: u64, thread: Thread) {
@@ -109,17 +104,10 @@ impl Schedule {
     /// Who ran on `cpu` in a window, if it was one process.
     pub fn only(&self, cpu: u32, window: Window) -> Option<Only> {
         let turns = &self.cpus.get(&cpu)?.turns;
-        let index = |moment| {
-            turns
-                .partition_point(|turn| turn.arrived <= moment)
-                .saturating_sub(1)
-        };
+        let index = |moment| turns.partition_point(|turn| turn.arrived <= moment).saturating_sub(1);
         let (first, last) = (index(window.start), index(window.end));
         let turn = turns.get(last).filter(|turn| turn.process_since <= first)?;
-        Some(Only {
-            tid: turn.thread.tid,
-            alone: first == last,
-        })
+        Some(Only { tid: turn.thread.tid, alone: first == last })
     }
 
     /// The part of a run's window in which `lane` was tracing. CPUs that share a sink write to
@@ -131,10 +119,7 @@ impl Schedule {
         let drained = drains[..drains.partition_point(|&drain| drain < window.end)].last();
         let earliest = window.start.max(drained.copied().unwrap_or(0));
         let started = starts.get(starts.partition_point(|&start| start < earliest));
-        let start = started
-            .copied()
-            .filter(|&start| start <= window.end)
-            .unwrap_or(earliest);
+        let start = started.copied().filter(|&start| start <= window.end).unwrap_or(earliest);
         Window { start, ..window }
     }
 }

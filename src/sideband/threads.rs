@@ -51,13 +51,7 @@ impl Threads {
     pub fn begin(&mut self, moment: u64, tid: u32, pid: u32, process: u32) -> &mut Life {
         let lives = self.0.entry(tid).or_insert_with(|| Vec::with_capacity(1));
         let since = lives.last().map_or(0, |last| last.exited.unwrap_or(moment));
-        lives.push(Life {
-            since,
-            exited: None,
-            pid,
-            process,
-            names: Vec::new(),
-        });
+        lives.push(Life { since, exited: None, pid, process, names: Vec::new() });
         lives.last_mut().expect("one was just added")
     }
 
@@ -71,24 +65,13 @@ impl Threads {
         let next = lives.partition_point(|life| life.since <= moment);
         let life = &lives[next - 1];
         thread.pid = life.pid.cast_signed();
-        (
-            thread,
-            life.process,
-            lives.get(next).map_or(u64::MAX, |life| life.since),
-        )
+        (thread, life.process, lives.get(next).map_or(u64::MAX, |life| life.since))
     }
 
     /// The last name that a thread of `process` had before `end`, or else its first.
     pub fn name(&self, tid: u32, process: u32, end: u64) -> Option<&[u8]> {
-        let names = &self
-            .0
-            .get(&tid)?
-            .iter()
-            .rfind(|life| life.process == process)?
-            .names;
-        let index = names
-            .partition_point(|(moment, _)| *moment < end)
-            .saturating_sub(1);
+        let names = &self.0.get(&tid)?.iter().rfind(|life| life.process == process)?.names;
+        let index = names.partition_point(|(moment, _)| *moment < end).saturating_sub(1);
         names.get(index).map(|(_, name)| &**name)
     }
 }

@@ -32,22 +32,13 @@ impl View {
 impl From<View> for Space {
     fn from(view: View) -> Self {
         let fields = [view.timed.into(), view.process, view.from, view.to];
-        Self(
-            fields
-                .into_iter()
-                .fold(0, |packed, field| packed << BITS | u64::from(field)),
-        )
+        Self(fields.into_iter().fold(0, |packed, field| packed << BITS | u64::from(field)))
     }
 }
 
 impl From<Space> for View {
     fn from(space: Space) -> Self {
         let field = |index: u32| (space.0 >> (index * BITS)) as u32 & MASK;
-        Self {
-            timed: field(3) != 0,
-            process: field(2),
-            from: field(1),
-            to: field(0),
-        }
+        Self { timed: field(3) != 0, process: field(2), from: field(1), to: field(0) }
     }
 }

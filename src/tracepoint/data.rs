@@ -86,14 +86,7 @@ impl TracingData {
         }
         formats.retain(|_, files| !files.is_empty());
         let (_kallsyms, printk_formats) = (input.short_file()?, input.short_file()?);
-        Ok(Self {
-            long_size,
-            page_size,
-            header_page,
-            header_event,
-            formats,
-            printk_formats,
-        })
+        Ok(Self { long_size, page_size, header_page, header_event, formats, printk_formats })
     }
 }
 

@@ -86,10 +86,6 @@ impl<'a> Record<'a> {
     }
 
     fn scope(&self) -> Scope<'a> {
-        Scope {
-            fields: &self.format.fields,
-            record: self.bytes,
-            strings: self.strings,
-        }
+        Scope { fields: &self.format.fields, record: self.bytes, strings: self.strings }
     }
 }

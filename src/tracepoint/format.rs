@@ -83,11 +83,7 @@ impl Field {
     fn parse(line: &str, long_size: u8) -> Option<Self> {
         let mut parts = line.split(';').map(str::trim);
         let declaration = parts.next()?.split_once(':')?.1.trim();
-        let number = |key| {
-            parts
-                .clone()
-                .find_map(|p| p.strip_prefix(key)?.parse().ok())
-        };
+        let number = |key| parts.clone().find_map(|p| p.strip_prefix(key)?.parse().ok());
         let (offset, size): (u16, u16) = (number("offset:")?, number("size:")?);
         let (offset, size) = (usize::from(offset), usize::from(size));
         let signed = number("signed:") == Some(1);
@@ -141,9 +137,7 @@ impl Field {
             Place::Relative => end,
         };
         let location = u32::from_le_bytes(inline.try_into().ok()?) as usize;
-        record
-            .get(base + (location & 0xffff)..)?
-            .get(..location >> 16)
+        record.get(base + (location & 0xffff)..)?.get(..location >> 16)
     }
 
     /// The value, if the field is one number.

@@ -15,14 +15,8 @@ pub(super) struct Int {
 }
 
 impl IntType {
-    pub const BYTE: Self = Self {
-        size: 1,
-        signed: false,
-    };
-    pub const INT: Self = Self {
-        size: 4,
-        signed: true,
-    };
+    pub const BYTE: Self = Self { size: 1, signed: false };
+    pub const INT: Self = Self { size: 4, signed: true };
 
     pub fn new(size: usize, signed: bool) -> Option<Self> {
         matches!(size, 1 | 2 | 4 | 8).then_some(Self { size, signed })

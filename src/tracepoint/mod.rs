@@ -57,10 +57,7 @@ pub enum Error {
     #[error("cannot read {}: {error}", path.display())]
     Read { path: PathBuf, error: io::Error },
     #[error("`{pattern}` is not a valid pattern: {problem}")]
-    Pattern {
-        pattern: String,
-        problem: &'static str,
-    },
+    Pattern { pattern: String, problem: &'static str },
     #[error("cannot read the recording's tracepoint formats: {0}")]
     Data(&'static str),
     #[error("cannot read the format of the tracepoint {name}: {problem}")]

@@ -91,10 +91,7 @@ fn flags_symbols_and_constant_strings_label_their_fields() {
 fn one_bit_does_not_label_a_whole_field() {
     let print = r#""%s", REC->state & 1 ? "odd" : "even""#;
     let (decoder, bytes) = (Decoder::new(&data(print)), probe());
-    assert_eq!(
-        decoder.decode(&bytes).unwrap().get("state").unwrap().label,
-        None
-    );
+    assert_eq!(decoder.decode(&bytes).unwrap().get("state").unwrap().label, None);
 }
 
 #[test]
@@ -158,8 +155,7 @@ fn a_format_with_crlf_reads_the_same() {
 #[test]
 fn tracing_data_reads_back_and_is_refused_when_cut() {
     let mut data = data("\"\"");
-    data.formats
-        .insert("ftrace".into(), vec!["name: print".into()]);
+    data.formats.insert("ftrace".into(), vec!["name: print".into()]);
     (data.header_page, data.page_size) = ("page".into(), 65536);
     let bytes = data.to_bytes();
     assert_eq!(TracingData::from_bytes(&bytes).unwrap(), data);

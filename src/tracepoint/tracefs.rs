@@ -107,10 +107,8 @@ impl Tracefs {
 }
 
 fn directories(parent: &Path, pattern: &str) -> Result<Vec<String>, Error> {
-    let glob = glob::Pattern::new(pattern).map_err(|error| Error::Pattern {
-        pattern: pattern.to_owned(),
-        problem: error.msg,
-    })?;
+    let glob = glob::Pattern::new(pattern)
+        .map_err(|error| Error::Pattern { pattern: pattern.to_owned(), problem: error.msg })?;
     let entries = fs::read_dir(parent).map_err(|error| unreadable(parent, error))?;
     let mut names: Vec<String> = (entries.flatten())
         .filter(|entry| entry.file_type().is_ok_and(|kind| !kind.is_file()))

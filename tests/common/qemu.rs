@@ -15,10 +15,7 @@ use crate::maker::{Maker, Thread};
 
 /// After this many instructions the thread is interrupted, and moves to the other CPU.
 const TIME_SLICE: usize = 200_000;
-const THREAD: Thread = Thread {
-    pid: 1000,
-    tid: 1000,
-};
+const THREAD: Thread = Thread { pid: 1000, tid: 1000 };
 const PAGE: u64 = 0x1000;
 
 pub fn program(arch: Arch) -> &'static str {
@@ -43,11 +40,7 @@ pub fn instructions(arch: Arch, binary: &Path) -> Vec<u64> {
     let address = |line: String| u64::from_str_radix(line.split('/').nth(1)?, 16).ok();
     let log = BufReader::new(qemu.stderr.take().unwrap()).lines();
     let addresses = log.map(Result::unwrap).filter_map(address).collect();
-    assert!(
-        qemu.wait().unwrap().success(),
-        "{} failed",
-        binary.display()
-    );
+    assert!(qemu.wait().unwrap().success(), "{} failed", binary.display());
     addresses
 }
 
@@ -80,10 +73,7 @@ pub fn record(arch: Arch, binary: &Path, maker: &mut Maker) -> Result<(), Box<dy
                 flow.push(Step::On(address));
             }
             let instruction = classify(isa, &code[(address - start) as usize..], address)?;
-            let next = run
-                .peek()
-                .copied()
-                .filter(|_| instruction.op != Op::SystemCall);
+            let next = run.peek().copied().filter(|_| instruction.op != Op::SystemCall);
             flow.push(step(instruction, next));
         }
         if let Some(address) = flow.last().and_then(Step::next) {
@@ -124,9 +114,5 @@ fn step(instruction: Instruction, next: Option<u64>) -> Step {
         Op::JumpIf(_) => next != Some(instruction.end()),
         _ => true,
     };
-    Step::Run {
-        instruction,
-        taken,
-        next,
-    }
+    Step::Run { instruction, taken, next }
 }

@@ -140,11 +140,7 @@ fn terms_override_a_name_wherever_they_stand() {
         ("cpu/event=mem-loads/", 0x01cd, 3),
         (" cpu/ MEM-LOADS , umask = 2 /:u ", 0x02cd, 3),
     ] {
-        assert_eq!(
-            one(&catalog, text).config,
-            [config, config1, 0, 0],
-            "{text}"
-        );
+        assert_eq!(one(&catalog, text).config, [config, config1, 0, 0], "{text}");
     }
 }
 
@@ -197,10 +193,7 @@ fn own_terms_outrank_the_recorder_and_advice_does_not() {
     assert_eq!(over("sched:sched_switch", 0), (1, 0));
     assert_eq!(over("sched:sched_switch/period=7/", 50), (7, 0));
 
-    let event = one(
-        &catalog,
-        "cycles/aux-sample-size=8192,call-graph=fp,period=5/P",
-    );
+    let event = one(&catalog, "cycles/aux-sample-size=8192,call-graph=fp,period=5/P");
     let attr = attr(&event);
     assert_eq!(event.sampling, Some(Sampling::Period(5)));
     assert_eq!((attr.aux_sample_size, attr.precise_ip()), (8192, 3));
@@ -233,10 +226,8 @@ fn each_kind_of_core_gets_its_own_event_and_group() {
     let encodings: Vec<_> = events.iter().map(|e| (e.kind, e.config[0])).collect();
     let expected = [(0, 10 << 32 | 1), (0, 4 << 32 | 1), (10, 0x1a8), (4, 0x1a8)];
     assert_eq!(encodings, expected);
-    let groups = [
-        "cpu_atom/cycles/u cpu_atom/mem-loads/ cs",
-        "cpu_core/cycles/u cpu_core/mem-loads/",
-    ];
+    let groups =
+        ["cpu_atom/cycles/u cpu_atom/mem-loads/ cs", "cpu_core/cycles/u cpu_core/mem-loads/"];
     assert_eq!(names(&catalog, "{cycles:u,mem-loads,cs}"), groups);
     assert_eq!(one(&catalog, "cpu_atom/branches/").config[0], 10 << 32 | 4);
 }

@@ -60,10 +60,7 @@ fn a_pattern_picks_names_descriptions_or_a_section() {
         let entries = text.lines().filter_map(|line| line.strip_prefix(' '));
         Vec::from_iter(entries.map(|line| line.split(' ').next().unwrap().to_owned()))
     };
-    assert_eq!(
-        names("sched:*"),
-        ["sched:sched_switch", "sched:sched_waking"]
-    );
+    assert_eq!(names("sched:*"), ["sched:sched_switch", "sched:sched_waking"]);
     assert_eq!(names("ISSUE NOTHING"), ["uops_issued.stall_cycles"]);
     assert_eq!(names("tracepoint").len(), 3);
     assert_eq!(names("vendor").len(), 10);
@@ -72,10 +69,7 @@ fn a_pattern_picks_names_descriptions_or_a_section() {
 #[test]
 fn an_event_string_shows_its_encoding() {
     let machine = Machine::intel();
-    let text = list(
-        &machine,
-        &["{cpu/event=0x0e,umask=1,inv,cmask=1/,irq:entry}:u"],
-    );
+    let text = list(&machine, &["{cpu/event=0x0e,umask=1,inv,cmask=1/,irq:entry}:u"]);
     let parts = [
         "type 4\n config 0x180010e\n exclude_kernel 1\n",
         "cpu/cmask=0x1,event=0xe,inv=0x1,umask=0x1/",

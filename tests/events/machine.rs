@@ -110,10 +110,7 @@ impl Machine {
     pub fn arm() -> Self {
         let machine = Self::bare();
         machine.pmu("cs_etm", CORESIGHT);
-        machine.pmu(
-            "armv8_pmuv3_0",
-            "type 8\ncpus 0-2\nformat/event config:0-15",
-        );
+        machine.pmu("armv8_pmuv3_0", "type 8\ncpus 0-2\nformat/event config:0-15");
         machine
     }
 

@@ -25,10 +25,7 @@ fn unknown_names_come_with_the_nearest() {
         ("cpu/event=1,umaks=1/", "term `umaks` (did you mean `umask`"),
         ("cpu/mem-laods/", "mean `mem-loads`"),
         ("cpu/event=mem-laods/", "mean `mem-loads`"),
-        (
-            "cpu/uops_issued.stall_cycle/",
-            "mean `uops_issued.stall_cycles`",
-        ),
+        ("cpu/uops_issued.stall_cycle/", "mean `uops_issued.stall_cycles`"),
         ("cpu/zzz/", "valid terms: any, cmask, edge, event"),
         ("cpuu/event=1/", "mean `cpu`"),
         ("cs_etm//u", "this machine's PMUs: cpu, fabric, software"),

@@ -16,10 +16,7 @@ const INTEL_LIST: &str = r#"{"Header": {"Info": "made up"}, "Events": [
 fn intels_form_reads_like_perfs_however_it_was_saved() {
     let machine = Machine::intel();
     let saved = format!("\u{feff}{}", INTEL_LIST.replace('\n', "\r\n"));
-    let (intel, perf) = (
-        machine.catalog_with(&saved),
-        machine.catalog_with(PERF_LIST),
-    );
+    let (intel, perf) = (machine.catalog_with(&saved), machine.catalog_with(PERF_LIST));
     for name in ["uops_issued.stall_cycles", "inst_retired.any"] {
         assert_eq!(one(&intel, name).config, one(&perf, name).config);
     }
@@ -59,9 +56,7 @@ fn a_name_goes_to_the_cores_that_its_list_is_for() {
     assert_eq!(encodings, [(10, 1), (4, 2)]);
 
     // Intel's own files do not say which core they are for, and the other counts something else.
-    catalog
-        .add_list(machine.file("one.json", INTEL_LIST))
-        .unwrap();
+    catalog.add_list(machine.file("one.json", INTEL_LIST)).unwrap();
     let message = catalog.parse("ocr.any").unwrap_err().to_string();
     assert!(message.contains("cpu_core/ocr.any/"), "{message}");
     assert_eq!(one(&catalog, "cpu_core/ocr.any/").kind, 4);

@@ -10,12 +10,7 @@ use crate::file::*;
 #[test]
 fn with_time_the_mapping_in_force_counts() {
     let mut file = File::pt(true);
-    file.start()
-        .run(0)
-        .at(100 * MS)
-        .map(1, 0x1000)
-        .at(200 * MS)
-        .map(2, 0x1000);
+    file.start().run(0).at(100 * MS).map(1, 0x1000).at(200 * MS).map(2, 0x1000);
     file.at(300 * MS).comm("other", true);
     let opened = file.open();
     let code = [89, 90, 199, 200, 300].map(|ms| opened.code(opened.at(ms * MS), 0x1000));
@@ -26,53 +21,28 @@ fn with_time_the_mapping_in_force_counts() {
 #[test]
 fn without_time_two_codes_in_one_run_are_a_gap() {
     let mut file = File::etm(false);
-    file.map(1, 0x1000)
-        .map(3, 0x3000)
-        .start()
-        .map(2, 0x1000)
-        .map(3, 0x3000)
-        .run(0);
+    file.map(1, 0x1000).map(3, 0x3000).start().map(2, 0x1000).map(3, 0x3000).run(0);
     file.start().run(1).map(4, 0x4000).map(5, 0x4000);
     let opened = file.open();
     let code = |run, address| opened.code(opened.within(run, 0, TID_A), address);
-    assert_eq!(
-        [code(0, 0x1000), code(0, 0x3000)],
-        [Err(AmbiguousCode), Ok(3)]
-    );
-    assert_eq!(
-        [code(1, 0x1000), code(1, 0x4000), code(1, 0x5000)],
-        [Ok(2), Ok(4), Err(NoMapping)]
-    );
+    assert_eq!([code(0, 0x1000), code(0, 0x3000)], [Err(AmbiguousCode), Ok(3)]);
+    assert_eq!([code(1, 0x1000), code(1, 0x4000), code(1, 0x5000)], [Ok(2), Ok(4), Err(NoMapping)]);
 }
 
 #[test]
 fn a_shared_sink_holds_what_another_cpu_ran_before_the_run_began() {
     let mut file = File::etm(true);
-    file.fork(200, 200)
-        .by(200, 200)
-        .on(1)
-        .at(1)
-        .map(1, 0x1000)
-        .at(2)
-        .start()
-        .at(3)
-        .map(2, 0x1000);
+    file.fork(200, 200).by(200, 200).on(1).at(1).map(1, 0x1000).at(2).start().at(3).map(2, 0x1000);
     file.by(100, 100).on(0).at(4).start().at(5).run(0);
     let opened = file.open();
-    assert_eq!(
-        opened.code(opened.within(0, 1, 200), 0x1000),
-        Err(AmbiguousCode)
-    );
+    assert_eq!(opened.code(opened.within(0, 1, 200), 0x1000), Err(AmbiguousCode));
 }
 
 #[test]
 fn a_mapping_counts_only_where_its_file_has_code() {
     let mut file = File::etm(false);
     file.save("ld.so", &marked(1, 0x1000).elf());
-    file.start()
-        .mmap("/ld.so", 0x1000, 0x10_0000, 0x1000)
-        .map(2, 0x8000)
-        .run(0);
+    file.start().mmap("/ld.so", 0x1000, 0x10_0000, 0x1000).map(2, 0x8000).run(0);
     let opened = file.open();
     assert_eq!(opened.code(opened.within(0, 0, TID_A), 0x8000), Ok(2));
 }
@@ -80,59 +50,32 @@ fn a_mapping_counts_only_where_its_file_has_code() {
 #[test]
 fn a_region_spans_mappings_of_the_same_code() {
     let mut file = File::etm(false);
-    file.start()
-        .map(1, 0x1000)
-        .mmap("/lib1.so", 0x1400, 0x400, 0x1400)
-        .run(0);
+    file.start().map(1, 0x1000).mmap("/lib1.so", 0x1400, 0x400, 0x1400).run(0);
     let opened = file.open();
-    let region = opened
-        .capture
-        .system
-        .region(opened.within(0, 0, TID_A).space, 0x1500);
+    let region = opened.capture.system.region(opened.within(0, 0, TID_A).space, 0x1500);
     assert_eq!(region.ok().unwrap().addresses, 0x1000..0x2000);
 }
 
 #[test]
 fn the_recorders_own_child_is_not_the_program() {
-    let attr = Attr {
-        flags: attr(false).flags | attr_flag::ENABLE_ON_EXEC,
-        ..attr(false)
-    };
+    let attr = Attr { flags: attr(false).flags | attr_flag::ENABLE_ON_EXEC, ..attr(false) };
     let mut file = File::new(&[attr], etm_info(1));
-    file.map(1, 0x1000)
-        .start()
-        .comm("demo", true)
-        .map(2, 0x1000)
-        .map(3, 0x3000)
-        .run(0);
+    file.map(1, 0x1000).start().comm("demo", true).map(2, 0x1000).map(3, 0x3000).run(0);
     let opened = file.open();
     assert_eq!(opened.code(opened.within(0, 0, TID_A), 0x1000), Ok(2));
     let binaries = opened.capture.system.binaries();
-    assert_eq!(
-        binaries.iter().map(|it| it.path()).collect::<Vec<_>>(),
-        ["/lib2.so", "/lib3.so"]
-    );
+    assert_eq!(binaries.iter().map(|it| it.path()).collect::<Vec<_>>(), ["/lib2.so", "/lib3.so"]);
 }
 
 #[test]
 fn another_build_is_never_used() {
     let mut file = File::etm(false);
     file.map(1, 0x1000).run(0);
-    file.features.add_build_id(BuildId {
-        cpumode: misc::USER,
-        id: &[7; 20],
-        path: b"/lib1.so",
-    });
+    file.features.add_build_id(BuildId { cpumode: misc::USER, id: &[7; 20], path: b"/lib1.so" });
     let path = file.save("elsewhere/unrelated", &marked(2, 0x1000).elf());
-    file.search.images.push(Given {
-        path,
-        address: None,
-    });
+    file.search.images.push(Given { path, address: None });
     let opened = file.open();
-    assert_eq!(
-        opened.code(opened.within(0, 0, TID_A), 0x1000),
-        Err(MissingCode)
-    );
+    assert_eq!(opened.code(opened.within(0, 0, TID_A), 0x1000), Err(MissingCode));
 }
 
 #[test]
@@ -140,16 +83,10 @@ fn a_given_image_supplies_anonymous_code() {
     let mut file = File::etm(false);
     file.mmap("//anon", 0x1000, 0x2000, 0x1000).run(0);
     let path = file.save("dump", &[9; 0x1000]);
-    file.search.images.push(Given {
-        path,
-        address: Some(0x2000),
-    });
+    file.search.images.push(Given { path, address: Some(0x2000) });
     let opened = file.open();
     let scope = opened.within(0, 0, TID_A);
-    assert_eq!(
-        [0x1000, 0x2000].map(|at| opened.code(scope, at)),
-        [Err(MissingCode), Ok(9)]
-    );
+    assert_eq!([0x1000, 0x2000].map(|at| opened.code(scope, at)), [Err(MissingCode), Ok(9)]);
 }
 
 #[test]
@@ -158,24 +95,14 @@ fn the_vdso_is_the_recorded_one_or_none() {
     for cached in [false, true] {
         let mut file = File::etm(false);
         let (id, hex) = (vdso.build_id(), hex::encode(vdso.build_id()));
-        file.features.add_build_id(BuildId {
-            cpumode: misc::USER,
-            id: &id,
-            path: b"[vdso]",
-        });
+        file.features.add_build_id(BuildId { cpumode: misc::USER, id: &id, path: b"[vdso]" });
         file.mmap("[vdso]", 0x7000, 0x2000, 0).run(0);
         if cached {
-            file.save(
-                &format!(".debug/.build-id/{}/{}/vdso", &hex[..2], &hex[2..]),
-                &vdso.elf(),
-            );
+            file.save(&format!(".debug/.build-id/{}/{}/vdso", &hex[..2], &hex[2..]), &vdso.elf());
         }
         let opened = file.open();
         let scope = opened.within(0, 0, TID_A);
-        assert_eq!(
-            opened.code(scope, 0x8000),
-            if cached { Ok(6) } else { Err(MissingCode) }
-        );
+        assert_eq!(opened.code(scope, 0x8000), if cached { Ok(6) } else { Err(MissingCode) });
         let mapping = opened.capture.system.mapping(scope.space, 0x8000).unwrap();
         assert_eq!(mapping.binary.path(), "[vdso]");
     }
@@ -183,19 +110,12 @@ fn the_vdso_is_the_recorded_one_or_none() {
 
 /// A jitdump file with loads of 16 bytes: their times, addresses and marks.
 fn jitdump(counter_time: bool, loads: &[(u64, u64, u8)]) -> Vec<u8> {
-    let mut dump = [0x4a69_5444u32, 1, 40, 62, 0, TID_A]
-        .map(u32::to_le_bytes)
-        .concat();
+    let mut dump = [0x4a69_5444u32, 1, 40, 62, 0, TID_A].map(u32::to_le_bytes).concat();
     dump.extend([0, counter_time.into()].map(u64::to_le_bytes).concat());
     for (index, &(time, address, mark)) in (0..).zip(loads) {
         let words = [80 << 32, time, 0, address, address, 16, index];
         dump.extend(
-            [
-                &words.map(u64::to_le_bytes).concat()[..],
-                b"method1\0",
-                &[mark; 16],
-            ]
-            .concat(),
+            [&words.map(u64::to_le_bytes).concat()[..], b"method1\0", &[mark; 16]].concat(),
         );
     }
     dump
@@ -203,27 +123,17 @@ fn jitdump(counter_time: bool, loads: &[(u64, u64, u8)]) -> Vec<u8> {
 
 #[test]
 fn jit_code_is_found_by_time_if_its_clock_is_known() {
-    let loads = [
-        (100 * MS, 0x5000, 1),
-        (200 * MS, 0x5000, 2),
-        (300 * MS, 0x5010, 3),
-    ];
+    let loads = [(100 * MS, 0x5000, 1), (200 * MS, 0x5000, 2), (300 * MS, 0x5010, 3)];
     let known = [Ok(1), Ok(2), Err(MissingCode), Ok(3)];
     let unknown = [Err(AmbiguousCode), Err(AmbiguousCode), Ok(3), Ok(3)];
     for (counter_time, expected) in [(true, known), (false, unknown)] {
         let mut file = File::pt(true);
         file.save("tmp/jit-100.dump", &jitdump(counter_time, &loads));
-        file.start()
-            .run(0)
-            .at(1)
-            .mmap("/tmp/jit-100.dump", 0x9000, 0x1000, 0);
+        file.start().run(0).at(1).mmap("/tmp/jit-100.dump", 0x9000, 0x1000, 0);
         file.at(150 * MS).mmap("//anon", 0x5000, 0x1000, 0x5000);
         let opened = file.open();
         let asked = [(160, 0x5000), (200, 0x5000), (200, 0x5010), (300, 0x5010)];
-        assert_eq!(
-            asked.map(|(ms, at)| opened.code(opened.at(ms * MS), at)),
-            expected
-        );
+        assert_eq!(asked.map(|(ms, at)| opened.code(opened.at(ms * MS), at)), expected);
     }
 }
 

@@ -9,33 +9,12 @@ use crate::file::*;
 
 /// A capture with two buffers and most kinds of record.
 fn busy(info: AuxtraceInfo) -> Saved {
-    let mut file = File::new(
-        &[Attr {
-            flags: attr_flag::SAMPLE_ID_ALL,
-            ..attr(true)
-        }],
-        info,
-    );
+    let mut file = File::new(&[Attr { flags: attr_flag::SAMPLE_ID_ALL, ..attr(true) }], info);
     let data = stream(96);
-    file.at(1)
-        .start()
-        .comm("demo", true)
-        .map(1, 0x1000)
-        .fork(101, 101)
-        .switch(true);
-    file.add(Record::TextPoke(TextPoke {
-        address: 0x9000,
-        old: &[1],
-        new: &[2],
-    }));
-    file.at(2)
-        .aux(0, 32, Aux::TRUNCATED)
-        .trace(0, &data[..64])
-        .aux(32, 32, 0);
-    file.on(1)
-        .by(101, 101)
-        .switch(false)
-        .add(Record::HwId(HwId::coresight(2, Some(1))));
+    file.at(1).start().comm("demo", true).map(1, 0x1000).fork(101, 101).switch(true);
+    file.add(Record::TextPoke(TextPoke { address: 0x9000, old: &[1], new: &[2] }));
+    file.at(2).aux(0, 32, Aux::TRUNCATED).trace(0, &data[..64]).aux(32, 32, 0);
+    file.on(1).by(101, 101).switch(false).add(Record::HwId(HwId::coresight(2, Some(1))));
     file.at(3).aux(0, 32, 0).trace(0, &data[64..]).exit();
     file.finish()
 }
@@ -63,11 +42,7 @@ fn a_cut_file_keeps_its_trace_and_has_a_gap() {
             assert!(whole.starts_with(&got) && got.len() >= kept, "{len}");
             kept = got.len();
             let mut losses = runs(&capture).into_iter().filter_map(|run| run.lost_after);
-            assert_eq!(
-                losses.any(|it| it.cause.reason == Reason::Truncated),
-                len < end,
-                "{len}"
-            );
+            assert_eq!(losses.any(|it| it.cause.reason == Reason::Truncated), len < end, "{len}");
             assert!(!capture.warnings.is_empty());
         }
         assert_eq!(kept, whole.len());
@@ -86,10 +61,7 @@ fn no_field_is_trusted() {
                     continue;
                 };
                 assert!(trace(&capture).len() < whole);
-                let context = Context {
-                    context_id: Some(TID_A),
-                    ..Context::default()
-                };
+                let context = Context { context_id: Some(TID_A), ..Context::default() };
                 for run in runs(&capture) {
                     for time in [Time::Unknown, Time::At(2), Time::At(u64::MAX)] {
                         let space = capture.system.scope(run.id, 0, &context, time).space;
@@ -126,18 +98,11 @@ fn the_index_leads_past_a_corrupt_record() {
         let saved = file.finish();
         let whole = trace(&saved.open().unwrap());
         // A record's size, then that of the trace after one.
-        for (at, size, lost) in [
-            (aux + 6, 0u16, 0),
-            (aux + 6, 200, 0),
-            (auxtrace + 8, 999, 16),
-        ] {
+        for (at, size, lost) in [(aux + 6, 0u16, 0), (aux + 6, 200, 0), (auxtrace + 8, 999, 16)] {
             let mut bytes = saved.bytes.clone();
             bytes[at..at + 2].copy_from_slice(&size.to_le_bytes());
             let capture = saved.open_as(&bytes).unwrap();
-            assert_eq!(
-                trace(&capture),
-                [&whole[..16], &whole[16 + lost..]].concat()
-            );
+            assert_eq!(trace(&capture), [&whole[..16], &whole[16 + lost..]].concat());
             assert_eq!(layout(&capture).iter().any(|run| run.0 || run.2), lost > 0);
             assert!(capture.warnings[0].contains("corrupt records were skipped"));
         }

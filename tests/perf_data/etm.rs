@@ -16,14 +16,7 @@ fn owner(run: &Run, id: usize) -> Owner {
 fn aux_records_pair_by_cpu_and_range_and_not_by_order() {
     let (mut file, data) = (File::etm(true), stream(96));
     file.on(1).trace(0, &data[64..]).on(0).trace(0, &data[..64]);
-    file.at(3)
-        .aux(16, 48, 0)
-        .at(2)
-        .aux(16, 0, 0)
-        .at(1)
-        .aux(0, 16, 0)
-        .on(1)
-        .aux(0, 32, 0);
+    file.at(3).aux(16, 48, 0).at(2).aux(16, 0, 0).at(1).aux(0, 16, 0).on(1).aux(0, 32, 0);
     let expected = [0..16, 16..64, 64..96].map(|range| (false, data[range].to_vec(), false));
     let opened = file.open();
     assert_eq!(layout(&opened.capture), expected);
@@ -63,15 +56,9 @@ fn reported_trace_ids_replace_the_headers() {
 fn trbe_runs_leave_out_the_filler_and_lose_what_comes_after() {
     let (mut file, data) = (File::etm(true), stream(128));
     let raw = Aux::CORESIGHT_RAW;
-    file.on(2)
-        .aux(0, 21, raw | Aux::COLLISION)
-        .aux(64, 9, raw)
-        .trace(0, &data);
+    file.on(2).aux(0, 21, raw | Aux::COLLISION).aux(64, 9, raw).trace(0, &data);
     let opened = file.open();
-    let expected = [
-        (false, data[..21].to_vec(), true),
-        (false, data[64..73].to_vec(), false),
-    ];
+    let expected = [(false, data[..21].to_vec(), true), (false, data[64..73].to_vec(), false)];
     assert_eq!(layout(&opened.capture), expected);
     assert!(matches!(opened.runs()[0].framing, Framing::Bare(2)));
 }
@@ -99,18 +86,11 @@ fn trace_that_was_not_saved_is_a_loss() {
 #[test]
 fn a_run_can_be_saved_in_pieces_that_split_a_frame() {
     let (mut file, data) = (File::etm(false), stream(64));
-    file.aux(0, 64, 0)
-        .trace(0, &data[..21])
-        .trace(21, &data[21..]);
+    file.aux(0, 64, 0).trace(0, &data[..21]).trace(21, &data[21..]);
     let opened = file.open();
     assert_eq!(layout(&opened.capture), [(false, data.clone(), false)]);
-    let [span] = &opened.runs()[0].spans[..] else {
-        panic!("a frame straddles spans")
-    };
-    assert_eq!(
-        opened.saved.bytes[span.origin.offset(30) as usize],
-        data[30]
-    );
+    let [span] = &opened.runs()[0].spans[..] else { panic!("a frame straddles spans") };
+    assert_eq!(opened.saved.bytes[span.origin.offset(30) as usize], data[30]);
 }
 
 #[test]
@@ -131,10 +111,7 @@ fn snapshots_give_each_byte_once() {
 #[test]
 fn trace_counts_whose_aux_record_was_dropped() {
     let (mut file, data) = (File::etm(false), stream(96));
-    file.aux(0, 32, 0)
-        .add(Record::Lost { id: 1, count: 1 })
-        .aux(64, 32, 0)
-        .trace(0, &data);
+    file.aux(0, 32, 0).add(Record::Lost { id: 1, count: 1 }).aux(64, 32, 0).trace(0, &data);
     let opened = file.open();
     let expected = [0..32, 32..64, 64..96].map(|range| (false, data[range].to_vec(), false));
     assert_eq!(layout(&opened.capture), expected);

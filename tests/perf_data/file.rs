@@ -41,23 +41,11 @@ pub fn attr(per_cpu: bool) -> Attr {
 pub fn etm_info(cpus: u32) -> AuxtraceInfo {
     let cpu = |cpu| {
         let (trcconfigr, trctraceidr) = (1 << 6, 0x10 + 2 * cpu);
-        let registers = Etm4Registers {
-            trcconfigr,
-            trctraceidr,
-            ..Default::default()
-        };
-        CsEtmCpu {
-            cpu,
-            registers: CsEtmRegisters::Etm4(registers),
-        }
+        let registers = Etm4Registers { trcconfigr, trctraceidr, ..Default::default() };
+        CsEtmCpu { cpu, registers: CsEtmRegisters::Etm4(registers) }
     };
     let cpus = (0..cpus).map(cpu).collect();
-    AuxtraceInfo::CsEtm(CsEtmInfo {
-        version: 1,
-        pmu_type: PMU,
-        snapshot: false,
-        cpus,
-    })
+    AuxtraceInfo::CsEtm(CsEtmInfo { version: 1, pmu_type: PMU, snapshot: false, cpus })
 }
 
 /// A tick is a nanosecond.
@@ -84,27 +72,15 @@ pub fn marked(mark: u8, base: u64) -> Program {
 
 impl File {
     pub fn new(attrs: &[Attr], info: AuxtraceInfo) -> Self {
-        let event = |(id, &attr)| Event {
-            attr,
-            ids: vec![id],
-            name: format!("event{id}"),
-        };
+        let event = |(id, &attr)| Event { attr, ids: vec![id], name: format!("event{id}") };
         let events = (1..).zip(attrs).map(event).collect();
         let folder = TempDir::new().unwrap();
         let mut file = Self {
-            search: Search {
-                symfs: Some(folder.path().into()),
-                ..Search::default()
-            },
+            search: Search { symfs: Some(folder.path().into()), ..Search::default() },
             folder,
             writer: Writer::new(Cursor::new(Vec::new()), events).unwrap(),
             features: Features::default(),
-            id: SampleId {
-                pid: TID_A,
-                tid: TID_A,
-                id: 1,
-                ..SampleId::default()
-            },
+            id: SampleId { pid: TID_A, tid: TID_A, id: 1, ..SampleId::default() },
             per_cpu: attrs[0].samples(TIME),
         };
         file.add(Record::AuxtraceInfo(info));
@@ -140,10 +116,7 @@ impl File {
     }
 
     pub fn thread(&self) -> Thread {
-        Thread {
-            pid: self.id.pid,
-            tid: self.id.tid,
-        }
+        Thread { pid: self.id.pid, tid: self.id.tid }
     }
 
     pub fn start(&mut self) -> &mut Self {
@@ -156,51 +129,22 @@ impl File {
 
     pub fn comm(&mut self, name: &str, exec: bool) -> &mut Self {
         let Thread { pid, tid } = self.thread();
-        self.add(Record::Comm(Comm {
-            pid,
-            tid,
-            name: name.as_bytes(),
-            exec,
-        }))
+        self.add(Record::Comm(Comm { pid, tid, name: name.as_bytes(), exec }))
     }
 
     pub fn fork(&mut self, pid: u32, tid: u32) -> &mut Self {
-        let SampleId {
-            pid: ppid,
-            tid: ptid,
-            time,
-            ..
-        } = self.id;
-        self.add(Record::Fork(Task {
-            pid,
-            ppid,
-            tid,
-            ptid,
-            time,
-        }))
+        let SampleId { pid: ppid, tid: ptid, time, .. } = self.id;
+        self.add(Record::Fork(Task { pid, ppid, tid, ptid, time }))
     }
 
     pub fn exit(&mut self) -> &mut Self {
         let SampleId { pid, tid, time, .. } = self.id;
-        self.add(Record::Exit(Task {
-            pid,
-            tid,
-            time,
-            ..Task::default()
-        }))
+        self.add(Record::Exit(Task { pid, tid, time, ..Task::default() }))
     }
 
     pub fn mmap(&mut self, path: &str, start: u64, len: u64, pgoff: u64) -> &mut Self {
         let (Thread { pid, tid }, path) = (self.thread(), path.as_bytes());
-        self.add(Record::Mmap(Mmap {
-            pid,
-            tid,
-            start,
-            len,
-            pgoff,
-            path,
-            ..Mmap::default()
-        }))
+        self.add(Record::Mmap(Mmap { pid, tid, start, len, pgoff, path, ..Mmap::default() }))
     }
 
     /// Maps the page of a [`marked`] binary.
@@ -213,21 +157,12 @@ impl File {
     }
 
     pub fn aux(&mut self, offset: u64, size: u64, flags: u64) -> &mut Self {
-        self.add(Record::Aux(Aux {
-            offset,
-            size,
-            flags,
-        }))
+        self.add(Record::Aux(Aux { offset, size, flags }))
     }
 
     pub fn trace(&mut self, offset: u64, bytes: &[u8]) -> &mut Self {
         let cpu = if self.per_cpu { self.id.cpu } else { NONE };
-        let record = Auxtrace {
-            offset,
-            tid: self.id.tid,
-            cpu,
-            ..Auxtrace::default()
-        };
+        let record = Auxtrace { offset, tid: self.id.tid, cpu, ..Auxtrace::default() };
         self.writer.write_auxtrace(record, &[bytes]).unwrap();
         self
     }
@@ -252,19 +187,12 @@ impl File {
     pub fn finish(self) -> Saved {
         let bytes = self.writer.finish(self.features).unwrap().into_inner();
         fs::write(self.folder.path().join("data"), &bytes).unwrap();
-        Saved {
-            folder: self.folder,
-            search: self.search,
-            bytes,
-        }
+        Saved { folder: self.folder, search: self.search, bytes }
     }
 
     pub fn open(self) -> Opened {
         let saved = self.finish();
-        Opened {
-            capture: saved.open().unwrap(),
-            saved,
-        }
+        Opened { capture: saved.open().unwrap(), saved }
     }
 }
 
@@ -276,10 +204,7 @@ pub struct Saved {
 
 impl Saved {
     pub fn open(&self) -> Result<Capture, auxtrace::capture::Error> {
-        let options = Options {
-            images: Images::new(self.search.clone()).unwrap(),
-            raw: None,
-        };
+        let options = Options { images: Images::new(self.search.clone()).unwrap(), raw: None };
         Capture::open(self.folder.path(), &options)
     }
 
@@ -302,66 +227,40 @@ impl Opened {
 
     /// The scope of an ETM source whose context id is `tid`.
     pub fn within(&self, run: usize, source: usize, tid: u32) -> Scope {
-        let context = Context {
-            context_id: Some(tid),
-            ..Context::default()
-        };
-        self.capture
-            .system
-            .scope(self.runs()[run].id, source, &context, Time::Unknown)
+        let context = Context { context_id: Some(tid), ..Context::default() };
+        self.capture.system.scope(self.runs()[run].id, source, &context, Time::Unknown)
     }
 
     /// The scope of the first PT source.
     pub fn at(&self, time: u64) -> Scope {
-        self.capture
-            .system
-            .scope(0, 0, &Context::default(), Time::At(time))
+        self.capture.system.scope(0, 0, &Context::default(), Time::At(time))
     }
 
     /// The byte of code at an address.
     pub fn code(&self, scope: Scope, address: u64) -> Result<u8, Reason> {
-        let region = self
-            .capture
-            .system
-            .region(scope.space, address)
-            .map_err(|it| it.reason)?;
+        let region = self.capture.system.region(scope.space, address).map_err(|it| it.reason)?;
         assert!(region.addresses.contains(&address));
         Ok(region.code.bytes()[region.offset + (address - region.addresses.start) as usize])
     }
 }
 
 pub fn runs(capture: &Capture) -> Vec<&Run> {
-    capture
-        .streams
-        .iter()
-        .flat_map(|stream| &stream.runs)
-        .collect()
+    capture.streams.iter().flat_map(|stream| &stream.runs).collect()
 }
 
 pub fn bytes(run: &Run) -> Vec<u8> {
-    run.spans
-        .iter()
-        .flat_map(|span| span.bytes.iter().copied())
-        .collect()
+    run.spans.iter().flat_map(|span| span.bytes.iter().copied()).collect()
 }
 
 /// Each run's trace, and whether there is a loss before it and after it.
 pub fn layout(capture: &Capture) -> Vec<(bool, Vec<u8>, bool)> {
-    let describe = |run: &Run| {
-        (
-            run.lost_before.is_some(),
-            bytes(run),
-            run.lost_after.is_some(),
-        )
-    };
+    let describe = |run: &Run| (run.lost_before.is_some(), bytes(run), run.lost_after.is_some());
     runs(capture).into_iter().map(describe).collect()
 }
 
 /// Bytes that are never zero and do not repeat soon.
 pub fn stream(len: usize) -> Vec<u8> {
-    (0..len as u32)
-        .map(|n| (n.wrapping_mul(0x9e37_79b1) >> 24) as u8 | 1)
-        .collect()
+    (0..len as u32).map(|n| (n.wrapping_mul(0x9e37_79b1) >> 24) as u8 | 1).collect()
 }
 
 pub fn seeded() -> proptest::test_runner::Config {

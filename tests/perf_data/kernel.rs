@@ -10,23 +10,10 @@ const MOVED: u64 = LINKED + 0x4c0_0000;
 
 /// A kernel at `start`, whose vmlinux is marked 1.
 fn kernel_at(start: u64, info: AuxtraceInfo) -> File {
-    let mut file = File::new(
-        &[Attr {
-            flags: attr_flag::SAMPLE_ID_ALL,
-            ..attr(true)
-        }],
-        info,
-    );
+    let mut file = File::new(&[Attr { flags: attr_flag::SAMPLE_ID_ALL, ..attr(true) }], info);
     let (cpumode, path) = (misc::KERNEL, b"[kernel.kallsyms]_text");
-    let mmap = Mmap {
-        cpumode,
-        pid: NONE,
-        start,
-        len: 0x4000,
-        pgoff: start,
-        path,
-        ..Mmap::default()
-    };
+    let mmap =
+        Mmap { cpumode, pid: NONE, start, len: 0x4000, pgoff: start, path, ..Mmap::default() };
     file.add(Record::Mmap(mmap)).start();
     file.search.vmlinux = Some(file.save("vmlinux", &marked(1, LINKED).elf()));
     file
@@ -39,11 +26,7 @@ fn with_kcore(info: AuxtraceInfo) -> File {
 }
 
 fn poke(file: &mut File, old: u8, new: u8) {
-    file.add(Record::TextPoke(TextPoke {
-        address: MOVED + 8,
-        old: &[old; 4],
-        new: &[new; 4],
-    }));
+    file.add(Record::TextPoke(TextPoke { address: MOVED + 8, old: &[old; 4], new: &[new; 4] }));
 }
 
 #[test]
@@ -55,16 +38,9 @@ fn the_random_offset_comes_from_the_capture() {
         // No record names this thread, and yet the kernel is in its process.
         let scope = opened.within(0, 0, 999);
         assert_eq!(opened.code(scope, start + 0x40), Ok(1));
-        let mapping = opened
-            .capture
-            .system
-            .mapping(scope.space, start + 0x40)
-            .unwrap();
+        let mapping = opened.capture.system.mapping(scope.space, start + 0x40).unwrap();
         let offset = mapping.offset + (start + 0x40 - mapping.addresses.start);
-        assert_eq!(
-            mapping.binary.image().unwrap().address(offset),
-            Some(LINKED + 0x40)
-        );
+        assert_eq!(mapping.binary.image().unwrap().address(offset), Some(LINKED + 0x40));
         assert!(mapping.kernel && opened.capture.warnings[0].contains("--kcore"));
     }
 }
@@ -95,16 +71,8 @@ fn patches_apply_from_their_time() {
     poke(file.at(200), 4, 2);
     let opened = file.open();
     let code = |time, offset| opened.code(opened.at(time), MOVED + offset).unwrap();
-    assert_eq!(
-        [code(99, 8), code(100, 8), code(200, 8), code(100, 12)],
-        [3, 4, 2, 2]
-    );
-    let before = opened
-        .capture
-        .system
-        .region(opened.at(99).space, MOVED)
-        .ok()
-        .unwrap();
+    assert_eq!([code(99, 8), code(100, 8), code(200, 8), code(100, 12)], [3, 4, 2, 2]);
+    let before = opened.capture.system.region(opened.at(99).space, MOVED).ok().unwrap();
     assert_eq!(before.addresses, MOVED..MOVED + 8);
 }
 
@@ -129,14 +97,8 @@ fn kcore_does_not_stand_in_for_a_program_that_was_freed() {
         name: b"bpf_prog_1",
     };
     file.run(0).at(10).add(Record::Ksymbol(symbol));
-    file.add(Record::Ksymbol(Ksymbol {
-        address: MOVED + 0x200,
-        ..symbol
-    }));
-    file.at(30).add(Record::Ksymbol(Ksymbol {
-        unregister: true,
-        ..symbol
-    }));
+    file.add(Record::Ksymbol(Ksymbol { address: MOVED + 0x200, ..symbol }));
+    file.at(30).add(Record::Ksymbol(Ksymbol { unregister: true, ..symbol }));
     let opened = file.open();
     let code = [0x100, 0x200].map(|offset| opened.code(opened.at(20), MOVED + offset));
     assert_eq!(code, [Err(MissingCode), Ok(2)]);

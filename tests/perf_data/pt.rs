@@ -17,33 +17,21 @@ fn synced(len: usize) -> Vec<u8> {
 }
 
 fn snapshots() -> File {
-    File::new(
-        &[attr(false)],
-        AuxtraceInfo::IntelPt(IntelPtInfo {
-            snapshot: true,
-            ..pt_info()
-        }),
-    )
+    File::new(&[attr(false)], AuxtraceInfo::IntelPt(IntelPtInfo { snapshot: true, ..pt_info() }))
 }
 
 #[test]
 fn padding_between_pieces_is_not_trace() {
     let (mut file, data) = (File::pt(false), stream(37));
-    file.trace(0, &data[..13])
-        .trace(13, &data[13..29])
-        .trace(29, &data[29..]);
+    file.trace(0, &data[..13]).trace(13, &data[13..29]).trace(29, &data[29..]);
     assert_eq!(layout(&file.open().capture), [(false, data, false)]);
 }
 
 #[test]
 fn runs_end_where_trace_was_lost() {
     let (mut file, data) = (File::pt(true), stream(128));
-    file.aux(0, 20, Aux::TRUNCATED)
-        .aux(20, 0, Aux::TRUNCATED)
-        .aux(20, 25, Aux::TRUNCATED);
-    file.trace(0, &data[..45])
-        .trace(45, &data[45..61])
-        .trace(96, &data[96..]);
+    file.aux(0, 20, Aux::TRUNCATED).aux(20, 0, Aux::TRUNCATED).aux(20, 25, Aux::TRUNCATED);
+    file.trace(0, &data[..45]).trace(45, &data[45..61]).trace(96, &data[96..]);
     file.aux(128, 50, 0);
     let expected = [0..20, 20..45, 45..61, 96..128].map(|it| (false, data[it].to_vec(), true));
     assert_eq!(layout(&file.open().capture), expected);
@@ -52,43 +40,25 @@ fn runs_end_where_trace_was_lost() {
 #[test]
 fn snapshots_that_do_not_meet_are_apart() {
     let (mut file, data) = (snapshots(), synced(2000));
-    file.trace(100, &data[100..612])
-        .trace(1400 % 512, &data[1400..1912]);
-    let expected = [
-        (false, data[100..612].to_vec(), true),
-        (false, data[1400..1912].to_vec(), false),
-    ];
+    file.trace(100, &data[100..612]).trace(1400 % 512, &data[1400..1912]);
+    let expected =
+        [(false, data[100..612].to_vec(), true), (false, data[1400..1912].to_vec(), false)];
     assert_eq!(layout(&file.open().capture), expected);
 }
 
 #[test]
 fn aux_samples_are_trace_of_their_thread() {
-    let sampled = Attr {
-        kind: 1,
-        sample_type: attr(true).sample_type | sample_type::AUX,
-        ..attr(true)
-    };
+    let sampled =
+        Attr { kind: 1, sample_type: attr(true).sample_type | sample_type::AUX, ..attr(true) };
     let mut file = File::new(&[attr(true), sampled], AuxtraceInfo::IntelPt(pt_info()));
     let data = synced(2000);
     for (tid, range) in [(7, 8..408), (7, 160..560), (9, 1200..1600)] {
-        let id = SampleId {
-            pid: 7,
-            tid,
-            time: range.end as u64,
-            id: 2,
-            cpu: 0,
-        };
-        file.add(Record::Sample(Sample {
-            id,
-            aux: &data[range],
-            ..Sample::default()
-        }));
+        let id = SampleId { pid: 7, tid, time: range.end as u64, id: 2, cpu: 0 };
+        file.add(Record::Sample(Sample { id, aux: &data[range], ..Sample::default() }));
     }
     let opened = file.open();
-    let expected = [
-        (false, data[8..560].to_vec(), true),
-        (false, data[1200..1600].to_vec(), false),
-    ];
+    let expected =
+        [(false, data[8..560].to_vec(), true), (false, data[1200..1600].to_vec(), false)];
     assert_eq!(layout(&opened.capture), expected);
     let thread = opened.within(1, 0, 0).thread;
     assert_eq!((thread.pid, thread.tid), (7, 9));
@@ -106,20 +76,12 @@ fn settings_come_from_the_attr_the_header_and_the_cpu() {
         filter: "filter 0x1100/0x20@/lib1.so,filter 0xffff0000/0x10".into(),
         ..pt_info()
     };
-    let attr = Attr {
-        config: 3 << 14 | 0b111 << 9,
-        ..attr(false)
-    };
+    let attr = Attr { config: 3 << 14 | 0b111 << 9, ..attr(false) };
     let mut file = File::new(&[attr], AuxtraceInfo::IntelPt(info));
-    file.features
-        .set_string(feature::CPUID, "GenuineIntel,6,85,4");
+    file.features.set_string(feature::CPUID, "GenuineIntel,6,85,4");
     file.map(1, 0x7000).run(0);
     let expected = Config {
-        cpu: Some(Cpu {
-            family: 6,
-            model: 85,
-            stepping: 4,
-        }),
+        cpu: Some(Cpu { family: 6, model: 85, stepping: 4 }),
         tsc: true,
         no_return_compression: true,
         mtc_period: Some(3),

@@ -50,16 +50,8 @@ impl Config {
             trcidr8: 0,
             etmcr: 0,
             // Timestamps are 64 bits of plain binary.
-            etmccer: if protocol == Protocol::Ptm {
-                0x34c0_1ac2
-            } else {
-                0x3440_08f2
-            },
-            etmidr: if protocol == Protocol::Ptm {
-                0x411c_f312
-            } else {
-                0x410c_f250
-            },
+            etmccer: if protocol == Protocol::Ptm { 0x34c0_1ac2 } else { 0x3440_08f2 },
+            etmidr: if protocol == Protocol::Ptm { 0x411c_f312 } else { 0x410c_f250 },
         }
     }
 

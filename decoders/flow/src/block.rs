@@ -140,11 +140,7 @@ pub(crate) struct BlockMap(Box<[OnceLock<Box<Page>>]>);
 
 impl BlockMap {
     pub fn new(code_bytes: usize) -> Self {
-        Self(
-            (0..code_bytes.div_ceil(PAGE_BYTES))
-                .map(|_| OnceLock::new())
-                .collect(),
-        )
+        Self((0..code_bytes.div_ceil(PAGE_BYTES)).map(|_| OnceLock::new()).collect())
     }
 
     #[inline]

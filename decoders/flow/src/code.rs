@@ -15,10 +15,7 @@ pub struct Code {
 impl Code {
     /// Once it is walked, this costs 3% of the size of `bytes`, and twice the size of what ran.
     pub fn new(bytes: impl Deref<Target = [u8]> + Send + Sync + 'static) -> Self {
-        Self {
-            bytes: Box::new(bytes),
-            blocks: OnceLock::new(),
-        }
+        Self { bytes: Box::new(bytes), blocks: OnceLock::new() }
     }
 
     pub fn bytes(&self) -> &[u8] {
@@ -72,16 +69,9 @@ impl Memory for Vec<(u64, Code)> {
                 free.end = free.end.min(*start);
             } else {
                 let addresses = free.start.max(*start)..free.end.min(end);
-                return Ok(Region {
-                    offset: (addresses.start - start) as usize,
-                    addresses,
-                    code,
-                });
+                return Ok(Region { offset: (addresses.start - start) as usize, addresses, code });
             }
         }
-        Err(Absent {
-            addresses: free,
-            reason: Reason::NoMapping,
-        })
+        Err(Absent { addresses: free, reason: Reason::NoMapping })
     }
 }

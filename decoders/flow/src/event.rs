@@ -63,11 +63,7 @@ pub enum Power {
     /// `MWAIT` asks for a sleep.
     Wait { hints: u8, extensions: u8 },
     /// The core enters a C-state, perhaps by the hardware's own choice.
-    Sleep {
-        state: u8,
-        sub_state: u8,
-        hardware: bool,
-    },
+    Sleep { state: u8, sub_state: u8, hardware: bool },
     /// Execution stops.
     Halt,
     /// The core leaves a C-state.

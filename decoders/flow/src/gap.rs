@@ -58,10 +58,7 @@ impl Reason {
 
     /// A gap of this kind that starts at a known address.
     pub fn at(self, address: u64) -> Cause {
-        Cause {
-            reason: self,
-            address: Some(address),
-        }
+        Cause { reason: self, address: Some(address) }
     }
 
     /// Whether packets were skipped or lost, so that any thread may have run unseen.
@@ -80,10 +77,7 @@ pub struct Cause {
 
 impl From<Reason> for Cause {
     fn from(reason: Reason) -> Self {
-        Self {
-            reason,
-            address: None,
-        }
+        Self { reason, address: None }
     }
 }
 

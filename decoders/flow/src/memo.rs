@@ -29,10 +29,7 @@ pub(crate) struct Memo {
 impl Memo {
     pub fn new() -> Self {
         let slots = vec![Plan::empty(0, Isa::default()); SLOTS].try_into();
-        Self {
-            slots: slots.expect("the vector has the array's length"),
-            tags: HashMap::default(),
-        }
+        Self { slots: slots.expect("the vector has the array's length"), tags: HashMap::default() }
     }
 
     /// Earlier tags may be void afterwards.

@@ -54,11 +54,7 @@ impl Outcomes {
     /// At most the oldest `count`.
     #[inline]
     pub const fn take(self, count: u32) -> Self {
-        if self.0 >> count > 1 {
-            Self::new(self.0, count)
-        } else {
-            self
-        }
+        if self.0 >> count > 1 { Self::new(self.0, count) } else { self }
     }
 
     /// These, and then `later`. Together they must fit [`Self::CAPACITY`].

@@ -66,16 +66,7 @@ impl Plan {
     pub const MAX_OUTCOMES: u32 = 14;
 
     pub(crate) fn empty(start: u64, isa: Isa) -> Self {
-        Self {
-            step: Step {
-                start,
-                next: start,
-                isa,
-                ..Step::default()
-            },
-            key: 0,
-            link: NO_LINK,
-        }
+        Self { step: Step { start, next: start, isa, ..Step::default() }, key: 0, link: NO_LINK }
     }
 
     /// The return address to push, with bit 0 set for T32.
@@ -87,9 +78,7 @@ impl Plan {
     /// Adds the block at `step.next` as number `index`. False if it must go in a step of its own.
     #[inline]
     pub(crate) fn extend(&mut self, rules: Rules, index: u32, block: Block, taken: bool) -> bool {
-        let Step {
-            next: start, isa, ..
-        } = self.step;
+        let Step { next: start, isa, .. } = self.step;
         let (kind, end) = (block.kind(), block.end(start));
         if taken && rules.pushes(block, start, isa) {
             let link = (end | u64::from(isa == Isa::T32)).wrapping_sub(self.step.start);
@@ -102,11 +91,7 @@ impl Plan {
         step.instructions += block.instructions();
         step.path |= u16::from(taken) << index;
         step.branches += u8::from(taken && kind.is_branch());
-        step.next = if taken && kind.is_direct() {
-            block.target(start, isa)
-        } else {
-            end
-        };
+        step.next = if taken && kind.is_direct() { block.target(start, isa) } else { end };
         step.ending = match kind {
             _ if !taken => Ending::Known,
             Kind::IndirectJump => Ending::IndirectJump,
@@ -206,11 +191,7 @@ impl Planner<'_, '_> {
             }
             let last = block.last(address);
             let direct = block.kind().is_direct();
-            address = if direct {
-                block.target(address, self.isa)
-            } else {
-                block.end(address)
-            };
+            address = if direct { block.target(address, self.isa) } else { block.end(address) };
             if address == marker {
                 return Err(Reason::EndlessLoop.at(last));
             }

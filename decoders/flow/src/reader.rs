@@ -41,18 +41,13 @@ pub struct CodeReader<'a> {
 
 impl<'a> CodeReader<'a> {
     pub fn new(memory: &'a dyn Memory) -> Self {
-        Self {
-            memory,
-            recent: Vec::with_capacity(RECENT),
-        }
+        Self { memory, recent: Vec::with_capacity(RECENT) }
     }
 
     /// The block that starts at `address`.
     #[inline]
     pub fn block(&mut self, space: Space, isa: Isa, address: u64) -> Result<Block, Cause> {
-        let window = self
-            .window(space, address)
-            .map_err(|absent| absent.reason.at(address))?;
+        let window = self.window(space, address).map_err(|absent| absent.reason.at(address))?;
         let (offset, room) = (window.offset_of(address), window.addresses.end - address);
         let block = match window.blocks.get(isa, window.bytes, offset, address) {
             // Other code may be mapped over the rest of it.
@@ -79,22 +74,14 @@ impl<'a> CodeReader<'a> {
 
     #[inline]
     fn window(&mut self, space: Space, address: u64) -> Result<&Window<'a>, Absent> {
-        if !self
-            .recent
-            .first()
-            .is_some_and(|window| window.holds(space, address))
-        {
+        if !self.recent.first().is_some_and(|window| window.holds(space, address)) {
             self.bring_to_front(space, address)?;
         }
         Ok(&self.recent[0])
     }
 
     fn bring_to_front(&mut self, space: Space, address: u64) -> Result<(), Absent> {
-        if let Some(at) = self
-            .recent
-            .iter()
-            .position(|window| window.holds(space, address))
-        {
+        if let Some(at) = self.recent.iter().position(|window| window.holds(space, address)) {
             self.recent.swap(0, at);
             return Ok(());
         }
@@ -102,16 +89,7 @@ impl<'a> CodeReader<'a> {
         let (bytes, blocks) = (region.code.bytes(), region.code.blocks());
         self.recent.truncate(RECENT - 1);
         let (addresses, offset) = (region.addresses, region.offset);
-        self.recent.insert(
-            0,
-            Window {
-                space,
-                addresses,
-                bytes,
-                blocks,
-                offset,
-            },
-        );
+        self.recent.insert(0, Window { space, addresses, bytes, blocks, offset });
         Ok(())
     }
 }

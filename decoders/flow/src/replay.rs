@@ -25,11 +25,7 @@ pub struct Visit {
 impl Visit {
     #[inline]
     pub fn branch(&self) -> Option<Branch> {
-        self.target.map(|to| Branch {
-            from: self.last,
-            to,
-            kind: self.kind,
-        })
+        self.target.map(|to| Branch { from: self.last, to, kind: self.kind })
     }
 }
 
@@ -55,8 +51,7 @@ impl<'a> CodeReader<'a> {
         space: Space,
         visit: &Visit,
     ) -> impl Iterator<Item = (u64, &'a [u8])> + use<'a> {
-        self.straight_on(space, visit.isa, visit.start)
-            .take(visit.instructions.into())
+        self.straight_on(space, visit.isa, visit.start).take(visit.instructions.into())
     }
 
     /// The instructions from `address` on, as far as one piece of code goes.
@@ -100,36 +95,15 @@ impl<'a> CodeReader<'a> {
         rest.branches -= u8::from(counts);
         let (last, instructions) = (block.last(start), block.instructions());
         let target = counts.then_some(rest.start);
-        Some(Visit {
-            start,
-            last,
-            end,
-            instructions,
-            isa,
-            kind,
-            taken,
-            target,
-        })
+        Some(Visit { start, last, end, instructions, isa, kind, taken, target })
     }
 
     #[cold]
     fn cut_short(&mut self, space: Space, rest: &mut Step) -> Option<Visit> {
         let (Step { start, isa, .. }, kind) = (*rest, Kind::Plain);
         let instructions = std::mem::take(&mut rest.instructions);
-        let (last, bytes) = self
-            .straight_on(space, isa, start)
-            .take(instructions.into())
-            .last()?;
+        let (last, bytes) = self.straight_on(space, isa, start).take(instructions.into()).last()?;
         let end = last.wrapping_add(bytes.len() as u64);
-        Some(Visit {
-            start,
-            last,
-            end,
-            instructions,
-            isa,
-            kind,
-            taken: false,
-            target: None,
-        })
+        Some(Visit { start, last, end, instructions, isa, kind, taken: false, target: None })
     }
 }

@@ -13,11 +13,7 @@ pub(crate) struct ReturnStack {
 
 impl Default for ReturnStack {
     fn default() -> Self {
-        Self {
-            ring: [0; DEPTH],
-            top: 0,
-            len: 0,
-        }
+        Self { ring: [0; DEPTH], top: 0, len: 0 }
     }
 }
 

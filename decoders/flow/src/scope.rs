@@ -64,11 +64,7 @@ pub struct Scope {
 
 impl Default for Scope {
     fn default() -> Self {
-        Self {
-            thread: Thread::UNKNOWN,
-            space: Space::default(),
-            until: u64::MAX,
-        }
+        Self { thread: Thread::UNKNOWN, space: Space::default(), until: u64::MAX }
     }
 }
 

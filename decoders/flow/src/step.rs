@@ -53,9 +53,6 @@ impl Ending {
     #[inline]
     pub fn is_indirect_branch(self) -> bool {
         use Ending::*;
-        matches!(
-            self,
-            IndirectJump | IndirectCall | Return | CompressedReturn
-        )
+        matches!(self, IndirectJump | IndirectCall | Return | CompressedReturn)
     }
 }

@@ -53,10 +53,6 @@ pub fn decode(word: u32) -> Instruction {
         kind,
         conditional: condition < ALWAYS,
         exchanges,
-        displacement: if kind.is_direct() {
-            8 + 4 * signed(word, 0, 24) + 2 * halfword
-        } else {
-            0
-        },
+        displacement: if kind.is_direct() { 8 + 4 * signed(word, 0, 24) + 2 * halfword } else { 0 },
     }
 }

@@ -36,10 +36,7 @@ const OTHER: [(u32, u32, Kind); 16] = [
 
 #[inline]
 pub fn decode(word: u32) -> Instruction {
-    let plain = Instruction {
-        size: 4,
-        ..Instruction::default()
-    };
+    let plain = Instruction { size: 4, ..Instruction::default() };
     // Bits 28:26 pick the group "branches, exception generating and system instructions".
     if word >> 26 & 0b111 != 0b101 {
         return plain;
@@ -47,12 +44,7 @@ pub fn decode(word: u32) -> Instruction {
     for (mask, value, kind, conditional, low, width) in DIRECT {
         if word & mask == value {
             let displacement = 4 * signed(word, low, width);
-            return Instruction {
-                kind,
-                conditional,
-                displacement,
-                ..plain
-            };
+            return Instruction { kind, conditional, displacement, ..plain };
         }
     }
     let kind = Kind::look_up(&OTHER, word);

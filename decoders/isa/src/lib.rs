@@ -138,13 +138,7 @@ impl<'a> Instructions<'a> {
     #[inline]
     pub fn new(isa: Isa, code: &'a [u8], offset: usize, address: u64) -> Self {
         let x86 = x86::Decoder::new(isa, code.get(offset..).unwrap_or_default());
-        Self {
-            code,
-            offset,
-            address,
-            isa,
-            x86,
-        }
+        Self { code, offset, address, isa, x86 }
     }
 }
 

@@ -29,29 +29,11 @@ const DIRECT: [(u32, u32, Kind, bool, Offset); 13] = [
     (0xf500_0000, 0xb100_0000, Kind::Jump, true, Offset::Compare), // CBZ, CBNZ
     (0xf800_d000, 0xf000_9000, Kind::Jump, false, Offset::Imm24), // B.W
     (0xf800_d000, 0xf000_d000, Kind::Call, false, Offset::Imm24), // BL
-    (
-        0xf800_d001,
-        0xf000_c000,
-        Kind::Call,
-        false,
-        Offset::Exchange,
-    ), // BLX
+    (0xf800_d001, 0xf000_c000, Kind::Call, false, Offset::Exchange), // BLX
     (0xffef_f001, 0xf00f_c001, Kind::Jump, true, Offset::LoopEnd), // LE LR, LETP
     (0xffff_f001, 0xf02f_c001, Kind::Jump, false, Offset::LoopEnd), // LE
-    (
-        0xfff0_f001,
-        0xf040_c001,
-        Kind::Jump,
-        true,
-        Offset::LoopStart,
-    ), // WLS
-    (
-        0xffc0_f001,
-        0xf000_c001,
-        Kind::Jump,
-        true,
-        Offset::LoopStart,
-    ), // WLSTP
+    (0xfff0_f001, 0xf040_c001, Kind::Jump, true, Offset::LoopStart), // WLS
+    (0xffc0_f001, 0xf000_c001, Kind::Jump, true, Offset::LoopStart), // WLSTP
 ];
 
 /// The other 16-bit instructions that are not plain: mask, value, kind.

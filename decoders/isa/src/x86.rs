@@ -15,11 +15,7 @@ impl<'a> Decoder<'a> {
             Isa::X86_16 => 16,
             Isa::A64 | Isa::A32 | Isa::T32 => return None,
         };
-        Some(Self(iced_x86::Decoder::new(
-            bits,
-            code,
-            DecoderOptions::NONE,
-        )))
+        Some(Self(iced_x86::Decoder::new(bits, code, DecoderOptions::NONE)))
     }
 
     pub fn decode(&mut self) -> Result<Instruction, Error> {
@@ -38,18 +34,8 @@ impl<'a> Decoder<'a> {
             OpKind::NearBranch32 => i64::from(jump as i32),
             _ => jump as i64,
         };
-        let displacement = if kind.is_direct() {
-            jump + i64::from(size)
-        } else {
-            0
-        };
-        Ok(Instruction {
-            size,
-            kind,
-            conditional,
-            exchanges: false,
-            displacement,
-        })
+        let displacement = if kind.is_direct() { jump + i64::from(size) } else { 0 };
+        Ok(Instruction { size, kind, conditional, exchanges: false, displacement })
     }
 }
 

@@ -23,10 +23,7 @@ const KINDS: [(Kind, &str); 8] = [
 
 fn decode(word: u32) -> Instruction {
     let code = word.to_le_bytes();
-    Instructions::new(Isa::A64, &code, 0, ADDRESS)
-        .next()
-        .unwrap()
-        .unwrap()
+    Instructions::new(Isa::A64, &code, 0, ADDRESS).next().unwrap().unwrap()
 }
 
 /// Random words, more from the group that holds branches, and all that crowd its corners.
@@ -40,16 +37,11 @@ fn words() -> impl Iterator<Item = u32> {
     let registers = [0, 1, 30, 31];
     let indirect = (0..1 << 10).flat_map(move |opcode: u32| {
         let word = 0xd61f_0000 | opcode >> 6 << 21 | (opcode & 0x3f) << 10;
-        registers
-            .into_iter()
-            .flat_map(move |rn| registers.map(|rm| word | rn << 5 | rm))
+        registers.into_iter().flat_map(move |rn| registers.map(|rm| word | rn << 5 | rm))
     });
     let hints_and_barriers = 0xd503_1000..0xd503_4000;
     let transactions = 0xd523_3000..0xd523_3200;
-    random
-        .chain(indirect)
-        .chain(hints_and_barriers)
-        .chain(transactions)
+    random.chain(indirect).chain(hints_and_barriers).chain(transactions)
 }
 
 #[test]
@@ -60,32 +52,18 @@ fn agrees_with_capstone() {
         let ours = decode(word);
         let listing = capstone.disasm_all(&word.to_le_bytes(), ADDRESS).unwrap();
         let Some(theirs) = listing.first() else {
-            assert!(
-                ours.kind == Kind::Plain || is_new(word),
-                "{word:08x}: {ours:?}"
-            );
+            assert!(ours.kind == Kind::Plain || is_new(word), "{word:08x}: {ours:?}");
             continue;
         };
-        let name = theirs
-            .mnemonic()
-            .unwrap()
-            .split_inclusive('.')
-            .next()
-            .unwrap();
+        let name = theirs.mnemonic().unwrap().split_inclusive('.').next().unwrap();
         if is_new(word) {
             continue;
         }
         let about = format!("{word:08x} {theirs}: {ours:?}");
-        let listed = KINDS
-            .iter()
-            .find(|(_, names)| names.split(' ').any(|known| known == name));
+        let listed = KINDS.iter().find(|(_, names)| names.split(' ').any(|known| known == name));
         let kind = listed.map_or(Kind::Plain, |&(kind, _)| kind);
         let conditional = kind == Kind::Jump && name != "b";
-        assert_eq!(
-            (ours.kind, ours.conditional, ours.size),
-            (kind, conditional, 4),
-            "{about}"
-        );
+        assert_eq!((ours.kind, ours.conditional, ours.size), (kind, conditional, 4), "{about}");
         if kind.is_direct() {
             let target = format!("#{:#x}", ADDRESS.wrapping_add_signed(ours.displacement));
             assert!(theirs.op_str().unwrap().ends_with(&target), "{about}");

@@ -82,16 +82,8 @@ fn compare(capstone: &Capstone, isa: Isa, bytes: &[u8], address: u64) -> Option<
     };
     assert_eq!(loosely(ours.kind), loosely(kind), "{about}");
     if kind != Kind::Plain {
-        assert_eq!(
-            ours.conditional,
-            !always || name.starts_with("cb"),
-            "{about}"
-        );
-        assert_eq!(
-            ours.exchanges,
-            kind == Kind::Call && name == "blx",
-            "{about}"
-        );
+        assert_eq!(ours.conditional, !always || name.starts_with("cb"), "{about}");
+        assert_eq!(ours.exchanges, kind == Kind::Call && name == "blx", "{about}");
     }
     if kind.is_direct() {
         let target = isa.wrap(address.wrapping_add_signed(ours.displacement));

@@ -45,9 +45,8 @@ fn codes(isa: Isa) -> Vec<Vec<u8>> {
     });
     let one_byte = (0..=255).map(|opcode| vec![opcode]);
     let escapes = [&[0x0f][..], &[0xff], &[0x0f, 0x01]];
-    let longer = escapes
-        .into_iter()
-        .flat_map(|escape| (0..=255).map(move |b| [escape, &[b]].concat()));
+    let longer =
+        escapes.into_iter().flat_map(|escape| (0..=255).map(move |b| [escape, &[b]].concat()));
     let mut codes = Vec::new();
     for opcode in one_byte.chain(longer) {
         for prefix in &prefixes {
@@ -127,11 +126,7 @@ fn what_capstone_cannot_judge() {
         (&[0xc6, 0xf8, 1], Kind::Plain, "xabort"),
     ] {
         let decoded = decode(Isa::X86_64, code).unwrap();
-        assert_eq!(
-            (decoded.kind, decoded.size.into()),
-            (kind, code.len()),
-            "{text}"
-        );
+        assert_eq!((decoded.kind, decoded.size.into()), (kind, code.len()), "{text}");
     }
 }
 

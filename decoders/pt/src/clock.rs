@@ -106,14 +106,7 @@ impl Clock {
 
 impl Reading {
     fn new(tsc: u64) -> Self {
-        Self {
-            tsc,
-            now: tsc,
-            crystal: None,
-            cycles_from: tsc,
-            cycles: 0,
-            after_cyc: false,
-        }
+        Self { tsc, now: tsc, crystal: None, cycles_from: tsc, cycles: 0, after_cyc: false }
     }
 
     fn mtc(&mut self, mtc: u8, period: u8, (numerator, denominator): (u32, u32)) {

@@ -31,9 +31,8 @@ pub enum Erratum {
 use Erratum::*;
 
 impl Erratum {
-    pub const ALL: [Self; 10] = [
-        Bdm64, Bdm70, Skd007, Skd010, Skd022, Skl014, Skl168, Apl11, Apl12, Skz84,
-    ];
+    pub const ALL: [Self; 10] =
+        [Bdm64, Bdm70, Skd007, Skd010, Skd022, Skl014, Skl168, Apl11, Apl12, Skz84];
 
     pub fn name(self) -> &'static str {
         match self {

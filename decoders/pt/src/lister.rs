@@ -14,10 +14,7 @@ pub struct Lister {
 
 impl Lister {
     pub fn new(config: &Config) -> Self {
-        Self {
-            parser: Parser::new(config.errata()),
-            synced: false,
-        }
+        Self { parser: Parser::new(config.errata()), synced: false }
     }
 }
 

@@ -64,10 +64,7 @@ impl Assembler {
     /// A label that is also a symbol, which lasts until the next one.
     pub fn function(&mut self, name: &str) -> &mut Self {
         let range = self.here()..self.here();
-        let symbol = Symbol {
-            name: name.into(),
-            range,
-        };
+        let symbol = Symbol { name: name.into(), range };
         self.program.symbols.push(symbol);
         self.label(name)
     }
@@ -138,11 +135,7 @@ impl Assembler {
 
     /// Any instruction, by its bytes.
     pub fn raw(&mut self, op: Op, bytes: &[u8]) -> &mut Self {
-        let instruction = Instruction {
-            address: self.here(),
-            size: bytes.len() as u8,
-            op,
-        };
+        let instruction = Instruction { address: self.here(), size: bytes.len() as u8, op };
         self.program.instructions.push(instruction);
         self.program.code.extend(bytes);
         if let Some(function) = self.program.symbols.last_mut() {

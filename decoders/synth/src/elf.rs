@@ -37,13 +37,7 @@ impl Program {
         for symbol in &self.symbols {
             let (start, end) = (symbol.range.start, symbol.range.end);
             let global_function = 0x12;
-            let fields = [
-                name(&symbol.name),
-                global_function,
-                TEXT_SECTION,
-                start,
-                end - start,
-            ];
+            let fields = [name(&symbol.name), global_function, TEXT_SECTION, start, end - start];
             put(&mut symbols, [4, 2, 2, 8, 8], fields);
         }
         let names = [".note.gnu.build-id", ".text", ".symtab", ".strtab"].map(name);
@@ -62,11 +56,8 @@ impl Program {
         let nt_gnu_build_id = 3;
         put(&mut file, [4, 4, 4], [4, 20, nt_gnu_build_id]);
         file.extend(b"GNU\0".iter().chain(&self.build_id()));
-        for (offset, bytes) in [
-            (text, &self.code),
-            (symbols_at, &symbols),
-            (strings_at, &strings),
-        ] {
+        for (offset, bytes) in [(text, &self.code), (symbols_at, &symbols), (strings_at, &strings)]
+        {
             file.resize(offset as usize, 0);
             file.extend(bytes);
         }
@@ -95,16 +86,8 @@ impl Program {
         };
         let (executable, version, flags) = (2, 1, 0);
         let mut header = b"\x7fELF\x02\x01\x01\0\0\0\0\0\0\0\0\0".to_vec();
-        put(
-            &mut header,
-            [2, 2, 4, 8],
-            [executable, machine, version, self.base],
-        );
-        put(
-            &mut header,
-            [8, 8, 4, 2],
-            [HEADER_SIZE, sections_at, flags, HEADER_SIZE],
-        );
+        put(&mut header, [2, 2, 4, 8], [executable, machine, version, self.base]);
+        put(&mut header, [8, 8, 4, 2], [HEADER_SIZE, sections_at, flags, HEADER_SIZE]);
         put(&mut header, [2, 2], [SEGMENT_SIZE, 2]);
         put(&mut header, [2, 2, 2], [SECTION_SIZE, 5, STRINGS_SECTION]);
         header

@@ -39,20 +39,10 @@ impl Odds {
         traced_kernel: 0,
     };
     /// All that happens to a user's program, and often, but no trace is lost.
-    pub const BUSY: Odds = Odds {
-        interrupt: 150,
-        signal: 8,
-        longjmp: 40,
-        deep_recursion: 60,
-        ..Odds::CALM
-    };
+    pub const BUSY: Odds =
+        Odds { interrupt: 150, signal: 8, longjmp: 40, deep_recursion: 60, ..Odds::CALM };
     /// Everything.
-    pub const WILD: Odds = Odds {
-        overflow: 200,
-        pause: 200,
-        traced_kernel: 4,
-        ..Odds::BUSY
-    };
+    pub const WILD: Odds = Odds { overflow: 200, pause: 200, traced_kernel: 4, ..Odds::BUSY };
 }
 
 /// One thread that runs for ever through programs from [`Program::random`], which share an address
@@ -108,10 +98,7 @@ impl<'a> Runner<'a> {
         }
         if matches!(self.state, State::Running | State::AfterDecision) {
             self.state = State::InKernel;
-            steps.push(Step::Interrupt {
-                address: self.address,
-                handler: None,
-            });
+            steps.push(Step::Interrupt { address: self.address, handler: None });
         }
         steps
     }
@@ -128,10 +115,9 @@ impl<'a> Runner<'a> {
             State::InKernel | State::Off => Step::On(address),
             State::AfterDecision if self.chance(self.odds.overflow) => self.unseen(Step::Overflow),
             State::AfterDecision if self.chance(self.odds.pause) => self.unseen(Step::Off(address)),
-            _ if self.chance(self.odds.interrupt) => Step::Interrupt {
-                address,
-                handler: self.enter_kernel(),
-            },
+            _ if self.chance(self.odds.interrupt) => {
+                Step::Interrupt { address, handler: self.enter_kernel() }
+            }
             _ => self.run(),
         }
     }
@@ -199,11 +185,7 @@ impl<'a> Runner<'a> {
             }
             _ => Some(self.address),
         };
-        Step::Run {
-            instruction,
-            taken: target.is_some(),
-            next,
-        }
+        Step::Run { instruction, taken: target.is_some(), next }
     }
 
     /// Whether a conditional jump is taken. Each has its own bias, as in real code.

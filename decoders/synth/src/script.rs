@@ -25,10 +25,7 @@ pub struct Script<'a> {
 
 impl<'a> Script<'a> {
     pub fn new(programs: &'a [Program]) -> Self {
-        Self {
-            programs,
-            steps: Vec::new(),
-        }
+        Self { programs, steps: Vec::new() }
     }
 
     /// Tracing starts, or resumes, at a label.
@@ -125,11 +122,7 @@ impl<'a> Script<'a> {
     }
 
     fn run(&mut self, instruction: Instruction, taken: bool, next: Option<u64>) -> &mut Self {
-        self.push(Step::Run {
-            instruction,
-            taken,
-            next,
-        })
+        self.push(Step::Run { instruction, taken, next })
     }
 
     fn push(&mut self, step: Step) -> &mut Self {

@@ -48,11 +48,7 @@ impl Expected {
                     expected.overflows += 1;
                     carries_on_at = None;
                 }
-                Step::Run {
-                    instruction,
-                    taken,
-                    next,
-                } => {
+                Step::Run { instruction, taken, next } => {
                     let from = instruction.address;
                     assert_eq!(here, Some(from));
                     expected.instructions.push(from);

@@ -45,10 +45,7 @@ fn is_recent() -> bool {
     // The lister leaves a log in the current folder.
     let help = lister(tempfile::tempdir().unwrap().path(), &["-help"]);
     let version = field(&help, "Library Version : ", '\n').unwrap().split('.');
-    version
-        .take(2)
-        .map(|part| part.parse::<u32>().unwrap())
-        .ge([1, 8])
+    version.take(2).map(|part| part.parse::<u32>().unwrap()).ge([1, 8])
 }
 
 fn list(programs: &[Program], sources: &[(u8, Options)], buffer: Buffer) -> String {
@@ -58,10 +55,7 @@ fn list(programs: &[Program], sources: &[(u8, Options)], buffer: Buffer) -> Stri
 }
 
 fn lister(folder: &Path, arguments: &[&str]) -> String {
-    let output = Command::new(LISTER)
-        .args(arguments)
-        .current_dir(folder)
-        .output();
+    let output = Command::new(LISTER).args(arguments).current_dir(folder).output();
     String::from_utf8(output.unwrap().stdout).unwrap()
 }
 
@@ -78,24 +72,14 @@ fn instructions(listing: &str, id: u8) -> Vec<u64> {
     let range =
         |line| Some(hex(field(line, "exec range=0x", ':')?)..hex(field(line, ":[0x", ']')?));
     let lines = listing.lines().filter(|line| line.contains(&source));
-    lines
-        .filter_map(range)
-        .flat_map(|range| range.step_by(4))
-        .collect()
+    lines.filter_map(range).flat_map(|range| range.step_by(4)).collect()
 }
 
 #[track_caller]
 fn assert_same(decoded: &[u64], expected: &[u64], case: impl std::fmt::Debug) {
-    let same = decoded
-        .iter()
-        .zip(expected)
-        .take_while(|(a, b)| a == b)
-        .count();
+    let same = decoded.iter().zip(expected).take_while(|(a, b)| a == b).count();
     let (decoded, expected) = (decoded.get(same), expected.get(same));
-    assert!(
-        decoded == expected,
-        "instruction {same} is {decoded:x?}, not {expected:x?}: {case:?}"
-    );
+    assert!(decoded == expected, "instruction {same} is {decoded:x?}, not {expected:x?}: {case:?}");
 }
 
 #[test]
@@ -124,28 +108,18 @@ fn interleaved_sources_come_apart() {
     if !oracle::available(LISTER) {
         return;
     }
-    for (seed, longest, repeat) in [
-        (1, 1, None),
-        (2, 4, Some(1)),
-        (3, 40, Some(8)),
-        (4, 900, None),
-    ] {
+    for (seed, longest, repeat) in [(1, 1, None), (2, 4, Some(1)), (3, 40, Some(8)), (4, 900, None)]
+    {
         let programs = programs(seed);
         let ids = [0x01, 0x12, 0x6f];
         let flows = ids.map(|id| Runner::new(&programs, Odds::BUSY, id.into()).flow(4000));
-        let traces = flows
-            .each_ref()
-            .map(|flow| etm::encode(flow, Options::default(), seed));
+        let traces = flows.each_ref().map(|flow| etm::encode(flow, Options::default(), seed));
         let mut formatter = Formatter::new(repeat);
         formatter.interleave(&[0, 1, 2].map(|i| (ids[i], &traces[i][..])), longest, seed);
         let sources = ids.map(|id| (id, Options::default()));
         let listing = list(&programs, &sources, Buffer::Frames(&formatter.take()));
         for (id, flow) in ids.into_iter().zip(&flows) {
-            assert_same(
-                &instructions(&listing, id),
-                &Expected::of(flow).instructions,
-                (seed, id),
-            );
+            assert_same(&instructions(&listing, id), &Expected::of(flow).instructions, (seed, id));
         }
     }
 }
@@ -157,10 +131,7 @@ fn times_and_threads_are_read_back() {
     }
     let times = [1, 0x7f, 0x80, 0x1234_5678, 0x1234_5679, 1 << 56, u64::MAX];
     for seed in 0..8 {
-        let options = Options {
-            timestamps: true,
-            ..options(seed)
-        };
+        let options = Options { timestamps: true, ..options(seed) };
         let programs = programs(seed);
         let mut runner = Runner::new(&programs, Odds::BUSY, seed);
         let mut encoder = Encoder::new(options, seed);
@@ -182,14 +153,8 @@ fn times_and_threads_are_read_back() {
             values
         };
         assert_eq!(values(&["Updated val = 0x"], ';'), times, "{options:?}");
-        let mut threads = times
-            .map(|time| u64::from(time as u32 / 2 + time.count_ones()))
-            .to_vec();
+        let mut threads = times.map(|time| u64::from(time as u32 / 2 + time.count_ones())).to_vec();
         threads.dedup();
-        assert_eq!(
-            values(&[" CID=0x", " VMID=0x"], ';'),
-            threads,
-            "{options:?}"
-        );
+        assert_eq!(values(&[" CID=0x", " VMID=0x"], ';'), threads, "{options:?}");
     }
 }

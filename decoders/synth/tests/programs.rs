@@ -45,26 +45,12 @@ fn readelf_finds_the_build_id_and_symbols() {
     let program = Program::random(Arch::A64, 0x40_0000, 3, 1);
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, program.elf()).unwrap();
-    let output = Command::new("readelf")
-        .arg("-aW")
-        .arg(file.path())
-        .output()
-        .unwrap();
+    let output = Command::new("readelf").arg("-aW").arg(file.path()).output().unwrap();
     assert_eq!(String::from_utf8_lossy(&output.stderr), "");
     let text = String::from_utf8(output.stdout).unwrap();
-    assert!(
-        text.contains(
-            &program
-                .build_id()
-                .map(|byte| format!("{byte:02x}"))
-                .concat()
-        )
-    );
+    assert!(text.contains(&program.build_id().map(|byte| format!("{byte:02x}")).concat()));
     let address = format!("{:016x}", program.address("recurse"));
-    assert!(
-        text.lines()
-            .any(|line| line.contains(&address) && line.ends_with(" recurse"))
-    );
+    assert!(text.lines().any(|line| line.contains(&address) && line.ends_with(" recurse")));
 }
 
 #[test]
@@ -80,23 +66,11 @@ fn random_flows_are_possible_and_varied() {
             steps.extend(flow);
         }
         let has = |wanted: fn(&[Step]) -> bool| steps.windows(2).any(wanted);
-        assert!(has(|s| matches!(
-            s,
-            [Step::Run { taken: true, .. }, Step::Interrupt { .. }]
-        )));
+        assert!(has(|s| matches!(s, [Step::Run { taken: true, .. }, Step::Interrupt { .. }])));
         assert!(has(
             |s| matches!(s, [Step::Interrupt { address, .. }, Step::On(to)] if address != to)
         ));
-        assert!(has(|s| matches!(
-            s,
-            [
-                _,
-                Step::Interrupt {
-                    handler: Some(_),
-                    ..
-                }
-            ]
-        )));
+        assert!(has(|s| matches!(s, [_, Step::Interrupt { handler: Some(_), .. }])));
         assert!(has(|s| matches!(s, [Step::Overflow, Step::On(_)])));
         assert!(has(|s| matches!(s, [Step::Off(_), Step::On(_)])));
     }
@@ -105,11 +79,7 @@ fn random_flows_are_possible_and_varied() {
 #[test]
 fn a_branch_stack_carries_on_only_where_the_flow_left() {
     let mut code = Assembler::new(Arch::A64, 0x1000);
-    code.function("top")
-        .jump_if("top")
-        .label("rest")
-        .plain(1)
-        .system_call();
+    code.function("top").jump_if("top").label("rest").plain(1).system_call();
     code.label("after").plain(1).system_call();
     let programs = [code.finish()];
     let mut script = Script::new(&programs);
@@ -120,23 +90,9 @@ fn a_branch_stack_carries_on_only_where_the_flow_left() {
     script.on("top").taken().interrupt(); // 0
     script.on("rest").leave(); // 0, 0
     let expected = Expected::of(&script.finish());
-    let depths: Vec<_> = expected
-        .samples(1, 64)
-        .iter()
-        .map(|s| s.stack.len())
-        .collect();
+    let depths: Vec<_> = expected.samples(1, 64).iter().map(|s| s.stack.len()).collect();
     assert_eq!(depths, [0, 1, 2, 2, 2, 2, 2, 0, 1, 0, 0, 0]);
-    assert_eq!(
-        expected.branches,
-        [Branch {
-            from: 0x1000,
-            to: 0x1000
-        }; 5]
-    );
-    let sampled: Vec<_> = expected
-        .samples(5, 1)
-        .iter()
-        .map(|s| (s.ip, s.stack.len()))
-        .collect();
+    assert_eq!(expected.branches, [Branch { from: 0x1000, to: 0x1000 }; 5]);
+    let sampled: Vec<_> = expected.samples(5, 1).iter().map(|s| (s.ip, s.stack.len())).collect();
     assert_eq!(sampled, [(0x1008, 1), (0x1000, 0)]);
 }

@@ -70,9 +70,6 @@ impl Piece {
     }
 
     pub fn span(&self, range: Range<usize>) -> Span {
-        Span {
-            origin: Origin::At(self.offset(range.start)),
-            bytes: self.bytes.slice(range),
-        }
+        Span { origin: Origin::At(self.offset(range.start)), bytes: self.bytes.slice(range) }
     }
 }

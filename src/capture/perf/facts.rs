@@ -11,17 +11,10 @@ pub(super) fn of(
     threads: usize,
 ) -> Vec<(&'static str, String)> {
     let (features, events) = (reader.features(), reader.events());
-    let simpleperf = features
-        .get(feature::SIMPLEPERF_META_INFO)
-        .map(|_| "simpleperf".into());
-    let names = events
-        .iter()
-        .map(|event| event.name.as_str())
-        .filter(|name| !name.is_empty());
+    let simpleperf = features.get(feature::SIMPLEPERF_META_INFO).map(|_| "simpleperf".into());
+    let names = events.iter().map(|event| event.name.as_str()).filter(|name| !name.is_empty());
     let snapshot = info.is_some_and(AuxtraceInfo::is_snapshot);
-    let sampled = events
-        .iter()
-        .any(|event| event.attr.samples(sample_type::AUX));
+    let sampled = events.iter().any(|event| event.attr.samples(sample_type::AUX));
     let mode = [
         (!scan.buffers.is_empty()).then_some(if scan.is_per_cpu() {
             "per CPU"
@@ -33,31 +26,17 @@ pub(super) fn of(
     ];
     let facts = [
         ("format", Some("perf.data".into())),
-        (
-            "recorder",
-            simpleperf.or_else(|| features.string(feature::VERSION)),
-        ),
+        ("recorder", simpleperf.or_else(|| features.string(feature::VERSION))),
         ("host", features.string(feature::HOSTNAME)),
         ("kernel", features.string(feature::OSRELEASE)),
         ("arch", features.string(feature::ARCH)),
         ("processor", features.string(feature::CPUDESC)),
-        (
-            "command",
-            features.command_line().map(|words| words.join(" ")),
-        ),
+        ("command", features.command_line().map(|words| words.join(" "))),
         ("events", Some(names.collect::<Vec<_>>().join(", "))),
-        (
-            "mode",
-            Some(mode.into_iter().flatten().collect::<Vec<_>>().join(", ")),
-        ),
-        (
-            "samples",
-            (scan.samples > 0).then(|| scan.samples.to_string()),
-        ),
+        ("mode", Some(mode.into_iter().flatten().collect::<Vec<_>>().join(", "))),
+        ("samples", (scan.samples > 0).then(|| scan.samples.to_string())),
         ("threads", Some(threads.to_string())),
     ];
-    let known = facts
-        .into_iter()
-        .filter_map(|(name, text)| Some((name, printable(&text?))));
+    let known = facts.into_iter().filter_map(|(name, text)| Some((name, printable(&text?))));
     known.filter(|(_, text)| !text.is_empty()).collect()
 }

@@ -58,14 +58,7 @@ impl Trace {
     fn new_run(&mut self, framing: Framing, note: RunNote) -> Run {
         let (id, order) = (self.run_notes.len(), note.window.end);
         self.run_notes.push(note);
-        Run {
-            spans: Vec::new(),
-            framing,
-            lost_before: None,
-            lost_after: None,
-            order,
-            id,
-        }
+        Run { spans: Vec::new(), framing, lost_before: None, lost_after: None, order, id }
     }
 
     /// Ends the capture with a gap, since records of any buffer may be missing from `offset` on.
@@ -75,16 +68,8 @@ impl Trace {
         if self.sources.is_empty() || losses.any(|loss| loss.cause.reason == Reason::Truncated) {
             return;
         }
-        let window = Window {
-            start: u64::MAX,
-            end: u64::MAX,
-        };
-        let note = RunNote {
-            window,
-            single: false,
-            owner: None,
-            last: None,
-        };
+        let window = Window { start: u64::MAX, end: u64::MAX };
+        let note = RunNote { window, single: false, owner: None, last: None };
         let run = self.new_run(Framing::Bare(0), note);
         let lost_after = Some(loss(Reason::Truncated, offset));
         if self.streams.is_empty() {
@@ -95,10 +80,7 @@ impl Trace {
 }
 
 fn loss(reason: Reason, offset: u64) -> Loss {
-    Loss {
-        cause: reason.into(),
-        offset,
-    }
+    Loss { cause: reason.into(), offset }
 }
 
 /// Reads `data`, which is a whole perf.data file, or the file `data` in the directory `folder`.
@@ -118,9 +100,7 @@ pub(super) fn open(
         return Err(Error::EndsEarly);
     }
     let attr = trace_attr(&reader, info.as_ref());
-    let kcore = folder
-        .map(|it| it.join("kcore_dir"))
-        .filter(|it| it.has("kcore"));
+    let kcore = folder.map(|it| it.join("kcore_dir")).filter(|it| it.has("kcore"));
     let setting = Setting {
         images,
         kcore: kcore.map(|folder| images.kcore(&folder)).transpose()?,
@@ -140,19 +120,14 @@ pub(super) fn open(
     let mut trace = match &info {
         None => Trace::default(),
         Some(AuxtraceInfo::CsEtm(info)) => etm::trace(info, &scan),
-        Some(AuxtraceInfo::IntelPt(info)) => pt::trace(
-            info,
-            pt::config(info, attr, reader.features(), &sideband),
-            &scan,
-        ),
+        Some(AuxtraceInfo::IntelPt(info)) => {
+            pt::trace(info, pt::config(info, attr, reader.features(), &sideband), &scan)
+        }
     };
     if let Some((_, offset, _)) = scan.stop {
         trace.add_cut(offset);
     }
-    let anonymous = trace
-        .source_notes
-        .iter()
-        .any(|source| source.tid_field.is_none());
+    let anonymous = trace.source_notes.iter().any(|source| source.tid_field.is_none());
     if scan.is_per_cpu() && anonymous && !follows_threads && sideband.thread_count() > 2 {
         warnings.push(
             "this per-CPU trace does not say which thread ran when, so code is only found where a \
@@ -176,13 +151,9 @@ pub(super) fn open(
 
 /// The files `data.N` that `perf record --threads` writes, one for each of its threads.
 fn parts(folder: &Folder) -> Result<Vec<Bytes>, Error> {
-    let names = folder
-        .names()
-        .map_err(|error| Error::Part(".".into(), error))?;
-    let is_part = |name: &String| {
-        name.strip_prefix("data.")
-            .is_some_and(|n| n.parse::<u32>().is_ok())
-    };
+    let names = folder.names().map_err(|error| Error::Part(".".into(), error))?;
+    let is_part =
+        |name: &String| name.strip_prefix("data.").is_some_and(|n| n.parse::<u32>().is_ok());
     let open = |name: String| folder.open(&name).map_err(|error| Error::Part(name, error));
     names.into_iter().filter(is_part).map(open).collect()
 }
@@ -190,11 +161,7 @@ fn parts(folder: &Folder) -> Result<Vec<Bytes>, Error> {
 /// The attr of the event that traced, or else of the first.
 fn trace_attr<'a>(reader: &'a Reader, info: Option<&AuxtraceInfo>) -> &'a Attr {
     let (events, pmu_type) = (reader.events(), info.map(AuxtraceInfo::pmu_type));
-    &events
-        .iter()
-        .find(|event| Some(event.attr.kind) == pmu_type)
-        .unwrap_or(&events[0])
-        .attr
+    &events.iter().find(|event| Some(event.attr.kind) == pmu_type).unwrap_or(&events[0]).attr
 }
 
 fn warnings(reader: &Reader, scan: &Scan) -> Vec<String> {
@@ -211,13 +178,9 @@ fn warnings(reader: &Reader, scan: &Scan) -> Vec<String> {
         _ => {}
     }
     if reader.is_unfinished() {
-        warnings.push(format!(
-            "the recorder was killed before it listed build ids, {UNCHECKED}"
-        ));
+        warnings.push(format!("the recorder was killed before it listed build ids, {UNCHECKED}"));
     } else if reader.has_lost_features() {
-        warnings.push(format!(
-            "the end of the file, with its build ids, is damaged, {UNCHECKED}"
-        ));
+        warnings.push(format!("the end of the file, with its build ids, is damaged, {UNCHECKED}"));
     }
     if scan.lost_records > 0 {
         warnings.push(format!(

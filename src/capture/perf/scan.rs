@@ -61,10 +61,7 @@ impl Scan {
         // The first event also lays out what the recorder made up.
         let tracking = attr_flag::MMAP | attr_flag::MMAP2 | attr_flag::COMM | attr_flag::TASK;
         let mut attrs = reader.events().iter().map(|event| &event.attr).enumerate();
-        let simpleperf = reader
-            .features()
-            .get(feature::SIMPLEPERF_META_INFO)
-            .is_some();
+        let simpleperf = reader.features().get(feature::SIMPLEPERF_META_INFO).is_some();
         let mut scan = Self {
             has_times: attrs
                 .all(|(index, attr)| timed(attr) || index > 0 && !attr.has_flag(tracking)),
@@ -73,10 +70,7 @@ impl Scan {
             simpleperf,
             ..Self::default()
         };
-        reader
-            .features()
-            .build_ids()
-            .for_each(|entry| scan.log.add_build_id(entry));
+        reader.features().build_ids().for_each(|entry| scan.log.add_build_id(entry));
         scan.read(reader.records(), &files[0])?;
         for part in &files[1..] {
             scan.read(reader.records_of(part), part)?;
@@ -103,9 +97,7 @@ impl Scan {
         if released > 0 {
             file.slice(released..file.len()).release();
         }
-        let stop = records
-            .stop()
-            .map(|(stop, bytes)| (stop, records.position(), bytes));
+        let stop = records.stop().map(|(stop, bytes)| (stop, records.position(), bytes));
         self.stop = self.stop.or(stop);
         self.corrupt += records.skipped();
         Ok(())
@@ -114,11 +106,7 @@ impl Scan {
     fn whence(&self, attr: &Attr, id: Option<SampleId>) -> Whence {
         let field = |field| id.filter(|_| attr.samples(field));
         Whence {
-            moment: if self.has_times {
-                id.map_or(0, |id| id.time)
-            } else {
-                self.count
-            },
+            moment: if self.has_times { id.map_or(0, |id| id.time) } else { self.count },
             thread: field(TID).map(|SampleId { pid, tid, .. }| Thread { pid, tid }),
             cpu: field(CPU).map(|id| id.cpu).filter(|&cpu| cpu != NONE),
         }
@@ -137,13 +125,8 @@ impl Scan {
                 return Ok(());
             }
         };
-        let Whence {
-            moment,
-            thread,
-            cpu,
-        } = self.whence(raw.attr, raw.sample_id());
-        self.log
-            .add(&record, raw.header.misc, moment, thread, cpu)?;
+        let Whence { moment, thread, cpu } = self.whence(raw.attr, raw.sample_id());
+        self.log.add(&record, raw.header.misc, moment, thread, cpu)?;
         match record {
             Record::AuxtraceInfo(info) => self.info = self.info.take().or(Some(info)),
             Record::TimeConv(conv) => self.time_conv = Some(conv),
@@ -152,12 +135,7 @@ impl Scan {
             }
             Record::HwId(id) if id.major_version() == 0 => self.hw_ids.extend(cpu.zip(Some(id))),
             Record::Aux(aux) => {
-                let note = AuxNote {
-                    aux,
-                    moment,
-                    cpu,
-                    file_offset: raw.offset,
-                };
+                let note = AuxNote { aux, moment, cpu, file_offset: raw.offset };
                 self.auxes.push((note, thread.map(|thread| thread.tid)));
             }
             Record::Auxtrace(auxtrace) => self.take_auxtrace(&auxtrace, raw, file)?,
@@ -174,9 +152,7 @@ impl Scan {
         file: &Bytes,
     ) -> Result<(), Error> {
         self.reference.get_or_insert(record.reference);
-        self.target = self
-            .target
-            .or(Some(record.tid).filter(|&tid| tid != NONE && tid != 0));
+        self.target = self.target.or(Some(record.tid).filter(|&tid| tid != NONE && tid != 0));
         let cut = (raw.payload.len() as u64) < record.size;
         let mut piece = piece(raw.payload, raw, file, Place::Stream(record.offset), cut);
         let limit = perfdata::decompression_limit(file.len());
@@ -186,21 +162,14 @@ impl Scan {
         {
             piece.bytes = trace.into();
         }
-        let lane = if record.cpu == NONE {
-            Lane::Thread(record.tid)
-        } else {
-            Lane::Cpu(record.cpu)
-        };
+        let lane =
+            if record.cpu == NONE { Lane::Thread(record.tid) } else { Lane::Cpu(record.cpu) };
         self.buffer(lane)?.pieces.push(piece);
         Ok(())
     }
 
     fn take_sample(&mut self, sample: &Sample, raw: &RawRecord, file: &Bytes) -> Result<(), Error> {
-        let Whence {
-            moment,
-            thread,
-            cpu,
-        } = self.whence(raw.attr, Some(sample.id));
+        let Whence { moment, thread, cpu } = self.whence(raw.attr, Some(sample.id));
         if let (Some(tracepoints), Some(cpu)) = (&self.tracepoints, cpu)
             && let Some(next) = next_thread(tracepoints, sample.raw)
         {
@@ -209,9 +178,7 @@ impl Scan {
         if !sample.aux.is_empty() {
             let tid = thread.map(|thread| thread.tid);
             let per_cpu = matches!(&self.info, Some(AuxtraceInfo::IntelPt(it)) if it.per_cpu_mmaps);
-            let lane = cpu
-                .filter(|_| per_cpu)
-                .map_or(Lane::Thread(tid.unwrap_or(NONE)), Lane::Cpu);
+            let lane = cpu.filter(|_| per_cpu).map_or(Lane::Thread(tid.unwrap_or(NONE)), Lane::Cpu);
             self.log.see(moment, thread);
             let piece = piece(sample.aux, raw, file, Place::Sample { moment, tid }, false);
             self.buffer(lane)?.pieces.push(piece);
@@ -221,10 +188,7 @@ impl Scan {
 
     fn buffer(&mut self, lane: Lane) -> Result<&mut Buffer, TooMany> {
         if self.buffers.len() >= MAX_BUFFERS as usize && !self.buffers.contains_key(&lane) {
-            return Err(TooMany {
-                what: "traced CPUs or threads",
-                limit: MAX_BUFFERS,
-            });
+            return Err(TooMany { what: "traced CPUs or threads", limit: MAX_BUFFERS });
         }
         Ok(self.buffers.entry(lane).or_default())
     }
@@ -232,19 +196,10 @@ impl Scan {
     /// Gives each AUX record to its buffer, of which the file may hold nothing.
     fn pair_auxes(&mut self) -> Result<(), TooMany> {
         let per_cpu = self.is_per_cpu();
-        let only = self
-            .buffers
-            .keys()
-            .next()
-            .copied()
-            .filter(|_| self.buffers.len() == 1);
+        let only = self.buffers.keys().next().copied().filter(|_| self.buffers.len() == 1);
         for (note, tid) in std::mem::take(&mut self.auxes) {
             let by_thread = tid.map(Lane::Thread);
-            let lane = if per_cpu {
-                note.cpu.map(Lane::Cpu)
-            } else {
-                by_thread
-            };
+            let lane = if per_cpu { note.cpu.map(Lane::Cpu) } else { by_thread };
             if let Some(lane) = lane.or(only).or(by_thread) {
                 self.buffer(lane)?.auxes.push(note);
             }
@@ -256,28 +211,15 @@ impl Scan {
 /// `trace` is a part of `raw`.
 fn piece(trace: &[u8], raw: &RawRecord, file: &Bytes, place: Place, cut: bool) -> Piece {
     if raw.compressed {
-        return Piece {
-            bytes: trace.to_vec().into(),
-            file_offset: raw.offset,
-            place,
-            cut,
-        };
+        return Piece { bytes: trace.to_vec().into(), file_offset: raw.offset, place, cut };
     }
     let start = trace.as_ptr().addr() - file.as_ptr().addr();
-    Piece {
-        bytes: file.slice(start..start + trace.len()),
-        file_offset: start as u64,
-        place,
-        cut,
-    }
+    Piece { bytes: file.slice(start..start + trace.len()), file_offset: start as u64, place, cut }
 }
 
 /// Reads tracepoints' samples, if the file has any.
 fn tracepoints(reader: &Reader) -> Option<Decoder> {
-    reader
-        .events()
-        .iter()
-        .find(|event| is_tracepoint(&event.attr))?;
+    reader.events().iter().find(|event| is_tracepoint(&event.attr))?;
     let data = TracingData::from_bytes(reader.features().get(feature::TRACING_DATA)?).ok()?;
     Some(Decoder::new(&data))
 }
@@ -289,9 +231,7 @@ fn is_tracepoint(attr: &Attr) -> bool {
 
 /// The thread that a `sched_switch` sample switches to.
 fn next_thread(tracepoints: &Decoder, raw: &[u8]) -> Option<Thread> {
-    let record = tracepoints
-        .decode(raw)
-        .filter(|it| it.format.name == "sched_switch")?;
+    let record = tracepoints.decode(raw).filter(|it| it.format.name == "sched_switch")?;
     let tid = match record.get("next_pid")?.value {
         Value::Signed(tid) => tid as u32,
         Value::Unsigned(tid) => tid as u32,

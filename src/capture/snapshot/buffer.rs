@@ -43,10 +43,9 @@ impl Reader<'_> {
         let framing = Framing::Frames(Arc::new(self.owners(name, writers)));
         let whole_frames = files.iter().rev().skip(1).all(|file| file.len() % 16 == 0);
         let runs = match &files[..] {
-            _ if port == Port::None && whole_frames => Ok(vec![Run::of(
-                files.iter().map(Span::whole).collect(),
-                framing,
-            )]),
+            _ if port == Port::None && whole_frames => {
+                Ok(vec![Run::of(files.iter().map(Span::whole).collect(), framing)])
+            }
             [file] => port.runs(file, &framing),
             _ => Bytes::spool(|out| files.iter().try_for_each(|file| out.write_all(file)))
                 .and_then(|joined| port.runs(&joined, &framing)),
@@ -60,12 +59,7 @@ impl Reader<'_> {
         files: &[Bytes],
         writers: &[Writer],
     ) -> Result<Vec<Run>, Error> {
-        self.describe(
-            section.require("name")?,
-            files,
-            "one source's bytes",
-            writers,
-        );
+        self.describe(section.require("name")?, files, "one source's bytes", writers);
         let spans = files.iter().map(Span::whole).collect();
         match writers {
             [(_, Some(index))] => Ok(vec![Run::of(spans, Framing::Bare(*index))]),
@@ -109,18 +103,8 @@ impl Reader<'_> {
 
     fn describe(&mut self, name: &str, files: &[Bytes], format: &str, writers: &[Writer]) {
         let bytes: usize = files.iter().map(|file| file.len()).sum();
-        let names: Vec<_> = writers
-            .iter()
-            .map(|(source, _)| source.name.as_str())
-            .collect();
-        let from = if names.is_empty() {
-            "no known source".into()
-        } else {
-            names.join(", ")
-        };
-        self.fact(
-            "buffer",
-            format!("{name}: {bytes} bytes, {format}, from {from}"),
-        );
+        let names: Vec<_> = writers.iter().map(|(source, _)| source.name.as_str()).collect();
+        let from = if names.is_empty() { "no known source".into() } else { names.join(", ") };
+        self.fact("buffer", format!("{name}: {bytes} bytes, {format}, from {from}"));
     }
 }

@@ -25,9 +25,7 @@ pub(super) struct TraceSource {
 impl Reader<'_> {
     pub(super) fn core(&mut self, file: &File) -> Result<Core, Error> {
         let device = file.section("device");
-        let dumps = file
-            .sections_starting("dump")
-            .map(|section| self.dump(&section));
+        let dumps = file.sections_starting("dump").map(|section| self.dump(&section));
         Ok(Core {
             dumps: dumps.collect::<Result<_, _>>()?,
             name: device.require("name")?.to_owned(),
@@ -37,17 +35,10 @@ impl Reader<'_> {
 
     fn dump(&mut self, section: &Section) -> Result<Dump, Error> {
         let binary = self.dump_file(section.require("file")?);
-        let start: u64 = section
-            .number("address")?
-            .ok_or_else(|| section.lacks("address"))?;
+        let start: u64 = section.number("address")?.ok_or_else(|| section.lacks("address"))?;
         let offset = section.number("offset")?.unwrap_or(0);
-        let stated = section
-            .number("length")?
-            .filter(|&length: &u64| length != 0);
-        let held = binary
-            .image()
-            .ok()
-            .map(|it| (it.file().len() as u64).saturating_sub(offset));
+        let stated = section.number("length")?.filter(|&length: &u64| length != 0);
+        let held = binary.image().ok().map(|it| (it.file().len() as u64).saturating_sub(offset));
         let length = match (stated, held) {
             (Some(stated), Some(held)) if stated > held => {
                 self.warn(format!(
@@ -100,9 +91,7 @@ impl Reader<'_> {
         Ok(TraceSource {
             location: device.get("location")?.map(str::to_lowercase),
             trace_id: trace_id.map(|it| (it >> id_shift & 0x7f) as u8),
-            config: protocol
-                .map(|it| self.config(&name, it, &registers))
-                .transpose()?,
+            config: protocol.map(|it| self.config(&name, it, &registers)).transpose()?,
             name,
         })
     }

@@ -27,44 +27,25 @@ pub(super) struct Section<'a> {
 impl File {
     pub fn read(folder: &Folder, name: &str) -> Result<Self, Error> {
         let path = folder.path().join(name);
-        let bytes = folder
-            .open(name)
-            .map_err(|error| Error::new(&path, error))?;
+        let bytes = folder.open(name).map_err(|error| Error::new(&path, error))?;
         if bytes.len() > MAX_SIZE {
-            return Err(Error::description(
-                path,
-                "it is over 16 MiB, so it is no ini file",
-            ));
+            return Err(Error::description(path, "it is over 16 MiB, so it is no ini file"));
         }
         // The parser takes an indented comment for the start of a key.
         let text = encoding_rs::UTF_8.decode(&bytes).0.replace("\r\n", "\n");
-        let text = text
-            .split(['\n', '\r'])
-            .map(str::trim)
-            .collect::<Vec<_>>()
-            .join("\n");
-        let options = ini::ParseOption {
-            enabled_escape: false,
-            ..Default::default()
-        };
+        let text = text.split(['\n', '\r']).map(str::trim).collect::<Vec<_>>().join("\n");
+        let options = ini::ParseOption { enabled_escape: false, ..Default::default() };
         let parsed = ini::Ini::load_from_str_opt(text.trim_end_matches(['\0', '\x1a']), options);
         let parsed = parsed.map_err(|error| {
             Error::description(&path, format!("line {}: {}", error.line, error.msg))
         })?;
 
-        let mut file = Self {
-            path,
-            sections: Vec::new(),
-            by_name: HashMap::default(),
-        };
+        let mut file = Self { path, sections: Vec::new(), by_name: HashMap::default() };
         for (name, properties) in &parsed {
             let name = name.unwrap_or_default().to_lowercase();
             let pairs = properties.iter().map(|(key, value)| file.pair(key, value));
             let pairs = pairs.collect::<Result<_, _>>()?;
-            file.by_name
-                .entry(name.clone())
-                .or_default()
-                .push(file.sections.len());
+            file.by_name.entry(name.clone()).or_default().push(file.sections.len());
             file.sections.push((name, pairs));
         }
         Ok(file)
@@ -76,10 +57,9 @@ impl File {
         }
         // The parser also ends a key at a colon, as in `TRCCONFIGR(id:0x4)=0x1`.
         Ok(match value.split_once('=') {
-            Some((suffix, value)) if key.contains('(') && !key.contains(')') => (
-                format!("{key}:{suffix}").trim().to_lowercase(),
-                value.trim().to_owned(),
-            ),
+            Some((suffix, value)) if key.contains('(') && !key.contains(')') => {
+                (format!("{key}:{suffix}").trim().to_lowercase(), value.trim().to_owned())
+            }
             _ => (key.to_lowercase(), value.to_owned()),
         })
     }
@@ -96,10 +76,7 @@ impl File {
     }
 
     pub fn sections_starting(&self, prefix: &str) -> impl Iterator<Item = Section<'_>> {
-        let matching = self
-            .sections
-            .iter()
-            .filter(move |(name, _)| name.starts_with(prefix));
+        let matching = self.sections.iter().filter(move |(name, _)| name.starts_with(prefix));
         matching.map(|(name, pairs)| Section {
             file: self,
             name: name.clone(),
@@ -115,17 +92,9 @@ impl File {
 impl<'a> Section<'a> {
     /// The value of `key`, whatever suffix in parentheses it has. It may repeat, but not differ.
     pub fn get(&self, key: &str) -> Result<Option<&'a str>, Error> {
-        let named = |name: &str| {
-            name.split('(')
-                .next()
-                .unwrap_or(name)
-                .trim()
-                .eq_ignore_ascii_case(key)
-        };
-        let pairs = self
-            .pairs
-            .iter()
-            .filter(|(name, value)| named(name) && !value.is_empty());
+        let named =
+            |name: &str| name.split('(').next().unwrap_or(name).trim().eq_ignore_ascii_case(key);
+        let pairs = self.pairs.iter().filter(|(name, value)| named(name) && !value.is_empty());
         let mut values = pairs.map(|(_, value)| value.as_str());
         let first = values.next();
         match (first, values.find(|other| Some(*other) != first)) {
@@ -153,16 +122,13 @@ impl<'a> Section<'a> {
     }
 
     pub fn error(&self, complaint: impl AsRef<str>) -> Error {
-        self.file
-            .error(format!("in [{}], {}", self.name, complaint.as_ref()))
+        self.file.error(format!("in [{}], {}", self.name, complaint.as_ref()))
     }
 }
 
 /// The items of a comma list, which may end in a comma.
 pub(super) fn list(text: &str) -> impl Iterator<Item = &str> {
-    text.split(',')
-        .map(|item| item.trim().trim_matches('"'))
-        .filter(|item| !item.is_empty())
+    text.split(',').map(|item| item.trim().trim_matches('"')).filter(|item| !item.is_empty())
 }
 
 /// Decimal, or hex after `0x`.

@@ -24,8 +24,7 @@ const INDEX: &str = "snapshot.ini";
 const MAX_ITEMS: usize = 4096;
 
 pub(super) fn is_index(path: &Path) -> bool {
-    path.file_name()
-        .is_some_and(|name| name.eq_ignore_ascii_case(INDEX))
+    path.file_name().is_some_and(|name| name.eq_ignore_ascii_case(INDEX))
 }
 
 pub(super) fn is_snapshot(folder: &Folder) -> bool {
@@ -66,9 +65,7 @@ impl<'a> Reader<'a> {
     fn read(&mut self, path: &Path, images: &Images) -> Result<Capture, Error> {
         let index = self.ini(INDEX)?;
         let header = index.section("snapshot");
-        if let Some(version) = header
-            .get("version")?
-            .filter(|it| it.split('.').next() != Some("1"))
+        if let Some(version) = header.get("version")?.filter(|it| it.split('.').next() != Some("1"))
         {
             return Err(header.error(format!("the version is {version}; only 1.0 is known")));
         }
@@ -78,10 +75,7 @@ impl<'a> Reader<'a> {
         };
         let trace = self.ini(metadata)?;
 
-        let (listing, links) = (
-            trace.section("trace_buffers"),
-            trace.section("source_buffers"),
-        );
+        let (listing, links) = (trace.section("trace_buffers"), trace.section("source_buffers"));
         let buffers: Vec<_> = list(listing.require("buffers")?).collect();
         if buffers.len() > MAX_ITEMS {
             return Err(listing.error(format!("there are over {MAX_ITEMS} buffers")));
@@ -94,10 +88,7 @@ impl<'a> Reader<'a> {
         for (source, buffers) in &links.pairs {
             // A source's other streams, such as `ETM_0(stream:1)`, are data trace.
             let source = source.strip_suffix("(stream:0)").unwrap_or(source).trim();
-            linked
-                .entry(source.into())
-                .or_default()
-                .extend(list(buffers).map(str::to_lowercase));
+            linked.entry(source.into()).or_default().extend(list(buffers).map(str::to_lowercase));
         }
         let writes = |unit: &TraceSource, buffer: &String| {
             let buffers = linked.get(&unit.name.to_lowercase());
@@ -124,10 +115,7 @@ impl<'a> Reader<'a> {
         }
 
         let (mut runs, mut seen) = (Vec::new(), BTreeSet::new());
-        for buffer in buffers
-            .into_iter()
-            .filter(|it| seen.insert(it.to_lowercase()))
-        {
+        for buffer in buffers.into_iter().filter(|it| seen.insert(it.to_lowercase())) {
             let section = trace.section(buffer);
             let name = section.require("name")?.to_lowercase();
             let mut writers = writers.clone();
@@ -152,18 +140,9 @@ impl<'a> Reader<'a> {
             return Err(listing.error(format!("there must be from 1 to {MAX_ITEMS} device files")));
         }
         let (mut cores, mut units, mut seen) = (Vec::new(), Vec::new(), BTreeSet::new());
-        for (_, name) in listing
-            .pairs
-            .iter()
-            .filter(|it| !it.1.is_empty() && seen.insert(&it.1))
-        {
+        for (_, name) in listing.pairs.iter().filter(|it| !it.1.is_empty() && seen.insert(&it.1)) {
             let file = self.ini(name)?;
-            match file
-                .section("device")
-                .require("class")?
-                .to_lowercase()
-                .as_str()
-            {
+            match file.section("device").require("class")?.to_lowercase().as_str() {
                 "core" => cores.push(self.core(&file)?),
                 "trace_source" => units.push(self.trace_source(&file)?),
                 // Sinks, links and buses say nothing that decoding needs.
@@ -180,10 +159,7 @@ impl<'a> Reader<'a> {
             None => name.eq_ignore_ascii_case(&unit.name),
         };
         let links = trace.section("core_trace_sources").pairs;
-        let found = match links
-            .iter()
-            .find(|(_, sources)| list(sources).any(names_unit))
-        {
+        let found = match links.iter().find(|(_, sources)| list(sources).any(names_unit)) {
             Some((core, _)) => cores.iter().position(|it| it.name.to_lowercase() == *core),
             None => (cores.len() == 1 && links.is_empty()).then_some(0),
         };
@@ -203,9 +179,7 @@ impl<'a> Reader<'a> {
     fn dump_file(&mut self, name: &str) -> Arc<Binary> {
         let name = self.resolve(name);
         let entry = self.dumps.entry(name);
-        entry
-            .or_insert_with_key(|name| Binary::dump(self.folder, name))
-            .clone()
+        entry.or_insert_with_key(|name| Binary::dump(self.folder, name)).clone()
     }
 
     /// The real name of a file that may have been named on Windows, with `\` and in any letter case.
@@ -213,21 +187,13 @@ impl<'a> Reader<'a> {
         let mut name = name.replace('\\', "/");
         if !self.folder.has(&name) {
             let mut folder = self.folder.clone();
-            let parts = name
-                .split('/')
-                .filter(|part| !matches!(*part, "" | "."))
-                .map(|part| {
-                    let real = folder
-                        .names()
-                        .ok()?
-                        .into_iter()
-                        .find(|it| it.eq_ignore_ascii_case(part))?;
-                    folder = folder.join(&real);
-                    Some(real)
-                });
-            name = parts
-                .collect::<Option<Vec<_>>>()
-                .map_or(name.clone(), |parts| parts.join("/"));
+            let parts = name.split('/').filter(|part| !matches!(*part, "" | ".")).map(|part| {
+                let real =
+                    folder.names().ok()?.into_iter().find(|it| it.eq_ignore_ascii_case(part))?;
+                folder = folder.join(&real);
+                Some(real)
+            });
+            name = parts.collect::<Option<Vec<_>>>().map_or(name.clone(), |parts| parts.join("/"));
         }
         self.files.insert(name.clone());
         name

@@ -33,12 +33,7 @@ impl Announcer {
             // AutoFDO ignores the samples of a thread that has no name.
             let name = clip(system.name(thread, space).unwrap_or(b"unknown"));
             if known.is_none_or(|(_, known)| known != name) {
-                let comm = Comm {
-                    pid,
-                    tid,
-                    name,
-                    exec: false,
-                };
+                let comm = Comm { pid, tid, name, exec: false };
                 Record::Comm(comm).encode(layout.attr(), &SampleId::default(), out);
             }
             self.threads.insert(thread, (space, name.to_vec()));
@@ -55,16 +50,8 @@ impl Announcer {
     }
 
     fn map(&mut self, layout: &Layout, thread: [u32; 2], mapping: &Mapping, out: &mut Vec<u8>) {
-        let Mapping {
-            addresses,
-            offset,
-            binary,
-            kernel,
-        } = mapping;
-        if let Some(id) = binary
-            .build_id()
-            .or_else(|| binary.image().ok()?.build_id())
-        {
+        let Mapping { addresses, offset, binary, kernel } = mapping;
+        if let Some(id) = binary.build_id().or_else(|| binary.image().ok()?.build_id()) {
             self.build_ids.insert((binary.path().into(), *kernel), id);
         }
         let [pid, tid] = if *kernel { [NONE, 0] } else { thread };
@@ -89,11 +76,7 @@ impl Announcer {
     pub fn add_build_ids(&self, features: &mut Features) {
         for ((path, kernel), id) in &self.build_ids {
             let (cpumode, path) = (cpumode(*kernel), clip(path.as_bytes()));
-            features.add_build_id(BuildId {
-                cpumode,
-                id: id.as_bytes(),
-                path,
-            });
+            features.add_build_id(BuildId { cpumode, id: id.as_bytes(), path });
         }
     }
 }

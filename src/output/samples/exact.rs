@@ -17,20 +17,13 @@ pub struct Exact<'a> {
 
 impl<'a> Exact<'a> {
     pub fn new(capture: &'a Capture, depth: usize) -> Self {
-        Self {
-            layout: Layout::new(capture, &[(Counter::Branches, depth as u64)], depth),
-        }
+        Self { layout: Layout::new(capture, &[(Counter::Branches, depth as u64)], depth) }
     }
 
     /// Writes what is left in each thread's stack, and gives the number of samples.
     pub fn finish(&self, threads: &Threads, out: &mut Vec<u8>) -> u64 {
         let flush = |latest: &super::threads::Latest| {
-            self.write(
-                &latest.trail.branches,
-                latest.branches % self.depth(),
-                latest.stamp,
-                out,
-            )
+            self.write(&latest.trail.branches, latest.branches % self.depth(), latest.stamp, out)
         };
         threads.latest.iter().map(flush).sum()
     }
@@ -49,12 +42,7 @@ impl<'a> Exact<'a> {
         self.layout.write(
             Counter::Branches,
             stamp,
-            Sample {
-                ip,
-                period,
-                branches,
-                ..Sample::default()
-            },
+            Sample { ip, period, branches, ..Sample::default() },
             out,
         );
         1
@@ -91,10 +79,7 @@ impl Output for Exact<'_> {
             let mut fresh = passage.branches_before % self.depth();
             // Before the notice, which may replace the mappings that these branches are in.
             if passage.after_gap
-                || passage
-                    .steps()
-                    .first()
-                    .is_some_and(|step| !trail.continues(step))
+                || passage.steps().first().is_some_and(|step| !trail.continues(step))
             {
                 *samples += self.write(trail.branches(), fresh, *stamp, out);
                 trail.cut();
@@ -108,9 +93,8 @@ impl Output for Exact<'_> {
                     }
                     trail.enter(step);
                     *stamp = now;
-                    for branch in code
-                        .replay(passage.space, step)
-                        .filter_map(|visit| visit.branch())
+                    for branch in
+                        code.replay(passage.space, step).filter_map(|visit| visit.branch())
                     {
                         trail.push(branch);
                         fresh += 1;

@@ -119,9 +119,7 @@ impl Spec<'_> {
             return Ok(Period::Nanoseconds(100_000));
         };
         self.0 = self.0.trim_start_matches([' ', ',']);
-        let unit = ["i", "t", "ms", "us", "ns"]
-            .into_iter()
-            .find(|unit| self.0.starts_with(unit));
+        let unit = ["i", "t", "ms", "us", "ns"].into_iter().find(|unit| self.0.starts_with(unit));
         self.0 = &self.0[unit.map_or(0, str::len)..];
         let scaled = |scale: u64| count.checked_mul(scale).ok_or(ItraceError::TooLarge('i'));
         Ok(match unit {
@@ -182,11 +180,7 @@ mod tests {
             ("i0ns", Period::Instructions(1)),
             ("l8", Period::Instructions(10_000)),
         ] {
-            assert_eq!(
-                text.parse::<Itrace>().unwrap().period,
-                Some(period),
-                "{text}"
-            );
+            assert_eq!(text.parse::<Itrace>().unwrap().period, Some(period), "{text}");
         }
     }
 
@@ -198,9 +192,7 @@ mod tests {
         assert_eq!(error("i99999999999999999999i"), ItraceError::TooLarge('i'));
         assert_eq!(error("bé"), ItraceError::Unknown('é'));
         assert!(
-            error("bq")
-                .to_string()
-                .starts_with("`q` (quick, inexact decoding) is not implemented")
+            error("bq").to_string().starts_with("`q` (quick, inexact decoding) is not implemented")
         );
     }
 }

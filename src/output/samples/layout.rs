@@ -47,24 +47,11 @@ impl<'a> Layout<'a> {
                 Counter::Branches => ("branches", 4),
             };
             let branch_sample_type = flag(depth != 0, branch_sample_type::ANY);
-            let attr = Attr {
-                config,
-                sample_period,
-                sample_type,
-                branch_sample_type,
-                ..Attr::default()
-            };
-            Event {
-                attr,
-                ids: vec![counter as u64],
-                name: name.into(),
-            }
+            let attr =
+                Attr { config, sample_period, sample_type, branch_sample_type, ..Attr::default() };
+            Event { attr, ids: vec![counter as u64], name: name.into() }
         };
-        Self {
-            capture,
-            events: counters.iter().map(event).collect(),
-            depth,
-        }
+        Self { capture, events: counters.iter().map(event).collect(), depth }
     }
 
     pub fn attr(&self) -> &Attr {
@@ -89,42 +76,20 @@ impl<'a> Layout<'a> {
     /// Appends a sample, once its counter, stamp and mode are filled in.
     #[inline]
     pub fn write(&self, counter: Counter, stamp: Stamp, sample: Sample, out: &mut Vec<u8>) {
-        let (id, cpumode) = (
-            Stamp {
-                id: counter as u64,
-                ..stamp
-            },
-            cpumode(sample.ip >> 63 != 0),
-        );
-        Sample {
-            id,
-            cpumode,
-            ..sample
-        }
-        .encode(self.attr(), out);
+        let (id, cpumode) = (Stamp { id: counter as u64, ..stamp }, cpumode(sample.ip >> 63 != 0));
+        Sample { id, cpumode, ..sample }.encode(self.attr(), out);
     }
 
     /// What the capture says of the machine that it came from.
     pub fn features(&self) -> Features<'static> {
         use feature::{ARCH, CMDLINE, CPUDESC, CPUID, HOSTNAME, NRCPUS, OSRELEASE};
         let (sources, mut features) = (&self.capture.sources, Features::default());
-        let is_intel = sources
-            .iter()
-            .any(|source| matches!(source.unit, Unit::Pt(_)));
+        let is_intel = sources.iter().any(|source| matches!(source.unit, Unit::Pt(_)));
         features.set_string(ARCH, if is_intel { "x86_64" } else { "aarch64" });
-        let cpus = sources
-            .iter()
-            .filter_map(|source| source.cpu)
-            .max()
-            .unwrap_or(0)
-            .saturating_add(1);
+        let cpus =
+            sources.iter().filter_map(|source| source.cpu).max().unwrap_or(0).saturating_add(1);
         features.set_cpu_counts(cpus, cpus);
-        let input = self
-            .capture
-            .system
-            .perf_data()
-            .first()
-            .and_then(|file| Reader::new(file).ok());
+        let input = self.capture.system.perf_data().first().and_then(|file| Reader::new(file).ok());
         for kept in [HOSTNAME, OSRELEASE, ARCH, NRCPUS, CPUDESC, CPUID, CMDLINE] {
             if let Some(bytes) = input.as_ref().and_then(|input| input.features().get(kept)) {
                 features.set(kept, bytes.to_vec());

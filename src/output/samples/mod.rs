@@ -56,9 +56,7 @@ pub fn write(
         Sampling::Exact(depth) => {
             let exact = Exact::new(capture, (*depth).clamp(2, Itrace::MAX_DEPTH));
             let file = File::new(&exact.layout, 0, out)?;
-            file.fill(options, &exact, progress, |threads, out| {
-                exact.finish(threads, out)
-            })
+            file.fill(options, &exact, progress, |threads, out| exact.finish(threads, out))
         }
     }
 }
@@ -73,11 +71,7 @@ struct File<'a, W> {
 
 impl<'a, W: Write + Seek + Send> File<'a, W> {
     fn new(layout: &'a Layout, skip: u64, out: W) -> io::Result<Self> {
-        Ok(Self {
-            layout,
-            writer: Writer::new(out, layout.events.clone())?,
-            skip,
-        })
+        Ok(Self { layout, writer: Writer::new(out, layout.events.clone())?, skip })
     }
 
     fn fill(

@@ -17,15 +17,10 @@ pub struct Sampler<'a> {
 
 impl<'a> Sampler<'a> {
     pub fn new(capture: &'a Capture, itrace: &'a Itrace) -> Self {
-        let instructions = itrace
-            .period
-            .map(|period| (Counter::Instructions, period.count()));
+        let instructions = itrace.period.map(|period| (Counter::Instructions, period.count()));
         let branches = itrace.samples_branches().then_some((Counter::Branches, 1));
         let counters: Vec<_> = instructions.into_iter().chain(branches).collect();
-        Self {
-            layout: Layout::new(capture, &counters, itrace.stack_depth),
-            itrace,
-        }
+        Self { layout: Layout::new(capture, &counters, itrace.stack_depth), itrace }
     }
 
     /// Which period of time `ticks` lies in, if the period is one of time.
@@ -40,12 +35,7 @@ impl<'a> Sampler<'a> {
     }
 
     fn wants(&self, branch: &Branch) -> bool {
-        let Itrace {
-            branches,
-            calls,
-            returns,
-            ..
-        } = *self.itrace;
+        let Itrace { branches, calls, returns, .. } = *self.itrace;
         branches || calls && branch.kind.is_call() || returns && branch.kind == Kind::Return
     }
 }
@@ -62,11 +52,7 @@ impl Output for Sampler<'_> {
             Some(_) => 16,
             None => u64::MAX,
         };
-        let spacing = if self.itrace.samples_branches() {
-            spacing.min(4)
-        } else {
-            spacing
-        };
+        let spacing = if self.itrace.samples_branches() { spacing.min(4) } else { spacing };
         spacing.saturating_mul(BATCH_BYTES / self.layout.sample_bytes())
     }
 
@@ -94,18 +80,7 @@ impl Output for Sampler<'_> {
             };
             let due = period - 1 - passage.instructions_before % period;
             let visits = &mut visits;
-            Pass {
-                sampler: self,
-                passage,
-                thread,
-                code,
-                samples,
-                out,
-                visits,
-                period,
-                due,
-            }
-            .run();
+            Pass { sampler: self, passage, thread, code, samples, out, visits, period, due }.run();
         }
     }
 }
@@ -151,9 +126,7 @@ impl<'p> Pass<'_, 'p, '_> {
         loop {
             let mut due = self.due;
             let passes = |step: &&Step| {
-                let left = due
-                    .checked_sub(step.instructions.into())
-                    .filter(|_| !each_branch);
+                let left = due.checked_sub(step.instructions.into()).filter(|_| !each_branch);
                 left.inspect(|&left| due = left).is_some()
             };
             let (passed, rest) = steps.split_at(steps.iter().take_while(passes).count());
@@ -169,8 +142,7 @@ impl<'p> Pass<'_, 'p, '_> {
         self.thread.trail.catch_up(self.code);
         self.thread.trail.enter(step);
         self.visits.clear();
-        self.visits
-            .extend(self.code.replay(self.passage.space, step));
+        self.visits.extend(self.code.replay(self.passage.space, step));
         for index in 0..self.visits.len() {
             let visit = self.visits[index];
             match self.due.checked_sub(visit.instructions.into()) {
@@ -206,9 +178,7 @@ impl<'p> Pass<'_, 'p, '_> {
             branches: self.thread.trail.branches(),
             ..Sample::default()
         };
-        self.sampler
-            .layout
-            .write(counter, self.thread.stamp, sample, self.out);
+        self.sampler.layout.write(counter, self.thread.stamp, sample, self.out);
         *self.samples += 1;
     }
 }

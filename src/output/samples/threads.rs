@@ -45,14 +45,7 @@ impl Prelude {
     pub fn start<'p>(&self, depth: usize) -> HashMap<usize, Running<'p>> {
         let start = |(&slot, latest): (&usize, &Latest)| {
             let trail = Trail::new(depth, &latest.trail);
-            (
-                slot,
-                Running {
-                    trail,
-                    time: latest.time,
-                    stamp: latest.stamp,
-                },
-            )
+            (slot, Running { trail, time: latest.time, stamp: latest.stamp })
         };
         self.latest.iter().map(start).collect()
     }

@@ -31,22 +31,12 @@ impl<'p> Trail<'p> {
         let mut buffer = vec![BranchEntry::default(); 2 * depth + 1 - len];
         let newest = buffer.len();
         buffer.extend_from_slice(&saved.branches);
-        Self {
-            depth,
-            buffer,
-            newest,
-            len,
-            next: saved.next,
-            backlog: Vec::new(),
-        }
+        Self { depth, buffer, newest, len, next: saved.next, backlog: Vec::new() }
     }
 
     pub fn save(mut self, code: &mut CodeReader) -> Saved {
         self.catch_up(code);
-        Saved {
-            branches: self.branches().to_vec(),
-            next: self.next,
-        }
+        Saved { branches: self.branches().to_vec(), next: self.next }
     }
 
     /// Newest first. It leaves out what was deferred since the last [`catch_up`](Self::catch_up).

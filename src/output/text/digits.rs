@@ -7,11 +7,7 @@ pub fn hex(value: u64, out: &mut Vec<u8>) {
     let value = value << (4 * zeros);
     // Storing all 16 digits and then cutting back is much faster than a copy of variable length.
     out.extend_from_slice(
-        [
-            eight_digits((value >> 32) as u32),
-            eight_digits(value as u32),
-        ]
-        .as_flattened(),
+        [eight_digits((value >> 32) as u32), eight_digits(value as u32)].as_flattened(),
     );
     out.truncate(out.len() - zeros as usize);
 }
@@ -36,18 +32,8 @@ pub fn decimal(value: impl itoa::Integer, out: &mut Vec<u8>) {
 mod tests {
     #[test]
     fn hex_is_as_std_formats_it() {
-        let patterns = [
-            0,
-            9,
-            10,
-            u64::MAX,
-            0x0123_4567_89ab_cdef,
-            0xfedc_ba98_7654_3210,
-        ];
-        for value in patterns
-            .into_iter()
-            .flat_map(|bits| (0..64).map(move |shift| bits >> shift))
-        {
+        let patterns = [0, 9, 10, u64::MAX, 0x0123_4567_89ab_cdef, 0xfedc_ba98_7654_3210];
+        for value in patterns.into_iter().flat_map(|bits| (0..64).map(move |shift| bits >> shift)) {
             let mut out = b"at ".to_vec();
             super::hex(value, &mut out);
             assert_eq!(String::from_utf8(out).unwrap(), format!("at {value:x}"));

@@ -74,14 +74,11 @@ pub fn choose<T: Copy>(
     names: &[String],
 ) -> Result<Vec<T>, UnknownField> {
     let find = |name: &String| {
-        let found = table
-            .clone()
-            .find(|(known, _)| known.eq_ignore_ascii_case(name.trim()));
+        let found = table.clone().find(|(known, _)| known.eq_ignore_ascii_case(name.trim()));
         let valid = || table.clone().map(|(name, _)| name).collect();
-        found.map(|(_, field)| field).ok_or_else(|| UnknownField {
-            name: name.clone(),
-            valid: valid(),
-        })
+        found
+            .map(|(_, field)| field)
+            .ok_or_else(|| UnknownField { name: name.clone(), valid: valid() })
     };
     names.iter().map(find).collect()
 }
@@ -122,17 +119,8 @@ impl Columns {
                 ],
             ),
             View::Ranges => (
-                &[
-                    ("start", Address(First)),
-                    ("end", Address(Second)),
-                    ("insns", Count),
-                ],
-                &[
-                    (Address(First), 12),
-                    (Address(Second), 12),
-                    (Count, 3),
-                    (symbol(First), 0),
-                ],
+                &[("start", Address(First)), ("end", Address(Second)), ("insns", Count)],
+                &[(Address(First), 12), (Address(Second), 12), (Count, 3), (symbol(First), 0)],
             ),
             View::Instructions => (
                 &[("ip", Address(First)), ("bytes", Bytes), ("asm", assembly)],
@@ -140,11 +128,7 @@ impl Columns {
             ),
         };
         let fields = if names.is_empty() {
-            let lead = [
-                (self::Setting::Tid, 6),
-                (self::Setting::Cpu, 3),
-                (self::Setting::Time, 0),
-            ];
+            let lead = [(self::Setting::Tid, 6), (self::Setting::Cpu, 3), (self::Setting::Time, 0)];
             lead.iter()
                 .map(|&(setting, width)| (Setting(setting), width))
                 .chain(layout.iter().copied())
@@ -155,10 +139,6 @@ impl Columns {
                 .map(|field| (field, 0))
                 .collect()
         };
-        Ok(Self {
-            view,
-            fields,
-            is_plain: !names.is_empty(),
-        })
+        Ok(Self { view, fields, is_plain: !names.is_empty() })
     }
 }

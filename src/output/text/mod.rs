@@ -50,11 +50,7 @@ impl Output for Text<'_> {
     type Tally = Labels;
 
     fn batch_instructions(&self) -> u64 {
-        if self.columns.view == View::Instructions {
-            1 << 14
-        } else {
-            1 << 17
-        }
+        if self.columns.view == View::Instructions { 1 << 14 } else { 1 << 17 }
     }
 
     fn prepare(&self, (): &mut (), _: &[Passage], _: &mut CodeReader) {}
@@ -79,30 +75,17 @@ impl Output for Text<'_> {
                         self.setting(*setting, passage, time, text);
                     }
                 }
-                let mut lines = Lines {
-                    text: self,
-                    space: passage.space,
-                    settings: &settings,
-                    labels,
-                    out,
-                };
-                passage.steps()[steps]
-                    .iter()
-                    .for_each(|step| lines.step(step, code));
+                let mut lines =
+                    Lines { text: self, space: passage.space, settings: &settings, labels, out };
+                passage.steps()[steps].iter().for_each(|step| lines.step(step, code));
             }
             if let (false, Some((_, Event::Gap(cause)))) =
                 (self.columns.is_plain, passage.events().next_back())
             {
-                let at = cause
-                    .address
-                    .map(|address| format!(" at {address:x}"))
-                    .unwrap_or_default();
-                let _ = writeln!(
-                    out,
-                    "{:>6} -- gap: {}{at}",
-                    passage.thread.tid,
-                    cause.reason.name()
-                );
+                let at =
+                    cause.address.map(|address| format!(" at {address:x}")).unwrap_or_default();
+                let _ =
+                    writeln!(out, "{:>6} -- gap: {}{at}", passage.thread.tid, cause.reason.name());
             }
         }
     }
@@ -116,9 +99,7 @@ impl Text<'_> {
             Setting::Pid => digits::decimal(passage.thread.pid, out),
             Setting::Tid => digits::decimal(passage.thread.tid, out),
             Setting::Comm => {
-                let name = system
-                    .name(passage.thread, passage.space)
-                    .unwrap_or(b"[unknown]");
+                let name = system.name(passage.thread, passage.space).unwrap_or(b"[unknown]");
                 out.extend_from_slice(printable(&String::from_utf8_lossy(name)).as_bytes());
             }
             Setting::Cpu => digits::decimal(source.cpu.map_or(-1, i64::from), out),
@@ -146,13 +127,8 @@ struct Lines<'l> {
 
 impl Lines<'_> {
     fn step(&mut self, step: &Step, code: &mut CodeReader) {
-        let row = |addresses, count, kind| Row {
-            addresses,
-            count,
-            kind,
-            isa: step.isa,
-            bytes: &[],
-        };
+        let row =
+            |addresses, count, kind| Row { addresses, count, kind, isa: step.isa, bytes: &[] };
         let visits = code.replay(self.space, step);
         match self.text.columns.view {
             View::Branches => {
@@ -162,20 +138,13 @@ impl Lines<'_> {
             }
             View::Ranges => {
                 for visit in visits {
-                    self.line(&row(
-                        [visit.start, visit.end],
-                        visit.instructions,
-                        visit.kind,
-                    ));
+                    self.line(&row([visit.start, visit.end], visit.instructions, visit.kind));
                 }
             }
             View::Instructions => {
                 for visit in visits.collect::<Vec<_>>() {
                     for (address, bytes) in code.instructions(self.space, &visit) {
-                        self.line(&Row {
-                            bytes,
-                            ..row([address; 2], 1, Kind::Plain)
-                        });
+                        self.line(&Row { bytes, ..row([address; 2], 1, Kind::Plain) });
                     }
                 }
             }
@@ -196,9 +165,7 @@ impl Lines<'_> {
                     Kind::Return => b"return",
                     _ => b"jump",
                 }),
-                Field::Bytes => self
-                    .out
-                    .extend_from_slice(hex::encode(row.bytes).as_bytes()),
+                Field::Bytes => self.out.extend_from_slice(hex::encode(row.bytes).as_bytes()),
                 Field::Arrow => self.out.extend_from_slice(b"=>"),
             }
             if width != 0 {
@@ -222,16 +189,12 @@ impl Lines<'_> {
     fn label(&mut self, label: Label, end: End, row: &Row) {
         let (address, space) = (row.addresses[end as usize], self.space);
         let location = || Location::of(&*self.text.capture.system, space, address);
-        let text = self
-            .labels
-            .0
-            .entry((label, space, address))
-            .or_insert_with(|| match label {
-                Label::Symbol => location().symbol().into(),
-                Label::Binary => location().binary().into(),
-                Label::Line => location().line().into(),
-                Label::Assembly => (self.text.disassembler)(row.isa, address, row.bytes).into(),
-            });
+        let text = self.labels.0.entry((label, space, address)).or_insert_with(|| match label {
+            Label::Symbol => location().symbol().into(),
+            Label::Binary => location().binary().into(),
+            Label::Line => location().line().into(),
+            Label::Assembly => (self.text.disassembler)(row.isa, address, row.bytes).into(),
+        });
         self.out.extend_from_slice(text.as_bytes());
     }
 }

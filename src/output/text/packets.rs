@@ -56,24 +56,13 @@ impl PacketColumns {
     }
 
     fn line(&self, packet: &ListedPacket, out: &mut impl Write) -> io::Result<()> {
-        let ListedPacket {
-            source,
-            offset,
-            bytes,
-            text,
-        } = *packet;
-        let (cpu, id) = (
-            source.cpu.map_or(-1, i64::from),
-            source.trace_id.unwrap_or(0),
-        );
+        let ListedPacket { source, offset, bytes, text } = *packet;
+        let (cpu, id) = (source.cpu.map_or(-1, i64::from), source.trace_id.unwrap_or(0));
         let more = if bytes.len() > MAX_SHOWN { "..." } else { "" };
         let shown = hex::encode(&bytes[..bytes.len().min(MAX_SHOWN)]) + more;
         if self.0.is_empty() {
-            let owner = if source.trace_id.is_some() {
-                format!("id {id:x}")
-            } else {
-                format!("cpu {cpu}")
-            };
+            let owner =
+                if source.trace_id.is_some() { format!("id {id:x}") } else { format!("cpu {cpu}") };
             return writeln!(out, "{offset:>10} {owner:<7} {shown:<24} {text}");
         }
         for (index, field) in self.0.iter().enumerate() {

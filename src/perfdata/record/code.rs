@@ -30,22 +30,12 @@ pub struct Mmap<'a> {
 /// What MMAP2 says of a file besides its path.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum FileIdentity<'a> {
-    Inode {
-        major: u32,
-        minor: u32,
-        inode: u64,
-        generation: u64,
-    },
+    Inode { major: u32, minor: u32, inode: u64, generation: u64 },
     BuildId(&'a [u8]),
 }
 
 impl FileIdentity<'_> {
-    pub const UNKNOWN: Self = Self::Inode {
-        major: 0,
-        minor: 0,
-        inode: 0,
-        generation: 0,
-    };
+    pub const UNKNOWN: Self = Self::Inode { major: 0, minor: 0, inode: 0, generation: 0 };
 }
 
 const PROT_READ: u32 = 1;
@@ -79,27 +69,14 @@ impl<'a> Mmap<'a> {
         let [pid, tid] = fields.get()?;
         let [start, len, pgoff] = fields.get()?;
         let cpumode = misc & misc::CPUMODE;
-        let mut mmap = Self {
-            cpumode,
-            pid,
-            tid,
-            start,
-            len,
-            pgoff,
-            ..Self::default()
-        };
+        let mut mmap = Self { cpumode, pid, tid, start, len, pgoff, ..Self::default() };
         if kind == kind::MMAP2 {
             mmap.identity = if misc & misc::MMAP_BUILD_ID != 0 {
                 let [size, ..] = fields.get::<[u8; 4]>()?;
                 FileIdentity::BuildId(fields.bytes(MAX_BUILD_ID)?.get(..size.into())?)
             } else {
                 let ([major, minor], [inode, generation]) = (fields.get()?, fields.get()?);
-                FileIdentity::Inode {
-                    major,
-                    minor,
-                    inode,
-                    generation,
-                }
+                FileIdentity::Inode { major, minor, inode, generation }
             };
             [mmap.prot, mmap.flags] = fields.get()?;
             // Recorders leave `prot` zero in some of the mappings that they make up.
@@ -114,21 +91,11 @@ impl<'a> Mmap<'a> {
     }
 
     pub(super) fn encode(&self, out: &mut Vec<u8>) -> u16 {
-        let mut misc = self.cpumode
-            | if self.is_executable() {
-                0
-            } else {
-                misc::MMAP_DATA
-            };
+        let mut misc = self.cpumode | if self.is_executable() { 0 } else { misc::MMAP_DATA };
         out.put([self.pid, self.tid]);
         out.put([self.start, self.len, self.pgoff]);
         match self.identity {
-            FileIdentity::Inode {
-                major,
-                minor,
-                inode,
-                generation,
-            } => {
+            FileIdentity::Inode { major, minor, inode, generation } => {
                 out.put([major, minor]);
                 out.put([inode, generation]);
             }
@@ -170,11 +137,7 @@ impl<'a> BuildId<'a> {
         if misc & misc::BUILD_ID_SIZE != 0 {
             id = id.get(..size.into())?;
         }
-        Some(Self {
-            cpumode: misc & misc::CPUMODE,
-            id,
-            path: fields.name(),
-        })
+        Some(Self { cpumode: misc & misc::CPUMODE, id, path: fields.name() })
     }
 
     pub(in crate::perfdata) fn encode(&self, out: &mut Vec<u8>) -> u16 {
@@ -207,13 +170,7 @@ impl<'a> Ksymbol<'a> {
     pub(super) fn parse(mut fields: Fields<'a>) -> Option<Self> {
         let (address, len) = (fields.get()?, fields.get()?);
         let [kind, flags] = fields.get::<[u16; 2]>()?;
-        Some(Self {
-            address,
-            len,
-            kind,
-            unregister: flags & 1 != 0,
-            name: fields.name(),
-        })
+        Some(Self { address, len, kind, unregister: flags & 1 != 0, name: fields.name() })
     }
 
     pub(super) fn encode(&self, out: &mut Vec<u8>) {
@@ -236,11 +193,7 @@ impl<'a> TextPoke<'a> {
     pub(super) fn parse(mut fields: Fields<'a>) -> Option<Self> {
         let address = fields.get()?;
         let [old, new] = fields.get::<[u16; 2]>()?;
-        Some(Self {
-            address,
-            old: fields.bytes(old)?,
-            new: fields.bytes(new)?,
-        })
+        Some(Self { address, old: fields.bytes(old)?, new: fields.bytes(new)? })
     }
 
     pub(super) fn encode(&self, out: &mut Vec<u8>) {

@@ -24,11 +24,7 @@ impl RecordHeader {
 
     /// The size of the record, with this header.
     pub fn record_size(&self) -> usize {
-        let high = if kind::SIMPLEPERF.contains(&self.kind) {
-            self.misc
-        } else {
-            0
-        };
+        let high = if kind::SIMPLEPERF.contains(&self.kind) { self.misc } else { 0 };
         usize::from(high) << 16 | usize::from(self.size)
     }
 }

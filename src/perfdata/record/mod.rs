@@ -78,24 +78,13 @@ impl<'a> RawRecord<'a> {
     pub fn new(bytes: &'a [u8], attr: &'a Attr) -> Option<Self> {
         let header = RecordHeader::parse(bytes)?;
         let body = bytes.get(RecordHeader::SIZE..header.record_size())?;
-        Some(Self {
-            header,
-            body,
-            attr,
-            event: 0,
-            offset: 0,
-            compressed: false,
-            payload: &[],
-        })
+        Some(Self { header, body, attr, event: 0, offset: 0, compressed: false, payload: &[] })
     }
 
     /// The body, and the `sample_id` after it.
     fn split(&self) -> Option<(&'a [u8], &'a [u8])> {
-        let size = if kind::has_sample_id(self.header.kind) {
-            SampleId::size(self.attr)
-        } else {
-            0
-        };
+        let size =
+            if kind::has_sample_id(self.header.kind) { SampleId::size(self.attr) } else { 0 };
         Some(self.body.split_at(self.body.len().checked_sub(size)?))
     }
 
@@ -118,10 +107,7 @@ impl<'a> RawRecord<'a> {
         let mut fields = Fields(body);
         Some(match kind {
             kind::MMAP | kind::MMAP2 => Record::Mmap(Mmap::parse(kind, misc, fields)?),
-            kind::LOST => Record::Lost {
-                id: fields.get()?,
-                count: fields.get()?,
-            },
+            kind::LOST => Record::Lost { id: fields.get()?, count: fields.get()? },
             kind::COMM => Record::Comm(Comm::parse(misc, fields)?),
             kind::EXIT => Record::Exit(fields.get()?),
             kind::FORK => Record::Fork(fields.get()?),

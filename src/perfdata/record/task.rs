@@ -37,12 +37,7 @@ pub struct Comm<'a> {
 impl<'a> Comm<'a> {
     pub(super) fn parse(misc: u16, mut fields: Fields<'a>) -> Option<Self> {
         let [pid, tid] = fields.get()?;
-        Some(Self {
-            pid,
-            tid,
-            name: fields.name(),
-            exec: misc & misc::COMM_EXEC != 0,
-        })
+        Some(Self { pid, tid, name: fields.name(), exec: misc & misc::COMM_EXEC != 0 })
     }
 
     pub(super) fn encode(&self, out: &mut Vec<u8>) -> u16 {
@@ -62,15 +57,8 @@ pub struct Switch {
 
 impl Switch {
     pub(super) fn parse(kind: u32, misc: u16, mut fields: Fields) -> Option<Self> {
-        let other = if kind == kind::SWITCH_CPU_WIDE {
-            Some(fields.get()?)
-        } else {
-            None
-        };
-        Some(Self {
-            out: misc & misc::SWITCH_OUT != 0,
-            other,
-        })
+        let other = if kind == kind::SWITCH_CPU_WIDE { Some(fields.get()?) } else { None };
+        Some(Self { out: misc & misc::SWITCH_OUT != 0, other })
     }
 
     pub(super) fn encode(&self, out: &mut Vec<u8>) -> u16 {

@@ -23,15 +23,7 @@ impl TimeConv {
         let [cycles, mask] = fields.get().unwrap_or_default();
         let [cap_zero, cap_short] = fields.get().unwrap_or([1u8, 0]);
         let (cap_user_time_zero, cap_user_time_short) = (cap_zero != 0, cap_short != 0);
-        Some(Self {
-            shift,
-            mult,
-            zero,
-            cycles,
-            mask,
-            cap_user_time_zero,
-            cap_user_time_short,
-        })
+        Some(Self { shift, mult, zero, cycles, mask, cap_user_time_zero, cap_user_time_short })
     }
 
     pub(super) fn encode(&self, out: &mut Vec<u8>) {

@@ -51,14 +51,7 @@ pub struct Auxtrace {
 impl Auxtrace {
     pub(super) fn parse(mut fields: Fields) -> Option<Self> {
         let ([size, offset, reference], [idx, tid, cpu]) = (fields.get()?, fields.get()?);
-        Some(Self {
-            size,
-            offset,
-            reference,
-            idx,
-            tid,
-            cpu,
-        })
+        Some(Self { size, offset, reference, idx, tid, cpu })
     }
 
     pub(super) fn encode(&self, out: &mut Vec<u8>) {

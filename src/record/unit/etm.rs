@@ -51,10 +51,7 @@ pub fn set_up(
         ));
     }
 
-    let all_support = |term| {
-        cpus.iter()
-            .all(|it| supports(&it.registers, meaning(pmu, term)))
-    };
+    let all_support = |term| cpus.iter().all(|it| supports(&it.registers, meaning(pmu, term)));
     if usage.timed && all_support("timestamp") {
         event.set_default("timestamp", 1)?;
     }
@@ -85,11 +82,7 @@ pub fn set_up(
     }
 
     let allotted = usage.kernel_version >= ALLOTS_TRACE_IDS;
-    if !allotted
-        && cpus
-            .iter()
-            .any(|it| it.cpu as usize >= CPUS_WITH_FIXED_TRACE_IDS)
-    {
+    if !allotted && cpus.iter().any(|it| it.cpu as usize >= CPUS_WITH_FIXED_TRACE_IDS) {
         notify(Notice::TooFewTraceIds);
     }
     for it in &mut cpus {
@@ -120,9 +113,7 @@ fn check_sink(event: &Event, pmu: &Pmu) -> Result<(), Error> {
         Some(id) if id != 0 && !pmu.sinks.values().any(|&sink| sink == id) => {
             let valid: Vec<&str> = pmu.sinks.keys().map(String::as_str).collect();
             let valid = valid.join(", @");
-            Err(Error::Options(format!(
-                "no sink has the id {id:#x}; valid sinks: @{valid}"
-            )))
+            Err(Error::Options(format!("no sink has the id {id:#x}; valid sinks: @{valid}")))
         }
         _ => Ok(()),
     }
@@ -194,15 +185,10 @@ pub fn comparators(
     filters: &[Filter],
 ) -> Result<Option<usize>, String> {
     let is_range = |filter: &Filter| filter.size.is_some();
-    if filters
-        .iter()
-        .any(|it| is_range(it) && it.action != Action::Filter)
-    {
-        return Err(
-            "CoreSight has no `tracestop`, and its `start` and `stop` take one address \
+    if filters.iter().any(|it| is_range(it) && it.action != Action::Filter) {
+        return Err("CoreSight has no `tracestop`, and its `start` and `stop` take one address \
                     with no size"
-                .into(),
-        );
+            .into());
     }
     let ranges = filters.iter().any(is_range);
     if ranges && !filters.iter().all(is_range) {

@@ -81,11 +81,9 @@ impl Unit {
             AuxtraceInfo::IntelPt(_) => pt::comparators(pmu, filters)?,
         };
         match offered.unwrap_or(0).min(comparators.unwrap_or(usize::MAX)) {
-            0 => Err(
-                "this trace unit has no address filters. Trace without one; `trace profile \
+            0 => Err("this trace unit has no address filters. Trace without one; `trace profile \
                       --binary` picks out one file afterwards"
-                    .into(),
-            ),
+                .into()),
             most if filters.len() > most => Err(format!(
                 "it takes {} address filters, and this trace unit has {most}. Cover several \
                  functions with one range: `filter FIRST / LAST @ FILE`",

@@ -81,9 +81,7 @@ fn cap(pmu: &Pmu, name: &str) -> Option<u64> {
 
 fn values(pmu: &Pmu, needs: &str, bitmap: &str) -> Vec<u64> {
     let bitmap = cap(pmu, bitmap).filter(|_| cap(pmu, needs) != Some(0));
-    (0..64)
-        .filter(|n| bitmap.unwrap_or(0) >> n & 1 != 0)
-        .collect()
+    (0..64).filter(|n| bitmap.unwrap_or(0) >> n & 1 != 0).collect()
 }
 
 /// The largest of `values` up to the preferred one, or else the smallest.
@@ -117,22 +115,13 @@ fn check(event: &Event, pmu: &Pmu) -> Result<(), Error> {
 
 /// How many filters the hardware takes, if sysfs tells.
 pub fn comparators(pmu: &Pmu, filters: &[Filter]) -> Result<Option<usize>, String> {
-    if filters
-        .iter()
-        .any(|it| it.action == Action::Start || it.size.is_none())
-    {
-        return Err(
-            "Intel PT has no `start` or `stop` at one address, only `filter` and \
+    if filters.iter().any(|it| it.action == Action::Start || it.size.is_none()) {
+        return Err("Intel PT has no `start` or `stop` at one address, only `filter` and \
                     `tracestop` with a range"
-                .into(),
-        );
+            .into());
     }
     let ranges = cap(pmu, "num_address_ranges").map(|ranges| ranges as usize);
-    Ok(if cap(pmu, "ip_filtering") == Some(0) {
-        Some(0)
-    } else {
-        ranges
-    })
+    Ok(if cap(pmu, "ip_filtering") == Some(0) { Some(0) } else { ranges })
 }
 
 #[cfg(target_arch = "x86_64")]

@@ -100,19 +100,13 @@ fn etm_info(unit: &Unit) -> (&CsEtmInfo, Vec<Etm4Registers>) {
 #[test]
 fn etm_defaults_follow_sysfs_and_yield_to_the_user() {
     let sysfs = Sysfs::etm(2);
-    let per_thread = Usage {
-        per_cpu: false,
-        timed: false,
-        ..PER_CPU
-    };
+    let per_thread = Usage { per_cpu: false, timed: false, ..PER_CPU };
     assert_eq!(sysfs.config("", PER_CPU), 1 << 40 | 1 << 43);
     assert_eq!(sysfs.config("", per_thread), 0);
     assert_eq!(sysfs.config("timestamp=0", PER_CPU), 1 << 43);
     let (unit, _) = sysfs.unit("cycacc,retstack", PER_CPU).unwrap();
     assert_eq!(etm_info(&unit).1[1].trcconfigr, 0x1850);
-    let (unit, _) = sysfs
-        .unit("autofdo,preset=3,@tmc_etf0", per_thread)
-        .unwrap();
+    let (unit, _) = sysfs.unit("autofdo,preset=3,@tmc_etf0", per_thread).unwrap();
     assert_eq!(unit.event.config, [3, 0, 0xc0_0000_00a2, 0]);
 }
 
@@ -125,19 +119,13 @@ fn a_kernel_at_el2_traces_pids_as_vmids() {
     let (unit, notices) = sysfs.unit("", PER_CPU).unwrap();
     let registers = etm_info(&unit).1[0];
     assert_eq!(registers.trcconfigr, 0x8880);
-    assert_eq!(
-        (registers.trcdevarch, registers.ts_source),
-        (Some(0x4770_5a13), Some(1))
-    );
+    assert_eq!((registers.trcdevarch, registers.ts_source), (Some(0x4770_5a13), Some(1)));
     assert_eq!(notices, [Notice::CpusWithoutUnit(vec![1])]);
 }
 
 #[test]
 fn a_pid_namespace_has_no_context_ids_whatever_is_asked() {
-    let usage = Usage {
-        global_pids: false,
-        ..PER_CPU
-    };
+    let usage = Usage { global_pids: false, ..PER_CPU };
     let (unit, notices) = Sysfs::etm(2).unit("contextid", usage).unwrap();
     assert_eq!(etm_info(&unit).1[0].trcconfigr, 0x800);
     assert!(matches!(notices[..], [Notice::NoThreadIds(_)]));
@@ -158,40 +146,22 @@ fn what_one_etm_lacks_is_no_default_and_is_refused() {
 #[test]
 fn many_cpus_all_get_a_unit_and_an_old_kernel_a_warning() {
     let (sysfs, cpus) = (Sysfs::etm(144), Vec::from_iter(0..144));
-    for (kernel_version, version, expected) in [
-        ((6, 12), 2, vec![]),
-        ((6, 1), 1, vec![Notice::TooFewTraceIds]),
-    ] {
-        let usage = Usage {
-            cpus: &cpus,
-            kernel_version,
-            ..PER_CPU
-        };
+    for (kernel_version, version, expected) in
+        [((6, 12), 2, vec![]), ((6, 1), 1, vec![Notice::TooFewTraceIds])]
+    {
+        let usage = Usage { cpus: &cpus, kernel_version, ..PER_CPU };
         let (unit, notices) = sysfs.unit("", usage).unwrap();
         let (info, registers) = etm_info(&unit);
-        assert_eq!(
-            (info.version, registers.len(), notices),
-            (version, 144, expected)
-        );
-        assert!(
-            registers
-                .iter()
-                .all(|it| (0x10..0x70).contains(&it.trctraceidr))
-        );
+        assert_eq!((info.version, registers.len(), notices), (version, 144, expected));
+        assert!(registers.iter().all(|it| (0x10..0x70).contains(&it.trctraceidr)));
     }
 }
 
 #[test]
 fn pt_defaults_follow_its_capabilities() {
     assert_eq!(Sysfs::pt().config("", PER_CPU), 0x300_e601);
-    assert_eq!(
-        Sysfs::pt().config("mtc=0,psb_period=5,pt=0,cyc", PER_CPU),
-        0x500_e403
-    );
-    assert_eq!(
-        Sysfs::pt().with("caps/mtc_periods=240").config("", PER_CPU),
-        0x301_a601
-    );
+    assert_eq!(Sysfs::pt().config("mtc=0,psb_period=5,pt=0,cyc", PER_CPU), 0x500_e403);
+    assert_eq!(Sysfs::pt().with("caps/mtc_periods=240").config("", PER_CPU), 0x301_a601);
     let oldest = Sysfs::pt().with("caps/mtc=0 caps/psb_cyc=0");
     assert_eq!(oldest.config("", PER_CPU), 0x2401);
     oldest.refuses("cyc", "does not support `cyc`");
@@ -201,10 +171,8 @@ fn pt_defaults_follow_its_capabilities() {
 #[test]
 fn filters_that_the_hardware_cannot_apply_are_explained() {
     let (etm, pt) = (Sysfs::etm(2), Sysfs::pt());
-    let (etm_without, pt_without) = (
-        Sysfs::etm(2).with("cpu1/trcidr/trcidr4=0x0"),
-        Sysfs::pt().with("caps/ip_filtering=0"),
-    );
+    let (etm_without, pt_without) =
+        (Sysfs::etm(2).with("cpu1/trcidr/trcidr4=0x0"), Sysfs::pt().with("caps/ip_filtering=0"));
     for (sysfs, text, problem) in [
         (&etm, "start 1,stop 2,start 3", "none"),
         (&etm, "filter 1/1,filter 2/1,filter 3/1", "has 2"),
@@ -227,40 +195,23 @@ fn aux_samples_put_the_unit_at_the_head_of_a_group() {
     use crate::perfdata::sample_type::AUX;
     let sysfs = Sysfs::pt();
     let plan = |events: &[&str], mode| {
-        let recorder = Recorder::new(Catalog::from_sysfs(sysfs.0.path()))
-            .unwrap()
-            .mode(mode);
-        let recorder = events
-            .iter()
-            .fold(recorder, |it, text| it.event(text).unwrap());
+        let recorder = Recorder::new(Catalog::from_sysfs(sysfs.0.path())).unwrap().mode(mode);
+        let recorder = events.iter().fold(recorder, |it, text| it.event(text).unwrap());
         let scope = Scope::new(Target::Command, Some(vec![0]), vec![0]).unwrap();
         Plan::new(&recorder, &scope, Abilities::probe(0), &mut |_| ())
     };
     let samples = |plan: &Plan| -> Vec<_> {
         let events = plan.events.iter().filter(|it| it.role == Role::Samples);
-        (events.map(|it| {
-            (
-                it.leader,
-                it.attr.aux_sample_size,
-                it.attr.sample_type & AUX,
-            )
-        }))
-        .collect()
+        (events.map(|it| (it.leader, it.attr.aux_sample_size, it.attr.sample_type & AUX))).collect()
     };
     let mode = Mode::Samples { size: 4096 };
 
-    let all = plan(
-        &["faults:u", "intel_pt//u", "cs/aux-sample-size=8192/u"],
-        mode.clone(),
-    )
-    .unwrap();
+    let all =
+        plan(&["faults:u", "intel_pt//u", "cs/aux-sample-size=8192/u"], mode.clone()).unwrap();
     assert_eq!(samples(&all), [(Some(0), 4096, AUX), (Some(0), 8192, AUX)]);
     assert_eq!(all.mode, Mode::Samples { size: 8192 });
     // Sync points are as frequent as they can be, and the ring is never read.
-    assert_eq!(
-        (all.events[0].role, all.events[0].attr.config),
-        (Role::Trace, 0xe601)
-    );
+    assert_eq!((all.events[0].role, all.events[0].attr.config), (Role::Trace, 0xe601));
     assert!(all.overwrites());
 
     let some = plan(&["cs:u", "{faults,intel_pt//}:u"], mode.clone()).unwrap();

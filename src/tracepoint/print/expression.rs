@@ -65,11 +65,7 @@ impl Expression {
 
     /// `{ value, "name" }`. One whose value is not known is left out, and shows as a number.
     fn table_entry(self) -> Option<(u64, String)> {
-        let nothing = Scope {
-            fields: &[],
-            record: &[],
-            strings: &HashMap::new(),
-        };
+        let nothing = Scope { fields: &[], record: &[], strings: &HashMap::new() };
         match &self {
             Self::Braces(entry) => match &entry[..] {
                 [value, Self::Text(name)] => Some((value.number(&nothing)?.bits(), name.clone())),
@@ -214,17 +210,12 @@ impl Helper {
             }
             (Self::Array, [Array(_, bytes), Number(length), Number(size)]) => {
                 let elements = IntType::new(count(size), false)?.read_all(bytes);
-                let mut elements = elements
-                    .take(count(length))
-                    .map(|e| format!("{:#x}", e.bits()));
+                let mut elements = elements.take(count(length)).map(|e| format!("{:#x}", e.bits()));
                 format!("{{{}}}", join(&mut elements, ","))
             }
             (Self::Bitmask, [Array(_, bytes)]) => {
                 let words: Vec<Int> = IntType::new(4, false)?.read_all(bytes).collect();
-                join(
-                    &mut words.iter().rev().map(|w| format!("{:08x}", w.bits())),
-                    ",",
-                )
+                join(&mut words.iter().rev().map(|w| format!("{:08x}", w.bits())), ",")
             }
             _ => return None,
         }))

@@ -45,17 +45,12 @@ impl Print {
         let names = (fields.iter().enumerate()).map(|(index, field)| (field.name.as_str(), index));
         let names = names.collect();
         let mut arguments = arguments.map(|tokens| parser::parse(tokens, &names, long_size));
-        let pieces = printf::parse(&template, long_size)?
-            .into_iter()
-            .map(|piece| {
-                let taken = arguments.by_ref().take(piece.arguments()).collect();
-                (piece, taken)
-            });
+        let pieces = printf::parse(&template, long_size)?.into_iter().map(|piece| {
+            let taken = arguments.by_ref().take(piece.arguments()).collect();
+            (piece, taken)
+        });
         let pieces: Vec<_> = pieces.collect();
-        Some(Self {
-            labels: labels(&pieces, fields),
-            pieces,
-        })
+        Some(Self { labels: labels(&pieces, fields), pieces })
     }
 
     /// `None` if it needs something that only the running kernel has.

@@ -25,11 +25,7 @@ const OPERATORS: [&[&str]; 10] = [
 
 /// One argument. What is not understood becomes [`Expression::Unknown`], and spoils no other.
 pub(super) fn parse(tokens: &[Token], fields: &HashMap<&str, usize>, long_size: u8) -> Expression {
-    let mut parser = Parser {
-        tokens,
-        fields,
-        long_size,
-    };
+    let mut parser = Parser { tokens, fields, long_size };
     let expression = parser.expression(0).filter(|_| parser.tokens.is_empty());
     expression.unwrap_or(Expression::Unknown)
 }
@@ -91,10 +87,7 @@ impl<'t, 'a> Parser<'t, 'a> {
                     });
                 }
                 // A macro that names the record wraps it in brackets.
-                None if self
-                    .tokens
-                    .starts_with(&[Token::Word("REC"), Token::Mark(")")]) =>
-                {
+                None if self.tokens.starts_with(&[Token::Word("REC"), Token::Mark(")")]) => {
                     self.tokens = &self.tokens[2..];
                     self.expect("->").and_then(|()| self.field())?
                 }

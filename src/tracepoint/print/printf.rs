@@ -177,9 +177,7 @@ impl Conversion {
         let ipv6 = |at: usize| Some(Ipv6Addr::from(*bytes.get(at..)?.first_chunk::<16>()?));
         let groups = |sizes: &[usize], separator| {
             let mut rest = bytes;
-            let groups = sizes
-                .iter()
-                .map(|size| rest.split_off(..*size).map(hex::encode));
+            let groups = sizes.iter().map(|size| rest.split_off(..*size).map(hex::encode));
             Some(groups.collect::<Option<Vec<_>>>()?.join(separator))
         };
         match self.extension.as_str() {
@@ -193,11 +191,9 @@ impl Conversion {
                 [2, 0, high, low] => {
                     Some(format!("{}:{}", ipv4(4)?, u16::from_be_bytes([high, low])))
                 }
-                [10, 0, high, low] => Some(format!(
-                    "[{}]:{}",
-                    ipv6(8)?,
-                    u16::from_be_bytes([high, low])
-                )),
+                [10, 0, high, low] => {
+                    Some(format!("[{}]:{}", ipv6(8)?, u16::from_be_bytes([high, low])))
+                }
                 _ => None,
             },
             _ => None,

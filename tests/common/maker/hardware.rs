@@ -48,10 +48,7 @@ impl Hardware {
     pub fn step(&mut self, cpu: u32, step: &Step, time: u64) {
         let stamped =
             matches!(step, Step::On(_)) || step.next().is_none() || time.is_multiple_of(1024);
-        match self.encoders[cpu as usize]
-            .as_mut()
-            .expect("the CPU is idle")
-        {
+        match self.encoders[cpu as usize].as_mut().expect("the CPU is idle") {
             Encoder::Etm(encoder) => {
                 if stamped {
                     encoder.time(time);

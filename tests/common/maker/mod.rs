@@ -69,10 +69,7 @@ impl Maker {
     pub fn new(folder: &Path, setup: Setup) -> Self {
         let file = BufWriter::new(File::create(folder.join("perf.data")).unwrap());
         let mut writer = Writer::new(file, setup.events()).unwrap();
-        for record in [
-            Record::TimeConv(CLOCK),
-            Record::AuxtraceInfo(setup.auxtrace_info()),
-        ] {
+        for record in [Record::TimeConv(CLOCK), Record::AuxtraceInfo(setup.auxtrace_info())] {
             writer.write_record(&record, &SampleId::default()).unwrap();
         }
         let mut maker = Self {
@@ -89,12 +86,7 @@ impl Maker {
             now: 1 << 40,
         };
         for (cpu, id) in (0..setup.cpus).filter_map(|cpu| Some((cpu, setup.hw_id(cpu)?))) {
-            maker.write(
-                TRACE_EVENT,
-                Thread { pid: 0, tid: 0 },
-                cpu,
-                Record::HwId(id),
-            );
+            maker.write(TRACE_EVENT, Thread { pid: 0, tid: 0 }, cpu, Record::HwId(id));
         }
         maker
     }
@@ -111,12 +103,7 @@ impl Maker {
 
     /// The process drops its mappings and takes a name.
     pub fn exec(&mut self, thread: Thread, name: &str) {
-        let comm = Comm {
-            pid: thread.pid,
-            tid: thread.tid,
-            name: name.as_bytes(),
-            exec: true,
-        };
+        let comm = Comm { pid: thread.pid, tid: thread.tid, name: name.as_bytes(), exec: true };
         self.sideband(thread, Record::Comm(comm));
     }
 
@@ -138,12 +125,7 @@ impl Maker {
             self.build_id(path, &program.build_id());
         }
         let len = program.code.len().next_multiple_of(0x1000) as u64;
-        self.map_file(
-            thread,
-            path,
-            program.base..program.base + len,
-            Program::FILE_OFFSET,
-        );
+        self.map_file(thread, path, program.base..program.base + len, Program::FILE_OFFSET);
     }
 
     /// Maps a file that the caller provides, or that is missing.
@@ -212,38 +194,20 @@ impl Maker {
         edit(&mut trace);
 
         let key = if self.setup.per_cpu { cpu } else { thread.tid };
-        let index = if self.setup.per_cpu {
-            cpu
-        } else {
-            self.buffers.len() as u32
-        };
-        let buffer = self.buffers.entry(key).or_insert(Buffer {
-            index,
-            ..Buffer::default()
-        });
+        let index = if self.setup.per_cpu { cpu } else { self.buffers.len() as u32 };
+        let buffer = self.buffers.entry(key).or_insert(Buffer { index, ..Buffer::default() });
         let (before, size) = (buffer.undrained.len(), trace.len() as u64);
         let offset = buffer.offset + before as u64;
         buffer.undrained.extend(trace);
         if matches!(self.setup.unit, Unit::Etm(_, Sink::Trbe)) {
             flags |= Aux::CORESIGHT_RAW;
             // The driver aligns the next run, and fills the hole with Ignore packets.
-            buffer
-                .undrained
-                .resize(buffer.undrained.len().next_multiple_of(64), 0x70);
+            buffer.undrained.resize(buffer.undrained.len().next_multiple_of(64), 0x70);
         }
         self.undrained += buffer.undrained.len() - before;
         self.trace_bytes += size;
 
-        self.write(
-            TRACE_EVENT,
-            thread,
-            cpu,
-            Record::Aux(Aux {
-                offset,
-                size,
-                flags,
-            }),
-        );
+        self.write(TRACE_EVENT, thread, cpu, Record::Aux(Aux { offset, size, flags }));
         self.switch(thread, cpu, true);
         if self.undrained >= self.setup.drain_at {
             self.drain();
@@ -263,11 +227,7 @@ impl Maker {
             if buffer.undrained.is_empty() {
                 continue;
             }
-            let (cpu, tid) = if self.setup.per_cpu {
-                (key, NONE)
-            } else {
-                (NONE, key)
-            };
+            let (cpu, tid) = if self.setup.per_cpu { (key, NONE) } else { (NONE, key) };
             let record = Auxtrace {
                 offset: buffer.offset,
                 reference: self.now,
@@ -281,19 +241,12 @@ impl Maker {
             buffer.offset += trace.len() as u64;
         }
         self.undrained = 0;
-        self.writer
-            .write_record(&Record::FinishedRound, &SampleId::default())
-            .unwrap();
+        self.writer.write_record(&Record::FinishedRound, &SampleId::default()).unwrap();
     }
 
     fn switch(&mut self, thread: Thread, cpu: u32, out: bool) {
         if self.setup.per_cpu {
-            self.write(
-                SIDEBAND_EVENT,
-                thread,
-                cpu,
-                Record::Switch(Switch { out, other: None }),
-            );
+            self.write(SIDEBAND_EVENT, thread, cpu, Record::Switch(Switch { out, other: None }));
         }
     }
 
@@ -309,13 +262,8 @@ impl Maker {
 
     fn write(&mut self, event: u64, thread: Thread, cpu: u32, record: Record) {
         self.now += KERNEL_TICKS;
-        let id = SampleId {
-            pid: thread.pid,
-            tid: thread.tid,
-            time: self.nanoseconds(),
-            id: event,
-            cpu,
-        };
+        let id =
+            SampleId { pid: thread.pid, tid: thread.tid, time: self.nanoseconds(), id: event, cpu };
         self.writer.write_record(&record, &id).unwrap();
         self.now += KERNEL_TICKS;
     }

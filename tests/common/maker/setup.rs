@@ -64,14 +64,7 @@ pub struct Setup {
 impl Setup {
     /// As `perf record --per-thread`, on four CPUs.
     pub fn per_thread(unit: Unit) -> Self {
-        Self {
-            unit,
-            cpus: 4,
-            per_cpu: false,
-            drain_at: 1 << 17,
-            mixed_layouts: false,
-            seed: 0,
-        }
+        Self { unit, cpus: 4, per_cpu: false, drain_at: 1 << 17, mixed_layouts: false, seed: 0 }
     }
 
     /// As perf records by default. It turns timestamps on.
@@ -80,11 +73,7 @@ impl Setup {
             Unit::Etm(options, _) => options.timestamps = true,
             Unit::Pt(options) => options.timing = options.timing.max(pt::Timing::Tsc),
         }
-        Self {
-            cpus,
-            per_cpu: true,
-            ..Self::per_thread(unit)
-        }
+        Self { cpus, per_cpu: true, ..Self::per_thread(unit) }
     }
 
     pub(super) fn trace_id(&self, cpu: u32) -> u8 {
@@ -144,15 +133,8 @@ impl Setup {
             flags: trace.flags | tracking,
             ..trace
         };
-        let event = |attr, id, name: &str| Event {
-            attr,
-            ids: vec![id],
-            name: name.into(),
-        };
-        vec![
-            event(trace, TRACE_EVENT, name),
-            event(sideband, SIDEBAND_EVENT, "dummy:u"),
-        ]
+        let event = |attr, id, name: &str| Event { attr, ids: vec![id], name: name.into() };
+        vec![event(trace, TRACE_EVENT, name), event(sideband, SIDEBAND_EVENT, "dummy:u")]
     }
 
     pub(super) fn auxtrace_info(&self) -> AuxtraceInfo {

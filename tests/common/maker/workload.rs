@@ -49,9 +49,7 @@ impl Workload {
     /// Records it, and gives what ran.
     pub fn record(&self, maker: &mut Maker) -> Flows {
         let mut flows = Flows::new();
-        self.stream(maker, |thread, steps| {
-            flows.entry(thread.tid).or_default().extend(steps)
-        });
+        self.stream(maker, |thread, steps| flows.entry(thread.tid).or_default().extend(steps));
         flows
     }
 
@@ -70,10 +68,7 @@ impl Workload {
                 if thread != main {
                     maker.fork(main, thread);
                 }
-                waiting.push_back((
-                    thread,
-                    Runner::new(&spaces[variant], self.odds, rng.u64(..)),
-                ));
+                waiting.push_back((thread, Runner::new(&spaces[variant], self.odds, rng.u64(..))));
             }
         }
 
@@ -82,11 +77,7 @@ impl Workload {
         while slices > 0 {
             let most = cpus.len().min(waiting.len()).min(slices);
             // Without time, nothing could say how threads on different CPUs interleave.
-            let together = if maker.setup.per_cpu {
-                rng.usize(1..=most)
-            } else {
-                1
-            };
+            let together = if maker.setup.per_cpu { rng.usize(1..=most) } else { 1 };
             rng.shuffle(&mut cpus);
             let mut running: Vec<_> = waiting.drain(..together).zip(&cpus).collect();
             for &((thread, _), &cpu) in &running {
@@ -114,9 +105,7 @@ impl Workload {
     fn address_space(&self, arch: Arch, rng: &mut Rng) -> Vec<Program> {
         let bases: [u64; 1 + CALLED_LIBRARIES] = [0x40_0000, 0x7f12_3400_0000, 0x7f12_7800_0000];
         let bases = bases.into_iter().take(1 + self.libraries);
-        bases
-            .map(|base| Program::random(arch, base, self.functions, rng.u64(..)))
-            .collect()
+        bases.map(|base| Program::random(arch, base, self.functions, rng.u64(..))).collect()
     }
 
     fn load(&self, maker: &mut Maker, main: Thread, variant: usize, space: &[Program]) {

@@ -50,11 +50,7 @@ pub fn offset_in_piece(start: usize, index: usize) -> usize {
 
 /// The id in force after `frames`, if they name one.
 pub fn last_id(frames: &[u8]) -> Option<u8> {
-    frames
-        .iter()
-        .step_by(2)
-        .rfind(|&byte| byte & 1 != 0)
-        .map(|byte| byte >> 1)
+    frames.iter().step_by(2).rfind(|&byte| byte & 1 != 0).map(|byte| byte >> 1)
 }
 
 /// The data of some frames, with the ids and flags taken out. Reuse it, to keep its memory.
@@ -78,23 +74,13 @@ impl Unpacked {
 
     /// Each piece, with its data.
     pub fn pieces(&self) -> impl Iterator<Item = (Piece, &[u8])> {
-        let ends = self
-            .pieces
-            .iter()
-            .skip(1)
-            .map(|piece| piece.start)
-            .chain([self.len]);
-        self.pieces
-            .iter()
-            .zip(ends)
-            .map(|(piece, end)| (*piece, &self.buffer[piece.start..end]))
+        let ends = self.pieces.iter().skip(1).map(|piece| piece.start).chain([self.len]);
+        self.pieces.iter().zip(ends).map(|(piece, end)| (*piece, &self.buffer[piece.start..end]))
     }
 
     /// The piece that holds the byte at `position` of the data.
     pub fn piece_at(&self, position: usize) -> Option<Piece> {
-        self.pieces[..self.pieces.partition_point(|piece| piece.start <= position)]
-            .last()
-            .copied()
+        self.pieces[..self.pieces.partition_point(|piece| piece.start <= position)].last().copied()
     }
 
     /// Appends the whole frames in `frames`, up to any barrier, and returns how many bytes that
@@ -148,10 +134,6 @@ impl Unpacked {
 
     fn begin_piece(&mut self, id: Option<u8>, offset: usize) {
         self.pieces.pop_if(|piece| piece.start == self.len);
-        self.pieces.push(Piece {
-            id,
-            start: self.len,
-            offset,
-        });
+        self.pieces.push(Piece { id, start: self.len, offset });
     }
 }

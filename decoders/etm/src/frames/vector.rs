@@ -60,10 +60,7 @@ fn avx2(frames: &[[u8; FRAME]], out: &mut [u8]) -> usize {
         // SAFETY: both stores of 16 bytes lie within `out`.
         unsafe {
             _mm_storeu_si128(out.as_mut_ptr().cast(), _mm256_castsi256_si128(data));
-            _mm_storeu_si128(
-                out[CONTENT..].as_mut_ptr().cast(),
-                _mm256_extracti128_si256(data, 1),
-            );
+            _mm_storeu_si128(out[CONTENT..].as_mut_ptr().cast(), _mm256_extracti128_si256(data, 1));
         }
         done += 2;
     }
@@ -74,10 +71,7 @@ fn avx2(frames: &[[u8; FRAME]], out: &mut [u8]) -> usize {
 #[target_feature(enable = "neon")]
 fn neon(frames: &[[u8; FRAME]], out: &mut [u8]) -> usize {
     use std::arch::aarch64::*;
-    let (id_bits, flag_bits) = (
-        vreinterpretq_u8_p128(ID_BITS),
-        vreinterpretq_u8_p128(FLAG_BITS),
-    );
+    let (id_bits, flag_bits) = (vreinterpretq_u8_p128(ID_BITS), vreinterpretq_u8_p128(FLAG_BITS));
     for (index, frame) in frames.iter().enumerate() {
         // SAFETY: a frame has the 16 bytes that are loaded.
         let bytes = unsafe { vld1q_u8(frame.as_ptr()) };
@@ -108,12 +102,7 @@ mod tests {
             let expected: Vec<u8> = (0..with_id * CONTENT)
                 .map(|index| (frames[index / CONTENT], index % CONTENT))
                 .map(|(frame, at)| {
-                    frame[at]
-                        | if at % 2 == 0 {
-                            frame[15] >> (at / 2) & 1
-                        } else {
-                            0
-                        }
+                    frame[at] | if at % 2 == 0 { frame[15] >> (at / 2) & 1 } else { 0 }
                 })
                 .collect();
             for copy in [best(), portable] {

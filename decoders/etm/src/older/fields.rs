@@ -35,10 +35,7 @@ impl Fields<'_> {
     }
 
     pub fn byte(&mut self) -> Result<u8, Fault> {
-        self.rest
-            .split_off_first()
-            .copied()
-            .ok_or(Fault::Incomplete)
+        self.rest.split_off_first().copied().ok_or(Fault::Incomplete)
     }
 
     /// A little-endian number, of a size in the usual code: 0, 1, 2 or 4 bytes.
@@ -81,13 +78,7 @@ impl Fields<'_> {
         };
         let from_gray = |gray| [1, 2, 4, 8, 16, 32].iter().fold(gray, |n, by| n ^ n >> by);
         let known = self.history.timestamp.filter(|&traced| traced != 0);
-        Ok(known.map(|traced| {
-            if is_binary != 0 {
-                traced
-            } else {
-                from_gray(traced)
-            }
-        }))
+        Ok(known.map(|traced| if is_binary != 0 { traced } else { from_gray(traced) }))
     }
 
     /// Makes an I-Sync of its information byte and its address word.
@@ -110,10 +101,7 @@ impl Fields<'_> {
             target,
             in_progress: None,
             context_id: None,
-            state: State {
-                security: security(bit(3)),
-                hyp: Some(has_hyp && bit(1)),
-            },
+            state: State { security: security(bit(3)), hyp: Some(has_hyp && bit(1)) },
         }
     }
 
@@ -155,12 +143,7 @@ impl Fields<'_> {
     /// A Branch Address packet, up to the end of its exception information.
     pub fn branch(&mut self, header: u8) -> Result<Branch, Fault> {
         let (target, flags) = self.address(header)?;
-        let mut branch = Branch {
-            target,
-            exception: None,
-            cancel: false,
-            state: None,
-        };
+        let mut branch = Branch { target, exception: None, cancel: false, state: None };
         match flags.unwrap_or_default() {
             // The deprecated form, with numbers of its own. The vector tells which exception 0 is.
             flags @ 0x80.. if self.is_etm3() => {
@@ -211,9 +194,7 @@ impl Fields<'_> {
 
     /// Whether a short address can be followed by exception information. Every Cortex-M's can.
     fn has_alternative_encoding(&self) -> bool {
-        let Config {
-            etmidr, profile, ..
-        } = *self.config;
+        let Config { etmidr, profile, .. } = *self.config;
         let says_so = etmidr >> 20 & 1 != 0 && etmidr >> 4 & 0xf >= 4;
         says_so || profile != Profile::A || !self.is_etm3()
     }
@@ -224,9 +205,5 @@ impl Fields<'_> {
 }
 
 fn security(non_secure: bool) -> Security {
-    if non_secure {
-        Security::NonSecure
-    } else {
-        Security::Secure
-    }
+    if non_secure { Security::NonSecure } else { Security::Secure }
 }

@@ -151,11 +151,7 @@ impl Display for ISync {
         optional(f, "", self.target)?;
         write!(f, " {}", self.state)?;
         optional(f, "context=", self.context_id)?;
-        optional(
-            f,
-            "in-progress=",
-            self.in_progress.map(|a| format!("{a:x}")),
-        )
+        optional(f, "in-progress=", self.in_progress.map(|a| format!("{a:x}")))
     }
 }
 

@@ -37,11 +37,7 @@ pub struct Reader {
 
 impl Reader {
     pub fn new(config: &Config) -> Self {
-        Self {
-            config: *config,
-            synced: false,
-            history: History::default(),
-        }
+        Self { config: *config, synced: false, history: History::default() }
     }
 
     pub fn knows_time(&self) -> bool {
@@ -55,12 +51,7 @@ impl Reader {
         if header == 0 || !self.synced {
             return self.seek(bytes);
         }
-        let mut fields = Fields {
-            config: &self.config,
-            rest,
-            history: self.history,
-            cycles: 0,
-        };
+        let mut fields = Fields { config: &self.config, rest, history: self.history, cycles: 0 };
         let packet = match header {
             0x0c => Ok(Packet::Trigger),
             0x3c => fields.byte().map(Packet::Vmid),
@@ -75,11 +66,7 @@ impl Reader {
             Ok(packet) => {
                 let (size, cycles) = (bytes.len() - fields.rest.len(), fields.cycles);
                 self.history = fields.history;
-                Some(Read {
-                    packet,
-                    size,
-                    cycles,
-                })
+                Some(Read { packet, size, cycles })
             }
             Err(Fault::Incomplete) => None,
             Err(Fault::Bad) => Some(self.reject()),
@@ -100,27 +87,15 @@ impl Reader {
             return Some(self.reject());
         } else {
             // Zeros at the end may be the start of one.
-            let tail = bytes
-                .iter()
-                .rev()
-                .take(ZEROS)
-                .take_while(|&&byte| byte == 0);
+            let tail = bytes.iter().rev().take(ZEROS).take_while(|&&byte| byte == 0);
             let size = find_sync(bytes).unwrap_or(bytes.len() - tail.count());
             (Packet::Unsynced, size)
         };
-        Some(Read {
-            packet,
-            size,
-            cycles: 0,
-        })
+        Some(Read { packet, size, cycles: 0 })
     }
 
     fn reject(&mut self) -> Read {
         *self = Self::new(&self.config);
-        Read {
-            packet: Packet::Bad,
-            size: 1,
-            cycles: 0,
-        }
+        Read { packet: Packet::Bad, size: 1, cycles: 0 }
     }
 }

@@ -114,11 +114,7 @@ impl Dialect for Etm3 {
     }
 
     fn rules(&self) -> Rules {
-        Rules::Arm {
-            waits: false,
-            data_barriers: false,
-            return_stack: false,
-        }
+        Rules::Arm { waits: false, data_barriers: false, return_stack: false }
     }
 
     fn parse(header: u8, fields: &mut Fields) -> Result<Packet, Fault> {

@@ -53,10 +53,6 @@ impl Features {
     }
 
     pub fn rules(&self) -> Rules {
-        Rules::Arm {
-            waits: self.waits,
-            data_barriers: false,
-            return_stack: self.return_stack,
-        }
+        Rules::Arm { waits: self.waits, data_barriers: false, return_stack: self.return_stack }
     }
 }

@@ -72,19 +72,11 @@ impl Follower<'_, '_, '_> {
                 self.walker.resume();
                 self.progress.starting = true;
             }
-            Packet::Exception {
-                number,
-                address,
-                context,
-                is_target,
-            } => {
+            Packet::Exception { number, address, context, is_target } => {
                 self.exception(number, address, context, is_target);
             }
             Packet::SourceAddress(source) => self.source_address(source),
-            Packet::Q {
-                instructions,
-                address,
-            } => {
+            Packet::Q { instructions, address } => {
                 self.progress.q = instructions;
                 if instructions.is_none() {
                     self.lose(Cause {
@@ -92,9 +84,7 @@ impl Follower<'_, '_, '_> {
                         address: self.walker.address(),
                     });
                 }
-                address
-                    .into_iter()
-                    .for_each(|address| self.arrive(address, None));
+                address.into_iter().for_each(|address| self.arrive(address, None));
             }
             // On A-profile cores the instruction itself tells, in ETE too.
             Packet::ExceptionReturn if self.features.profile != Profile::A => {
@@ -112,10 +102,9 @@ impl Follower<'_, '_, '_> {
                 self.progress.timed = true;
                 self.walker.set_time(ticks);
             }
-            Packet::CycleCount {
-                cycles: Some(cycles),
-                ..
-            } => self.walker.event(Event::Cycles(cycles)),
+            Packet::CycleCount { cycles: Some(cycles), .. } => {
+                self.walker.event(Event::Cycles(cycles))
+            }
             Packet::Event(mask) => self.walker.event(Event::Trigger(mask)),
             Packet::Instrumentation { value, .. } => self.walker.event(Event::Value(value)),
             _ => {}
@@ -126,9 +115,7 @@ impl Follower<'_, '_, '_> {
     fn atoms(&mut self, mut atoms: Outcomes) -> Result<(), Cause> {
         while !atoms.is_empty() {
             let Some(start) = self.start()? else { break };
-            let plan = self
-                .walker
-                .plan(start, atoms.take(Plan::MAX_OUTCOMES), false)?;
+            let plan = self.walker.plan(start, atoms.take(Plan::MAX_OUTCOMES), false)?;
             self.walker.take(&plan);
             atoms = atoms.skip(plan.step.used.into());
         }
@@ -138,9 +125,8 @@ impl Follower<'_, '_, '_> {
     /// Where the instructions of a P0 element start; nothing within a gap.
     fn start(&mut self) -> Result<Option<u64>, Cause> {
         if let Some(step) = self.walker.branching() {
-            let target = self
-                .predicted_target(step.ending)
-                .ok_or(Reason::Mismatch.at(step.start))?;
+            let target =
+                self.predicted_target(step.ending).ok_or(Reason::Mismatch.at(step.start))?;
             self.leave(Some(target.value()));
             self.set_isa(target);
         }
@@ -155,21 +141,15 @@ impl Follower<'_, '_, '_> {
     /// An indirect branch that is given no address went to the top of the return stack.
     fn predicted_target(&mut self, ending: Ending) -> Option<Address> {
         // The hardware looks at the stack before a call pushes on it.
-        let link = (ending == Ending::IndirectCall)
-            .then(|| self.walker.pop_return())
-            .flatten();
+        let link = (ending == Ending::IndirectCall).then(|| self.walker.pop_return()).flatten();
         let target = self.walker.pop_return();
-        link.into_iter()
-            .for_each(|link| self.walker.push_return(link));
+        link.into_iter().for_each(|link| self.walker.push_return(link));
         target.map(Address)
     }
 
     /// Completes the step that is branching, if one is, with its target or with none.
     fn leave(&mut self, target: Option<u64>) {
-        let returning = self
-            .walker
-            .branching()
-            .is_some_and(|step| step.ending == Ending::Far);
+        let returning = self.walker.branching().is_some_and(|step| step.ending == Ending::Far);
         match target {
             Some(target) => self.walker.target(target),
             None => self.walker.stop(),
@@ -233,16 +213,11 @@ impl Follower<'_, '_, '_> {
             _ => {}
         }
         self.leave(None);
-        context
-            .into_iter()
-            .for_each(|context| self.set_context(context));
+        context.into_iter().for_each(|context| self.set_context(context));
         self.walker.event(match number {
             CALL if a_profile => Event::SystemCall(value),
             SV_CALL if !a_profile => Event::SystemCall(value),
-            _ => Event::Exception {
-                number: Some(number),
-                address: value,
-            },
+            _ => Event::Exception { number: Some(number), address: value },
         });
     }
 

@@ -38,12 +38,7 @@ impl Decoder {
 
     fn around(parser: Parser) -> Self {
         let (speculation, progress) = Default::default();
-        Self {
-            parser,
-            informed: false,
-            speculation,
-            progress,
-        }
+        Self { parser, informed: false, speculation, progress }
     }
 
     fn can_sprint(&self, walker: &Walker) -> bool {
@@ -105,13 +100,7 @@ impl Decoder {
 
     fn follow(&mut self, packet: Packet, position: usize, walker: &mut Walker) {
         let (features, progress) = (&self.parser.features, &mut self.progress);
-        Follower {
-            features,
-            progress,
-            walker,
-            position,
-        }
-        .follow(packet);
+        Follower { features, progress, walker, position }.follow(packet);
     }
 
     /// What is uncommitted never will be. The flow goes on at the next address.
@@ -129,10 +118,7 @@ impl Decoder {
         self.discard(position, walker);
         walker.lose(auxtrace_flow::Cause { reason, address }, position);
         walker.distrust_time();
-        *self = Self::around(Parser {
-            history: History::default(),
-            ..self.parser
-        });
+        *self = Self::around(Parser { history: History::default(), ..self.parser });
     }
 }
 
@@ -178,31 +164,19 @@ impl auxtrace_flow::Decoder for Decoder {
     }
 
     fn guess(&self) -> Self {
-        let mut guess = Self::around(Parser {
-            aligned: false,
-            ..self.parser
-        });
+        let mut guess = Self::around(Parser { aligned: false, ..self.parser });
         guess.progress.context = self.progress.context;
         guess
     }
 
     fn is_settled(&self) -> bool {
-        let Progress {
-            placed,
-            timed,
-            context,
-            ..
-        } = self.progress;
+        let Progress { placed, timed, context, .. } = self.progress;
         let has_time = timed || !self.parser.features.timestamps;
         placed && context.is_some() && has_time && self.speculation.is_complete()
     }
 
     fn first_time(&self, mut bytes: &[u8]) -> Option<u64> {
-        let mut parser = Parser {
-            aligned: false,
-            history: History::default(),
-            ..self.parser
-        };
+        let mut parser = Parser { aligned: false, history: History::default(), ..self.parser };
         loop {
             match parser.next(bytes)? {
                 (Packet::Timestamp { ticks, .. }, _) => return Some(ticks),

@@ -91,28 +91,14 @@ pub enum Packet {
 
 impl Display for Address {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
-        write!(
-            f,
-            "{:x}{}",
-            self.value(),
-            if self.is_t32() { " T32" } else { "" }
-        )
+        write!(f, "{:x}{}", self.value(), if self.is_t32() { " T32" } else { "" })
     }
 }
 
 impl Display for PeContext {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
-        let Context {
-            context_id,
-            vmid,
-            level,
-            security,
-        } = self.software;
-        write!(
-            f,
-            "AArch{} {security:?}",
-            if self.aarch64 { 64 } else { 32 }
-        )?;
+        let Context { context_id, vmid, level, security } = self.software;
+        write!(f, "AArch{} {security:?}", if self.aarch64 { 64 } else { 32 })?;
         write!(f, "{}{}", Field("EL", level), Field("vmid=", vmid))?;
         write!(f, "{}", Field("context-id=", context_id))
     }
@@ -123,18 +109,13 @@ struct Field<T>(&'static str, Option<T>);
 
 impl<T: Display> Display for Field<T> {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
-        self.1
-            .as_ref()
-            .map_or(Ok(()), |value| write!(f, " {}{value}", self.0))
+        self.1.as_ref().map_or(Ok(()), |value| write!(f, " {}{value}", self.0))
     }
 }
 
 fn letters(mut atoms: Outcomes) -> Field<String> {
     let letters = std::iter::from_fn(|| atoms.pop()).map(|taken| if taken { 'E' } else { 'N' });
-    Field(
-        "",
-        Some(letters.collect::<String>()).filter(|letters| !letters.is_empty()),
-    )
+    Field("", Some(letters.collect::<String>()).filter(|letters| !letters.is_empty()))
 }
 
 impl Display for Packet {
@@ -145,10 +126,7 @@ impl Display for Packet {
             Packet::Unsynced => write!(f, "(not synchronised)"),
             Packet::Bad => write!(f, "(unknown packet)"),
             Packet::ASync => write!(f, "A-Sync"),
-            Packet::TraceInfo {
-                speculative,
-                in_transaction,
-            } => {
+            Packet::TraceInfo { speculative, in_transaction } => {
                 let state = flag("in transaction", in_transaction);
                 write!(f, "Trace Info{}{state}", count("speculative=", speculative))
             }
@@ -162,30 +140,12 @@ impl Display for Packet {
             }
             Packet::Context(context) => write!(f, "Context{}", Field("", context)),
             Packet::SourceAddress(address) => write!(f, "Source Address {address}"),
-            Packet::Q {
-                instructions,
-                address,
-            } => {
-                write!(
-                    f,
-                    "Q{}{}",
-                    Field("instructions=", instructions),
-                    Field("", address)
-                )
+            Packet::Q { instructions, address } => {
+                write!(f, "Q{}{}", Field("instructions=", instructions), Field("", address))
             }
-            Packet::Exception {
-                number,
-                address,
-                context,
-                is_target,
-            } => {
+            Packet::Exception { number, address, context, is_target } => {
                 write!(f, "Exception {number}{}", Field("return to ", address))?;
-                write!(
-                    f,
-                    "{}{}",
-                    flag("(a branch target)", is_target),
-                    Field("", context)
-                )
+                write!(f, "{}{}", flag("(a branch target)", is_target), Field("", context))
             }
             Packet::ExceptionReturn => write!(f, "Exception Return"),
             Packet::FunctionReturn => write!(f, "Function Return"),
@@ -193,32 +153,16 @@ impl Display for Packet {
             Packet::TransactionCommit => write!(f, "Transaction Commit"),
             Packet::TransactionFailure => write!(f, "Transaction Failure"),
             Packet::Commit(count) => write!(f, "Commit {count}"),
-            Packet::Resolve {
-                atoms, cancel: 0, ..
-            } => write!(f, "Mispredict{}", letters(atoms)),
-            Packet::Resolve {
-                atoms,
-                cancel,
-                mispredict,
-            } => {
-                write!(
-                    f,
-                    "Cancel {cancel}{}{}",
-                    letters(atoms),
-                    flag("mispredict", mispredict)
-                )
+            Packet::Resolve { atoms, cancel: 0, .. } => write!(f, "Mispredict{}", letters(atoms)),
+            Packet::Resolve { atoms, cancel, mispredict } => {
+                write!(f, "Cancel {cancel}{}{}", letters(atoms), flag("mispredict", mispredict))
             }
             Packet::Timestamp { ticks, cycles } => {
                 write!(f, "Timestamp {ticks}{}", Field("cycles=", cycles))
             }
             Packet::TimestampMarker => write!(f, "Timestamp Marker"),
             Packet::CycleCount { cycles, commit } => {
-                write!(
-                    f,
-                    "Cycle Count{}{}",
-                    Field("", cycles),
-                    count("commit=", commit)
-                )
+                write!(f, "Cycle Count{}{}", Field("", cycles), count("commit=", commit))
             }
             Packet::Event(mask) => write!(f, "Event {mask:04b}"),
             Packet::Instrumentation { level, value } => {

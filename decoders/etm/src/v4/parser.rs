@@ -45,11 +45,7 @@ pub struct Parser {
 
 impl Parser {
     pub fn new(config: &Config) -> Self {
-        Self {
-            features: Features::of(config),
-            history: History::default(),
-            aligned: false,
-        }
+        Self { features: Features::of(config), history: History::default(), aligned: false }
     }
 
     /// The packet at the start of `bytes` and its length; nothing if it is not all there.
@@ -65,11 +61,7 @@ impl Parser {
             return self.aligned.then_some((Packet::ASync, A_SYNC.len()));
         }
         let (features, history) = (&self.features, self.history);
-        let mut reading = Reading {
-            features,
-            history,
-            payload: Payload(bytes),
-        };
+        let mut reading = Reading { features, history, payload: Payload(bytes) };
         match reading.packet() {
             Ok(packet) => {
                 self.history = reading.history;
@@ -104,9 +96,7 @@ struct Reading<'a> {
 
 impl Reading<'_> {
     fn packet(&mut self) -> Result<Packet, Fault> {
-        let Features {
-            ete, q_elements, ..
-        } = *self.features;
+        let Features { ete, q_elements, .. } = *self.features;
         let header = self.payload.byte()?;
         Ok(match header {
             atoms::FIRST_HEADER.. => Packet::Atoms(atoms::of(header)),
@@ -124,10 +114,7 @@ impl Reading<'_> {
             0x07 if !ete => Packet::ExceptionReturn,
             0x09 if ete => {
                 let level = self.payload.byte()? & 3;
-                Packet::Instrumentation {
-                    level,
-                    value: self.payload.fixed(8)?,
-                }
+                Packet::Instrumentation { level, value: self.payload.fixed(8)? }
             }
             0x0a if ete => Packet::TransactionStart,
             0x0b if ete => Packet::TransactionCommit,
@@ -147,10 +134,7 @@ impl Reading<'_> {
                     form @ (0..=2 | 5 | 6 | 0xa | 0xb) => Some(self.address(form)?),
                     _ => return Err(Fault::Bad),
                 };
-                Packet::Q {
-                    instructions: self.count_if(header != 0xaf)?,
-                    address,
-                }
+                Packet::Q { instructions: self.count_if(header != 0xaf)?, address }
             }
             0xb0..=0xb9 if ete => {
                 const FORMS: [u8; 10] = [0, 1, 2, 3, 5, 6, 0xa, 0xb, 0xd, 0xe];
@@ -190,15 +174,9 @@ impl Reading<'_> {
             *section = self.count_if(present >> index & 1 != 0)?.unwrap_or(0);
         }
         let [info, _key, speculative, cycle_threshold, _window] = sections;
-        self.history = History {
-            context: self.history.context,
-            cycle_threshold,
-            ..History::default()
-        };
-        Ok(Packet::TraceInfo {
-            speculative,
-            in_transaction: info >> 6 & 1 != 0,
-        })
+        self.history =
+            History { context: self.history.context, cycle_threshold, ..History::default() };
+        Ok(Packet::TraceInfo { speculative, in_transaction: info >> 6 & 1 != 0 })
     }
 
     fn exception(&mut self) -> Result<Packet, Fault> {
@@ -213,19 +191,14 @@ impl Reading<'_> {
                 self.remember(Address::default());
                 (None, None)
             }
-            header => self
-                .target_address(header)
-                .map(|(address, context)| (Some(address), context))?,
+            header => {
+                self.target_address(header).map(|(address, context)| (Some(address), context))?
+            }
         };
         if self.features.ete && number == TRANSACTION_FAILURE {
             return Ok(Packet::TransactionFailure);
         }
-        Ok(Packet::Exception {
-            number,
-            address,
-            context,
-            is_target: info & 0x41 == 0x40,
-        })
+        Ok(Packet::Exception { number, address, context, is_target: info & 0x41 == 0x40 })
     }
 
     fn cycle_count(&mut self, header: u8) -> Result<Packet, Fault> {
@@ -235,44 +208,26 @@ impl Reading<'_> {
                 let byte = u32::from(self.payload.byte()?);
                 let commit = match header & 1 {
                     0 => (byte >> 4) + 1,
-                    _ => self
-                        .features
-                        .max_speculation
-                        .saturating_add(byte >> 4)
-                        .saturating_sub(15),
+                    _ => self.features.max_speculation.saturating_add(byte >> 4).saturating_sub(15),
                 };
                 (commit, Some(byte & 0xf))
             }
-            0x0e..=0x0f => (
-                self.count_if(commits)?.unwrap_or(0),
-                self.count_if(header & 1 == 0)?,
-            ),
+            0x0e..=0x0f => (self.count_if(commits)?.unwrap_or(0), self.count_if(header & 1 == 0)?),
             _ => (u32::from(header >> 2 & 3) + 1, Some(u32::from(header & 3))),
         };
         let cycles = above.map(|above| u64::from(above) + u64::from(self.history.cycle_threshold));
-        Ok(Packet::CycleCount {
-            cycles,
-            commit: if commits { commit } else { 0 },
-        })
+        Ok(Packet::CycleCount { cycles, commit: if commits { commit } else { 0 } })
     }
 
     fn resolve(&mut self, header: u8) -> Result<Packet, Fault> {
-        const ATOMS: [Outcomes; 4] = [
-            Outcomes::NONE,
-            Outcomes::new(1, 1),
-            Outcomes::new(3, 2),
-            Outcomes::new(0, 1),
-        ];
+        const ATOMS: [Outcomes; 4] =
+            [Outcomes::NONE, Outcomes::new(1, 1), Outcomes::new(3, 2), Outcomes::new(0, 1)];
         let (atoms, cancel) = match header {
             0x2e..=0x2f => (0, self.payload.count()?),
             0x30..=0x37 => (header & 3, u32::from(header >> 2 & 1)),
             _ => (header & 1, u32::from(header >> 1 & 3) + 2),
         };
-        Ok(Packet::Resolve {
-            atoms: ATOMS[usize::from(atoms)],
-            cancel,
-            mispredict: header != 0x2e,
-        })
+        Ok(Packet::Resolve { atoms: ATOMS[usize::from(atoms)], cancel, mispredict: header != 0x2e })
     }
 
     fn conditional(&mut self, header: u8) -> Result<Packet, Fault> {
@@ -313,9 +268,7 @@ impl Reading<'_> {
     fn address(&mut self, form: u8) -> Result<Address, Fault> {
         let address = match form {
             0..=2 => self.history.addresses[usize::from(form)],
-            5..=6 => self
-                .payload
-                .short_address(form == 6, self.history.addresses[0])?,
+            5..=6 => self.payload.short_address(form == 6, self.history.addresses[0])?,
             0xa..=0xb => {
                 let low = self.payload.long_address(form == 0xb, 4)?;
                 self.widen(low)
@@ -329,11 +282,7 @@ impl Reading<'_> {
     /// In AArch64, a 32-bit address keeps the high half of the one before.
     fn widen(&self, low: Address) -> Address {
         let aarch32 = self.history.context.is_some_and(|context| !context.aarch64);
-        Address(if aarch32 {
-            low.0
-        } else {
-            self.history.addresses[0].0 >> 32 << 32 | low.0
-        })
+        Address(if aarch32 { low.0 } else { self.history.addresses[0].0 >> 32 << 32 | low.0 })
     }
 
     fn remember(&mut self, address: Address) -> Address {
@@ -348,9 +297,7 @@ impl Reading<'_> {
         let before = self.history.context.unwrap_or_default().software;
         let mut id = |bit: u8, size| {
             let present = info >> bit & 1 != 0 && size != 0;
-            present
-                .then(|| self.payload.fixed(size).map(|id| id as u32))
-                .transpose()
+            present.then(|| self.payload.fixed(size).map(|id| id as u32)).transpose()
         };
         let vmid = id(6, self.features.vmid_bytes)?.or(before.vmid);
         let context_id = id(7, self.features.context_id_bytes)?.or(before.context_id);
@@ -360,15 +307,7 @@ impl Reading<'_> {
             (_, 0) => Security::Root,
             (_, _) => Security::Realm,
         };
-        let software = Context {
-            context_id,
-            vmid,
-            level: Some(info & 3),
-            security,
-        };
-        Ok(*self.history.context.insert(PeContext {
-            software,
-            aarch64: info & 0x10 != 0,
-        }))
+        let software = Context { context_id, vmid, level: Some(info & 3), security };
+        Ok(*self.history.context.insert(PeContext { software, aarch64: info & 0x10 != 0 }))
     }
 }

@@ -20,9 +20,7 @@ impl Payload<'_> {
     /// A little-endian number of `size` bytes.
     pub fn fixed(&mut self, size: usize) -> Result<u64, Fault> {
         let bytes = self.0.split_off(..size).ok_or(Fault::Incomplete)?;
-        Ok(bytes
-            .iter()
-            .rfold(0, |value, &byte| value << 8 | u64::from(byte)))
+        Ok(bytes.iter().rfold(0, |value, &byte| value << 8 | u64::from(byte)))
     }
 
     /// Up to five bytes of seven bits, each with a bit that says whether another follows.
@@ -59,9 +57,7 @@ impl Payload<'_> {
         if first & 0x80 != 0 {
             (value, width) = (value | self.fixed(1)? << 7, 15);
         }
-        Ok(Address(
-            previous.0 & u64::MAX << (width + shift) | value << shift | u64::from(is1),
-        ))
+        Ok(Address(previous.0 & u64::MAX << (width + shift) | value << shift | u64::from(is1)))
     }
 
     /// A long address of `size` bytes.
@@ -71,11 +67,7 @@ impl Payload<'_> {
         if raw & if is1 { 0x80 } else { 0x8080 } != 0 {
             return Err(Fault::Bad);
         }
-        let low = if is1 {
-            raw & 0xff00 | (raw & 0x7f) << 1 | 1
-        } else {
-            is0_low_half(raw)
-        };
+        let low = if is1 { raw & 0xff00 | (raw & 0x7f) << 1 | 1 } else { is0_low_half(raw) };
         Ok(Address(raw & !0xffff | low))
     }
 }

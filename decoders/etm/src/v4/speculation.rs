@@ -34,11 +34,7 @@ impl Speculation {
         if unseen as usize > LIMIT {
             return Err(Inconsistent);
         }
-        Ok(Self {
-            unseen,
-            depth: unseen,
-            ..Self::default()
-        })
+        Ok(Self { unseen, depth: unseen, ..Self::default() })
     }
 
     /// Whether all that is uncommitted was seen.
@@ -54,11 +50,7 @@ impl Speculation {
                 self.committed = commit;
                 self.queue.push_back((packet, 0));
             }
-            Packet::Resolve {
-                atoms,
-                cancel,
-                mispredict,
-            } => {
+            Packet::Resolve { atoms, cancel, mispredict } => {
                 if !atoms.is_empty() {
                     self.enqueue(Packet::Atoms(atoms), features);
                 }
@@ -70,9 +62,7 @@ impl Speculation {
             _ => self.enqueue(packet, features),
         }
         // Going over the greatest depth commits the oldest elements.
-        self.committed = self
-            .committed
-            .max(self.depth.saturating_sub(features.max_speculation));
+        self.committed = self.committed.max(self.depth.saturating_sub(features.max_speculation));
         if self.committed > self.depth || self.queue.len() > LIMIT {
             return Err(Inconsistent);
         }
@@ -102,11 +92,7 @@ impl Speculation {
 
     /// Drops all that is uncommitted, and gives the packets that hold whatever ran.
     pub fn discard(&mut self) -> impl Iterator<Item = Packet> + use<> {
-        std::mem::take(self)
-            .queue
-            .into_iter()
-            .map(|(packet, _)| packet)
-            .filter(survives)
+        std::mem::take(self).queue.into_iter().map(|(packet, _)| packet).filter(survives)
     }
 
     fn spend(&mut self, count: u32) {
@@ -160,11 +146,7 @@ impl Speculation {
                 _ => {}
             }
         }
-        if self.unseen == 0 {
-            Err(Inconsistent)
-        } else {
-            Ok(())
-        }
+        if self.unseen == 0 { Err(Inconsistent) } else { Ok(()) }
     }
 }
 

@@ -34,10 +34,7 @@ pub fn sprint(
     let Some(mut address) = walker.address() else {
         return position;
     };
-    while let Some(window) = bytes
-        .get(position..)
-        .and_then(<[u8]>::first_chunk::<WINDOW>)
-    {
+    while let Some(window) = bytes.get(position..).and_then(<[u8]>::first_chunk::<WINDOW>) {
         let (first, first_count) = ATOMS[usize::from(window[0])];
         let (second, second_count) = ATOMS[usize::from(window[1])];
         if first_count == 0 {

@@ -14,17 +14,10 @@ pub fn q(walker: &mut Walker, start: u64, count: u32, next: u64) -> Result<(), C
             return Ok(true);
         }
         left -= u32::from(block.instructions());
-        if is_transfer(block) {
-            Err(unknown)
-        } else {
-            Ok(false)
-        }
+        if is_transfer(block) { Err(unknown) } else { Ok(false) }
     })?;
     if left < block.instructions().into() {
-        let sizes = walker
-            .instructions(address)
-            .take(left as usize)
-            .map(|(_, bytes)| bytes.len());
+        let sizes = walker.instructions(address).take(left as usize).map(|(_, bytes)| bytes.len());
         if address.wrapping_add(sizes.sum::<usize>() as u64) != next {
             return Err(unknown);
         }

@@ -61,46 +61,27 @@ fn long_branch(low: u8, rest: &[u8]) -> Vec<u8> {
 
 #[test]
 fn of_several_addresses_for_one_branch_the_last_holds() {
-    let flow = from(
-        &etm3(),
-        8,
-        &[&executed(1), &branch(0x14), &branch(0), &executed(1)],
-    );
+    let flow = from(&etm3(), 8, &[&executed(1), &branch(0x14), &branch(0), &executed(1)]);
     assert_eq!((flow.branches, flow.gaps), (vec![(0x1008, 0x1000)], vec![]));
 }
 
 #[test]
 fn an_exception_return_can_be_cancelled() {
     let cancelling_irq = long_branch(0, &[0x48, 0x3d]);
-    let flow = from(
-        &etm3(),
-        0x18,
-        &[&executed(1), &[0x76], &cancelling_irq, &executed(1)],
-    );
+    let flow = from(&etm3(), 0x18, &[&executed(1), &[0x76], &cancelling_irq, &executed(1)]);
     let (number, address) = (Some(14), 0x1018);
     assert_eq!(flow.events(), [Event::Exception { number, address }]);
     assert_eq!(flow.instructions, [0x1000]);
 
-    let flow = from(
-        &etm3(),
-        0x18,
-        &[&executed(1), &[0x76], &branch(0), &executed(1)],
-    );
+    let flow = from(&etm3(), 0x18, &[&executed(1), &[0x76], &branch(0), &executed(1)]);
     assert_eq!(flow.events, [(1, Event::ExceptionReturn)]);
-    assert_eq!(
-        (flow.instructions, flow.branches),
-        (vec![0x1018, 0x1000], vec![])
-    );
+    assert_eq!((flow.instructions, flow.branches), (vec![0x1018, 0x1000], vec![]));
 }
 
 #[test]
 fn a_cancelled_fetch_needs_no_code() {
     let prefetch_abort = long_branch(0, &[0x48, 0x37]);
-    let flow = from(
-        &etm3(),
-        0x40,
-        &[&executed(1), &prefetch_abort, &executed(1)],
-    );
+    let flow = from(&etm3(), 0x40, &[&executed(1), &prefetch_abort, &executed(1)]);
     assert_eq!((flow.instructions, flow.gaps), (vec![0x1000], vec![]));
 }
 
@@ -119,35 +100,20 @@ fn the_deprecated_exception_form_is_read() {
 fn a_load_in_progress_has_run() {
     let i_sync = [0x08, 0xa9, 0x00, 0x10, 0, 0, branch(0x14)[0]];
     let flow = decode(&etm3(), &[A_SYNC, &i_sync, &executed(1)]);
-    assert_eq!(
-        (flow.instructions, flow.gaps),
-        (vec![0x1000, 0x1014], vec![])
-    );
+    assert_eq!((flow.instructions, flow.gaps), (vec![0x1000, 0x1014], vec![]));
 }
 
 #[test]
 fn before_thumb_2_a_call_has_two_atoms() {
-    let config = Config {
-        etmidr: 0x4100_f210,
-        ..etm3()
-    };
+    let config = Config { etmidr: 0x4100_f210, ..etm3() };
     assert_eq!(from(&config, 0x1d, &[&executed(1)]).instructions, []);
-    assert_eq!(
-        from(&config, 0x1d, &[&executed(2)]).branches,
-        [(0x101c, 0x1020)]
-    );
-    assert_eq!(
-        from(&etm3(), 0x1d, &[&executed(1)]).branches,
-        [(0x101c, 0x1020)]
-    );
+    assert_eq!(from(&config, 0x1d, &[&executed(2)]).branches, [(0x101c, 0x1020)]);
+    assert_eq!(from(&etm3(), 0x1d, &[&executed(1)]).branches, [(0x101c, 0x1020)]);
 }
 
 #[test]
 fn cycles_add_up() {
-    let config = Config {
-        etmcr: 1 << 12,
-        ..etm3()
-    };
+    let config = Config { etmcr: 1 << 12, ..etm3() };
     // Eight waits; a count of 130; two waits and an E.
     let flow = from(&config, 0, &[&[0xbc], &[0x04, 0x82, 0x01], &[0xe4]]);
     assert_eq!(flow.events, [(1, Event::Cycles(140))]);
@@ -160,10 +126,7 @@ fn an_n_atom_needs_a_condition() {
     assert_eq!(from(&etm3(), 0, &[&[0xc0]]).reasons(), [Reason::Mismatch]);
     for (config, n) in [(etm3(), 0xc0), (ptm(), 0x82)] {
         let flow = from(&config, 0x14, &[&[n]]);
-        assert_eq!(
-            (flow.reasons(), flow.instructions),
-            (vec![Reason::Mismatch], vec![])
-        );
+        assert_eq!((flow.reasons(), flow.instructions), (vec![Reason::Mismatch], vec![]));
     }
 }
 
@@ -174,10 +137,7 @@ fn an_address_must_fit_the_code() {
         let flow = from(&config, 0x14, &[atom, &branch(4)]);
         assert_eq!(flow.reasons(), [Reason::Mismatch]);
         assert!(!flow.branches.contains(&(0x1014, 0x1004)));
-        assert_eq!(
-            from(&config, 0, &[&sync(&config, 4)]).reasons(),
-            [Reason::Mismatch]
-        );
+        assert_eq!(from(&config, 0, &[&sync(&config, 4)]).reasons(), [Reason::Mismatch]);
     }
 }
 
@@ -185,20 +145,13 @@ fn an_address_must_fit_the_code() {
 fn an_indirect_branch_needs_a_target() {
     for (config, atoms) in [(etm3(), executed(2)), (ptm(), [0x88])] {
         let flow = from(&config, 8, &[&atoms]);
-        assert_eq!(
-            (flow.reasons(), flow.branches),
-            (vec![Reason::Mismatch], vec![])
-        );
+        assert_eq!((flow.reasons(), flow.branches), (vec![Reason::Mismatch], vec![]));
     }
 }
 
 #[test]
 fn missing_code_lasts_until_the_next_address() {
-    let flow = from(
-        &etm3(),
-        0x40,
-        &[&executed(5), &executed(5), &branch(0), &executed(1)],
-    );
+    let flow = from(&etm3(), 0x40, &[&executed(5), &executed(5), &branch(0), &executed(1)]);
     assert_eq!(flow.gaps, [(Reason::NoMapping, 12, 14)]);
     assert_eq!(flow.instructions, [0x1000]);
 }
@@ -206,12 +159,7 @@ fn missing_code_lasts_until_the_next_address() {
 #[test]
 fn jazelle_and_thumb_ee_are_gaps() {
     for rest in [&[0x20][..], &[0x50, 0x41]] {
-        let packets = [
-            &long_branch(0, rest)[..],
-            &[0x84],
-            &long_branch(0x14, &[0x08]),
-            &[0x84],
-        ];
+        let packets = [&long_branch(0, rest)[..], &[0x84], &long_branch(0x14, &[0x08]), &[0x84]];
         let flow = from(&ptm(), 8, &packets);
         assert_eq!(flow.reasons(), [Reason::Unsupported]);
         assert_eq!(flow.instructions, [0x1008, 0x1014]);
@@ -227,24 +175,15 @@ fn a_change_of_state_is_no_exception() {
 
 #[test]
 fn data_barriers_are_waypoints_only_if_the_unit_says_so() {
-    assert_eq!(
-        from(&ptm(), 0x0c, &[&[0x84]]).instructions,
-        [0x100c, 0x1010, 0x1014]
-    );
-    let config = Config {
-        etmccer: 1 << 24,
-        ..ptm()
-    };
+    assert_eq!(from(&ptm(), 0x0c, &[&[0x84]]).instructions, [0x100c, 0x1010, 0x1014]);
+    let config = Config { etmccer: 1 << 24, ..ptm() };
     assert_eq!(from(&config, 0x0c, &[&[0x84]]).instructions, [0x100c]);
 }
 
 #[test]
 fn a_waypoint_update_cannot_pass_a_branch() {
     let flow = from(&ptm(), 0, &[&[0x72], &branch(0x10)]);
-    assert_eq!(
-        (flow.reasons(), flow.instructions),
-        (vec![Reason::Mismatch], vec![])
-    );
+    assert_eq!((flow.reasons(), flow.instructions), (vec![Reason::Mismatch], vec![]));
 }
 
 #[test]
@@ -254,19 +193,10 @@ fn bytes_that_are_no_packets_are_gaps_but_zeros_are_not() {
         let flow = decode(&config, &[&[0; 20], &start, &[0x84], &[0; 20]]);
         assert_eq!((flow.instructions, flow.gaps), (vec![0x1014], vec![]));
 
-        let flow = decode(
-            &config,
-            &[&[0x84; 3], &start, &[0x10, 0x84], &start, &[0x84, 0x81]],
-        );
-        let gaps = [
-            (Reason::NoSync, 0, 9),
-            (Reason::BadPacket, 15, 23),
-            (Reason::Truncated, 30, 31),
-        ];
-        assert_eq!(
-            (flow.instructions, &flow.gaps[..]),
-            (vec![0x1014], &gaps[..])
-        );
+        let flow = decode(&config, &[&[0x84; 3], &start, &[0x10, 0x84], &start, &[0x84, 0x81]]);
+        let gaps =
+            [(Reason::NoSync, 0, 9), (Reason::BadPacket, 15, 23), (Reason::Truncated, 30, 31)];
+        assert_eq!((flow.instructions, &flow.gaps[..]), (vec![0x1014], &gaps[..]));
     }
 }
 

@@ -19,14 +19,8 @@ const SYS_TICK: Option<u16> = Some(15);
 const CHAINED: u64 = 0xffff_fffe;
 
 fn decode(protocol: Protocol, start: &[u8], packets: &[&[u8]]) -> Flow {
-    let config = Config {
-        profile: Profile::M7,
-        ..Config::new(protocol)
-    };
-    let (code, trace) = (
-        T32.map(u16::to_le_bytes).concat(),
-        [start, &packets.concat()].concat(),
-    );
+    let config = Config { profile: Profile::M7, ..Config::new(protocol) };
+    let (code, trace) = (T32.map(u16::to_le_bytes).concat(), [start, &packets.concat()].concat());
     let flow = crate::decode(&config, 0x100, &code, &trace);
     assert_eq!(flow.gaps, []);
     flow
@@ -34,10 +28,7 @@ fn decode(protocol: Protocol, start: &[u8], packets: &[&[u8]]) -> Flow {
 
 /// Starts at 0x100.
 fn etm4(packets: &[&[u8]]) -> Flow {
-    let start = [
-        &[0; 11][..],
-        &[0x80, 0x01, 0x00, 0x83, 0x00, 0x01, 0, 0, 0x00],
-    ];
+    let start = [&[0; 11][..], &[0x80, 0x01, 0x00, 0x83, 0x00, 0x01, 0, 0, 0x00]];
     decode(Protocol::Etm4, &start.concat(), packets)
 }
 
@@ -54,12 +45,7 @@ fn address(to: u64) -> [u8; 5] {
 
 /// ETMv4's Exception, and the address of the handler.
 fn exception(number: u8, returns_to: u64) -> Vec<u8> {
-    [
-        &[0x06, number << 1 | 1][..],
-        &address(returns_to),
-        &address(0x10a),
-    ]
-    .concat()
+    [&[0x06, number << 1 | 1][..], &address(returns_to), &address(0x10a)].concat()
 }
 
 const E: &[u8] = &[0xf7];
@@ -109,13 +95,7 @@ fn assert_chained(flow: &Flow) {
     let events = [
         (3, Event::SystemCall(0x108)),
         (5, Event::ExceptionReturn),
-        (
-            5,
-            Event::Exception {
-                number: SYS_TICK,
-                address: CHAINED,
-            },
-        ),
+        (5, Event::Exception { number: SYS_TICK, address: CHAINED }),
         (7, Event::ExceptionReturn),
     ];
     assert_eq!(flow.events, events);

@@ -38,11 +38,7 @@ fn the_true_flow_comes_back() {
         let run = Run::random(options, 3000, seed);
         let flow = decode(&config, &run, &run.trace);
         let case = format!("seed {seed}, {options:?}");
-        assert_eq!(
-            flow.reasons(),
-            vec![Reason::Overflow; run.overflows],
-            "{case}"
-        );
+        assert_eq!(flow.reasons(), vec![Reason::Overflow; run.overflows], "{case}");
         assert!(flow.instructions == run.instructions, "{case}");
         let branches = run.branches.iter().map(|branch| (branch.from, branch.to));
         assert!(branches.eq(flow.branches.iter().copied()), "{case}");
@@ -74,15 +70,8 @@ fn opencsd_finds_the_same_flow() {
     }
     for (_, options, seed) in cases(24) {
         // It decodes nothing if data is traced.
-        let options = Options {
-            data: false,
-            for_opencsd: true,
-            ..options
-        };
-        let (run, folder) = (
-            Run::random(options, 2000, seed),
-            tempfile::tempdir().unwrap(),
-        );
+        let options = Options { data: false, for_opencsd: true, ..options };
+        let (run, folder) = (Run::random(options, 2000, seed), tempfile::tempdir().unwrap());
         run.write_snapshot(folder.path()).unwrap();
         let mut lister = Command::new("trc_pkt_lister");
         lister.args(["-ss_dir", ".", "-decode", "-logstdout"]);
@@ -90,10 +79,7 @@ fn opencsd_finds_the_same_flow() {
         let range = |line| Some((hex(line, "exec range=0x", ':')?, hex(line, ":[0x", ']')?));
         let ranges = str::from_utf8(&listing).unwrap().lines().filter_map(range);
         let theirs = ranges.flat_map(|(start, end)| run.code.between(start, end));
-        assert!(
-            theirs.eq(run.instructions.iter().copied()),
-            "seed {seed}, {options:?}"
-        );
+        assert!(theirs.eq(run.instructions.iter().copied()), "seed {seed}, {options:?}");
     }
 }
 
@@ -104,10 +90,8 @@ fn a_guess_at_any_sync_point_settles_on_the_true_state() {
         let (trace, memory) = (&run.trace, vec![(BASE, Code::new(run.code.bytes.clone()))]);
         let (mut workspace, mut tape) = (Workspace::new(&memory), Tape::default());
         let mut truth = (Decoder::new(&config), Track::default());
-        let (mut reached, mut guesses) = (
-            advance(&mut truth, &trace[..40], 0, &mut workspace, &mut tape),
-            0,
-        );
+        let (mut reached, mut guesses) =
+            (advance(&mut truth, &trace[..40], 0, &mut workspace, &mut tape), 0);
         while let Some(sync) = truth.0.find_sync(&trace[reached..]) {
             let (mut guess, mut at) = ((truth.0.guess(), Track::default()), reached + sync);
             for end in reached + sync..=trace.len() {
@@ -136,10 +120,7 @@ fn damage_is_over_by_a_later_sync_point() {
 
         let tail = decode(&config, &run, &trace[half + half / 4..]);
         assert!(run.instructions.ends_with(&tail.instructions));
-        assert!(
-            flow.instructions.ends_with(&tail.instructions),
-            "seed {seed}, {options:?}"
-        );
+        assert!(flow.instructions.ends_with(&tail.instructions), "seed {seed}, {options:?}");
     }
 }
 

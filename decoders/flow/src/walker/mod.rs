@@ -40,10 +40,7 @@ pub struct Track {
 impl Track {
     /// At the start of a stream, before the trace has said anything.
     pub fn new(scheduler: &dyn Scheduler) -> Self {
-        Self {
-            scope: scheduler.scope(&Context::default(), Time::Unknown),
-            ..Self::default()
-        }
+        Self { scope: scheduler.scope(&Context::default(), Time::Unknown), ..Self::default() }
     }
 
     /// Whether the flow is in a gap.
@@ -60,10 +57,7 @@ pub struct Workspace<'a> {
 
 impl<'a> Workspace<'a> {
     pub fn new(memory: &'a dyn Memory) -> Self {
-        Self {
-            reader: CodeReader::new(memory),
-            memo: Memo::new(),
-        }
+        Self { reader: CodeReader::new(memory), memo: Memo::new() }
     }
 }
 
@@ -90,23 +84,11 @@ impl<'w, 'a> Walker<'w, 'a> {
         tape: Tape,
     ) -> Self {
         let tag = workspace.memo.tag(track.scope.space, track.isa, rules);
-        let mut walker = Self {
-            track,
-            rules,
-            tag,
-            scheduler,
-            workspace,
-            tape,
-        };
+        let mut walker = Self { track, rules, tag, scheduler, workspace, tape };
         walker.open_segment(Opening::Continued);
         if let Some(cause) = walker.track.lost {
             let (scope, bytes) = (walker.track.scope, position..position);
-            walker.tape.gaps.push(Gap {
-                cause,
-                scope,
-                bytes,
-                continued: true,
-            });
+            walker.tape.gaps.push(Gap { cause, scope, bytes, continued: true });
         }
         walker
     }

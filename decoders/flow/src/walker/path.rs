@@ -93,22 +93,14 @@ impl<'a> Walker<'_, 'a> {
             self.track.place = Place::Branching(step);
         }
         if step.ending == Ending::Exchange {
-            self.set_isa(if step.isa == Isa::T32 {
-                Isa::A32
-            } else {
-                Isa::T32
-            });
+            self.set_isa(if step.isa == Isa::T32 { Isa::A32 } else { Isa::T32 });
         }
     }
 
     /// The step that is branching went to `address`.
     pub fn target(&mut self, address: u64) {
         if let Some(step) = self.branching() {
-            let next = if step.ending == Ending::Far {
-                step.next
-            } else {
-                address
-            };
+            let next = if step.ending == Ending::Far { step.next } else { address };
             self.land(Step { next, ..step });
         }
         self.set_address(address);
@@ -141,9 +133,7 @@ impl<'a> Walker<'_, 'a> {
 
     /// The block at `address`, in the current space and instruction set.
     pub fn block(&mut self, address: u64) -> Result<Block, Cause> {
-        self.workspace
-            .reader
-            .block(self.track.scope.space, self.track.isa, address)
+        self.workspace.reader.block(self.track.scope.space, self.track.isa, address)
     }
 
     /// The addresses and bytes of the instructions from `address` on, ignoring branches.
@@ -151,9 +141,7 @@ impl<'a> Walker<'_, 'a> {
         &mut self,
         address: u64,
     ) -> impl Iterator<Item = (u64, &'a [u8])> + use<'a> {
-        self.workspace
-            .reader
-            .straight_on(self.track.scope.space, self.track.isa, address)
+        self.workspace.reader.straight_on(self.track.scope.space, self.track.isa, address)
     }
 
     /// Fails if instruction number `index` of the block at `start` has no condition to fail.
@@ -177,13 +165,7 @@ impl<'a> Walker<'_, 'a> {
     pub fn run_part(&mut self, start: u64, instructions: u16, end: u64) {
         if instructions != 0 {
             let isa = self.track.isa;
-            self.tape.steps.push(Step {
-                start,
-                next: end,
-                instructions,
-                isa,
-                ..Step::default()
-            });
+            self.tape.steps.push(Step { start, next: end, instructions, isa, ..Step::default() });
         }
         self.set_address(end);
     }
@@ -245,11 +227,6 @@ impl<'a> Walker<'_, 'a> {
 
     fn planner(&mut self) -> Planner<'_, 'a> {
         let (space, isa, rules) = (self.track.scope.space, self.track.isa, self.rules);
-        Planner {
-            reader: &mut self.workspace.reader,
-            space,
-            isa,
-            rules,
-        }
+        Planner { reader: &mut self.workspace.reader, space, isa, rules }
     }
 }

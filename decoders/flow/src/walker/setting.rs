@@ -66,22 +66,13 @@ impl Walker<'_, '_> {
         let cause = cause.into();
         self.stop();
         self.clear_returns();
-        if self
-            .track
-            .lost
-            .is_some_and(|open| open.reason == cause.reason)
-        {
+        if self.track.lost.is_some_and(|open| open.reason == cause.reason) {
             return;
         }
         self.recover(position);
         self.track.lost = Some(cause);
         let (scope, bytes) = (self.track.scope, position..position);
-        self.tape.gaps.push(Gap {
-            cause,
-            scope,
-            bytes,
-            continued: false,
-        });
+        self.tape.gaps.push(Gap { cause, scope, bytes, continued: false });
         self.event(Event::Gap(cause));
         self.close_segment();
         self.open_segment(Opening::Gap);
@@ -110,10 +101,7 @@ impl Walker<'_, '_> {
     pub fn jump(&mut self, address: u64, position: usize) {
         self.stop();
         if let Some(cause) = self.track.lost {
-            let found = self
-                .workspace
-                .reader
-                .locate(self.track.scope.space, address);
+            let found = self.workspace.reader.locate(self.track.scope.space, address);
             if let (Err(absent), Some(entered)) = (found, cause.address)
                 && absent.reason == cause.reason
                 && absent.addresses.contains(&entered)
@@ -157,10 +145,7 @@ impl Walker<'_, '_> {
     }
 
     fn retag(&mut self) {
-        self.tag = self
-            .workspace
-            .memo
-            .tag(self.track.scope.space, self.track.isa, self.rules);
+        self.tag = self.workspace.memo.tag(self.track.scope.space, self.track.isa, self.rules);
     }
 
     pub(super) fn open_segment(&mut self, opening: Opening) {

@@ -14,11 +14,7 @@ pub(super) struct Ahead {
 
 impl Ahead {
     pub fn new(start: u64) -> Self {
-        Self {
-            next: Some(Ok(start)),
-            marker: start,
-            count: 0,
-        }
+        Self { next: Some(Ok(start)), marker: start, count: 0 }
     }
 
     /// The next block, and where it starts.
@@ -67,9 +63,8 @@ pub(super) fn leads_to(walker: &mut Walker, start: u64, goal: u64) -> Option<boo
 
 /// The first block from `start` on that needs trace.
 pub(super) fn last_block(walker: &mut Walker, start: u64) -> Option<(u64, Block)> {
-    Ahead::new(start).find(walker, |_, start, block| {
-        Rules::Intel.needs_trace(block).then_some((start, block))
-    })
+    Ahead::new(start)
+        .find(walker, |_, start, block| Rules::Intel.needs_trace(block).then_some((start, block)))
 }
 
 /// Runs up to and including the next instruction that `wanted` picks, if that takes no trace.

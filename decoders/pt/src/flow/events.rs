@@ -36,10 +36,7 @@ impl Decoder {
         }
         let event = match packet {
             Packet::ModeExec { isa, .. } => return self.flow.next_isa = Some(isa),
-            Packet::ModeTsx {
-                in_transaction,
-                abort,
-            } => {
+            Packet::ModeTsx { in_transaction, abort } => {
                 let was_in = std::mem::replace(&mut self.in_transaction, in_transaction);
                 let transaction = match (in_transaction, abort) {
                     (true, _) => Transaction::Start,
@@ -74,24 +71,12 @@ impl Decoder {
             Packet::Exstop { fup: true } => return self.flow.binding = Binding::Halt,
             Packet::Exstop { fup: false } => Event::Power(Power::Halt),
             Packet::Mwait { hints, extensions } => Event::Power(Power::Wait { hints, extensions }),
-            Packet::Pwre {
-                state,
-                sub_state,
-                hardware,
-            } => Event::Power(Power::Sleep {
-                state,
-                sub_state,
-                hardware,
-            }),
-            Packet::Pwrx {
-                last_state,
-                deepest_state,
-                wake_reason,
-            } => Event::Power(Power::Wake {
-                last_state,
-                deepest_state,
-                reason: wake_reason,
-            }),
+            Packet::Pwre { state, sub_state, hardware } => {
+                Event::Power(Power::Sleep { state, sub_state, hardware })
+            }
+            Packet::Pwrx { last_state, deepest_state, wake_reason } => {
+                Event::Power(Power::Wake { last_state, deepest_state, reason: wake_reason })
+            }
             Packet::Cfe { kind, vector, fup } => {
                 self.flow.control_event = (is_on && !fup).then_some((kind, vector));
                 let name = control_event_name(kind);

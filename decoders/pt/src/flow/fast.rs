@@ -114,11 +114,7 @@ impl Decoder {
         if !outcomes.is_empty() {
             self.flow.outcomes = outcomes;
             let (packet, ahead) = (position - 1..position, &[][..]);
-            self.follow(&mut Cursor {
-                walker,
-                packet,
-                ahead,
-            });
+            self.follow(&mut Cursor { walker, packet, ahead });
         }
         position
     }

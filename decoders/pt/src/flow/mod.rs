@@ -107,11 +107,7 @@ impl Decoder {
     fn step(&mut self, window: &Window, start: usize, end: usize, walker: &mut Walker) -> usize {
         let parsed = self.parser.parse(window).ok();
         let size = parsed.map_or(1, |(_, size)| size);
-        let at = &mut Cursor {
-            walker,
-            packet: start..start + size,
-            ahead: &window[size..],
-        };
+        let at = &mut Cursor { walker, packet: start..start + size, ahead: &window[size..] };
         // What looks like a packet among bad bytes may be hiding the start of a PSB.
         if matches!(self.phase, Phase::Damaged(_))
             && let Some(skip) = find_psb(window).filter(|skip| (1..=size).contains(skip))
@@ -246,10 +242,7 @@ impl auxtrace_flow::Decoder for Decoder {
 
     fn guess(&self) -> Self {
         // A PSB+ says nothing of the mode while tracing is off.
-        Self {
-            isa: self.isa,
-            ..Self::new(&self.config)
-        }
+        Self { isa: self.isa, ..Self::new(&self.config) }
     }
 
     fn is_settled(&self) -> bool {

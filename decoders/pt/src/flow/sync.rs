@@ -30,11 +30,7 @@ pub(super) struct Suspect {
 
 impl Suspect {
     pub fn new(decoder: &Decoder) -> Self {
-        Self {
-            clock: decoder.clock,
-            isa: decoder.isa,
-            overflowed: false,
-        }
+        Self { clock: decoder.clock, isa: decoder.isa, overflowed: false }
     }
 }
 

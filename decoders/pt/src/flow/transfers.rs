@@ -130,11 +130,7 @@ impl Decoder {
     /// Tracing changes state, and no earlier packet waits for a later one any more.
     pub(super) fn begin(&mut self, tracing: Tracing, walker: &mut Walker) {
         self.change_mode(walker);
-        self.flow = Flow {
-            tracing,
-            lost: self.flow.lost,
-            ..Flow::default()
-        };
+        self.flow = Flow { tracing, lost: self.flow.lost, ..Flow::default() };
     }
 
     /// The state after a FUP that `erratum` can make a false one.

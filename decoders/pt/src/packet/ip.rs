@@ -35,11 +35,7 @@ pub(crate) struct Compression {
 }
 
 impl Compression {
-    pub const SUPPRESSED: Self = Self {
-        kept: u64::MAX,
-        excess: 0,
-        bytes: 0,
-    };
+    pub const SUPPRESSED: Self = Self { kept: u64::MAX, excess: 0, bytes: 0 };
 
     pub const fn of(header: u8) -> Option<Self> {
         let (bytes, kept) = match header >> 5 {
@@ -51,11 +47,7 @@ impl Compression {
             6 => (8, 0),
             _ => return None,
         };
-        Some(Self {
-            kept,
-            excess: 64 - 8 * bytes,
-            bytes,
-        })
+        Some(Self { kept, excess: 64 - 8 * bytes, bytes })
     }
 
     /// The address that a payload gives, from the eight bytes at its start.

@@ -29,10 +29,7 @@ pub struct Parser {
 
 impl Parser {
     pub fn new(errata: Errata) -> Self {
-        Self {
-            errata,
-            item_size: None,
-        }
+        Self { errata, item_size: None }
     }
 
     pub(crate) fn is_in_block(&self) -> bool {
@@ -197,29 +194,19 @@ impl Parser {
 }
 
 fn mode(payload: u8) -> Result<Packet, Malformed> {
-    let exec = |isa| Packet::ModeExec {
-        isa,
-        interrupts: bit(payload, 2),
-    };
+    let exec = |isa| Packet::ModeExec { isa, interrupts: bit(payload, 2) };
     Ok(match (payload >> 5, payload & 0b11) {
         (0, 0) => exec(Isa::X86_16),
         (0, 1) => exec(Isa::X86_64),
         (0, 2) => exec(Isa::X86_32),
-        (1, 0..=2) => Packet::ModeTsx {
-            in_transaction: bit(payload, 0),
-            abort: bit(payload, 1),
-        },
+        (1, 0..=2) => Packet::ModeTsx { in_transaction: bit(payload, 0), abort: bit(payload, 1) },
         _ => return Err(Malformed::Invalid),
     })
 }
 
 /// The outcomes of a short TNT; none if the header is any other packet's.
 pub const fn short_tnt(header: u8) -> Outcomes {
-    if bit(header, 0) || header == 0 {
-        Outcomes::NONE
-    } else {
-        outcomes(header as u64 >> 1)
-    }
+    if bit(header, 0) || header == 0 { Outcomes::NONE } else { outcomes(header as u64 >> 1) }
 }
 
 /// TNT has its oldest outcome highest, below a stop bit.

@@ -82,16 +82,12 @@ impl Display for Packet {
             Ptw { value, fup } => write!(f, "PTW {value:#x}{}", flag(fup, " IP")),
             Exstop { fup } => write!(f, "EXSTOP{}", flag(fup, " IP")),
             Mwait { hints, extensions } => write!(f, "MWAIT hints={hints:#x} EXT={extensions}"),
-            Pwre {
-                state,
-                sub_state,
-                hardware,
-            } => write!(f, "PWRE C{state}.{sub_state}{}", flag(hardware, " HW")),
-            Pwrx {
-                last_state: last,
-                deepest_state: deepest,
-                wake_reason: reason,
-            } => write!(f, "PWRX last=C{last} deepest=C{deepest} wake={reason:#x}"),
+            Pwre { state, sub_state, hardware } => {
+                write!(f, "PWRE C{state}.{sub_state}{}", flag(hardware, " HW"))
+            }
+            Pwrx { last_state: last, deepest_state: deepest, wake_reason: reason } => {
+                write!(f, "PWRX last=C{last} deepest=C{deepest} wake={reason:#x}")
+            }
             Mnt(payload) => write!(f, "MNT {payload:#x}"),
             Bbp { kind, item_size } => write!(f, "BBP type={kind} size={item_size}"),
             Bip { id, value } => write!(f, "BIP id={id} {value:#x}"),
@@ -101,11 +97,7 @@ impl Display for Packet {
                 write!(f, "CFE {name} vector={vector}{}", flag(fup, " IP"))
             }
             Evd { kind, value } => write!(f, "EVD type={kind} {value:#x}"),
-            Trig {
-                triggers,
-                instructions,
-                fup,
-            } => {
+            Trig { triggers, instructions, fup } => {
                 write!(f, "TRIG {triggers:#x}{}", flag(fup, " IP"))?;
                 instructions.map_or(Ok(()), |count| write!(f, " ICNT={count}"))
             }

@@ -18,11 +18,7 @@ fn needs(erratum: Erratum, mut s: Scene, trace: &Packets, path: &str, gaps: &[Ca
 }
 
 fn cpu(model: u8) -> Option<Cpu> {
-    Some(Cpu {
-        family: 6,
-        model,
-        stepping: 0,
-    })
+    Some(Cpu { family: 6, model, stepping: 0 })
 }
 
 fn plain() -> Scene {
@@ -44,11 +40,8 @@ fn the_processor_selects_them_and_more_can_be_added() {
     let skylake = "BDM70 SKD007 SKD010 SKD022 SKL014 SKL168";
     assert_eq!(names(Errata::of(cpu(0x5e))), skylake);
     assert_eq!(names(Errata::of(cpu(0x8f))), "BDM70 SKD022 SKZ84");
-    let config = Config {
-        cpu: cpu(0x5c),
-        more_errata: [Skz84].into_iter().collect(),
-        ..Config::default()
-    };
+    let config =
+        Config { cpu: cpu(0x5c), more_errata: [Skz84].into_iter().collect(), ..Config::default() };
     assert_eq!(names(config.errata()), "APL11 APL12 SKZ84");
 }
 
@@ -63,10 +56,7 @@ fn bdm64_takes_the_target_from_the_abort() {
     };
     let wrong_outcome = abort(begin("a").tnt("N"), "t");
     needs(Bdm64, scene(), &wrong_outcome, "a handler", &[]);
-    assert_eq!(
-        s.decode(&wrong_outcome).branches(),
-        [(s.at("a"), s.at("t"))]
-    );
+    assert_eq!(s.decode(&wrong_outcome).branches(), [(s.at("a"), s.at("t"))]);
     let wrong_tip = abort(begin("n").tip(s.at("a")), "u");
     needs(Bdm64, scene(), &wrong_tip, "n handler", &[]);
     assert_eq!(s.decode(&wrong_tip).branches(), [(s.at("n"), s.at("u"))]);
@@ -98,19 +88,9 @@ fn skd010_does_without_the_fup_after_an_overflow() {
     let s = plain();
     let lost = s.from("a").ovf().clone();
     let mut by_tip = lost.clone();
-    needs(
-        Skd010,
-        plain(),
-        by_tip.tip(s.at("d")).pgd(None),
-        "d",
-        &overflow(),
-    );
+    needs(Skd010, plain(), by_tip.tip(s.at("d")).pgd(None), "d", &overflow());
     let mut by_interrupt = lost.clone();
-    by_interrupt
-        .tnt("T")
-        .tip(s.at("c"))
-        .fup(s.at("c"))
-        .tip(s.at("d"));
+    by_interrupt.tnt("T").tip(s.at("c")).fup(s.at("c")).tip(s.at("d"));
     needs(Skd010, plain(), by_interrupt.pgd(None), "d", &overflow());
     let mut by_pge = lost.clone();
     by_pge.pgd(None).pge(s.at("d")).pgd(None);
@@ -124,11 +104,7 @@ fn skd022_counts_the_vm_entry_that_stopped_tracing() {
     let stopped = s.from("a").fup(s.at("entry")).pgd(None).clone();
     needs(Skd022, scene(), &stopped, "a entry", &[]);
     let mut interrupted = s.from("a");
-    s.expect(
-        interrupted.fup(s.at("entry")).tip(s.at("b")).pgd(None),
-        "a b",
-        &[],
-    );
+    s.expect(interrupted.fup(s.at("entry")).tip(s.at("b")).pgd(None), "a b", &[]);
 }
 
 #[test]
@@ -177,18 +153,11 @@ fn apl12_allows_a_fup_after_an_overflow_while_tracing_is_off() {
     let s = plain();
     let stray = s.from("a").ovf().fup(s.at("a")).clone();
     let mut trace = stray.clone();
-    needs(
-        Apl12,
-        plain(),
-        trace.pge(s.at("d")).pgd(None),
-        "d",
-        &overflow(),
-    );
+    needs(Apl12, plain(), trace.pge(s.at("d")).pgd(None), "d", &overflow());
     let mut trace = stray.clone();
     trace.psb().psb_end().pge(s.at("d")).pgd(None);
     needs(Apl12, plain(), &trace, "d", &overflow());
-    s.with(Apl12)
-        .expect(stray.clone().tnt("N"), "a b", &overflow());
+    s.with(Apl12).expect(stray.clone().tnt("N"), "a b", &overflow());
 }
 
 #[test]

@@ -31,31 +31,16 @@ fn system_calls_and_interrupts_are_events_and_not_branches() {
 fn transactions_commit_or_go_to_their_handler() {
     let s = Scene::new("begin: c7 f8 00 00 00 00; a: nop; end: 0f 01 d5; b: jmp begin; h: jz h");
     let mut trace = s.from("begin");
-    trace
-        .mode_tsx(true)
-        .fup(s.at("begin"))
-        .mode_tsx(false)
-        .fup(s.at("end"));
-    trace
-        .mode_tsx(true)
-        .fup(s.at("begin"))
-        .mode_tsx_abort()
-        .fup(s.at("end"));
-    let outcome = s.expect(
-        trace.tip(s.at("h")).tnt("N"),
-        "begin a end b begin a h",
-        &[],
-    );
+    trace.mode_tsx(true).fup(s.at("begin")).mode_tsx(false).fup(s.at("end"));
+    trace.mode_tsx(true).fup(s.at("begin")).mode_tsx_abort().fup(s.at("end"));
+    let outcome = s.expect(trace.tip(s.at("h")).tnt("N"), "begin a end b begin a h", &[]);
     let wanted = [
         (0, Transaction::Start),
         (2, Transaction::Commit),
         (4, Transaction::Start),
         (6, Transaction::Abort),
     ];
-    assert_eq!(
-        outcome.events(),
-        wanted.map(|(at, it)| (at, Transaction(it)))
-    );
+    assert_eq!(outcome.events(), wanted.map(|(at, it)| (at, Transaction(it))));
 }
 
 #[test]
@@ -72,16 +57,9 @@ fn while_tracing_is_off_mode_tsx_has_no_fup_and_may_be_no_news() {
 fn each_written_value_follows_its_instruction_even_in_a_loop_with_no_other_trace() {
     let s = Scene::new("w: f3 48 0f ae e0; j: jmp w");
     let mut trace = s.from("w");
-    trace
-        .ptw(7, false)
-        .ptw(8, true)
-        .fup(s.at("w"))
-        .ptw(9, false);
+    trace.ptw(7, false).ptw(8, true).fup(s.at("w")).ptw(9, false);
     let outcome = s.expect(&trace, "w j w j w", &[]);
-    assert_eq!(
-        outcome.events(),
-        [(1, Value(7)), (3, Value(8)), (5, Value(9))]
-    );
+    assert_eq!(outcome.events(), [(1, Value(7)), (3, Value(8)), (5, Value(9))]);
 }
 
 #[test]
@@ -136,8 +114,5 @@ fn a_trace_without_branches_has_events_and_short_overflows() {
     trace.ovf().ptw(1, true).fup(s.at("a")).pip(0x3000);
     let outcome = s.expect(&trace, "", &[Reason::Overflow.into()]);
     assert_eq!(outcome.decoded.gaps[0].1, overflow..overflow + 2);
-    assert_eq!(
-        outcome.events()[1..],
-        [(0, Value(1)), (0, PageTable(0x3000))]
-    );
+    assert_eq!(outcome.events()[1..], [(0, Value(1)), (0, PageTable(0x3000))]);
 }

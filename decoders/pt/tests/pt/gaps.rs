@@ -16,11 +16,7 @@ const fn cause(reason: Reason) -> Cause {
 #[test]
 fn bytes_before_the_first_psb_are_a_gap_but_padding_is_not() {
     let s = Scene::new("a: syscall");
-    s.expect(
-        Packets::new().raw(&[0; 50]).sync(s.at("a")).pgd(None),
-        "a",
-        &[],
-    );
+    s.expect(Packets::new().raw(&[0; 50]).sync(s.at("a")).pgd(None), "a", &[]);
     // They end as a PSB begins.
     let mut trace = Packets::new();
     trace.raw(&[0, 0, 7, 0x02, 0x82]).sync(s.at("a")).pgd(None);
@@ -68,19 +64,11 @@ fn a_tip_is_certain_only_if_no_outcome_can_be_waiting_behind_it() {
     let s = caller();
     let gap = [Reason::NoMapping.at(ELSEWHERE)];
     let mut trace = s.from("a");
-    trace
-        .tip(ELSEWHERE)
-        .tip(ELSEWHERE + 9)
-        .tip(s.at("b"))
-        .tnt("N");
+    trace.tip(ELSEWHERE).tip(ELSEWHERE + 9).tip(s.at("b")).tnt("N");
     s.expect(&trace, "a b", &gap);
     // The call's own TIP was deferred, and the outcome may be from either side of the return.
     let mut trace = s.from("a");
-    s.expect(
-        trace.tnt("N").tip(ELSEWHERE).tip(s.at("b")).tnt("N"),
-        "a",
-        &gap,
-    );
+    s.expect(trace.tnt("N").tip(ELSEWHERE).tip(s.at("b")).tnt("N"), "a", &gap);
     // An interrupt forces out all that waits.
     trace.fup(ELSEWHERE).pgd(None).pge(ELSEWHERE).tip(s.at("b"));
     s.expect(trace.tnt("N"), "a b", &gap);
@@ -90,12 +78,7 @@ fn a_tip_is_certain_only_if_no_outcome_can_be_waiting_behind_it() {
 fn a_return_from_a_call_made_in_a_gap_is_put_down_to_that_gap() {
     let s = Scene::new("a: call *; b: nop; r: ret");
     let mut trace = s.from("a");
-    trace
-        .tip(ELSEWHERE)
-        .tnt("T")
-        .pgd(None)
-        .pge(s.at("b"))
-        .tnt("T");
+    trace.tip(ELSEWHERE).tnt("T").pgd(None).pge(s.at("b")).tnt("T");
     let outcome = s.expect(&trace, "a b r", &[Reason::NoMapping.at(ELSEWHERE); 2]);
     assert_eq!(outcome.branches(), [(s.at("a"), ELSEWHERE)]);
 }
@@ -141,10 +124,7 @@ fn an_overflow_can_end_psb_plus() {
 fn a_jump_to_itself_is_a_gap_and_no_branch() {
     let s = Scene::new("a: jz spin; spin: jmp spin; b: jz c; c: syscall");
     let gap = [Reason::EndlessLoop.at(s.at("spin"))];
-    for start in [
-        s.from("a").tnt("TNTNTT"),
-        s.from("a").tnt("T").tip(s.at("b")),
-    ] {
+    for start in [s.from("a").tnt("TNTNTT"), s.from("a").tnt("T").tip(s.at("b"))] {
         start.tnt("TTN").tip(s.at("b")).tnt("N");
         start.sync(s.at("b")).tnt("N").pgd(None);
         let outcome = s.expect(start, "a b c", &gap);
@@ -160,17 +140,9 @@ fn a_jump_to_itself_is_a_gap_and_no_branch() {
 fn code_that_contradicts_the_trace_is_not_followed_further() {
     let s = Scene::new("a: jz b; b: jmp *; c: jz d; d: syscall");
     let at = |label| [Reason::Mismatch.at(s.at(label))];
-    s.expect(
-        s.from("a").tip(s.at("c")).tip(s.at("c")).tnt("T"),
-        "",
-        &at("a"),
-    );
+    s.expect(s.from("a").tip(s.at("c")).tip(s.at("c")).tnt("T"), "", &at("a"));
     s.expect(s.from("b").tnt("T").tnt("T").tip(s.at("c")), "b", &at("b"));
-    s.expect(
-        s.from("a").fup(s.at("c")).tip(s.at("d")).pgd(None),
-        "d",
-        &at("a"),
-    );
+    s.expect(s.from("a").fup(s.at("c")).tip(s.at("d")).pgd(None), "d", &at("a"));
     s.expect(s.from("a").sync(s.at("d")).pgd(None), "d", &at("a"));
 }
 
@@ -188,10 +160,7 @@ fn after_a_bad_packet_only_a_whole_address_in_known_code_is_believed() {
     after(&|trace| trace.widen(6).fup(s.at("c")).tip(s.at("f")), "b f");
     after(&|trace| trace.ovf().widen(8).fup(s.at("c")), "b c d");
     after(&|trace| trace.widen(6).tip(s.at("c")), "b");
-    after(
-        &|trace| trace.widen(6).tip(s.at("c")).pgd(None).pge(s.at("f")),
-        "b f",
-    );
+    after(&|trace| trace.widen(6).tip(s.at("c")).pgd(None).pge(s.at("f")), "b f");
     // This would be a TSC, were it not for the PSB within it.
     after(&|trace| trace.raw(&[0x19, 1, 2]).sync(s.at("f")), "b f");
 }

@@ -53,15 +53,13 @@ impl Decoded {
                 let instructions = reader.instructions(Space::default(), &visit);
                 self.instructions.extend(instructions.map(|it| it.0));
                 let from = visit.last;
-                self.branches
-                    .extend(visit.target.map(|to| Branch { from, to }));
+                self.branches.extend(visit.target.map(|to| Branch { from, to }));
             }
             counts.push(self.instructions.len());
         }
         self.steps.extend(tape.steps);
         let events = tape.events.into_iter();
-        self.events
-            .extend(events.map(|(step, event)| (counts[step], event)));
+        self.events.extend(events.map(|(step, event)| (counts[step], event)));
         for gap in tape.gaps {
             let bytes = origin + gap.bytes.start..origin + gap.bytes.end;
             match self.gaps.last_mut() {
@@ -83,11 +81,7 @@ pub struct State {
 impl State {
     pub fn new(decoder: Decoder, position: usize) -> Self {
         let track = Track::default();
-        Self {
-            decoder,
-            track,
-            position,
-        }
+        Self { decoder, track, position }
     }
 
     /// Goes on through `bytes`, which are the stream from its start, or finishes with them.
@@ -129,11 +123,7 @@ pub fn decode(config: &Config, trace: &[u8], memory: &Memory) -> Decoded {
     let whole = decode_cut(config, trace, [], workspace);
     let bytewise = decode_cut(config, trace, 0..trace.len(), workspace);
     assert!(whole == bytewise, "the cuts matter");
-    if whole
-        .causes()
-        .iter()
-        .all(|it| it.reason != auxtrace_flow::Reason::Truncated)
-    {
+    if whole.causes().iter().all(|it| it.reason != auxtrace_flow::Reason::Truncated) {
         let padded = decode_cut(config, &[trace, &[0; 64]].concat(), [], workspace);
         assert!(padded.branches == whole.branches && padded.events == whole.events);
         assert!(padded.instructions == whole.instructions);
@@ -145,16 +135,6 @@ pub fn decode(config: &Config, trace: &[u8], memory: &Memory) -> Decoded {
 #[track_caller]
 pub fn assert_same<T: PartialEq + std::fmt::Debug>(got: &[T], wanted: &[T]) {
     let same = got.iter().zip(wanted).take_while(|(a, b)| a == b).count();
-    let near = |all: &[T]| {
-        format!(
-            "{:x?}",
-            &all[same.saturating_sub(2)..all.len().min(same + 3)]
-        )
-    };
-    assert!(
-        got == wanted,
-        "at {same}: {} for {}",
-        near(got),
-        near(wanted)
-    );
+    let near = |all: &[T]| format!("{:x?}", &all[same.saturating_sub(2)..all.len().min(same + 3)]);
+    assert!(got == wanted, "at {same}: {} for {}", near(got), near(wanted));
 }

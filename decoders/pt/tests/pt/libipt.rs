@@ -23,8 +23,7 @@ impl Libipt {
         let folder = TempDir::new().unwrap();
         fs::write(folder.path().join("main.c"), include_str!("libipt.c")).unwrap();
         let mut cc = Command::new("cc");
-        cc.current_dir(&folder)
-            .args(["main.c", "-o", "libipt", "-lipt"]);
+        cc.current_dir(&folder).args(["main.c", "-o", "libipt", "-lipt"]);
         let output = cc.output().unwrap();
         if !output.status.success() {
             let complaint = String::from_utf8_lossy(&output.stderr);
@@ -69,11 +68,7 @@ fn libipt_finds_the_same_flow() {
             _ => (Options::random(seed), Odds::WILD),
         };
         // libipt knows no PEBS blocks.
-        let options = Options {
-            compress_after_miss: false,
-            pebs: false,
-            ..options
-        };
+        let options = Options { compress_after_miss: false, pebs: false, ..options };
         let flow = Runner::new(&programs, odds, seed).flow(8000);
         let trace = pt::encode(&flow, options.clone(), seed);
         println!("{seed}: {options:?}");

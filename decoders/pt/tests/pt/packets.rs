@@ -78,23 +78,8 @@ fn every_packet_is_read_whole_and_none_sooner() {
 #[test]
 fn reserved_encodings_are_invalid() {
     let endless_cyc = ["ff"; 11].join(" ");
-    let others = [
-        "05",
-        "39",
-        "ad",
-        "ed",
-        "02 04",
-        "02 52",
-        "02 82 02 83",
-        "02 c3 00",
-    ];
-    let fields = [
-        "99 03",
-        "99 23",
-        "99 40",
-        "02 a3 00 00 00 00 00 00",
-        &endless_cyc,
-    ];
+    let others = ["05", "39", "ad", "ed", "02 04", "02 52", "02 82 02 83", "02 c3 00"];
+    let fields = ["99 03", "99 23", "99 40", "02 a3 00 00 00 00 00 00", &endless_cyc];
     for hex in others.into_iter().chain(fields) {
         let parsed = Parser::new(Errata::default()).parse(&bytes(hex));
         assert_eq!(parsed, Err(Malformed::Invalid), "{hex}");

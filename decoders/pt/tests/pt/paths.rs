@@ -16,11 +16,7 @@ fn a_deferred_tip_comes_after_outcomes_that_follow_it() {
 #[test]
 fn a_return_pops_whether_or_not_it_is_compressed() {
     let s = Scene::new("a: call f; b: syscall; f: call g; skipped: nop; h: ret; g: ret");
-    s.expect(
-        s.from("a").tip(s.at("h")).tnt("T").pgd(None),
-        "a f g h b",
-        &[],
-    );
+    s.expect(s.from("a").tip(s.at("h")).tnt("T").pgd(None), "a f g h b", &[]);
 }
 
 #[test]
@@ -57,11 +53,7 @@ fn calls_before_a_psb_are_forgotten() {
 fn without_return_compression_no_outcome_stands_for_a_return() {
     let mut s = Scene::new("a: call r; b: syscall; r: ret");
     s.config.no_return_compression = true;
-    s.expect(
-        s.from("a").tnt("T"),
-        "a r",
-        &[Reason::Mismatch.at(s.at("r"))],
-    );
+    s.expect(s.from("a").tnt("T"), "a r", &[Reason::Mismatch.at(s.at("r"))]);
 }
 
 /// `b8` takes two bytes more in 16-bit code than in 32-bit code, and `48` is a prefix in 64-bit.
@@ -73,11 +65,7 @@ pub fn mode_changes() -> (Scene, Packets, &'static str) {
          e: 48 90; end: syscall",
     );
     let mut trace = s.from("a");
-    trace
-        .mode_exec(32)
-        .tip(s.at("b"))
-        .mode_exec(16)
-        .tip(s.at("d"));
+    trace.mode_exec(32).tip(s.at("b")).mode_exec(16).tip(s.at("d"));
     trace.tnt("T").mode_exec(64).tip(s.at("e"));
     trace.fup(s.at("end")).mode_exec(32).tip(s.at("b"));
     trace.fup(s.at("c")).pgd(None);
@@ -118,12 +106,9 @@ fn a_suppressed_address_leaves_the_last_ip_alone() {
 #[test]
 fn tracing_stops_at_the_branch_that_has_the_packets_target() {
     let s = Scene::new("a: jmp b; b: call c; c: nop; d: jz f; e: jmp *; f: nop");
-    for (target, path, branches) in [
-        ("b", "a", 1),
-        ("c", "a b", 2),
-        ("f", "a b c d", 3),
-        ("e", "a b c d", 2),
-    ] {
+    for (target, path, branches) in
+        [("b", "a", 1), ("c", "a b", 2), ("f", "a b c d", 3), ("e", "a b c d", 2)]
+    {
         let outcome = s.expect(s.from("a").pgd(Some(s.at(target))), path, &[]);
         assert_eq!(outcome.branches().len(), branches);
     }
@@ -161,11 +146,7 @@ fn an_int_instruction_retires_unless_event_trace_says_otherwise() {
     assert_eq!(outcome.events()[0], (2, Event::SystemCall(s.at("b"))));
     for (kind, path) in [(14, "a int"), (1, "a")] {
         let mut trace = s.from("a");
-        s.expect(
-            trace.cfe(kind, 128, false).fup(s.at("int")).pgd(None),
-            path,
-            &[],
-        );
+        s.expect(trace.cfe(kind, 128, false).fup(s.at("int")).pgd(None), path, &[]);
     }
 }
 

@@ -48,10 +48,7 @@ fn a_filter_leaves_what_is_inside_it_and_no_gap() {
         let programs = programs(seed);
         let options = filtered(&programs, seed);
         let filter = options.filter.clone().unwrap();
-        let odds = Odds {
-            traced_kernel: 4,
-            ..Odds::BUSY
-        };
+        let odds = Odds { traced_kernel: 4, ..Odds::BUSY };
         let flow = Runner::new(&programs, odds, seed).flow(10_000);
         let trace = pt::encode(&flow, options.clone(), seed);
         let decoded = decode(&config(&options), &trace, &memory(&programs));
@@ -96,17 +93,9 @@ fn a_guess_at_any_psb_becomes_the_decoder_from_before() {
 #[test]
 fn time_is_as_exact_as_the_timing_packets() {
     let period = u64::from(pt::TSC_PER_CTC) << pt::MTC_PERIOD;
-    for (timing, slack) in [
-        (Timing::Tsc, 0),
-        (Timing::Mtc, period - 1),
-        (Timing::Cyc, 0),
-    ] {
+    for (timing, slack) in [(Timing::Tsc, 0), (Timing::Mtc, period - 1), (Timing::Cyc, 0)] {
         let (programs, mut rng) = (programs(1), Rng::with_seed(1));
-        let options = Options {
-            timing,
-            psb_period: 700,
-            ..Options::default()
-        };
+        let options = Options { timing, psb_period: 700, ..Options::default() };
         let (mut encoder, mut starts) = (Encoder::new(options.clone(), 1), vec![]);
         let mut time = 1 << 50;
         for step in Runner::new(&programs, Odds::BUSY, 1).flow(60_000) {
@@ -135,10 +124,7 @@ fn missing_code_invents_nothing_and_loses_less_than_a_psb_period() {
     let (mut kept, mut outside) = (0, 0);
     for seed in 0..60 {
         let programs = programs(seed);
-        let options = Options {
-            psb_period: usize::MAX,
-            ..Options::random(seed)
-        };
+        let options = Options { psb_period: usize::MAX, ..Options::random(seed) };
         let flow = Runner::new(&programs, Odds::BUSY, seed).flow(10_000);
         let trace = pt::encode(&flow, options.clone(), seed);
         let decoded = decode(&config(&options), &trace, &memory(&programs[..2]));
@@ -160,10 +146,7 @@ fn missing_code_invents_nothing_and_loses_less_than_a_psb_period() {
 fn damage_costs_nothing_after_the_next_psb() {
     for seed in 0..200 {
         let (programs, mut rng) = (programs(seed), Rng::with_seed(seed));
-        let options = Options {
-            psb_period: 200,
-            ..Options::random(seed)
-        };
+        let options = Options { psb_period: 200, ..Options::random(seed) };
         let flow = Runner::new(&programs, Odds::WILD, seed).flow(4000);
         let mut trace = pt::encode(&flow, options.clone(), seed);
         let half = trace.len() / 2;

@@ -41,11 +41,7 @@ impl Scene {
                 }
             };
         }
-        Self {
-            program: code.finish(),
-            config: Config::default(),
-            labels,
-        }
+        Self { program: code.finish(), config: Config::default(), labels }
     }
 
     pub fn with(mut self, erratum: Erratum) -> Self {
@@ -67,19 +63,13 @@ impl Scene {
     pub fn decode(&self, packets: &Packets) -> Outcome {
         let memory = memory(std::slice::from_ref(&self.program));
         let decoded = decode(&self.config, &packets.clone().take(), &memory);
-        Outcome {
-            path: self.path(&decoded.instructions),
-            gaps: decoded.causes(),
-            decoded,
-        }
+        Outcome { path: self.path(&decoded.instructions), gaps: decoded.causes(), decoded }
     }
 
     /// The labels of some instructions.
     pub fn path(&self, instructions: &[u64]) -> String {
         let label = |address| self.labels.iter().find(|it| it.0 == address);
-        let labels = instructions
-            .iter()
-            .map(|&it| label(it).map_or("?", |it| &it.1));
+        let labels = instructions.iter().map(|&it| label(it).map_or("?", |it| &it.1));
         labels.collect::<Vec<_>>().join(" ")
     }
 

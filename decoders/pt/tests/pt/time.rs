@@ -52,28 +52,14 @@ fn without_tma_mtc_counts_from_the_first() {
 
 #[test]
 fn cycles_scale_with_the_core_ratio_and_lose_no_fraction() {
-    let got = times(
-        0,
-        &[Cyc(9), Cbr(30), Cyc(1), Cyc(1), Cyc(1), Cbr(10), Cyc(4)],
-    );
+    let got = times(0, &[Cyc(9), Cbr(30), Cyc(1), Cyc(1), Cyc(1), Cbr(10), Cyc(4)]);
     assert_eq!(got, [0, 0, 0, 1, 2, 2, 10].map(|it| 10_000 + it));
 }
 
 #[test]
 fn only_a_tsc_takes_time_back() {
-    let packets = [
-        tma(0, 0),
-        Cbr(20),
-        Cyc(60),
-        Mtc(1),
-        Cyc(5),
-        Cyc(15),
-        Tsc(10_065),
-    ];
-    assert_eq!(
-        times(2, &packets)[2..],
-        [60, 60, 60, 70, 65].map(|it| 10_000 + it)
-    );
+    let packets = [tma(0, 0), Cbr(20), Cyc(60), Mtc(1), Cyc(5), Cyc(15), Tsc(10_065)];
+    assert_eq!(times(2, &packets)[2..], [60, 60, 60, 70, 65].map(|it| 10_000 + it));
 }
 
 #[test]

@@ -41,11 +41,8 @@ impl Code {
     }
 
     pub(super) fn random(random: &mut Rng) -> Self {
-        let mut code = Self {
-            bytes: Vec::new(),
-            instructions: BTreeMap::new(),
-            entries: Vec::new(),
-        };
+        let mut code =
+            Self { bytes: Vec::new(), instructions: BTreeMap::new(), entries: Vec::new() };
         // Each with whether it is conditional, and whether an `IT` comes before it.
         let mut layout = Vec::new();
         let mut address = Self::BASE;
@@ -60,11 +57,7 @@ impl Code {
             code.entries.push(address);
             layout.push((address, op, conditional));
             address += 2 * u64::from(conditional && is_t32);
-            address += if is_t32 && is_narrow(op, address) {
-                2
-            } else {
-                4
-            };
+            address += if is_t32 && is_narrow(op, address) { 2 } else { 4 };
         }
         for (address, op, conditional) in layout {
             code.assemble(address, op, conditional, random);
@@ -106,9 +99,7 @@ impl Code {
         let bytes = if is_t32 {
             let word = t32(op, address);
             let size = if is_narrow(op, address) { 2 } else { 4 };
-            word.rotate_left(if size == 2 { 0 } else { 16 })
-                .to_le_bytes()[..size]
-                .to_vec()
+            word.rotate_left(if size == 2 { 0 } else { 16 }).to_le_bytes()[..size].to_vec()
         } else {
             a32(op, address, conditional).to_le_bytes().to_vec()
         };
@@ -118,8 +109,7 @@ impl Code {
     fn push(&mut self, address: u64, op: Op, conditional: bool, bytes: &[u8]) {
         let size = bytes.len() as u8;
         let instruction = Instruction { address, size, op };
-        self.instructions
-            .insert(address, (instruction, conditional));
+        self.instructions.insert(address, (instruction, conditional));
         self.bytes.extend(bytes);
     }
 }

@@ -67,8 +67,7 @@ impl Encoder {
         });
         if passed && self.options.return_stack && matches!(op, Op::Call(_) | Op::IndirectCall) {
             self.returns.push(instruction.end());
-            self.returns
-                .drain(..self.returns.len().saturating_sub(RETURN_STACK_DEPTH));
+            self.returns.drain(..self.returns.len().saturating_sub(RETURN_STACK_DEPTH));
         }
         if traced.is_none() || protocol != Ptm {
             self.atoms.push(passed);
@@ -106,12 +105,10 @@ impl Encoder {
         self.returns.clear();
         self.address = address;
         if self.options.protocol == Etm4 {
-            self.bytes
-                .extend(&[0x00, 0x05][..2 * usize::from(reason == Restart::Overflow)]);
+            self.bytes.extend(&[0x00, 0x05][..2 * usize::from(reason == Restart::Overflow)]);
             self.bytes.extend(crate::etm::A_SYNC);
             self.bytes.extend([0x01, 0x00]);
-            self.bytes
-                .extend((reason != Restart::Periodic).then_some(0x04));
+            self.bytes.extend((reason != Restart::Periodic).then_some(0x04));
             self.long_address(0x82, address);
             return self.bytes.push(0x20);
         }
@@ -127,11 +124,7 @@ impl Encoder {
             }
             self.context_id();
         } else {
-            self.bytes.extend(if counts {
-                &[0x70, 0x85, 0x01][..]
-            } else {
-                &[0x08]
-            });
+            self.bytes.extend(if counts { &[0x70, 0x85, 0x01][..] } else { &[0x08] });
             self.context_id();
             self.bytes.extend([information].into_iter().chain(word));
         }
@@ -166,11 +159,7 @@ impl Encoder {
         }
         let long = self.options.long_timestamps;
         let encode = |time: u64| if long { time } else { time ^ time >> 1 };
-        let old = self
-            .times
-            .last()
-            .copied()
-            .unwrap_or(if long { 1 << 60 } else { 1 << 46 });
+        let old = self.times.last().copied().unwrap_or(if long { 1 << 60 } else { 1 << 46 });
         let new = old + (1 << self.random.u32(..30));
         self.times.push(new);
         let changed = (encode(old) ^ encode(new)).ilog2() / 7 + 1;
@@ -254,9 +243,7 @@ impl Encoder {
                 (Ptm, false) => {
                     let some = &rest[..rest.len().min(self.random.usize(1..=5))];
                     let marker = u8::from(some.len() > 1);
-                    let bits = some
-                        .iter()
-                        .fold(marker, |bits, &e| bits << 1 | u8::from(!e));
+                    let bits = some.iter().fold(marker, |bits, &e| bits << 1 | u8::from(!e));
                     self.bytes.push(0x80 | bits << 1);
                     some.len()
                 }

@@ -69,10 +69,7 @@ impl Run {
                 dice @ 8..10 if is_exact => {
                     here = run.code.anywhere(&mut random);
                     run.overflows += dice as usize - 8;
-                    encoder.sync(
-                        here,
-                        [Restart::TraceOn, Restart::Overflow][dice as usize - 8],
-                    );
+                    encoder.sync(here, [Restart::TraceOn, Restart::Overflow][dice as usize - 8]);
                 }
                 10..14 => encoder.aside(),
                 _ => {}
@@ -110,8 +107,7 @@ impl Run {
         }
         self.instructions.push(here);
         let branch = target.filter(|_| op != Op::ExceptionReturn);
-        self.branches
-            .extend(branch.map(|to| Branch { from: here, to }));
+        self.branches.extend(branch.map(|to| Branch { from: here, to }));
         encoder.run(instruction, passed, target);
         (op, target.unwrap_or(end))
     }

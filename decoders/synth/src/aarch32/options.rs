@@ -73,11 +73,6 @@ impl Options {
             | bit(self.timestamps, 28)
             | bit(self.return_stack, 29);
         let etmccer = 0x04c0_0000 | bit(self.long_timestamps, 28) | bit(self.long_timestamps, 29);
-        vec![
-            ("ETMCR", etmcr),
-            ("ETMCCER", etmccer),
-            ("ETMIDR", etmidr),
-            ("ETMTRACEIDR", 0x10),
-        ]
+        vec![("ETMCR", etmcr), ("ETMCCER", etmccer), ("ETMIDR", etmidr), ("ETMTRACEIDR", 0x10)]
     }
 }

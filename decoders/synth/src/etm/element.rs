@@ -61,8 +61,5 @@ pub enum Element {
 
 impl Element {
     /// A sync point with nothing outstanding.
-    pub const SYNC: Element = Element::Sync {
-        uncommitted: 0,
-        in_transaction: false,
-    };
+    pub const SYNC: Element = Element::Sync { uncommitted: 0, in_transaction: false };
 }

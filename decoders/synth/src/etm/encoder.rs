@@ -96,11 +96,7 @@ impl Encoder {
     pub fn step(&mut self, step: &Step) {
         match *step {
             Step::On(address) => self.on(address),
-            Step::Run {
-                instruction,
-                taken,
-                next,
-            } => self.run(instruction, taken, next),
+            Step::Run { instruction, taken, next } => self.run(instruction, taken, next),
             Step::Interrupt { address, handler } => self.exception(IRQ_EXCEPTION, address, handler),
             Step::Off(_) => {
                 self.settle();
@@ -180,9 +176,9 @@ impl Encoder {
         self.owed = match self.owed {
             _ if !goes_on => Owed::Nothing,
             Owed::Sync { .. } if indirect => Owed::Sync { delay: 0 },
-            _ if indirect => Owed::Target {
-                predictable: !links && instruction.op != Op::ExceptionReturn,
-            },
+            _ if indirect => {
+                Owed::Target { predictable: !links && instruction.op != Op::ExceptionReturn }
+            }
             owed => owed,
         };
         match instruction.op {
@@ -214,11 +210,7 @@ impl Encoder {
             self.timestamp();
         }
         self.end_transaction();
-        self.out.write(Element::Exception {
-            number,
-            address,
-            is_target,
-        });
+        self.out.write(Element::Exception { number, address, is_target });
         if let Some(handler) = handler {
             self.out.write(Element::Address(handler));
             self.start = handler;
@@ -272,10 +264,7 @@ impl Encoder {
     fn sync(&mut self) -> bool {
         let due = self.out.packets.position() >= self.next_sync;
         if due {
-            self.out.write(Element::Sync {
-                uncommitted: 0,
-                in_transaction: self.in_transaction,
-            });
+            self.out.write(Element::Sync { uncommitted: 0, in_transaction: self.in_transaction });
             self.next_sync = self.out.packets.position() + self.options.sync_period;
             self.return_stack.clear();
             (self.named, self.time_due) = (None, true);
@@ -289,10 +278,7 @@ impl Encoder {
             exception_level: 0,
             thread: (changed || !self.options.varied).then_some(self.thread),
         };
-        let (address, alone) = (
-            Element::Address(self.start),
-            Element::Context(Some(context)),
-        );
+        let (address, alone) = (Element::Address(self.start), Element::Context(Some(context)));
         let elements = match self.options.varied.then(|| self.rng.u8(..4)) {
             Some(0) => &[alone, address][..],
             Some(1) => &[address, alone],

@@ -23,12 +23,7 @@ pub struct Formatter {
 impl Formatter {
     /// A formatter that repeats the current id every so many frames, or never.
     pub fn new(repeat_id_every: Option<usize>) -> Self {
-        Self {
-            repeat_id_every,
-            queue: VecDeque::new(),
-            id: None,
-            frames: Vec::new(),
-        }
+        Self { repeat_id_every, queue: VecDeque::new(), id: None, frames: Vec::new() }
     }
 
     pub fn write(&mut self, id: u8, trace: &[u8]) {
@@ -77,10 +72,7 @@ impl Formatter {
 
     fn frame(&mut self) {
         let number = self.frames.len() / 16;
-        if self
-            .repeat_id_every
-            .is_some_and(|period| number.is_multiple_of(period))
-        {
+        if self.repeat_id_every.is_some_and(|period| number.is_multiple_of(period)) {
             self.id = None;
         }
         let mut frame = [0; 16];

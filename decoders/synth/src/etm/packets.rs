@@ -73,10 +73,7 @@ impl Packets {
                     self.atom_packet(LONGEST_RUN);
                 }
             }
-            Element::Sync {
-                uncommitted,
-                in_transaction,
-            } => self.sync(uncommitted, in_transaction),
+            Element::Sync { uncommitted, in_transaction } => self.sync(uncommitted, in_transaction),
             Element::TraceOn => self.bytes.push(0x04),
             Element::Address(address) => self.address(&ADDRESS, address),
             Element::AddressWithContext(address, context) => {
@@ -93,11 +90,7 @@ impl Packets {
                 self.bytes.push(0x81);
                 self.context(context);
             }
-            Element::Exception {
-                number,
-                address,
-                is_target,
-            } => {
+            Element::Exception { number, address, is_target } => {
                 let e1_e0 = if is_target { 0x40 } else { 0x01 };
                 self.bytes.extend([0x06, number << 1 | e1_e0]);
                 self.address(&ADDRESS, address);
@@ -160,11 +153,7 @@ impl Packets {
 
     /// Writes one packet, of at most `most` atoms.
     fn atom_packet(&mut self, most: u32) {
-        let most = if self.vary() {
-            self.rng.u32(1..=most)
-        } else {
-            most
-        };
+        let most = if self.vary() { self.rng.u32(1..=most) } else { most };
         // Format 6 is a run of E, and then one atom of either kind.
         let run = self.atoms.trailing_ones().min(most - 1);
         let (count, header) = match (most, self.atoms & 0b11111, self.atoms & 0b1111) {
@@ -243,11 +232,7 @@ impl Packets {
     /// Only the low bits that changed are sent, seven to a byte, and eight in the ninth.
     fn timestamp(&mut self, time: u64) {
         let with_cycles = self.options.cycle_counts != CycleCounts::Off;
-        let changed = if self.vary() {
-            u64::MAX
-        } else {
-            time ^ self.timestamp
-        };
+        let changed = if self.vary() { u64::MAX } else { time ^ self.timestamp };
         let length = (64 - changed.leading_zeros()).div_ceil(7).clamp(1, 9);
         self.bytes.push(0x02 | u8::from(with_cycles));
         self.bytes.extend((0..length).map(|index| {
@@ -271,10 +256,8 @@ impl Packets {
             _ => (0, None),
         };
         let non_secure_aarch64 = 0x30;
-        self.bytes
-            .push(field | non_secure_aarch64 | context.exception_level);
-        self.bytes
-            .extend(thread.into_iter().flat_map(u32::to_le_bytes));
+        self.bytes.push(field | non_secure_aarch64 | context.exception_level);
+        self.bytes.extend(thread.into_iter().flat_map(u32::to_le_bytes));
     }
 
     fn q(&mut self, instructions: u32, next: u64) {

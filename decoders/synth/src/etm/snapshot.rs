@@ -32,10 +32,7 @@ pub fn write_snapshot(
         let (core, unit) = (format!("cpu_{id}"), format!("etm_{id}"));
         let device = format!("[device]\nname={core}\nclass=core\ntype=ARM-AA64\n{dumps}");
         fs::write(folder.join(format!("{core}.ini")), device)?;
-        fs::write(
-            folder.join(format!("{unit}.ini")),
-            trace_unit(&unit, *id, options),
-        )?;
+        fs::write(folder.join(format!("{unit}.ini")), trace_unit(&unit, *id, options))?;
         devices += &format!("{core}={core}.ini\n{unit}={unit}.ini\n");
         buffers += &format!("{unit}=sink\n");
         cores += &format!("{core}={unit}\n");
@@ -68,8 +65,6 @@ fn trace_unit(name: &str, id: u8, options: &Options) -> String {
         ("TRCIDR8", registers.trcidr8),
         ("TRCDEVARCH", registers.trcdevarch),
     ];
-    let lines = lines
-        .map(|(name, value)| format!("{name}={value:#x}\n"))
-        .concat();
+    let lines = lines.map(|(name, value)| format!("{name}={value:#x}\n")).concat();
     format!("[device]\nname={name}\nclass=trace_source\ntype={kind}\n[regs]\n{lines}")
 }

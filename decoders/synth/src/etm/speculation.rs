@@ -29,10 +29,9 @@ impl Speculation {
     pub fn write(&mut self, element: Element) {
         match element {
             // These can come in the middle of a wrong path.
-            Element::Sync { in_transaction, .. } => self.packets.write(Element::Sync {
-                uncommitted: self.uncommitted,
-                in_transaction,
-            }),
+            Element::Sync { in_transaction, .. } => {
+                self.packets.write(Element::Sync { uncommitted: self.uncommitted, in_transaction })
+            }
             Element::Timestamp(_) | Element::Event(_) => self.packets.write(element),
             Element::Discard | Element::Overflow => {
                 self.commit_all();
@@ -92,8 +91,7 @@ impl Speculation {
 
     fn wrong_address(&mut self) {
         if self.rng.u8(..6) == 0 {
-            self.packets
-                .write(Element::Address(self.rng.u64(..1 << 40) * 4));
+            self.packets.write(Element::Address(self.rng.u64(..1 << 40) * 4));
         }
     }
 

@@ -95,11 +95,7 @@ impl Encoder {
         self.extras(here);
         match *step {
             Step::On(_) => panic!("tracing is on already"),
-            Step::Run {
-                instruction,
-                taken,
-                next,
-            } => self.run(instruction, taken, next),
+            Step::Run { instruction, taken, next } => self.run(instruction, taken, next),
             Step::Interrupt { address, handler } => self.interrupt(address, handler),
             Step::Off(address) => self.interrupt(address, None),
             Step::Overflow => self.overflow(),
@@ -192,12 +188,7 @@ impl Encoder {
 
     /// Packets that leave the flow as it is.
     fn extras(&mut self, here: u64) {
-        let Options {
-            transactions,
-            power,
-            pebs,
-            ..
-        } = self.options;
+        let Options { transactions, power, pebs, .. } = self.options;
         match self.rng.u32(..400) {
             0..4 if transactions => {
                 self.in_transaction ^= true;

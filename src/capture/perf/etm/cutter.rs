@@ -34,18 +34,13 @@ pub(super) struct Cutter<'a> {
 
 impl<'a> Cutter<'a> {
     pub fn new(lane: Lane, buffer: &'a Buffer, units: &'a mut Units, trace: &'a mut Trace) -> Self {
-        let mut saved: Vec<_> = buffer
-            .pieces
-            .iter()
-            .filter_map(|it| Some((it.range()?, it)))
-            .collect();
+        let mut saved: Vec<_> =
+            buffer.pieces.iter().filter_map(|it| Some((it.range()?, it))).collect();
         saved.sort_by_key(|(range, _)| range.start);
         // Padding runs on into the next piece, and successive snapshots can repeat bytes.
         let mut end = 0;
         for index in 0..saved.len() {
-            let next = saved
-                .get(index + 1)
-                .map_or(u64::MAX, |(range, _)| range.start);
+            let next = saved.get(index + 1).map_or(u64::MAX, |(range, _)| range.start);
             let range = &mut saved[index].0;
             if range.end.saturating_sub(next) < ALIGNMENT as u64 {
                 range.end = range.end.min(next);
@@ -76,9 +71,7 @@ impl<'a> Cutter<'a> {
         // Bytes outside every AUX record are filler, unless AUX records are missing.
         let damaged = scan.stop.is_some() || scan.unfinished || scan.lost_records > 0;
         let orphans = damaged || scan.corrupt > 0 || auxes.is_empty();
-        let flags = auxes
-            .first()
-            .map_or(0, |note| note.aux.flags & Aux::CORESIGHT_RAW);
+        let flags = auxes.first().map_or(0, |note| note.aux.flags & Aux::CORESIGHT_RAW);
         for note in auxes {
             if orphans {
                 self.cut_orphans(note.range().start, note.moment, flags);
@@ -90,10 +83,7 @@ impl<'a> Cutter<'a> {
         }
         let cut = self.buffer.pieces.last().filter(|piece| piece.cut);
         let cut = cut.map(|piece| loss(Reason::Truncated, piece.offset(piece.bytes.len())));
-        let missing = self
-            .missing
-            .filter(|_| !snapshot)
-            .map(|at| loss(Reason::LostData, at));
+        let missing = self.missing.filter(|_| !snapshot).map(|at| loss(Reason::LostData, at));
         if let Some(lost) = cut.or(missing) {
             if self.runs.is_empty() {
                 self.begin_run(None, 0, u64::MAX);
@@ -109,27 +99,10 @@ impl<'a> Cutter<'a> {
             let (start, stop) = (range.start.max(self.position), range.end.min(end));
             let (passed, file_offset) = (range.end <= end, piece.file_offset);
             if stop.saturating_sub(start) >= FRAME {
-                let (aux, before) = (
-                    Aux {
-                        offset: start,
-                        size: stop - start,
-                        flags,
-                    },
-                    self.moment,
-                );
+                let (aux, before) = (Aux { offset: start, size: stop - start, flags }, self.moment);
                 let first = self.trace.run_notes.len();
-                self.cut(
-                    &AuxNote {
-                        aux,
-                        moment,
-                        cpu: None,
-                        file_offset,
-                    },
-                    false,
-                );
-                self.trace.run_notes[first..]
-                    .iter_mut()
-                    .for_each(|note| note.single = false);
+                self.cut(&AuxNote { aux, moment, cpu: None, file_offset }, false);
+                self.trace.run_notes[first..].iter_mut().for_each(|note| note.single = false);
                 self.moment = before;
             } else if passed {
                 self.next += 1;
@@ -149,11 +122,7 @@ impl<'a> Cutter<'a> {
             self.missing.get_or_insert(note.file_offset);
         }
         while self.position < range.end {
-            while self
-                .saved
-                .get(self.next)
-                .is_some_and(|it| it.0.end <= self.position)
-            {
+            while self.saved.get(self.next).is_some_and(|it| it.0.end <= self.position) {
                 self.next += 1;
             }
             let start = self.saved.get(self.next).map_or(u64::MAX, |it| it.0.start);
@@ -161,19 +130,14 @@ impl<'a> Cutter<'a> {
                 self.missing.get_or_insert(note.file_offset);
                 let skipped = start.min(range.end) - range.start;
                 let skipped = skipped.checked_next_multiple_of(if bare { 1 } else { FRAME });
-                self.position = range
-                    .start
-                    .saturating_add(skipped.unwrap_or(u64::MAX))
-                    .min(range.end);
+                self.position =
+                    range.start.saturating_add(skipped.unwrap_or(u64::MAX)).min(range.end);
                 continue;
             }
             let spans = self.take_spans(range.end);
             let offset = spans[0].origin.offset(0);
             // A snapshot is meant to lack what came before it.
-            let missing = self
-                .missing
-                .take()
-                .filter(|_| !snapshot || !self.runs.is_empty());
+            let missing = self.missing.take().filter(|_| !snapshot || !self.runs.is_empty());
             let run = self.begin_run(note.cpu, note.aux.flags, note.moment);
             run.spans = if bare { spans } else { whole_frames(spans) };
             run.lost_before = missing.map(|_| loss(Reason::LostData, offset));
@@ -210,22 +174,9 @@ impl<'a> Cutter<'a> {
             Lane::Cpu(cpu) => (Some(cpu), None),
             Lane::Thread(tid) => (cpu, Some(tid)),
         };
-        let framing = self
-            .units
-            .framing(cpu, flags & Aux::CORESIGHT_RAW != 0, self.trace);
-        let window = Window {
-            start: self.moment.min(end),
-            end,
-        };
-        let run = self.trace.new_run(
-            framing,
-            RunNote {
-                window,
-                single: true,
-                owner,
-                last: None,
-            },
-        );
+        let framing = self.units.framing(cpu, flags & Aux::CORESIGHT_RAW != 0, self.trace);
+        let window = Window { start: self.moment.min(end), end };
+        let run = self.trace.new_run(framing, RunNote { window, single: true, owner, last: None });
         // A stream's runs keep their order whatever a corrupt time says.
         let order = run.order.max(self.runs.last().map_or(0, |last| last.order));
         self.runs.push(Run { order, ..run });
@@ -234,9 +185,7 @@ impl<'a> Cutter<'a> {
 }
 
 fn end_of(run: &Run) -> u64 {
-    run.spans
-        .last()
-        .map_or(0, |span| span.origin.offset(span.bytes.len()))
+    run.spans.last().map_or(0, |span| span.origin.offset(span.bytes.len()))
 }
 
 /// Joins spans if a frame straddles two of them.
@@ -250,8 +199,5 @@ fn whole_frames(spans: Vec<Span>) -> Vec<Span> {
         marks.push((bytes.len(), span.origin.offset(0)));
         bytes.extend_from_slice(&span.bytes);
     }
-    vec![Span {
-        bytes: bytes.into(),
-        origin: Origin::Scattered(marks.into()),
-    }]
+    vec![Span { bytes: bytes.into(), origin: Origin::Scattered(marks.into()) }]
 }

@@ -18,12 +18,8 @@ pub(super) fn unit(registers: CsEtmRegisters) -> (Config, u8, Option<TidField>) 
             // ETMIDR's major architecture version is 2 for ETMv3 and 3 for PTM.
             let ptm = it.etmidr >> 8 & 0xf == 3;
             let config = Config::new(if ptm { Protocol::Ptm } else { Protocol::Etm3 });
-            let config = Config {
-                etmcr: it.etmcr,
-                etmccer: it.etmccer,
-                etmidr: it.etmidr,
-                ..config
-            };
+            let config =
+                Config { etmcr: it.etmcr, etmccer: it.etmccer, etmidr: it.etmidr, ..config };
             let field = (it.etmcr >> 14 & 3 != 0).then_some(TidField::ContextId);
             (config, it.etmtraceidr as u8 & 0x7f, field)
         }
@@ -68,11 +64,7 @@ impl Units {
             let (config, header_id, tid_field) = unit(block.registers);
             let (cpu, hw_id) = (Some(block.cpu), scan.hw_ids.get(&block.cpu));
             let id = hw_id.map_or(header_id, |it| it.trace_id());
-            let source = Source {
-                unit: Unit::Etm(config),
-                trace_id: Some(id),
-                cpu,
-            };
+            let source = Source { unit: Unit::Etm(config), trace_id: Some(id), cpu };
             let source = trace.add_source(source, SourceNote { cpu, tid_field });
             if let Some(sink) = hw_id.and_then(|it| it.sink()) {
                 let owners = sinks.entry(sink).or_insert([Owner::Nobody; 128]);
@@ -90,21 +82,12 @@ impl Units {
             [source, ..] if scan.hw_ids.is_empty() => Owner::Source(source),
             _ => Owner::Nobody,
         });
-        let sinks: HashMap<_, _> = sinks
-            .into_iter()
-            .map(|(sink, it)| (sink, Arc::new(it)))
-            .collect();
+        let sinks: HashMap<_, _> =
+            sinks.into_iter().map(|(sink, it)| (sink, Arc::new(it))).collect();
         let owners = |cpu| sinks.get(&scan.hw_ids.get(&cpu)?.sink()?).cloned();
-        let cpus = info
-            .cpus
-            .iter()
-            .enumerate()
-            .map(|(source, it)| (it.cpu, (source, owners(it.cpu))));
-        Self {
-            cpus: cpus.collect(),
-            any_sink: Arc::new(any_sink),
-            any_cpu: None,
-        }
+        let cpus =
+            info.cpus.iter().enumerate().map(|(source, it)| (it.cpu, (source, owners(it.cpu))));
+        Self { cpus: cpus.collect(), any_sink: Arc::new(any_sink), any_cpu: None }
     }
 
     pub fn framing(&mut self, cpu: Option<u32>, bare: bool, trace: &mut Trace) -> Framing {
@@ -112,17 +95,8 @@ impl Units {
             (Some((source, _)), true) => Framing::Bare(*source),
             // As in perf, the first CPU's registers stand for all.
             (None, true) => Framing::Bare(*self.any_cpu.get_or_insert_with(|| {
-                let source = Source {
-                    cpu: None,
-                    ..trace.sources[0].clone()
-                };
-                trace.add_source(
-                    source,
-                    SourceNote {
-                        cpu: None,
-                        ..trace.source_notes[0]
-                    },
-                )
+                let source = Source { cpu: None, ..trace.sources[0].clone() };
+                trace.add_source(source, SourceNote { cpu: None, ..trace.source_notes[0] })
             })),
             (Some((_, Some(owners))), false) => Framing::Frames(owners.clone()),
             (_, false) => Framing::Frames(self.any_sink.clone()),

@@ -22,29 +22,10 @@ pub(super) fn trace(info: &IntelPtInfo, config: Config, scan: &Scan) -> Trace {
             Lane::Cpu(cpu) => (Some(cpu), None),
             Lane::Thread(tid) => (None, Some(tid)),
         };
-        let source = Source {
-            unit: Unit::Pt(config.clone()),
-            trace_id: None,
-            cpu,
-        };
-        let source = trace.add_source(
-            source,
-            SourceNote {
-                cpu,
-                tid_field: None,
-            },
-        );
-        let mut joiner = Joiner {
-            trace: &mut trace,
-            source,
-            owner,
-            runs: Vec::new(),
-            open: false,
-        };
-        let sampled = buffer
-            .pieces
-            .iter()
-            .any(|it| matches!(it.place, Place::Sample { .. }));
+        let source = Source { unit: Unit::Pt(config.clone()), trace_id: None, cpu };
+        let source = trace.add_source(source, SourceNote { cpu, tid_field: None });
+        let mut joiner = Joiner { trace: &mut trace, source, owner, runs: Vec::new(), open: false };
+        let sampled = buffer.pieces.iter().any(|it| matches!(it.place, Place::Sample { .. }));
         if info.snapshot || sampled {
             joiner.join_snapshots(&buffer.pieces);
         } else {
@@ -54,23 +35,11 @@ pub(super) fn trace(info: &IntelPtInfo, config: Config, scan: &Scan) -> Trace {
             joiner.lose(loss(Reason::Truncated, piece.offset(piece.bytes.len())));
         }
         let runs = joiner.runs;
-        trace
-            .streams
-            .extend((!runs.is_empty()).then_some(Stream { runs }));
+        trace.streams.extend((!runs.is_empty()).then_some(Stream { runs }));
     }
     if trace.sources.is_empty() {
-        let source = Source {
-            unit: Unit::Pt(config),
-            trace_id: None,
-            cpu: None,
-        };
-        trace.add_source(
-            source,
-            SourceNote {
-                cpu: None,
-                tid_field: None,
-            },
-        );
+        let source = Source { unit: Unit::Pt(config), trace_id: None, cpu: None };
+        trace.add_source(source, SourceNote { cpu: None, tid_field: None });
     }
     trace
 }
@@ -89,18 +58,9 @@ impl Joiner<'_> {
     /// The run that more trace belongs to.
     fn run(&mut self) -> &mut Run {
         if !std::mem::replace(&mut self.open, true) {
-            let window = Window {
-                start: 0,
-                end: u64::MAX,
-            };
-            let note = RunNote {
-                window,
-                single: false,
-                owner: self.owner,
-                last: None,
-            };
-            self.runs
-                .push(self.trace.new_run(Framing::Bare(self.source), note));
+            let window = Window { start: 0, end: u64::MAX };
+            let note = RunNote { window, single: false, owner: self.owner, last: None };
+            self.runs.push(self.trace.new_run(Framing::Bare(self.source), note));
         }
         self.runs.last_mut().expect("one is open")
     }
@@ -127,17 +87,11 @@ impl Joiner<'_> {
     }
 
     fn join_stream(&mut self, buffer: &Buffer) {
-        let lossy = buffer
-            .auxes
-            .iter()
-            .filter(|it| it.aux.has(Aux::TRUNCATED | Aux::PARTIAL));
+        let lossy = buffer.auxes.iter().filter(|it| it.aux.has(Aux::TRUNCATED | Aux::PARTIAL));
         let mut losses: Vec<_> = lossy.map(|it| (it.range().end, it.moment)).collect();
         losses.sort_unstable();
         let mut losses = losses.into_iter().peekable();
-        let pieces = buffer
-            .pieces
-            .iter()
-            .filter_map(|piece| Some((piece.range()?, piece)));
+        let pieces = buffer.pieces.iter().filter_map(|piece| Some((piece.range()?, piece)));
         let mut pieces = pieces.peekable();
         let mut position = buffer.auxes.iter().map(|it| it.range().start).min();
         let mut since = 0;
@@ -156,19 +110,13 @@ impl Joiner<'_> {
             while let Some((at, moment)) = losses.next_if(|&(at, _)| at <= range.end) {
                 if at > from {
                     self.add(piece.span(index(from)..index(at)));
-                    self.note().window = Window {
-                        start: since,
-                        end: moment.max(since),
-                    };
+                    self.note().window = Window { start: since, end: moment.max(since) };
                     // Nothing but padding follows the last trace in a piece.
                     let rest = &piece.bytes[index(at)..index(range.end)];
                     let padding = rest.len() < ALIGNMENT && rest.iter().all(|&byte| byte == 0);
                     from = if padding { range.end } else { at };
                 }
-                self.lose(loss(
-                    Reason::LostData,
-                    piece.offset(index(at.max(range.start))),
-                ));
+                self.lose(loss(Reason::LostData, piece.offset(index(at.max(range.start)))));
                 since = since.max(moment);
             }
             if from < range.end {
@@ -177,11 +125,7 @@ impl Joiner<'_> {
             }
             position = Some(range.end);
         }
-        let saved = if buffer.pieces.is_empty() {
-            0
-        } else {
-            position.unwrap_or(0)
-        };
+        let saved = if buffer.pieces.is_empty() { 0 } else { position.unwrap_or(0) };
         if let Some(note) = buffer.auxes.iter().find(|it| it.range().end > saved) {
             self.lose(loss(Reason::LostData, note.file_offset));
         }
@@ -212,33 +156,23 @@ impl Joiner<'_> {
 
     fn unpad(&mut self, padding: usize) {
         if let Some(span) = self.run().spans.last_mut() {
-            span.bytes = span
-                .bytes
-                .slice(0..span.bytes.len().saturating_sub(padding));
+            span.bytes = span.bytes.slice(0..span.bytes.len().saturating_sub(padding));
         }
     }
 }
 
 /// How a snapshot carries on from the one before, in a ring of at least `ring` bytes.
 fn seam(old: &Piece, new: &Piece, ring: u64) -> Option<Seam> {
-    let distance = old
-        .range()
-        .zip(new.range())
-        .map(|(old, new)| old.end.wrapping_sub(new.start));
+    let distance = old.range().zip(new.range()).map(|(old, new)| old.end.wrapping_sub(new.start));
     if let Some(padding) = distance.filter(|&distance| distance < ALIGNMENT as u64) {
-        return Some(Seam {
-            padding: padding as usize,
-            repeated: 0,
-        });
+        return Some(Seam { padding: padding as usize, repeated: 0 });
     }
     // perf adds the size of the ring to the end of a snapshot that wrapped, and not to the next.
     let hint = distance.map(|distance| (distance.wrapping_sub(1) % ring + 1) as usize);
     overlap::find(&old.bytes, &new.bytes, hint).or_else(|| {
         let padding = distance? % ring;
         let partial = (new.bytes.len() as u64) < ring;
-        (partial && padding < ALIGNMENT as u64).then_some(Seam {
-            padding: padding as usize,
-            repeated: 0,
-        })
+        (partial && padding < ALIGNMENT as u64)
+            .then_some(Seam { padding: padding as usize, repeated: 0 })
     })
 }

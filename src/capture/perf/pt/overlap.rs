@@ -28,22 +28,18 @@ pub(super) struct Seam {
 pub(super) fn find(old: &[u8], new: &[u8], hint: Option<usize>) -> Option<Seam> {
     // A few bytes would match by chance.
     let hinted = hint.filter(|&overlap| overlap >= PSB.len());
-    hinted
-        .and_then(|overlap| check(old, new, overlap))
-        .or_else(|| {
-            let certain = &old[..old.len().checked_sub(ALIGNMENT - 1)?];
-            let psb = memmem::rfind(certain, &PSB)?;
-            let fingerprint = &certain[psb..certain.len().min(psb + FINGERPRINT)];
-            let mut candidates = memmem::find_iter(new, fingerprint).take(MAX_CANDIDATES);
-            // Either piece may begin first.
-            candidates.find_map(|at| match at.checked_sub(psb) {
-                None | Some(0) => check(old, new, old.len() - psb + at),
-                Some(earlier) => check(old, &new[earlier..], old.len()).map(|seam| Seam {
-                    repeated: seam.repeated + earlier,
-                    ..seam
-                }),
-            })
+    hinted.and_then(|overlap| check(old, new, overlap)).or_else(|| {
+        let certain = &old[..old.len().checked_sub(ALIGNMENT - 1)?];
+        let psb = memmem::rfind(certain, &PSB)?;
+        let fingerprint = &certain[psb..certain.len().min(psb + FINGERPRINT)];
+        let mut candidates = memmem::find_iter(new, fingerprint).take(MAX_CANDIDATES);
+        // Either piece may begin first.
+        candidates.find_map(|at| match at.checked_sub(psb) {
+            None | Some(0) => check(old, new, old.len() - psb + at),
+            Some(earlier) => check(old, &new[earlier..], old.len())
+                .map(|seam| Seam { repeated: seam.repeated + earlier, ..seam }),
         })
+    })
 }
 
 /// The seam, if the last `overlap` bytes of `old` begin `new`, but for padding.
@@ -51,14 +47,8 @@ fn check(old: &[u8], new: &[u8], overlap: usize) -> Option<Seam> {
     let tail = &old[old.len().checked_sub(overlap)?..];
     let certain = overlap.saturating_sub(ALIGNMENT - 1);
     new.starts_with(&tail[..certain]).then_some(())?;
-    let same = tail[certain..]
-        .iter()
-        .zip(&new[certain..])
-        .take_while(|(old, new)| old == new);
+    let same = tail[certain..].iter().zip(&new[certain..]).take_while(|(old, new)| old == new);
     let repeated = certain + same.count();
     let padded = tail[repeated..].iter().all(|&byte| byte == 0);
-    padded.then_some(Seam {
-        padding: overlap - repeated,
-        repeated,
-    })
+    padded.then_some(Seam { padding: overlap - repeated, repeated })
 }

@@ -22,11 +22,7 @@ pub(in crate::capture::perf) fn clock(
         ..TimeConv::default()
     })?;
     // Samples have no reference, but their time gives the TSC as well.
-    let first = scan
-        .buffers
-        .values()
-        .flat_map(|buffer| &buffer.pieces)
-        .next();
+    let first = scan.buffers.values().flat_map(|buffer| &buffer.pieces).next();
     let sampled = match first.map(|piece| piece.place) {
         Some(Place::Sample { moment, .. }) if scan.has_times => clock.reaches(moment, 0),
         _ => 0,
@@ -86,17 +82,12 @@ fn filters(text: &str, sideband: &Sideband) -> Option<Vec<Range<u64>>> {
             break;
         };
         if action == "filter" {
-            let (range, file) = range
-                .split_once('@')
-                .map_or((range, None), |it| (it.0, Some(it.1)));
+            let (range, file) =
+                range.split_once('@').map_or((range, None), |it| (it.0, Some(it.1)));
             let (start, size) = range.split_once('/')?;
             let (start, size) = (number(start)?, number(size)?);
             let starts = file.map_or(vec![start], |file| sideband.addresses_of(file, start));
-            ranges.extend(
-                starts
-                    .into_iter()
-                    .map(|start| start..start.saturating_add(size)),
-            );
+            ranges.extend(starts.into_iter().map(|start| start..start.saturating_add(size)));
         }
     }
     Some(ranges)
