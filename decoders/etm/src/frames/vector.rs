@@ -71,7 +71,8 @@ fn avx2(frames: &[[u8; FRAME]], out: &mut [u8]) -> usize {
 #[target_feature(enable = "neon")]
 fn neon(frames: &[[u8; FRAME]], out: &mut [u8]) -> usize {
     use std::arch::aarch64::*;
-    let (id_bits, flag_bits) = (vreinterpretq_u8_p128(ID_BITS), vreinterpretq_u8_p128(FLAG_BITS));
+    let load = |bits: u128| vcombine_u8(vcreate_u8(bits as u64), vcreate_u8((bits >> 64) as u64));
+    let (id_bits, flag_bits) = (load(ID_BITS), load(FLAG_BITS));
     for (index, frame) in frames.iter().enumerate() {
         // SAFETY: a frame has the 16 bytes that are loaded.
         let bytes = unsafe { vld1q_u8(frame.as_ptr()) };

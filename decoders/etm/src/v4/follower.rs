@@ -25,6 +25,8 @@ pub struct Progress {
     after_info: bool,
     /// A Trace On packet awaits its address.
     starting: bool,
+    /// The return address of an exception that has been given no target.
+    interrupted: Option<Address>,
     /// A Q packet of this many instructions awaits its address.
     q: Option<u32>,
 }
@@ -71,6 +73,7 @@ impl Follower<'_, '_, '_> {
                 self.walker.distrust_time();
                 self.walker.resume();
                 self.progress.starting = true;
+                self.progress.interrupted = None;
             }
             Packet::Exception { number, address, context, is_target } => {
                 self.exception(number, address, context, is_target);
@@ -130,6 +133,11 @@ impl Follower<'_, '_, '_> {
             self.leave(Some(target.value()));
             self.set_isa(target);
         }
+        // An exception with no target went nowhere: the flow goes on where it was interrupted.
+        if let Some(address) = self.progress.interrupted.filter(|_| !self.walker.track().is_lost())
+        {
+            self.arrive(address, None);
+        }
         match self.walker.address() {
             _ if self.walker.track().is_lost() => Ok(None),
             Some(address) if self.progress.context.is_some() => Ok(Some(address)),
@@ -162,6 +170,7 @@ impl Follower<'_, '_, '_> {
     /// The next instruction after the latest P0 element is at `address`.
     fn arrive(&mut self, address: Address, context: Option<PeContext>) {
         let value = address.value();
+        self.progress.interrupted = None;
         if let Some(count) = self.progress.q.take() {
             self.run(|walker, start| summaries::q(walker, start, count, value));
         }
@@ -213,6 +222,7 @@ impl Follower<'_, '_, '_> {
             _ => {}
         }
         self.leave(None);
+        self.progress.interrupted = address.filter(|_| a_profile && self.progress.placed);
         context.into_iter().for_each(|context| self.set_context(context));
         self.walker.event(match number {
             CALL if a_profile => Event::SystemCall(value),

@@ -65,6 +65,10 @@ impl Decoder {
                     self.speculate(packet, position, walker)
                 })
             }
+            Packet::Event(_) if !self.informed => {
+                self.follow(packet, position, walker);
+                Ok(())
+            }
             _ if !self.informed => {
                 skip(bytes, position, walker);
                 Ok(())
