@@ -94,9 +94,8 @@ impl<'a> Batcher<'a> {
         let thread = segment.scope.thread;
         self.instructions += segment.instructions;
         let last_event = entry.tape.events[segment.events.clone()].last();
-        if matches!(last_event, Some((_, Event::Gap(cause))) if cause.reason.hides_threads()) {
-            self.blackouts += 1;
-        }
+        let ends_in_blackout =
+            matches!(last_event, Some((_, Event::Gap(cause))) if cause.reason.hides_threads());
         let is_empty = segment.steps.is_empty() && segment.events.is_empty();
         let resumes = entry.is_first || segment.opening == Opening::Resumed;
         let passage = Passage {
@@ -120,6 +119,8 @@ impl<'a> Batcher<'a> {
         let totals =
             self.threads.entry(key).or_insert_with(|| Totals { slot, ..Totals::default() });
         let unseen = std::mem::replace(&mut totals.blackouts, self.blackouts) != self.blackouts;
+        // Only now, as the gap comes after this segment's flow.
+        self.blackouts += u64::from(ends_in_blackout);
         totals.cut |= segment.opening == Opening::Gap || resumes && unseen;
         let Some(passage) = passage else {
             totals.cut |= segment.instructions != 0;

@@ -19,7 +19,8 @@ pub trait Decoder: Clone + PartialEq {
     /// than a packet, and comes again at the start of the next call. Bad trace becomes a gap.
     fn decode(&mut self, bytes: &[u8], start: usize, walker: &mut Walker) -> usize;
 
-    /// The stream ends, with `rest` left over; positions count from its start.
+    /// The stream ends, with `rest` left over; positions count from its start. It is the last word
+    /// in [`Walker::end`], which stops the flow.
     fn finish(&mut self, rest: &[u8], walker: &mut Walker);
 
     /// Where the first sync point in `bytes` starts.

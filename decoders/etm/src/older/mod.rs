@@ -270,7 +270,6 @@ impl<D: Dialect> Decoder for Older<D> {
 
     fn finish(&mut self, rest: &[u8], walker: &mut Walker) {
         self.flush(walker, 0);
-        walker.stop();
         if rest.iter().any(|&byte| byte != 0) {
             walker.lose(Reason::Truncated, 0);
         }

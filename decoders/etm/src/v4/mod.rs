@@ -109,11 +109,15 @@ impl Decoder {
 
     /// What is uncommitted never will be. The flow goes on at the next address.
     fn discard(&mut self, position: usize, walker: &mut Walker) {
+        self.drop_uncommitted(position, walker);
+        walker.stop();
+        walker.clear_returns();
+    }
+
+    fn drop_uncommitted(&mut self, position: usize, walker: &mut Walker) {
         for packet in self.speculation.discard() {
             self.follow(packet, position, walker);
         }
-        walker.stop();
-        walker.clear_returns();
     }
 
     /// Trace was lost, so nothing is known until the next Trace Info.
@@ -155,7 +159,7 @@ impl auxtrace_flow::Decoder for Decoder {
     }
 
     fn finish(&mut self, rest: &[u8], walker: &mut Walker) {
-        self.discard(0, walker);
+        self.drop_uncommitted(0, walker);
         if !self.informed {
             skip(rest, 0, walker);
         } else if rest.iter().any(|&byte| byte != 0) {

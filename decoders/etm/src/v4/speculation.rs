@@ -61,8 +61,6 @@ impl Speculation {
             }
             _ => self.enqueue(packet, features),
         }
-        // Going over the greatest depth commits the oldest elements.
-        self.committed = self.committed.max(self.depth.saturating_sub(features.max_speculation));
         if self.committed > self.depth || self.queue.len() > LIMIT {
             return Err(Inconsistent);
         }
@@ -110,6 +108,9 @@ impl Speculation {
             _ => 0,
         };
         self.depth += elements;
+        // Going over the greatest depth commits the oldest elements, before any cancel that shares
+        // the packet.
+        self.committed = self.depth.saturating_sub(features.max_speculation);
         self.queue.push_back((packet, elements));
     }
 

@@ -54,7 +54,7 @@ fn decode_by(stride: usize, config: &Config, trace: &[u8], workspace: &mut Works
     }
     let ((mut decoder, track), scope, known) = (state, Scope::default(), tape.gaps.len());
     let mut walker = Walker::new(track, decoder.rules(), 0, &scope, workspace, tape);
-    decoder.finish(&trace[reached..], &mut walker);
+    walker.end(|walker| decoder.finish(&trace[reached..], walker));
     let (_, tape) = walker.suspend(trace.len() - reached);
 
     let (mut flow, mut before) = (Flow::default(), vec![0]);

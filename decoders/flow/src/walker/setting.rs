@@ -81,8 +81,8 @@ impl Walker<'_, '_> {
     /// The stream ends, once the decoder has had its `last_word`. If it ends in mid-flow, the
     /// thread went on unseen, so whatever it does next does not follow on.
     pub fn end(&mut self, last_word: impl FnOnce(&mut Self)) {
-        let in_flow = self.track.place != Place::Unknown;
         last_word(self);
+        let in_flow = self.track.place != Place::Unknown;
         self.stop();
         if in_flow {
             self.close_segment();

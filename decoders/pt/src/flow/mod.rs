@@ -233,7 +233,6 @@ impl auxtrace_flow::Decoder for Decoder {
         if !self.flow.outcomes.is_empty() {
             walker.lose(Reason::Truncated, rest.len());
         }
-        walker.stop();
     }
 
     fn find_sync(&self, bytes: &[u8]) -> Option<usize> {

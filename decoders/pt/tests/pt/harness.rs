@@ -90,7 +90,7 @@ impl State {
         let mut walker = Walker::new(track, Rules::Intel, 0, &scope, workspace, Tape::default());
         let mut used = bytes.len() - self.position;
         if finish {
-            self.decoder.finish(&bytes[self.position..], &mut walker);
+            walker.end(|walker| self.decoder.finish(&bytes[self.position..], walker));
         } else {
             used = self.decoder.decode(&bytes[self.position..], 0, &mut walker);
         }
