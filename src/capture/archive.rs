@@ -137,6 +137,11 @@ impl Archive {
         }
     }
 
+    /// The bytes in its members.
+    pub fn size(&self) -> u64 {
+        self.members.values().map(|bytes| bytes.len() as u64).sum()
+    }
+
     /// The same members always give the same bytes.
     pub fn write(&self, out: impl Write) -> io::Result<()> {
         let mut tar = tar::Builder::new(out);

@@ -30,7 +30,7 @@ impl Input {
         let folder = if path.is_dir() {
             Folder::new(path)
         } else if snapshot::is_index(path) && path.is_file() {
-            Folder::new(path.with_file_name("."))
+            return Self::open(&path.with_file_name("."), options);
         } else {
             let bytes = read(path).map_err(|error| fail(error.into()))?;
             if !archive::is_tar(&bytes) {
@@ -58,7 +58,7 @@ impl Input {
 
     pub fn read(&self) -> Result<Capture, Error> {
         let (path, images) = (&self.path, &self.images);
-        match &self.content {
+        let capture = match &self.content {
             Content::Perf(data) => {
                 perf::open(path, data.clone(), None, images).map_err(|it| Error::new(path, it))
             }
@@ -68,7 +68,15 @@ impl Input {
             }
             Content::Snapshot(folder) => snapshot::open(path, folder, images),
             Content::Raw(bytes, raw) => raw.open(path, bytes, images),
+        }?;
+        let mut machines: Vec<_> =
+            capture.sources.iter().flat_map(|it| it.unit.machines().0).copied().collect();
+        if !machines.is_empty() {
+            machines.sort_unstable();
+            machines.dedup();
+            images.expect_machines(machines);
         }
+        Ok(capture)
     }
 }
 

@@ -11,6 +11,7 @@ use crate::file::Bytes;
 use crate::image::Binary;
 
 /// Trace, with all that is needed to decode it.
+#[derive(Clone)]
 pub struct Capture {
     /// What the user named.
     pub path: PathBuf,
@@ -18,7 +19,7 @@ pub struct Capture {
     /// If every source has timestamps, streams are merged by those, and the trace within each must
     /// be oldest first. Otherwise their runs are decoded by [`Run::order`].
     pub streams: Vec<Stream>,
-    pub system: Box<dyn System>,
+    pub system: Arc<dyn System>,
     /// What the user should know about this capture, each with its remedy.
     pub warnings: Vec<String>,
     /// What else it says of itself, for people: the kind of file, the recorder, the machine.
@@ -35,6 +36,11 @@ impl Capture {
     /// Whether every source's trace says what time it is.
     pub fn has_timestamps(&self) -> bool {
         self.sources.iter().all(|source| source.unit.has_timestamps())
+    }
+
+    /// Whether the flow of its sources is to be put in order of time.
+    pub fn is_merged_by_time(&self) -> bool {
+        self.has_timestamps() && !self.streams.iter().any(|stream| stream.unrelated_runs)
     }
 }
 
@@ -55,6 +61,17 @@ pub enum Unit {
 }
 
 impl Unit {
+    /// The ELF machines whose code it can trace, and a name for them.
+    pub(super) fn machines(&self) -> (&'static [u16], &'static str) {
+        use auxtrace_etm::Protocol::{Etm3, Ptm};
+        use object::elf::{EM_386, EM_AARCH64, EM_ARM, EM_X86_64};
+        match self {
+            Unit::Pt(_) => (&[EM_X86_64, EM_386], "x86"),
+            Unit::Etm(config) if matches!(config.protocol, Etm3 | Ptm) => (&[EM_ARM], "32-bit Arm"),
+            Unit::Etm(_) => (&[EM_AARCH64, EM_ARM], "Arm"),
+        }
+    }
+
     pub fn has_timestamps(&self) -> bool {
         match self {
             Unit::Etm(config) => config.has_timestamps(),
@@ -67,6 +84,8 @@ impl Unit {
 #[derive(Clone, Default)]
 pub struct Stream {
     pub runs: Vec<Run>,
+    /// Whether the runs are separate buffers, to be taken in turn whatever their times.
+    pub unrelated_runs: bool,
 }
 
 impl Stream {
@@ -75,7 +94,7 @@ impl Stream {
         for (order, run) in (0..).zip(&mut runs) {
             run.order = order;
         }
-        Self { runs }
+        Self { runs, unrelated_runs: false }
     }
 }
 
@@ -99,9 +118,7 @@ impl Run {
     pub(super) fn of(spans: Vec<Span>, framing: Framing) -> Self {
         Self { spans, framing, lost_before: None, lost_after: None, order: 0, id: 0 }
     }
-}
 
-impl Run {
     pub fn is_framed(&self) -> bool {
         matches!(self.framing, Framing::Frames(_))
     }

@@ -1,15 +1,14 @@
 //! `trace archive`: a capture and its code in one file.
 
-use std::io::BufWriter;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Context, ensure};
 use auxtrace::capture::Input;
 use auxtrace::capture::archive::Archive;
 use bytesize::ByteSize;
 
 use super::input::{CaptureArg, InputArgs};
+use super::staged::Staged;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -35,23 +34,12 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let binaries = capture.system.binaries();
     let (found, lacking): (Vec<_>, Vec<_>) = binaries.iter().partition(|it| it.image().is_ok());
 
-    let out = &args.output;
-    let read = found.iter().filter_map(|it| Some(it.image().ok()?.path()));
-    for input in read.chain(args.input.files()).chain([args.capture.path()]) {
-        let inside = |out: PathBuf| input.canonicalize().is_ok_and(|input| out.starts_with(input));
-        ensure!(
-            !out.canonicalize().is_ok_and(inside),
-            "{} is an input; choose another -o",
-            out.display()
-        );
-    }
-    let folder = out.parent().unwrap_or(Path::new("."));
-    let write = || {
-        let mut file = tempfile::NamedTempFile::new_in(folder)?;
-        archive.write(BufWriter::new(&mut file))?;
-        file.persist(out)?.metadata()
-    };
-    let size = write().with_context(|| format!("cannot write {}", out.display()))?.len();
+    let read = found.iter().filter_map(|it| Some(it.loaded()?.path()));
+    let inputs: Vec<_> =
+        read.chain(args.input.files()).chain([&*capture.path]).map(Path::to_owned).collect();
+    let mut out = Staged::create(&args.output, &inputs)?;
+    out.write_with(|out| archive.write(out))?;
+    out.commit(&inputs)?;
 
     for warning in &capture.warnings {
         eprintln!("warning: {warning}");
@@ -61,8 +49,8 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     }
     eprintln!(
         "Wrote {} ({}): the capture, and {} of its {} binaries",
-        out.display(),
-        ByteSize(size),
+        args.output.display(),
+        ByteSize(archive.size()),
         found.len(),
         binaries.len()
     );

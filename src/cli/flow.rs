@@ -90,7 +90,7 @@ impl Decoding<'_> {
         for warning in &capture.warnings {
             eprintln!("warning: {warning}");
         }
-        self.inputs.push(path.to_owned());
+        self.inputs.push(capture.path.clone());
         Ok(capture)
     }
 
@@ -119,6 +119,11 @@ impl Decoding<'_> {
 
     /// Adds a capture's report to the summary. It is an error if no instruction was decoded.
     pub fn add(&mut self, capture: &Capture, report: Report) -> anyhow::Result<()> {
+        if self.capture_options.raw.is_some()
+            && let Some(options) = super::advice::better_settings(capture, &report)
+        {
+            eprintln!("warning: the settings seem wrong; far less is lost if you add {options}");
+        }
         ensure!(
             report.instructions != 0,
             "{}: {}",

@@ -34,6 +34,8 @@ pub enum Unusable {
     OtherBuild(BuildId),
     #[error("another build, with no id")]
     NoBuildId,
+    #[error("code for another kind of processor")]
+    OtherMachine,
     #[error("it holds no code, only debug information or data")]
     NoCode,
     #[error("{0}")]

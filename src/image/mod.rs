@@ -95,12 +95,19 @@ impl Image {
     fn new(source: Source, code: Bytes, format: Format) -> Self {
         let mut layout = source.layout;
         layout.code.sort_by_key(|it| it.offset);
-        let ranges = layout.code.iter().map(|it| it.offset..it.offset + it.size);
+        // Segments can share bytes: x86's kcore shows some of its text at a second address.
+        let mut executable: Vec<Range<u64>> = Vec::new();
+        for Segment { offset, size, .. } in layout.code.iter().copied() {
+            match executable.last_mut() {
+                Some(last) if offset <= last.end => last.end = last.end.max(offset + size),
+                _ => executable.push(offset..offset + size),
+            }
+        }
         Self {
             path: source.path,
             file: source.bytes,
             code: Code::new(code),
-            executable: ranges.collect(),
+            executable,
             layout,
             format,
             symbols: OnceLock::new(),
@@ -145,9 +152,9 @@ impl Image {
         elf::m_profile(&self.file)
     }
 
-    /// The ELF `e_machine`; 0 if it is no ELF file.
-    pub fn machine(&self) -> u16 {
-        self.layout.machine
+    /// Whether it may be code for one of these ELF machines.
+    pub(crate) fn is_for(&self, machines: &[u16]) -> bool {
+        self.layout.machine == object::elf::EM_NONE || machines.contains(&self.layout.machine)
     }
 
     /// The bytes, by offset, with their decoded blocks.
@@ -155,7 +162,7 @@ impl Image {
         &self.code
     }
 
-    /// The offsets that hold code, in order.
+    /// The offsets that hold code, in order and without overlap.
     pub fn executable(&self) -> &[Range<u64>] {
         &self.executable
     }
@@ -168,9 +175,10 @@ impl Image {
     /// The address of the code at `offset`.
     pub fn address(&self, offset: u64) -> Option<u64> {
         let after = self.layout.code.partition_point(|it| it.offset <= offset);
-        let segment = self.layout.code[..after].last()?;
-        let into = offset - segment.offset;
-        (into < segment.size).then(|| segment.address.wrapping_add(into))
+        self.layout.code[..after].iter().rev().find_map(|segment| {
+            let into = offset - segment.offset;
+            (into < segment.size).then(|| segment.address.wrapping_add(into))
+        })
     }
 
     /// The offset of the code at `address`.

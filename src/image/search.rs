@@ -68,6 +68,8 @@ type Recorded = (String, Option<BuildId>);
 struct Finder {
     places: Arc<Places>,
     loaded: Arc<Mutex<HashMap<Key, Arc<Image>>>>,
+    /// The ELF machines that the capture's trace units can trace.
+    machines: Arc<OnceLock<Vec<u16>>>,
 }
 
 #[derive(PartialEq, Eq, Hash)]
@@ -101,7 +103,11 @@ impl Images {
             cache: search.home.map(|home| Folder::new(home.join(".debug"))),
         };
         let mut images = Self {
-            finder: Finder { places: Arc::new(places), loaded: Arc::default() },
+            finder: Finder {
+                places: Arc::new(places),
+                loaded: Arc::default(),
+                machines: Arc::default(),
+            },
             fixed: Vec::new(),
             binaries: Mutex::default(),
         };
@@ -140,10 +146,19 @@ impl Images {
     pub fn for_capture(&self, bundled: Option<Folder>) -> Self {
         let places = Places { archive: bundled, ..Places::clone(&self.finder.places) };
         Self {
-            finder: Finder { places: Arc::new(places), loaded: self.finder.loaded.clone() },
+            finder: Finder {
+                places: Arc::new(places),
+                loaded: self.finder.loaded.clone(),
+                machines: Arc::default(),
+            },
             fixed: self.fixed.clone(),
             binaries: Mutex::default(),
         }
+    }
+
+    /// Has the search reject code for other processors, which without a build id nothing else would.
+    pub(crate) fn expect_machines(&self, machines: Vec<u16>) {
+        self.finder.machines.get_or_init(|| machines);
     }
 
     /// The binary recorded with this path and build id. Nothing is opened yet.
@@ -212,6 +227,10 @@ impl Finder {
                     found if build_id.is_none() || found == build_id => self.load(source, path),
                     found => Err(found.map_or(Unusable::NoBuildId, Unusable::OtherBuild)),
                 };
+                let image = image.and_then(|image| match self.machines.get() {
+                    Some(machines) if !image.is_for(machines) => Err(Unusable::OtherMachine),
+                    _ => Ok(image),
+                });
                 image.map_err(|reason| Attempt { place, reason })
             });
             match outcome {

@@ -77,7 +77,7 @@ impl<'a, O: Output> Driver<'a, O> {
         let chunk_bytes =
             options.chunk_bytes.unwrap_or_else(|| schedule::default_chunk_bytes(capture));
         let mut schedule = Schedule::new(capture, chunk_bytes);
-        let mut stitcher = Stitcher::new(&self.shared, Merge::new(capture.has_timestamps()));
+        let mut stitcher = Stitcher::new(&self.shared, Merge::new(capture.is_merged_by_time()));
         let mut batcher = Batcher::new(capture, options, self.output.batch_instructions());
         let (mut decoding, mut rendering) = (Queue::new(), Queue::new());
         let (mut carry, mut spent) = (O::Carry::default(), Spent::default());

@@ -19,7 +19,7 @@ const LOOK_BACK: usize = 32 << 10;
 /// Whether the flow of several sources has to be merged by time.
 fn is_merged(capture: &Capture) -> bool {
     let several = capture.streams.len() > 1 || capture.sources.len() > 1;
-    several && capture.has_timestamps()
+    several && capture.is_merged_by_time()
 }
 
 /// Large enough for seams to cost little, and small enough to hold one from every stream.

@@ -8,6 +8,7 @@ mod scan;
 
 use std::io;
 use std::path::Path;
+use std::sync::Arc;
 
 use auxtrace_flow::Reason;
 
@@ -143,7 +144,7 @@ pub(super) fn open(
         path: path.to_owned(),
         sources: trace.sources,
         streams: trace.streams,
-        system: Box::new(sideband),
+        system: Arc::new(sideband),
         warnings,
         facts,
     })

@@ -1,5 +1,6 @@
 //! A snapshot's trace buffers.
 
+use std::collections::BTreeSet;
 use std::io::Write;
 use std::sync::Arc;
 
@@ -21,9 +22,12 @@ impl Reader<'_> {
         writers: &[Writer],
     ) -> Result<Vec<Run>, Error> {
         let name = section.require("name")?;
-        let mut files = Vec::new();
+        let (mut files, mut seen) = (Vec::new(), BTreeSet::new());
         for file in list(section.require("file")?) {
             let file = self.resolve(file);
+            if !seen.insert(self.folder.locate(&file).ok()) {
+                return Err(section.error(format!("{file} is listed twice")));
+            }
             let opened = self.folder.open(&file);
             files.push(opened.map_err(|error| Error::new(self.folder.path().join(file), error))?);
         }

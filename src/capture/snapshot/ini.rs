@@ -5,10 +5,6 @@ use std::path::PathBuf;
 use foldhash::HashMap;
 
 use crate::capture::Error;
-use crate::file::Folder;
-
-/// Far above the few kilobytes of a real one.
-const MAX_SIZE: usize = 16 << 20;
 
 pub(super) struct File {
     pub path: PathBuf,
@@ -25,14 +21,9 @@ pub(super) struct Section<'a> {
 }
 
 impl File {
-    pub fn read(folder: &Folder, name: &str) -> Result<Self, Error> {
-        let path = folder.path().join(name);
-        let bytes = folder.open(name).map_err(|error| Error::new(&path, error))?;
-        if bytes.len() > MAX_SIZE {
-            return Err(Error::description(path, "it is over 16 MiB, so it is no ini file"));
-        }
+    pub fn parse(path: PathBuf, bytes: &[u8]) -> Result<Self, Error> {
         // The parser takes an indented comment for the start of a key.
-        let text = encoding_rs::UTF_8.decode(&bytes).0.replace("\r\n", "\n");
+        let text = encoding_rs::UTF_8.decode(bytes).0.replace("\r\n", "\n");
         let text = text.split(['\n', '\r']).map(str::trim).collect::<Vec<_>>().join("\n");
         let options = ini::ParseOption { enabled_escape: false, ..Default::default() };
         let parsed = ini::Ini::load_from_str_opt(text.trim_end_matches(['\0', '\x1a']), options);

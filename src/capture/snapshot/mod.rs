@@ -22,6 +22,10 @@ use ini::{File, list};
 const INDEX: &str = "snapshot.ini";
 /// The most devices, and the most buffers. A formatter has only 111 trace ids.
 const MAX_ITEMS: usize = 4096;
+/// A device's file is a few kilobytes.
+const MAX_INI_BYTES: usize = 16 << 20;
+/// A dump counts once for each source that can see it.
+const MAX_DUMPS: usize = 1 << 18;
 
 pub(super) fn is_index(path: &Path) -> bool {
     path.file_name().is_some_and(|name| name.eq_ignore_ascii_case(INDEX))
@@ -45,6 +49,7 @@ pub(super) fn files(folder: &Folder, images: &Images) -> Result<BTreeSet<String>
 struct Reader<'a> {
     folder: &'a Folder,
     files: BTreeSet<String>,
+    ini_bytes: usize,
     /// Cores usually share their dumps, and so the blocks decoded from them.
     dumps: HashMap<String, Arc<Binary>>,
     warnings: Vec<String>,
@@ -56,6 +61,7 @@ impl<'a> Reader<'a> {
         Self {
             folder,
             files: BTreeSet::new(),
+            ini_bytes: 0,
             dumps: HashMap::default(),
             warnings: Vec::new(),
             facts: vec![("format", "Arm snapshot".into())],
@@ -111,24 +117,27 @@ impl<'a> Reader<'a> {
                 cpu: core.map(|index| index as u32),
             });
             let dumps = core.map_or(&[][..], |index| &cores[index].dumps);
+            if memories.iter().map(Vec::len).sum::<usize>() + dumps.len() > MAX_DUMPS {
+                return Err(index.error(format!("its sources see over {MAX_DUMPS} dumps in all")));
+            }
             memories.push([before, dumps, after].concat());
         }
 
-        let (mut runs, mut seen) = (Vec::new(), BTreeSet::new());
+        let (mut runs, mut seen, mut traced_buffers) = (Vec::new(), BTreeSet::new(), 0);
         for buffer in buffers.into_iter().filter(|it| seen.insert(it.to_lowercase())) {
             let section = trace.section(buffer);
             let name = section.require("name")?.to_lowercase();
             let mut writers = writers.clone();
             writers.retain(|(unit, _)| writes(unit, &name));
+            traced_buffers += usize::from(writers.iter().any(|(_, source)| source.is_some()));
             runs.extend(self.buffer(&section, &writers)?);
         }
 
         Ok(Capture {
             path: path.into(),
             sources,
-            // One stream, so that buffers keep their order even if they have timestamps.
-            streams: vec![Stream::in_order(runs)],
-            system: Box::new(Fixed::new(memories.iter().map(Vec::as_slice))),
+            streams: vec![Stream { unrelated_runs: traced_buffers > 1, ..Stream::in_order(runs) }],
+            system: Arc::new(Fixed::new(memories.iter().map(Vec::as_slice))),
             warnings: std::mem::take(&mut self.warnings),
             facts: std::mem::take(&mut self.facts),
         })
@@ -173,7 +182,14 @@ impl<'a> Reader<'a> {
     }
 
     fn ini(&mut self, name: &str) -> Result<File, Error> {
-        File::read(self.folder, &self.resolve(name))
+        let name = self.resolve(name);
+        let path = self.folder.path().join(&name);
+        let bytes = self.folder.open(name).map_err(|error| Error::new(&path, error))?;
+        self.ini_bytes += bytes.len();
+        if self.ini_bytes > MAX_INI_BYTES {
+            return Err(Error::description(path, "with it, the ini files are over 16 MiB in all"));
+        }
+        File::parse(path, &bytes)
     }
 
     fn dump_file(&mut self, name: &str) -> Arc<Binary> {

@@ -28,7 +28,7 @@ pub(super) fn trace(info: &CsEtmInfo, scan: &Scan) -> Trace {
     let mut units = Units::new(info, scan, &mut trace);
     for (&lane, buffer) in &scan.buffers {
         let runs = Cutter::new(lane, buffer, &mut units, &mut trace).runs(info, scan);
-        trace.streams.extend((!runs.is_empty()).then_some(Stream { runs }));
+        trace.streams.extend((!runs.is_empty()).then_some(Stream { runs, ..Stream::default() }));
     }
     trace
 }

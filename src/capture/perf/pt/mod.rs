@@ -35,7 +35,7 @@ pub(super) fn trace(info: &IntelPtInfo, config: Config, scan: &Scan) -> Trace {
             joiner.lose(loss(Reason::Truncated, piece.offset(piece.bytes.len())));
         }
         let runs = joiner.runs;
-        trace.streams.extend((!runs.is_empty()).then_some(Stream { runs }));
+        trace.streams.extend((!runs.is_empty()).then_some(Stream { runs, ..Stream::default() }));
     }
     if trace.sources.is_empty() {
         let source = Source { unit: Unit::Pt(config), trace_id: None, cpu: None };

@@ -1,18 +1,13 @@
-//! Bare trace from a probe or a board, which says nothing of how it was made.
+//! What the user says about a raw dump, and the defaults for the rest.
 
-use std::path::Path;
 use std::str::FromStr;
-use std::sync::Arc;
 
 use auxtrace_etm::{Profile, Protocol};
 use serde::{Deserialize, Serialize};
 
-use super::fixed::{Dump, Fixed};
-use super::snapshot::parse_number;
-use super::survey::{self, Tally};
-use super::{Capture, Error, Framing, Owner, Port, Problem, Run, Source, Span, Stream, Unit};
-use crate::file::Bytes;
-use crate::image::{Images, Placement};
+use crate::capture::snapshot::parse_number;
+use crate::capture::{Port, Unit};
+use crate::image::Placement;
 
 /// What the user says about a raw dump. Each `None` is worked out from the dump and its images.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -69,7 +64,7 @@ impl FromStr for Register {
 }
 
 /// The registers that decoding depends on.
-pub(super) fn registers(protocol: Protocol) -> &'static [&'static str] {
+fn registers(protocol: Protocol) -> &'static [&'static str] {
     match protocol {
         Protocol::Etm3 | Protocol::Ptm => &["ETMCR", "ETMCCER", "ETMIDR"],
         Protocol::Etm4 | Protocol::Ete => {
@@ -134,70 +129,6 @@ impl Raw {
         }
     }
 
-    pub(super) fn open(
-        &self,
-        path: &Path,
-        bytes: &Bytes,
-        images: &Images,
-    ) -> Result<Capture, Error> {
-        self.check().map_err(|complaint| Error::description(path, complaint))?;
-        let placed = images.placed();
-        let unit = self.unit(&placed);
-        let source = |trace_id| Source { unit: unit.clone(), trace_id, cpu: None };
-        let no_sync = |why| Error::new(path, Problem::NoSync(why));
-        let mut warnings = machine_mismatches(&placed, &unit);
-        let (format, sources, runs);
-        if self.framed() {
-            let port = self.port.unwrap_or_else(|| Port::detect(bytes));
-            let mut found =
-                port.runs(bytes, &unowned()).map_err(|error| Error::new(path, error))?;
-            let tallies = survey::by_id(&found, &unit);
-            let ids = self.choose(&tallies).map_err(|mut why| {
-                if survey::has_sync(bytes, &unit) && !looks_framed(bytes, &unit) {
-                    why += ". Read without frames it has one, so try leaving out --frames";
-                }
-                no_sync(why)
-            })?;
-            // If the user chose, what else is in the dump is not lost but left out.
-            let rest = if self.ids().is_empty() { Owner::Nobody } else { Owner::Other };
-            let mut owners = [rest; 128];
-            for (index, &id) in ids.iter().enumerate() {
-                owners[usize::from(id)] = Owner::Source(index);
-            }
-            let framing = Framing::Frames(Arc::new(owners));
-            found.iter_mut().for_each(|run| run.framing = framing.clone());
-            (format, runs) = (port.describe(), found);
-            sources = ids.into_iter().map(Some).map(source).collect();
-        } else {
-            let framed = looks_framed(bytes, &unit);
-            let hint = "the dump looks like formatter frames; if it is, add --frames";
-            if !survey::has_sync(bytes, &unit) {
-                let why = if framed { hint } else { survey::NO_SYNC };
-                return Err(no_sync(format!(
-                    "its {} bytes hold no sync packet: {why}",
-                    bytes.len()
-                )));
-            }
-            warnings.extend(framed.then(|| hint.into()));
-            format = "one source's bytes";
-            runs = vec![Run::of(vec![Span::whole(bytes)], Framing::Bare(0))];
-            sources = vec![source(self.ids().first().copied())];
-        }
-
-        if placed.is_empty() {
-            warnings.push("a raw dump holds no code; give it with --image FILE[@ADDR]".into());
-        }
-        let dumps = Dump::given(&placed);
-        Ok(Capture {
-            path: path.into(),
-            system: Box::new(Fixed::new(sources.iter().map(|_| &dumps[..]))),
-            sources,
-            streams: vec![Stream::in_order(runs)],
-            warnings,
-            facts: vec![("format", format!("raw dump: {format}"))],
-        })
-    }
-
     fn etm(&self) -> Option<Protocol> {
         match self.protocol {
             RawProtocol::Pt => None,
@@ -208,7 +139,7 @@ impl Raw {
         }
     }
 
-    fn framed(&self) -> bool {
+    pub(super) fn framed(&self) -> bool {
         self.frames || self.port.is_some()
     }
 
@@ -216,7 +147,7 @@ impl Raw {
         self.registers.iter().rfind(|it| it.name == name).map(|it| it.value)
     }
 
-    fn ids(&self) -> Vec<u8> {
+    pub(super) fn ids(&self) -> Vec<u8> {
         let register = self.register("TRCTRACEIDR").or(self.register("ETMTRACEIDR"));
         let mut ids = self.trace_ids.clone();
         ids.extend(register.map(|value| value as u8 & 0x7f));
@@ -225,7 +156,7 @@ impl Raw {
         ids
     }
 
-    fn unit(&self, placed: &[Placement]) -> Unit {
+    pub(super) fn unit(&self, placed: &[Placement]) -> Unit {
         let Some(protocol) = self.etm() else {
             return Unit::Pt(self.pt_config());
         };
@@ -235,6 +166,10 @@ impl Raw {
             (Some(Core::V8M), _) | (None, Some(_)) => Profile::M8,
             _ => Profile::A,
         };
+        if config.profile != Profile::A {
+            // The ETMv3 of the Cortex-M3 and M4 has the newer branch encoding.
+            (config.etmidr, config.etmccer) = (0x4114_f250, 0x1854_1800);
+        }
         for Register { name, value } in &self.registers {
             if let Some(register) = config.register(name) {
                 *register = *value as u32;
@@ -263,59 +198,4 @@ impl Raw {
             ..Default::default()
         }
     }
-
-    /// The trace ids to decode.
-    fn choose(&self, tallies: &[Tally; 128]) -> Result<Vec<u8>, String> {
-        let synced = |id: &u8| tallies[usize::from(*id)].syncs != 0;
-        let (chosen, found) = (self.ids(), (1..0x70).filter(synced).collect::<Vec<u8>>());
-        let seen = survey::list_ids((0..).zip(tallies.iter().map(|it| it.bytes)));
-        match (&chosen[..], &found[..]) {
-            ([], [_, ..]) => Ok(found),
-            _ if chosen.iter().any(synced) => Ok(chosen),
-            (_, [other, ..]) => Err(format!(
-                "no sync packet is under the chosen trace id. The frames hold {seen}. \
-                 Try --trace-id {other:#x}"
-            )),
-            (_, []) => {
-                Err(format!("the frames hold {seen}, but no sync packet: {}", survey::NO_SYNC))
-            }
-        }
-    }
-}
-
-/// Bare trace taken for frames changes id every few bytes, often to a reserved one.
-fn looks_framed(bytes: &Bytes, unit: &Unit) -> bool {
-    let sample = bytes.slice(0..bytes.len().min(1 << 16));
-    let runs = Port::detect(&sample).runs(&sample, &unowned());
-    let tallies = survey::by_id(&runs.unwrap_or_default(), unit);
-    let (usable, reserved) = tallies.split_at(0x70);
-    let used = |tallies: &[Tally]| tallies.iter().filter(|it| it.bytes != 0).count();
-    matches!(unit, Unit::Etm(_))
-        && sample.len() >= 128
-        && used(reserved) == 0
-        && (1..=2 + sample.len() / 4096).contains(&used(usable))
-}
-
-fn unowned() -> Framing {
-    Framing::Frames(Arc::new([Owner::Nobody; 128]))
-}
-
-/// Code for another processor would decode to nonsense.
-fn machine_mismatches(placed: &[Placement], unit: &Unit) -> Vec<String> {
-    use object::elf::{EM_386, EM_AARCH64, EM_ARM, EM_NONE, EM_X86_64};
-    let (machines, name) = match unit {
-        Unit::Pt(_) => (&[EM_NONE, EM_X86_64, EM_386][..], "x86"),
-        Unit::Etm(config) if matches!(config.protocol, Protocol::Etm3 | Protocol::Ptm) => {
-            (&[EM_NONE, EM_ARM][..], "32-bit Arm")
-        }
-        Unit::Etm(_) => (&[EM_NONE, EM_AARCH64, EM_ARM][..], "Arm"),
-    };
-    let foreign = placed.iter().filter(|it| !machines.contains(&it.image.machine()));
-    let mut warnings: Vec<_> = foreign
-        .map(|it| {
-            format!("{} is not {name} code; check --raw and --image", it.image.path().display())
-        })
-        .collect();
-    warnings.dedup();
-    warnings
 }

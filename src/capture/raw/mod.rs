@@ -1,0 +1,113 @@
+//! Bare trace from a probe or a board, which says nothing of how it was made.
+
+mod diagnosis;
+mod settings;
+
+use std::path::Path;
+use std::sync::Arc;
+
+use super::fixed::{Dump, Fixed};
+use super::{
+    Capture, Error, Framing, Owner, Port, Problem, Run, Source, Span, Stream, Unit, survey,
+};
+use crate::file::Bytes;
+use crate::image::Images;
+pub use settings::{Core, Raw, RawProtocol, Register};
+
+/// The trace in a dump.
+struct Found {
+    format: &'static str,
+    runs: Vec<Run>,
+    /// One for each source.
+    trace_ids: Vec<Option<u8>>,
+    warnings: Vec<String>,
+}
+
+impl Raw {
+    pub(super) fn open(
+        &self,
+        path: &Path,
+        bytes: &Bytes,
+        images: &Images,
+    ) -> Result<Capture, Error> {
+        self.check().map_err(|complaint| Error::description(path, complaint))?;
+        let placed = images.placed();
+        let unit = self.unit(&placed);
+        let found =
+            if self.framed() { self.in_frames(bytes, &unit) } else { self.bare(bytes, &unit) };
+        let mut found = found.map_err(|problem| Error::new(path, problem))?;
+
+        found.warnings.extend(diagnosis::machine_mismatches(&placed, &unit));
+        if placed.is_empty() {
+            found
+                .warnings
+                .push("a raw dump holds no code; give it with --image FILE[@ADDR]".into());
+        }
+        let source = |&trace_id| Source { unit: unit.clone(), trace_id, cpu: None };
+        let dumps = Dump::given(&placed);
+        Ok(Capture {
+            path: path.into(),
+            sources: found.trace_ids.iter().map(source).collect(),
+            streams: vec![Stream::in_order(found.runs)],
+            system: Arc::new(Fixed::new(found.trace_ids.iter().map(|_| &dumps[..]))),
+            warnings: found.warnings,
+            facts: vec![("format", format!("raw dump: {}", found.format))],
+        })
+    }
+
+    fn bare(&self, bytes: &Bytes, unit: &Unit) -> Result<Found, Problem> {
+        if !survey::has_sync(bytes, unit) {
+            return Err(Problem::NoSync(diagnosis::no_sync(bytes, unit)));
+        }
+        let framed = diagnosis::looks_framed(bytes, unit);
+        Ok(Found {
+            format: "one source's bytes",
+            runs: vec![Run::of(vec![Span::whole(bytes)], Framing::Bare(0))],
+            trace_ids: vec![self.ids().first().copied()],
+            warnings: Vec::from_iter(framed.then(|| diagnosis::ADD_FRAMES.into())),
+        })
+    }
+
+    fn in_frames(&self, bytes: &Bytes, unit: &Unit) -> Result<Found, Problem> {
+        let port = self.port.unwrap_or_else(|| Port::detect(bytes));
+        let mut warnings = Vec::new();
+        let mut runs = port.runs(bytes, &unowned())?;
+        let tallies = survey::by_id(&runs, unit);
+        let synced = |id: &u8| tallies[usize::from(*id)].syncs != 0;
+
+        // If the user chose, what else is in the dump is not lost but left out.
+        let (mut ids, mut owners) = (self.ids(), [Owner::Other; 128]);
+        if ids.is_empty() {
+            (ids, owners) = ((1..0x70).filter(synced).collect(), [Owner::Nobody; 128]);
+            if ids.len() > 1 && self.protocol == RawProtocol::Etm3 {
+                warnings.push(
+                    "several trace ids have a sync packet, and an ITM's is the same as an ETMv3's; \
+                     if one is an ITM, name the others with --trace-id"
+                        .into(),
+                );
+            }
+        }
+        if !ids.iter().any(synced) {
+            return Err(Problem::NoSync(diagnosis::no_sync_in_frames(
+                bytes, &runs, &tallies, unit,
+            )));
+        }
+        for (index, &id) in ids.iter().enumerate() {
+            owners[usize::from(id)] = Owner::Source(index);
+        }
+        let framing = Framing::Frames(Arc::new(owners));
+        for run in &mut runs {
+            run.framing = framing.clone();
+        }
+        Ok(Found {
+            format: port.describe(),
+            runs,
+            trace_ids: ids.into_iter().map(Some).collect(),
+            warnings,
+        })
+    }
+}
+
+fn unowned() -> Framing {
+    Framing::Frames(Arc::new([Owner::Nobody; 128]))
+}

@@ -1,0 +1,12 @@
+//! Each kind of input, and how code is found for it.
+
+mod kernel;
+mod machine;
+#[path = "../common/maker/mod.rs"]
+mod maker;
+mod names;
+mod port;
+mod raw;
+mod search;
+mod snapshot;
+mod support;
