@@ -20,6 +20,8 @@ use crate::image::{BuildId, cache};
 use crate::perfdata::{self, Features, FileIdentity, Mmap, misc};
 
 const VDSO: &[u8] = b"[vdso]";
+/// How many files that could not be kept are named.
+const UNKEPT_NAMED: usize = 10;
 
 /// What tells the files at one path apart.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -131,7 +133,10 @@ impl Binaries {
             let problem = error.to_string();
             notify(Notice::CacheFailed { cache, problem });
         }
-        for (path, problem) in self.unkept {
+        let others = self.unkept.len().saturating_sub(UNKEPT_NAMED);
+        let others =
+            (others > 0).then(|| (format!("{others} more files").into(), "the same causes"));
+        for (path, problem) in self.unkept.into_iter().take(UNKEPT_NAMED).chain(others) {
             notify(Notice::NotKept {
                 path: printable(&String::from_utf8_lossy(&path)),
                 problem: problem.into(),

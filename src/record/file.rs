@@ -10,7 +10,7 @@ use super::buffers::{Buffer, Buffers};
 use super::descriptor::file_attr;
 use super::plan::Plan;
 use super::procfs::{self, Maps};
-use super::tally::{Fill, Tally};
+use super::tally::Tally;
 use super::trigger::Breakpoints;
 use super::{Mode, Notice, kernel};
 use crate::event::Catalog;
@@ -152,7 +152,7 @@ impl RecordFile {
     }
 
     /// Saves a ring's records. Says whether one tells that the kernel switched the trace unit off.
-    pub fn save_records(&mut self, buffer: &mut Buffer, fill: &Fill) -> io::Result<bool> {
+    pub fn save_records(&mut self, buffer: &mut Buffer, crowded_from: u64) -> io::Result<bool> {
         let (mut records, attr) = (std::mem::take(&mut self.records), self.attr);
         records.clear();
         buffer.ring.take_records(&mut records);
@@ -162,7 +162,7 @@ impl RecordFile {
             if raw.header.kind == kind::SAMPLE {
                 self.count_sample(raw);
             } else if let Ok(record) = raw.parse() {
-                stopped |= self.tally.count(&record, fill);
+                stopped |= self.tally.count(&record, crowded_from);
                 if let Record::Mmap(mmap) = record {
                     let record = self.identify(mmap, &raw.sample_id().unwrap_or_default());
                     self.writer.write_raw(&records[written..at])?;

@@ -260,13 +260,13 @@ mod tests {
     #[test]
     fn a_function_is_found_by_its_demangled_name() {
         let own = std::env::current_exe().unwrap();
-        let name = "auxtrace::record::filter::tests::resolved";
-        let filters = resolve(&format!("filter {name} @ {}", own.display()), &[]).unwrap();
-        let maps = crate::record::procfs::Maps::of(std::process::id()).unwrap();
-        let address = resolved as fn(_) -> _ as usize as u64;
-        let mmap =
-            (maps.code().find(|it| (it.start..it.start + it.len).contains(&address))).unwrap();
-        assert_eq!(filters[0].start, address - mmap.start + mmap.pgoff);
+        let offset = |name| {
+            let text = format!("filter {}::{name} @ {}", module_path!(), own.display());
+            resolve(&text, &[]).unwrap()[0].start
+        };
+        let distance =
+            (resolved as *const ()).addr().wrapping_sub((mistakes_are_named as *const ()).addr());
+        assert_eq!(offset("resolved").wrapping_sub(offset("mistakes_are_named")), distance as u64);
     }
 
     #[test]

@@ -15,7 +15,7 @@ use super::duty::Cycle;
 use super::file::RecordFile;
 use super::plan::{Plan, Role};
 use super::remote::{Remote, Request};
-use super::tally::{Fill, Tally};
+use super::tally::Tally;
 use super::{Mode, Notice};
 use crate::perfdata::Features;
 
@@ -37,8 +37,8 @@ struct History {
     /// The kernel switches the unit off when the ring is full, and may do so some time later.
     /// So after the first time, it is switched on again at every tick.
     has_stopped: bool,
-    /// Where the ring's last read began.
-    last_tail: u64,
+    /// Whether it was ever half full. A unit that starts on a full ring stops without a record.
+    was_crowded: bool,
 }
 
 pub struct Session<'a> {
@@ -131,6 +131,9 @@ impl<'a> Session<'a> {
             if now >= tick {
                 tick = now + TICK;
             }
+            if !self.file.sightings.is_empty() {
+                wake = now; // Arming polls the bells, which can swallow a wake-up.
+            }
             self.arm_trigger().into_iter().for_each(&mut *notify);
             paused.take();
 
@@ -213,18 +216,20 @@ impl<'a> Session<'a> {
             // The head is read first, so that the records for all trace that is saved precede it.
             let waiting = if self.plan.overwrites() { 0..0 } else { buffer.ring.waiting_trace() };
             let size = if self.plan.overwrites() { 0 } else { buffer.ring.aux_size() };
-            let crowded =
-                [history.last_tail, waiting.start].map(|tail| tail + size / 2..tail + size + 1);
-            history.has_stopped |= self.file.save_records(buffer, &Fill { crowded })?;
-            history.last_tail = waiting.start;
+            history.was_crowded |= size > 0 && waiting.end - waiting.start >= size / 2;
+            let crowded_from = match size {
+                0 => u64::MAX,
+                _ if history.was_crowded => 0,
+                _ => waiting.start + size / 2,
+            };
+            history.has_stopped |= self.file.save_records(buffer, crowded_from)?;
             let has_room_now = !waiting.is_empty();
             if has_room_now {
-                // A unit that starts on a full ring is switched off without a record.
-                history.has_stopped |= waiting.end - waiting.start > size / 2;
                 self.file.save_trace(idx, buffer, waiting.clone(), self.plan)?;
                 buffer.ring.release_trace(waiting.end);
             }
-            if self.tracing && history.has_stopped && (has_room_now || is_tick) {
+            let may_be_off = history.has_stopped || history.was_crowded;
+            if self.tracing && may_be_off && (has_room_now || is_tick) {
                 buffer.tracers.iter().try_for_each(|it| it.switch(true))?;
             }
         }

@@ -1,7 +1,5 @@
 //! Counts what was saved and lost, and says what to change.
 
-use std::ops::Range;
-
 use bytesize::ByteSize;
 
 use super::buffers::Buffers;
@@ -26,19 +24,15 @@ pub struct Tally {
     started: bool,
 }
 
-/// What a ring's AUX area was like when its records were written.
-pub struct Fill {
-    /// The positions at which less than half of it was free.
-    pub crowded: [Range<u64>; 2],
-}
-
 impl Tally {
     /// Counts a record. Says whether the kernel has switched its trace unit off.
-    pub fn count(&mut self, record: &Record, fill: &Fill) -> bool {
+    ///
+    /// Below the position `crowded_from` the ring had room, so a run that is cut before its first
+    /// byte was refused by the sink.
+    pub fn count(&mut self, record: &Record, crowded_from: u64) -> bool {
         match *record {
             Record::Aux(aux) => {
-                let had_room = !fill.crowded.iter().any(|it| it.contains(&aux.offset));
-                let is_refusal = aux.size == 0 && had_room;
+                let is_refusal = aux.size == 0 && aux.offset < crowded_from;
                 self.runs += 1;
                 self.incomplete +=
                     u64::from(aux.has(Aux::PARTIAL | Aux::COLLISION) && !aux.has(Aux::OVERWRITE));

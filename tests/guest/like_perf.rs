@@ -1,0 +1,35 @@
+//! For the same options, the attrs and AUXTRACE_INFO are perf 6.12's, but for what
+//! docs/recording.md explains.
+
+use auxtrace::perfdata::sample_type::CPU;
+use auxtrace::perfdata::{Attr, Event, attr_flag};
+
+use crate::rig::Guest;
+
+crate::for_both_units!(attrs_and_auxtrace_info_are_perfs);
+
+const BPF_EVENT: u64 = 1 << 30;
+const BUILD_ID: u64 = 1 << 34;
+
+/// An attr without the fields that are meant to differ.
+fn comparable(event: &Event, guest: &Guest) -> Attr {
+    let mut attr = Attr { size: 0, ..event.attr };
+    if event.name.starts_with("dummy") {
+        attr.flags &= !(BPF_EVENT | BUILD_ID | attr_flag::DISABLED);
+        attr.sample_type |= if guest.is_etm { CPU } else { 0 };
+    } else if guest.is_etm {
+        attr.aux_watermark = 0;
+    }
+    attr
+}
+
+fn attrs_and_auxtrace_info_are_perfs(guest: &Guest) {
+    for options in ["default", "per-thread", "snapshot", "machine", "filter", "terms"] {
+        let [ours, perfs] = ["ours", "perf"].map(|recorder| {
+            let file = guest.recorded(&format!("{recorder}-{options}"));
+            let attrs: Vec<Attr> = file.events.iter().map(|it| comparable(it, guest)).collect();
+            (attrs, file.info.unwrap())
+        });
+        assert_eq!(ours, perfs, "{options}");
+    }
+}

@@ -1,0 +1,219 @@
+# Runs in the guest, once for each trace unit. The tests beside it judge what it leaves in /out.
+#
+# A scenario NAME leaves NAME.data, and its output and exit status in NAME.out, NAME.err and
+# NAME.status. Scenarios wait for files and messages, so a slow host changes nothing.
+
+chmod +x workload contained
+chmod 1777 /out
+export HOME=/out/home
+TRACE="-e $EVENT//u"
+
+# run NAME COMMAND...
+run() {
+    name=$1
+    shift
+    read -r now _ </proc/uptime && echo "$now $name"
+    "$@" >"/out/$name.out" 2>"/out/$name.err"
+    echo $? >"/out/$name.status"
+}
+
+# record NAME OPTION...: $ON goes before the recorder.
+record() {
+    name=$1
+    shift
+    run "$name" $ON trace record -o "/out/$name.data" $CACHE "$@"
+}
+CACHE=-N
+
+# await NAME TEXT: until the recorder has said TEXT, or has ended.
+await() {
+    until grep -qs "$2" "/out/$1.err" || [ -e "/out/$1.status" ]; do usleep 20000; done
+}
+
+# play FILE: once, in one burst.
+play() {
+    echo "/work/$1" >"$STANDIN/stream"
+    echo once >"$STANDIN/mode"
+}
+
+bursts() {
+    echo counter >"$STANDIN/mode"
+    echo "$1" >"$STANDIN/burst"
+}
+
+# service NAME STEP...: two threads that idle until /tmp/NAME exists, and then take the steps.
+service() {
+    name=$1
+    shift
+    workload idler write "/tmp/$name.up" 1 await "/tmp/$name" "$@" >"/out/$name.service" &
+    service=$!
+    until [ -e "/tmp/$name.up" ]; do usleep 20000; done
+}
+
+# attach NAME OPTION...: records the service until it ends.
+attach() {
+    record "$@" &
+    recorder=$!
+    await "$1" recording
+    touch "/tmp/$1"
+    wait $recorder
+}
+
+# Targets.
+bursts 1024
+record command $TRACE -- workload nap 3 thread worker child exit 7
+record per-thread $TRACE --per-thread -- workload nap 3 thread worker child
+service process thread worker child
+attach process $TRACE -p $service
+service thread thread worker
+attach thread $TRACE -t $service
+service threads-apart nap 3
+attach threads-apart $TRACE --per-thread -p $service
+record cpu $TRACE -C 1 -- taskset 2 workload nap 3
+record machine -e "$EVENT//uk" -a -- workload nap 3
+
+# Rings. The burst is no divisor of the ring, so that it wraps at ever new places.
+bursts 3056
+ON="taskset 2" record wraps $TRACE --per-thread -m ,256K -- workload nap 400
+bursts 65536
+ON="taskset 2" record overflow $TRACE --per-thread -m ,16K -- workload nap 150
+bursts 8192
+trace record -N -o /dev/null $TRACE --per-thread -m ,32K -- workload nap 100 write /tmp/early 1 \
+    await /tmp/measured nap 1000 write /tmp/late 1 await /tmp/measured-again 2>/out/memory.err &
+workload await /tmp/early && grep RssAnon /proc/$!/status >/out/memory.out && touch /tmp/measured
+workload await /tmp/late && grep RssAnon /proc/$!/status >>/out/memory.out && touch /tmp/measured-again
+wait $!
+bursts 1024
+record duty $TRACE --per-thread --duty 20/200 -- workload nap 400
+record no-duty $TRACE --per-thread -- workload nap 400
+
+# Snapshots.
+bursts 3056
+record snapshot-wrapped $TRACE --per-thread -S -m ,16K -- workload nap 40
+record snapshot-limited $TRACE --per-thread -Se4K -- workload nap 40
+record snapshots $TRACE --per-thread -Se -- \
+    workload nap 3 signal 12 await /tmp/first nap 3 signal 12 await /tmp/second nap 3 &
+await snapshots "snapshot 1" && touch /tmp/first
+await snapshots "snapshot 2" && touch /tmp/second
+wait $!
+service trigger thread caller await /out/trigger.status
+attach trigger $TRACE --snapshot-on chosen -p $service
+record trigger-at-once $TRACE --snapshot-on chosen -- workload call
+record trigger-library $TRACE --snapshot-on usleep@/lib/libc.so.6 --calls 2 -- workload nap 100
+record trigger-never $TRACE --snapshot-on chosen -- workload nap 3
+record trigger-unknown $TRACE --snapshot-on choosen -- workload write /out/ran 1
+
+# Trace with a known flow. Its frames have CPU 0's trace id.
+echo 1048576 >"$STANDIN/burst"
+ON="taskset 1"
+play first.trace
+record flow $TRACE --per-thread -- workload nap 3
+play first.trace
+record flow-snapshots $TRACE --per-thread -Se -- workload nap 3 signal 12 await /tmp/played nap 3 &
+await flow-snapshots "snapshot 1" && play second.trace && touch /tmp/played
+wait $!
+play first.trace
+record flow-wrapped $TRACE --per-thread -S -m ,8K -- workload nap 3
+play first.trace
+record flow-killed $TRACE --per-thread -- workload await /tmp/kill signal 9 nap 3 write /tmp/survived 1 &
+until [ "$(stat -c %s /out/flow-killed.data 2>/dev/null || echo 0)" -gt "$(stat -c %s first.trace)" ]; do
+    usleep 20000
+done
+sleep 1 # Its size says only that the last write has begun.
+touch /tmp/kill
+wait $!
+run flow-killed-command timeout 20 workload await /tmp/survived
+ON=
+
+# Filters.
+bursts 1024
+filter() {
+    name=$1
+    shift
+    record "$name" $TRACE --per-thread "$@" -- workload where nap 3
+    cat "$STANDIN/filters" >"/out/$name.filters"
+}
+filter filter-symbol --filter "filter chosen @ workload"
+filter filter-address --filter "filter 0x1000/0x20" --filter "filter 0x3000 / 0x40"
+cp stripped "/tmp/a b" && chmod +x "/tmp/a b"
+record filter-file $TRACE --filter "/tmp/a b" -- "/tmp/a b" where nap 3
+cat "$STANDIN/filters" >/out/filter-file.filters
+record filter-machine $TRACE --filter workload -a -- workload write /out/ran 1
+
+# Beside other events.
+record tracepoint $TRACE -e sched:sched_switch --filter 'prev_comm == "worker"' -e cpu-clock:u -- \
+    workload nap 3 thread worker
+perf script -i /out/tracepoint.data --no-itrace -F comm,event,trace >/out/tracepoint.perf 2>&1
+record aux-sample $TRACE -e cpu-clock:u --aux-sample -- workload write /out/ran 1
+
+# Code that is elsewhere: in a container, in the vDSO, in the kernel.
+mkdir -p /tmp/app && cp workload /tmp/app/program
+CACHE= record container $TRACE -- unshare -m sh -c \
+    'mount -t tmpfs none /tmp/app && cp contained /tmp/app/program && exec /tmp/app/program clock nap 100'
+record kcore -e "$EVENT//k" --kcore -- workload nap 3
+perf script -i /out/kcore.data --no-itrace --show-mmap-events >/out/kcore.perf 2>&1
+grep -w _stext /proc/kallsyms >/out/kcore.stext
+mv /out/home/.debug /out/cache
+
+# Endings.
+record terminated $TRACE -- workload nap 3 signal 15 await /tmp/nothing
+record interrupted $TRACE -- workload nap 3 signal 2 await /tmp/nothing
+bursts 16384
+mkdir /tmp/small && mount -t tmpfs -o size=128K none /tmp/small
+run full trace record -N -o /tmp/small/data $TRACE --per-thread -- workload nap 300 write /out/full.done 1
+cp /tmp/small/data /out/full.data
+bursts 0
+record silent $TRACE -- workload nap 3
+run silent-info trace info /out/silent.data
+bursts 1024
+
+# A busy unit.
+service busy
+record holder $TRACE -p $service &
+holder=$!
+await holder recording
+record busy $TRACE -p $service
+touch /tmp/busy
+wait $holder
+if [ "$EVENT" = cs_etm ]; then
+    record sink-holder $TRACE -C 0 -- workload write /tmp/held 1 await /tmp/sink &
+    workload await /tmp/held
+    record sink-busy $TRACE -C 1 -- workload nap 3
+    touch /tmp/sink
+    wait $!
+fi
+
+# An ordinary user.
+paranoid() {
+    echo "$1" >/proc/sys/kernel/perf_event_paranoid
+}
+ON="workload nobody exec"
+paranoid 3
+record forbidden $TRACE -- workload write /out/ran 1
+paranoid 2
+record user $TRACE -m ,256K -- workload nap 3 thread worker
+record user-kernel -e "$EVENT//k" -- workload write /out/ran 1
+record user-machine $TRACE -a -- workload write /out/ran 1
+ON="workload memlock 65536 nobody exec"
+record shrunk $TRACE -- workload nap 3
+record too-large $TRACE -m ,16M -- workload write /out/ran 1
+ON=
+
+# The same options, given to perf.
+compare() {
+    options=$1
+    shift
+    record "ours-$options" "$@" -- workload nap 1
+    run "perf-$options" perf record -B -N -o "/out/perf-$options.data" "$@" -- workload nap 1
+}
+compare default $TRACE
+compare per-thread $TRACE --per-thread
+compare snapshot $TRACE -Se -m ,64K
+compare machine $TRACE -a
+compare filter $TRACE --filter "filter chosen @ /work/workload"
+case $EVENT in
+cs_etm) compare terms -e cs_etm/@tmc_etr0,timestamp,cycacc,retstack,autofdo,preset=2/uk --per-thread ;;
+intel_pt) compare terms -e intel_pt/cyc,noretcomp,mtc=0,psb_period=1/uk --per-thread ;;
+esac
+
+chmod -R u+rX /out
