@@ -6,8 +6,10 @@ use std::process::ExitCode;
 use std::time::Instant;
 
 use anyhow::{anyhow, ensure};
-use auxtrace::capture::{self, Capture};
+use auxtrace::capture::{self, Capture, Unit};
 use auxtrace::pipeline::{self, Report};
+use auxtrace_pt::Erratum;
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 
 use super::input::InputArgs;
@@ -42,6 +44,11 @@ pub struct FlowArgs {
     /// Write the summary, with every gap, as JSON
     #[arg(long, value_name = "FILE")]
     report: Option<PathBuf>,
+
+    /// Intel PT errata to allow for, besides those of the recorded processor
+    #[arg(long, value_name = "LIST", value_delimiter = ',', ignore_case = true)]
+    #[arg(value_parser = erratum())]
+    errata: Vec<Erratum>,
 
     #[command(flatten)]
     pub input: InputArgs,
@@ -86,7 +93,12 @@ impl FlowArgs {
 impl Decoding<'_> {
     /// Opens a capture, which need not hold trace, and prints its warnings.
     pub fn open(&mut self, path: &Path) -> anyhow::Result<Capture> {
-        let capture = Capture::open(path, &self.capture_options)?;
+        let mut capture = Capture::open(path, &self.capture_options)?;
+        for source in &mut capture.sources {
+            if let Unit::Pt(config) = &mut source.unit {
+                config.more_errata = self.args.errata.iter().copied().collect();
+            }
+        }
         for warning in &capture.warnings {
             eprintln!("warning: {warning}");
         }
@@ -178,6 +190,13 @@ impl Decoding<'_> {
         eprint!("{}", self.summary.text(self.started.elapsed()));
         Ok(ExitCode::from(if self.args.strict && self.summary.has_gaps() { 3 } else { 0 }))
     }
+}
+
+fn erratum() -> impl TypedValueParser<Value = Erratum> {
+    PossibleValuesParser::new(Erratum::ALL.map(Erratum::name)).try_map(|text| {
+        let named = |erratum: &Erratum| erratum.name().eq_ignore_ascii_case(&text);
+        Erratum::ALL.into_iter().find(named).ok_or("no such erratum")
+    })
 }
 
 fn cpu_range(text: &str) -> anyhow::Result<RangeInclusive<u32>> {

@@ -85,7 +85,7 @@ fn explain(gap: &GapRecord) -> String {
                               `trace show packets` shows the place"
                 .into()
         }
-        Reason::UnknownPath => "the trace leaves the path out; record without Q elements".into(),
+        Reason::UnknownPath => "the trace leaves the path out; on Arm, record without Q elements, and on Intel, give the address filter with --reg".into(),
         _ => "this mode of tracing is not decoded; record instruction trace alone".into(),
     }
 }

@@ -83,8 +83,21 @@ impl Unit {
     }
 }
 
-const PT_REGISTERS: [&str; 5] =
-    ["IA32_RTIT_CTL", "CPUID_1_EAX", "CPUID_15_EAX", "CPUID_15_EBX", "MSR_PLATFORM_INFO"];
+const PT_REGISTERS: [&str; 13] = [
+    "IA32_RTIT_CTL",
+    "CPUID_1_EAX",
+    "CPUID_15_EAX",
+    "CPUID_15_EBX",
+    "MSR_PLATFORM_INFO",
+    "IA32_RTIT_ADDR0_A",
+    "IA32_RTIT_ADDR0_B",
+    "IA32_RTIT_ADDR1_A",
+    "IA32_RTIT_ADDR1_B",
+    "IA32_RTIT_ADDR2_A",
+    "IA32_RTIT_ADDR2_B",
+    "IA32_RTIT_ADDR3_A",
+    "IA32_RTIT_ADDR3_B",
+];
 
 impl Raw {
     /// A dump without frames, from a unit with the default settings.
@@ -179,7 +192,14 @@ impl Raw {
     }
 
     fn pt_config(&self) -> auxtrace_pt::Config {
-        let [control, signature, crystal, tsc, platform] = PT_REGISTERS.map(|it| self.register(it));
+        let [control, signature, crystal, tsc, platform, addresses @ ..] =
+            PT_REGISTERS.map(|it| self.register(it));
+        // ADDRn_CFG says whether a pair of addresses, both inclusive, is a filter.
+        let filter = |n: usize| {
+            let is_filter = control.is_none_or(|control| control >> (32 + 4 * n) & 0xf == 1);
+            let (first, last) = addresses[2 * n].zip(addresses[2 * n + 1])?;
+            is_filter.then(|| first..last.saturating_add(1))
+        };
         let bit = |bit: u32| control.map(|control| control >> bit & 1 != 0);
         let cpu = |eax: u64| auxtrace_pt::Cpu {
             family: (eax >> 8 & 0xf) as u16 + (eax >> 20 & 0xff) as u16,
@@ -195,6 +215,7 @@ impl Raw {
             mtc_period: control.filter(|_| bit(9) == Some(true)).map(|it| (it >> 14 & 0xf) as u8),
             tsc_ctc_ratio: ratio.filter(|&(tsc, crystal)| tsc != 0 && crystal != 0),
             nominal_ratio: platform.map(|it| (it >> 8) as u8).filter(|&it| it != 0),
+            filters: (0..addresses.len() / 2).filter_map(filter).collect(),
             ..Default::default()
         }
     }

@@ -110,11 +110,13 @@ impl Decoder {
             Some(_) if !was_on => at.walker.resume(),
             _ => at.walker.sync(),
         }
+        let lost = self.flow.lost;
         (self.phase, self.flow) = (Phase::Synced, Flow::default());
         if let Some(address) = fup {
             self.flow.tracing = self.on_unless(Erratum::Bdm70);
             self.jump(address, at);
         }
+        self.flow.lost = lost.filter(|_| at.walker.track().is_lost());
     }
 
     /// The bytes at hand are no packet, or none that can come here.

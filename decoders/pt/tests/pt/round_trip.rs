@@ -120,11 +120,12 @@ fn time_is_as_exact_as_the_timing_packets() {
 }
 
 #[test]
-fn missing_code_invents_nothing_and_loses_less_than_a_psb_period() {
+fn missing_code_invents_nothing_and_flow_resumes_between_psbs() {
     let (mut kept, mut outside) = (0, 0);
     for seed in 0..60 {
         let programs = programs(seed);
-        let options = Options { psb_period: usize::MAX, ..Options::random(seed) };
+        let options =
+            Options { psb_period: [usize::MAX, 100][seed as usize % 2], ..Options::random(seed) };
         let flow = Runner::new(&programs, Odds::BUSY, seed).flow(10_000);
         let trace = pt::encode(&flow, options.clone(), seed);
         let decoded = decode(&config(&options), &trace, &memory(&programs[..2]));
@@ -135,9 +136,11 @@ fn missing_code_invents_nothing_and_loses_less_than_a_psb_period() {
             assert_eq!(cause.reason, Reason::NoMapping);
             assert!(missing.contains(&cause.address.unwrap()));
         }
-        kept += decoded.instructions.len();
-        let all = expected.instructions.iter();
-        outside += all.filter(|it| !missing.contains(it)).count();
+        if options.psb_period == usize::MAX {
+            kept += decoded.instructions.len();
+            let all = expected.instructions.iter();
+            outside += all.filter(|it| !missing.contains(it)).count();
+        }
     }
     assert!(kept * 2 > outside, "{kept} of {outside}");
 }
