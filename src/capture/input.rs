@@ -8,6 +8,9 @@ use super::{Capture, Error, Options, Problem, Raw, archive, perf, snapshot};
 use crate::file::{Bytes, Folder};
 use crate::image::Images;
 
+/// How the files of `trace profile --format counts` begin.
+pub(crate) const SAVED_COUNTS: &[u8] = b"TRCOUNTS";
+
 /// An input whose kind is known, but which has not been read yet.
 pub struct Input {
     pub(super) path: PathBuf,
@@ -90,6 +93,9 @@ impl Content {
             (_, Some(_)) if perf => "a perf.data file, not bare trace; leave out --raw",
             ([0x7f, b'E', b'L', b'F', ..], _) => {
                 "a program, not a capture; programs are given with --image or --symfs"
+            }
+            (bytes, _) if bytes.starts_with(SAVED_COUNTS) => {
+                "a file of saved counts, which only `trace profile` reads, and not from a pipe"
             }
             (_, Some(raw)) => return Ok(Self::Raw(bytes, raw)),
             (

@@ -26,6 +26,7 @@ use std::path::Path;
 use crate::image::Images;
 pub use error::{Error, Problem};
 pub use input::Input;
+pub(crate) use input::SAVED_COUNTS;
 pub use model::*;
 pub use port::Port;
 pub use raw::{Core, Raw, RawProtocol, Register};

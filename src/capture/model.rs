@@ -212,6 +212,12 @@ pub trait System: Memory + Send {
     /// What is mapped at an address, whether or not its file was found.
     fn mapping(&self, space: Space, address: u64) -> Option<Mapping>;
 
+    /// Like [`mapping`](Self::mapping), but where the code was read from a copy of the running
+    /// kernel, it is that of vmlinux, if that is found.
+    fn linked_mapping(&self, space: Space, address: u64) -> Option<Mapping> {
+        self.mapping(space, address)
+    }
+
     /// What a reader of perf.data that knows of a process as it was in `known`, or not at all, must
     /// be told, in order, to find the code of `space`. The kernel's come with a `known` of `None`.
     fn mappings_since(&self, known: Option<Space>, space: Space) -> Vec<Mapping>;

@@ -71,6 +71,11 @@ impl FlowArgs {
         self.strict || self.report.is_some()
     }
 
+    /// Whether the options ask for only a part of the flow.
+    pub fn selects(&self) -> bool {
+        self.tid.is_some() || self.cpu.is_some() || self.time.is_some()
+    }
+
     pub fn start(&self) -> anyhow::Result<Decoding<'_>> {
         let options = pipeline::Options {
             jobs: self.jobs.map(|jobs| jobs as usize),
@@ -104,6 +109,11 @@ impl Decoding<'_> {
         }
         self.inputs.push(capture.path.clone());
         Ok(capture)
+    }
+
+    /// Notes more files that no output may replace.
+    pub fn protect<'p>(&mut self, paths: impl Iterator<Item = &'p Path>) {
+        self.inputs.extend(paths.map(Path::to_owned));
     }
 
     /// Starts a file that appears only once it is whole, and never in place of an input.

@@ -10,6 +10,7 @@ mod info;
 mod input;
 #[cfg(target_os = "linux")]
 mod list;
+mod profile;
 #[cfg(target_os = "linux")]
 mod record;
 mod show;
@@ -36,6 +37,8 @@ enum Command {
     Record(Box<record::Args>),
     /// Decodes trace to samples with branch stacks, as perf.data
     Decode(decode::Args),
+    /// Counts every branch, for BOLT, LLVM or AutoFDO
+    Profile(profile::Args),
     /// Prints the flow
     Show(show::Args),
     /// Says what a capture holds, and which binaries it needs and lacks
@@ -53,6 +56,7 @@ impl Command {
             #[cfg(target_os = "linux")]
             Self::Record(args) => args.run(),
             Self::Decode(args) => decode::run(args),
+            Self::Profile(args) => profile::run(args),
             Self::Show(args) => show::run(args),
             Self::Info(args) => info::run(args),
             Self::Archive(args) => archive::run(args),

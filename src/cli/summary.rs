@@ -64,6 +64,9 @@ impl Summary {
     }
 
     pub fn text(&self, elapsed: Duration) -> String {
+        if self.reports.is_empty() {
+            return String::new();
+        }
         let (instructions, seconds) = (self.total(|it| it.instructions), elapsed.as_secs_f64());
         let samples = self.samples.map(|count| format!(", {} samples", HumanCount(count)));
         let mut text = format!(

@@ -29,7 +29,7 @@ pub fn run<O: Output>(
     if options.time.is_some() && !capture.has_timestamps() {
         return Err(Error::Untimed);
     }
-    let pool = rayon::ThreadPoolBuilder::new().num_threads(options.jobs.unwrap_or(0)).build()?;
+    let pool = options.pool()?;
     let driver = Driver {
         shared: Shared::new(capture),
         options,

@@ -52,6 +52,10 @@ pub struct Options {
 }
 
 impl Options {
+    pub(crate) fn pool(&self) -> Result<rayon::ThreadPool, Error> {
+        Ok(rayon::ThreadPoolBuilder::new().num_threads(self.jobs.unwrap_or(0)).build()?)
+    }
+
     pub(crate) fn has_cpu(&self, cpu: Option<u32>) -> bool {
         let holds = |range: &RangeInclusive<u32>| cpu.is_some_and(|cpu| range.contains(&cpu));
         self.cpus.as_ref().is_none_or(|ranges| ranges.iter().any(holds))

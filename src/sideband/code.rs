@@ -198,4 +198,16 @@ impl History {
         let (answer, kernel) = self.search(&mut Probe::new(address), view)?;
         answer.entry.mapping(kernel)
     }
+
+    /// It covers only the addresses for which the answer is the same.
+    pub fn linked_mapping(&self, view: View, address: u64) -> Option<Mapping> {
+        let mut probe = Probe::new(address);
+        let (answer, kernel) = self.search(&mut probe, view)?;
+        let vmlinux = self.shared.behind_kcore.as_ref().filter(|_| kernel);
+        let linked = vmlinux.and_then(|vmlinux| probe.search(vmlinux.layer(), view));
+        let whole = linked.unwrap_or(answer).entry.mapping(kernel)?;
+        let addresses = intersection(&whole.addresses, &probe.alike);
+        let offset = whole.offset.checked_add(addresses.start - whole.addresses.start)?;
+        Some(Mapping { addresses, offset, ..whole })
+    }
 }

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::TooMany;
+use super::kernel::Vmlinux;
 use super::layer::{Entry, Layer, intersection};
 use super::view::{MAX_CHANGES, MAX_PROCESSES, View};
 use crate::capture::Mapping;
@@ -50,6 +51,8 @@ pub(super) struct Shared {
     pub freed: Layer,
     /// The copy of the running kernel.
     pub kcore: Layer,
+    /// The file that it was linked as.
+    pub behind_kcore: Option<Vmlinux>,
     /// vmlinux and modules.
     pub kernel: Layer,
     /// Images whose addresses the user gave.

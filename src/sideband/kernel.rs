@@ -1,14 +1,40 @@
 //! Places the kernel's code.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use super::history::Shared;
-use super::layer::{Content, Entry};
+use super::layer::{Content, Entry, Layer};
 use super::log::FileMap;
 use crate::image::{Binary, Image};
 
 /// What perf calls the kernel. In its mapping, the name of a symbol follows.
 pub(super) const KERNEL: &str = "[kernel.kallsyms]";
+
+/// The kernel's file, where decoding does not need it. It is looked for only when asked for.
+pub(super) struct Vmlinux {
+    binary: Arc<Binary>,
+    symbol: String,
+    /// The symbol's, at run time.
+    address: u64,
+    layer: OnceLock<Layer>,
+}
+
+impl Vmlinux {
+    /// Its code at the run-time addresses; empty if it is not found.
+    pub fn layer(&self) -> &Layer {
+        self.layer.get_or_init(|| {
+            let mut layer = Layer::default();
+            if let Ok(image) = self.binary.image()
+                && let Some(linked) = link_address(image, &self.symbol)
+            {
+                for placement in image.placements(self.address.wrapping_sub(linked)) {
+                    layer.push(Entry::placed(&placement, self.binary.clone()));
+                }
+            }
+            layer
+        })
+    }
+}
 
 impl Shared {
     /// The copy of the running kernel is at its run-time addresses, modules and all.
@@ -46,6 +72,8 @@ impl Shared {
         let address = if map.pgoff == 0 { map.start } else { map.pgoff };
         self.announced.extend(entry(address).mapping(true));
         if !needed {
+            let (binary, symbol, layer) = (binary.clone(), symbol.into(), OnceLock::new());
+            self.behind_kcore = Some(Vmlinux { binary, symbol, address, layer });
             return None;
         }
         let Ok(vmlinux) = binary.image() else {

@@ -156,6 +156,10 @@ impl System for Sideband {
         self.history.mapping(space.into(), address)
     }
 
+    fn linked_mapping(&self, space: Space, address: u64) -> Option<Mapping> {
+        self.history.linked_mapping(space.into(), address)
+    }
+
     fn mappings_since(&self, known: Option<Space>, space: Space) -> Vec<Mapping> {
         self.history.mappings_since(known.map(View::from), space.into())
     }

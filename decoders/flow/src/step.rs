@@ -25,6 +25,18 @@ pub struct Step {
 
 impl Step {
     pub(crate) const MAX_BLOCKS: u32 = u16::BITS;
+
+    /// The whole step as three words, which are quicker to hash and compare than its fields.
+    #[inline]
+    pub fn words(&self) -> [u64; 3] {
+        let rest = u64::from(self.path)
+            | u64::from(self.instructions) << 16
+            | u64::from(self.branches) << 32
+            | (self.isa as u64) << 40
+            | u64::from(self.used) << 48
+            | (self.ending as u64) << 56;
+        [self.start, self.next, rest]
+    }
 }
 
 /// What it takes to go on from a step.

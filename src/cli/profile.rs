@@ -1,0 +1,142 @@
+//! `trace profile`: exact counts, for optimisers.
+
+use std::fs::File;
+use std::io::{self, IsTerminal, Read, Write};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Context, ensure};
+use auxtrace::output::profile::{self, Counts};
+use clap::error::ErrorKind;
+use indicatif::HumanCount;
+
+use super::flow::{Decoding, FlowArgs};
+
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  trace profile perf.data --format bolt -o app.preagg
+  trace profile a.data b.data --format llvm --binary libfoo.so -o libfoo.txt
+  trace profile perf.data --format counts -o today.counts")]
+pub struct Args {
+    /// Captures of any kind, and files of saved counts; all are summed [default: perf.data]
+    #[arg(value_name = "CAPTURE")]
+    captures: Vec<PathBuf>,
+
+    /// The same as CAPTURE; repeatable
+    #[arg(short, long, value_name = "CAPTURE")]
+    input: Vec<PathBuf>,
+
+    /// What to write
+    #[arg(long)]
+    format: Format,
+
+    /// The program or library to write the profile of [default: the traced program]
+    #[arg(long, value_name = "FILE")]
+    binary: Option<PathBuf>,
+
+    /// The file to write [default: standard output]
+    #[arg(short, long, value_name = "OUT")]
+    output: Option<PathBuf>,
+
+    #[command(flatten)]
+    flow: FlowArgs,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+enum Format {
+    /// For `perf2bolt --pa`
+    Bolt,
+    /// For `llvm-profgen --unsymbolized-profile --use-offset=0`
+    Llvm,
+    /// For `create_llvm_prof` and `create_gcov` with `--profiler=text`: file offsets
+    Autofdo,
+    /// The same for AutoFDO 0.19, which counts from the first segment's address
+    #[value(name = "autofdo-0.19")]
+    Autofdo019,
+    /// The counts of all binaries, to be given to a later `trace profile`
+    Counts,
+}
+
+impl Args {
+    fn inputs(&self) -> Vec<&Path> {
+        let named: Vec<_> = self.captures.iter().chain(&self.input).map(AsRef::as_ref).collect();
+        if named.is_empty() { vec![Path::new("perf.data")] } else { named }
+    }
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let output = args.output.as_deref().filter(|path| *path != Path::new("-"));
+    if args.format == Format::Counts && output.is_none() && io::stdout().is_terminal() {
+        let complaint = "saved counts are not text; name a file with -o\n";
+        clap::Error::raw(ErrorKind::MissingRequiredArgument, complaint).exit();
+    }
+    let mut decoding = args.flow.start()?;
+    // A mistyped name should not wait for all the captures before it to be decoded.
+    for path in args.inputs().into_iter().filter(|path| *path != Path::new("-")) {
+        path.metadata().with_context(|| path.display().to_string())?;
+    }
+    decoding.protect(args.inputs().into_iter().chain(args.binary.as_deref()));
+    let mut staged = output.map(|path| decoding.create(path)).transpose()?;
+
+    let binary = args.binary.as_deref();
+    let mut text = |format| describe(&count(&args, &mut decoding)?, binary, format);
+    let (bytes, note) = match args.format {
+        Format::Bolt => text(profile::Format::Bolt)?,
+        Format::Llvm => text(profile::Format::Llvm)?,
+        Format::Autofdo => text(profile::Format::Autofdo)?,
+        Format::Autofdo019 => text(profile::Format::Autofdo019)?,
+        Format::Counts => (count(&args, &mut decoding)?.save(binary)?, String::new()),
+    };
+    match &mut staged {
+        Some(staged) => staged.write_with(|out| out.write_all(&bytes))?,
+        None => io::stdout().write_all(&bytes).and_then(|()| io::stdout().flush())?,
+    }
+    let status = decoding.finish(staged)?;
+    eprint!("{note}");
+    Ok(status)
+}
+
+fn count(args: &Args, decoding: &mut Decoding) -> anyhow::Result<Counts> {
+    let mut counts = Counts::default();
+    for path in args.inputs() {
+        if is_saved(path) {
+            ensure!(
+                !args.flow.selects(),
+                "{}: saved counts have no threads, CPUs or times; give --tid, --cpu and --time \
+                 to the run that saves them",
+                path.display()
+            );
+            let mut add = || anyhow::Ok(counts.add_saved(&std::fs::read(path)?)?);
+            add().with_context(|| path.display().to_string())?;
+        } else {
+            let capture = decoding.open(path)?;
+            let report = decoding.with_progress(&capture, true, |progress| {
+                counts.add(&capture, &decoding.options, progress)
+            })?;
+            decoding.add(&capture, report)?;
+        }
+    }
+    Ok(counts)
+}
+
+/// Only a regular file can be looked into and then read again.
+fn is_saved(path: &Path) -> bool {
+    let mut start = Vec::new();
+    path.is_file()
+        && File::open(path).and_then(|file| file.take(64).read_to_end(&mut start)).is_ok()
+        && Counts::is_saved(&start)
+}
+
+/// A profile, and a line that says what it is of.
+fn describe(
+    counts: &Counts,
+    binary: Option<&Path>,
+    format: profile::Format,
+) -> anyhow::Result<(Vec<u8>, String)> {
+    let profile = counts.profile(binary, format)?;
+    let share = 100.0 * profile.branches as f64 / counts.branches().max(1) as f64;
+    let (name, branches) = (profile.binary, HumanCount(profile.branches));
+    let note = format!("the profile is of {name}: {branches} branches, {share:.1}% of all\n");
+    Ok((profile.text.into(), note))
+}

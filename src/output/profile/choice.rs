@@ -1,0 +1,115 @@
+//! Finds the binary that a profile is to be of, or says why there can be none.
+
+use std::cmp::Reverse;
+use std::path::Path;
+use std::sync::Arc;
+
+use super::Counts;
+use super::counted::{Counted, Identity};
+use crate::file::printable;
+use crate::image::{self, Binary, Given, Image, Images, Search};
+
+const MAX_LISTED: usize = 10;
+
+/// Why there is no profile.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The binary that was named cannot be read.
+    #[error(transparent)]
+    Binary(#[from] image::Error),
+    /// The binary ran, but its file was not found.
+    #[error("the binary ran, but its trace could not be followed: {0}")]
+    Lacking(String),
+    /// None of the binary's branches are in the trace.
+    #[error(
+        "{binary} never ran in the trace, or took no branch within itself; trace a run of this \
+         very build, or give --binary one of those that ran:{others}"
+    )]
+    NeverRan {
+        /// The one that was asked for.
+        binary: String,
+        /// A line for each of the busiest.
+        others: String,
+    },
+    /// Several binaries may be meant; there is a line for each.
+    #[error("the profile could be of several binaries; give --binary the file of one:{0}")]
+    Several(String),
+    /// The flow has no branch at all.
+    #[error("the trace holds no branch within any binary; trace for longer, or select more of it")]
+    NoBranches,
+    /// The format depends on the layout of this binary's file.
+    #[error("AutoFDO counts by places in the file of {0}; give that file with --binary")]
+    NeedsFile(String),
+}
+
+impl Counts {
+    /// The counts of `binary` or else of the traced program, and its file if that is at hand.
+    pub(super) fn choose(
+        &self,
+        binary: Option<&Path>,
+    ) -> Result<(&Counted, Option<Arc<Image>>), Error> {
+        let is_named = |recorded: &str| binary.is_some_and(|it| Path::new(recorded).ends_with(it));
+        let Some(path) = binary else {
+            let lacking = self.lacking(|_, is_program| is_program);
+            return self.only(|counted| counted.is_program, "the traced program".into(), lacking);
+        };
+        let name = printable(&path.to_string_lossy());
+        let lacking = self.lacking(|binary, _| is_named(binary.path()));
+        let is_recorded = lacking.is_some() || self.ran().any(|counted| is_named(&counted.path));
+        if is_recorded && !path.exists() {
+            return self.only(|counted| is_named(&counted.path), name, lacking);
+        }
+        let image = open(path)?;
+        let identity = Identity::of(&image);
+        let lacking = self.lacking(|binary, _| match binary.build_id() {
+            None => Path::new(binary.path()).file_name() == path.file_name(),
+            recorded => recorded == image.build_id(),
+        });
+        let name = format!("{name} ({identity})");
+        let (counted, _) = self.only(|counted| counted.identity == identity, name, lacking)?;
+        Ok((counted, Some(image)))
+    }
+
+    fn ran(&self) -> impl Iterator<Item = &Counted> {
+        self.binaries.values().filter(|counted| !counted.is_empty())
+    }
+
+    fn lacking(&self, is_meant: impl Fn(&Binary, bool) -> bool) -> Option<Error> {
+        let (binary, _) = self.lacking.iter().find(|(it, is_program)| is_meant(it, *is_program))?;
+        Some(Error::Lacking(binary.image().err()?.to_string()))
+    }
+
+    fn only(
+        &self,
+        is_meant: impl Fn(&Counted) -> bool,
+        binary: String,
+        lacking: Option<Error>,
+    ) -> Result<(&Counted, Option<Arc<Image>>), Error> {
+        let meant: Vec<_> = self.ran().filter(|counted| is_meant(counted)).collect();
+        match (&meant[..], lacking) {
+            ([counted], _) => Ok((counted, counted.image.clone())),
+            ([], Some(lacking)) => Err(lacking),
+            ([], None) if self.ran().next().is_none() => Err(Error::NoBranches),
+            ([], None) => Err(Error::NeverRan { binary, others: list(self.ran().collect()) }),
+            _ => Err(Error::Several(list(meant))),
+        }
+    }
+}
+
+/// Opens an ELF file or a flat dump as `--image` does. Where that places it does not matter.
+fn open(path: &Path) -> Result<Arc<Image>, image::Error> {
+    let given = Given { path: path.into(), address: Some(0) };
+    let images = Images::new(Search { images: vec![given], ..Search::default() })?;
+    Ok(images.fixed()[0].image.clone())
+}
+
+fn list(mut binaries: Vec<&Counted>) -> String {
+    binaries.sort_by_cached_key(|counted| Reverse(counted.taken()));
+    let line = |counted: &&Counted| format!("\n  {counted}: {} branches", counted.taken());
+    let lines: String = binaries.iter().take(MAX_LISTED).map(line).collect();
+    match binaries.len().saturating_sub(MAX_LISTED) {
+        0 => lines,
+        more => format!("{lines}\n  and {more} more"),
+    }
+}

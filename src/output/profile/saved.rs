@@ -1,0 +1,131 @@
+//! Counts as a file. `docs/profiles.md` defines it, and every version must stay readable.
+
+use super::counted::{Counted, Identity, Table};
+use crate::capture::SAVED_COUNTS as MAGIC;
+
+const VERSION: u64 = 1;
+
+const PROGRAM: u64 = 1;
+const CHECKSUM: u64 = 2;
+
+/// Why saved counts cannot be read.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Unreadable {
+    /// They were cut short or changed, or are no saved counts at all.
+    #[error("the saved counts are damaged or cut short; copy them again")]
+    Damaged,
+    /// They are in this version of the format, which is of a later release.
+    #[error(
+        "the saved counts are in version {0} of the format, and this release reads up to version \
+         {VERSION}; use a later release"
+    )]
+    Later(u64),
+}
+
+pub fn write<'a>(binaries: impl Iterator<Item = &'a Counted>) -> Vec<u8> {
+    let mut out = Writer(MAGIC.into());
+    out.number(VERSION);
+    for binary in binaries {
+        let (kind, id) = match &binary.identity {
+            Identity::BuildId(id) => (0, id),
+            Identity::Checksum(id) => (CHECKSUM, id),
+        };
+        out.number(kind | if binary.is_program { PROGRAM } else { 0 });
+        out.bytes(id);
+        out.bytes(binary.path.as_bytes());
+        for table in [&binary.ranges, &binary.branches] {
+            out.table(table, |(first, second)| (first, Some(second)));
+        }
+        for table in [&binary.exits, &binary.entries] {
+            out.table(table, |address| (address, None));
+        }
+    }
+    let crc = crc32fast::hash(&out.0);
+    out.0.extend(crc.to_le_bytes());
+    out.0
+}
+
+pub fn read(file: &[u8]) -> Result<Vec<Counted>, Unreadable> {
+    let (body, crc) = file.split_last_chunk().ok_or(Unreadable::Damaged)?;
+    let mut input = Reader(body.strip_prefix(MAGIC).ok_or(Unreadable::Damaged)?);
+    match input.number() {
+        Some(VERSION) if crc32fast::hash(body).to_le_bytes() == *crc => {}
+        Some(version) if version > VERSION => return Err(Unreadable::Later(version)),
+        _ => return Err(Unreadable::Damaged),
+    }
+    let binaries = std::iter::from_fn(|| (!input.0.is_empty()).then(|| input.binary()));
+    let binaries: Vec<_> = binaries.collect::<Option<_>>().ok_or(Unreadable::Damaged)?;
+    let in_order = binaries.is_sorted_by(|a, b| a.identity < b.identity);
+    in_order.then_some(binaries).ok_or(Unreadable::Damaged)
+}
+
+struct Writer(Vec<u8>);
+
+impl Writer {
+    fn number(&mut self, number: u64) {
+        leb128::write::unsigned(&mut self.0, number).expect("a vector takes any bytes");
+    }
+
+    fn difference(&mut self, from: u64, to: u64) {
+        let difference = to.wrapping_sub(from).cast_signed();
+        leb128::write::signed(&mut self.0, difference).expect("a vector takes any bytes");
+    }
+
+    fn bytes(&mut self, bytes: &[u8]) {
+        self.number(bytes.len() as u64);
+        self.0.extend(bytes);
+    }
+
+    fn table<K: Copy>(&mut self, table: &Table<K>, addresses: fn(K) -> (u64, Option<u64>)) {
+        self.number(table.0.len() as u64);
+        let mut previous = 0;
+        for &(key, count) in &table.0 {
+            let (first, second) = addresses(key);
+            self.number(first - std::mem::replace(&mut previous, first));
+            second.inspect(|&second| self.difference(first, second));
+            self.number(count);
+        }
+    }
+}
+
+struct Reader<'a>(&'a [u8]);
+
+impl<'a> Reader<'a> {
+    fn number(&mut self) -> Option<u64> {
+        leb128::read::unsigned(&mut self.0).ok()
+    }
+
+    fn bytes(&mut self) -> Option<&'a [u8]> {
+        let len = usize::try_from(self.number()?).ok()?;
+        self.0.split_off(..len)
+    }
+
+    fn binary(&mut self) -> Option<Counted> {
+        let flags = self.number().filter(|flags| flags & !(PROGRAM | CHECKSUM) == 0)?;
+        let identity = if flags & CHECKSUM == 0 { Identity::BuildId } else { Identity::Checksum };
+        let identity = identity(self.bytes()?.into());
+        let path = str::from_utf8(self.bytes()?).ok()?.into();
+        let pair = |input: &mut Self, first: u64| {
+            Some((first, first.wrapping_add_signed(leb128::read::signed(&mut input.0).ok()?)))
+        };
+        Some(Counted {
+            is_program: flags & PROGRAM != 0,
+            ranges: self.table(pair)?,
+            branches: self.table(pair)?,
+            exits: self.table(|_, address| Some(address))?,
+            entries: self.table(|_, address| Some(address))?,
+            ..Counted::named(identity, path)
+        })
+    }
+
+    fn table<K: Ord>(&mut self, key: impl Fn(&mut Self, u64) -> Option<K>) -> Option<Table<K>> {
+        let mut first = 0_u64;
+        let rows = (0..self.number()?).map(|_| {
+            first = first.checked_add(self.number()?)?;
+            Some((key(self, first)?, self.number()?))
+        });
+        let rows: Vec<_> = rows.collect::<Option<_>>()?;
+        rows.is_sorted_by(|a, b| a.0 < b.0).then_some(Table(rows))
+    }
+}
