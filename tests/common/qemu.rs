@@ -1,15 +1,16 @@
-//! Runs a small static program under qemu-user, one instruction at a time, and records that run.
+//! Runs a small program under qemu-user, one instruction at a time, and records that run.
 
 #![allow(dead_code, reason = "each user takes a part")]
 
 use std::error::Error;
 use std::io::{BufRead, BufReader};
+use std::ops::Range;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
 use auxtrace_isa::{Instructions, Isa, Kind};
 use auxtrace_synth::{Arch, Instruction, Op, Step};
-use object::{Object, ObjectSection};
+use object::{Object, ObjectSection, SectionKind};
 
 use crate::maker::{Maker, Thread};
 
@@ -27,43 +28,85 @@ pub fn program(arch: Arch) -> &'static str {
 
 /// The address of each instruction that `binary` runs. It must have one thread, and no `REP`.
 pub fn instructions(arch: Arch, binary: &Path) -> Vec<u64> {
-    let mut qemu = Command::new(program(arch))
-        .args(["-d", "exec,nochain"])
-        .arg(binary)
+    log(Command::new(program(arch)).arg(binary)).0
+}
+
+/// Runs a qemu command. Gives the address of each instruction, and the few lines that it printed.
+pub fn log(qemu: &mut Command) -> (Vec<u64>, String) {
+    let mut child = qemu
+        .env("QEMU_LOG", "exec,nochain")
         // The setting's names before and since QEMU 8.1.
         .envs([("QEMU_SINGLESTEP", "1"), ("QEMU_ONE_INSN_PER_TB", "1")])
-        .stdout(Stdio::null())
+        .stdout(Stdio::piped())
         .stderr(Stdio::piped())
         .spawn()
         .unwrap();
     // Trace 0: 0x7f0000000100 [0000000000000000/0000000000400580/00000001/00000201] _start
     let address = |line: String| u64::from_str_radix(line.split('/').nth(1)?, 16).ok();
-    let log = BufReader::new(qemu.stderr.take().unwrap()).lines();
+    let log = BufReader::new(child.stderr.take().unwrap()).lines();
     let addresses = log.map(Result::unwrap).filter_map(address).collect();
-    assert!(qemu.wait().unwrap().success(), "{} failed", binary.display());
-    addresses
+    let output = child.wait_with_output().unwrap();
+    assert!(output.status.success(), "{qemu:?} failed");
+    (addresses, String::from_utf8(output.stdout).unwrap())
 }
 
-/// Records a run of `binary` on CPUs 0 and 1. It is mapped by its file name alone, as `/NAME`.
+/// A binary's code, where it ran.
+pub struct Loaded {
+    name: String,
+    build_id: Vec<u8>,
+    pub addresses: Range<u64>,
+    /// Of the first address.
+    offset: u64,
+    file: Vec<u8>,
+}
+
+impl Loaded {
+    /// `bias` is what the loader added to each address.
+    pub fn new(binary: &Path, bias: u64) -> Result<Self, Box<dyn Error>> {
+        let file = std::fs::read(binary)?;
+        let elf = object::File::parse(&*file)?;
+        let code: Vec<_> = elf.sections().filter(|it| it.kind() == SectionKind::Text).collect();
+        let (first, last) = code.first().zip(code.last()).ok_or("no code")?;
+        Ok(Self {
+            name: binary.file_name().ok_or("no file name")?.to_string_lossy().into(),
+            build_id: elf.build_id()?.ok_or("no build id")?.into(),
+            addresses: bias + first.address()..bias + last.address() + last.size(),
+            offset: first.file_range().ok_or("no code")?.0,
+            file: file.clone(),
+        })
+    }
+
+    fn code_from(&self, address: u64) -> Option<&[u8]> {
+        let rest = || &self.file[(self.offset + address - self.addresses.start) as usize..];
+        self.addresses.contains(&address).then(rest)
+    }
+}
+
+/// Records a run of the static program `binary`.
 pub fn record(arch: Arch, binary: &Path, maker: &mut Maker) -> Result<(), Box<dyn Error>> {
-    let file = std::fs::read(binary)?;
-    let elf = object::File::parse(&*file)?;
+    record_run(arch, &[Loaded::new(binary, 0)?], &instructions(arch, binary), maker)
+}
+
+/// Records a run through a program and its libraries on CPUs 0 and 1. Each is mapped by its file
+/// name alone, as `/NAME`.
+pub fn record_run(
+    arch: Arch,
+    binaries: &[Loaded],
+    addresses: &[u64],
+    maker: &mut Maker,
+) -> Result<(), Box<dyn Error>> {
     let isa = match arch {
         Arch::A64 => Isa::A64,
         Arch::X86_64 => Isa::X86_64,
     };
-    let text = elf.section_by_name(".text").ok_or("no .text section")?;
-    let (offset, size) = text.file_range().ok_or("no code")?;
-    let (start, code) = (text.address(), text.data()?);
+    maker.exec(THREAD, &binaries[0].name);
+    for Loaded { name, build_id, addresses, offset, .. } in binaries {
+        let path = format!("/{name}");
+        maker.build_id(&path, build_id);
+        let pages = addresses.start / PAGE * PAGE..addresses.end.next_multiple_of(PAGE);
+        maker.map_file(THREAD, &path, pages, offset / PAGE * PAGE);
+    }
 
-    let name = binary.file_name().ok_or("no file name")?.to_string_lossy();
-    let path = format!("/{name}");
-    maker.exec(THREAD, &name);
-    maker.build_id(&path, elf.build_id()?.ok_or("no build id")?);
-    let pages = start / PAGE * PAGE..(start + size).next_multiple_of(PAGE);
-    maker.map_file(THREAD, &path, pages, offset / PAGE * PAGE);
-
-    let addresses = instructions(arch, binary);
     let mut run = addresses.iter().copied().peekable();
     for cpu in (0..2).cycle().take(addresses.len().div_ceil(TIME_SLICE)) {
         let mut flow = Vec::new();
@@ -72,7 +115,8 @@ pub fn record(arch: Arch, binary: &Path, maker: &mut Maker) -> Result<(), Box<dy
             if flow.last().and_then(Step::next).is_none() {
                 flow.push(Step::On(address));
             }
-            let instruction = classify(isa, &code[(address - start) as usize..], address)?;
+            let code = binaries.iter().find_map(|binary| binary.code_from(address));
+            let instruction = classify(isa, code.unwrap_or_default(), address)?;
             let next = run.peek().copied().filter(|_| instruction.op != Op::SystemCall);
             flow.push(step(instruction, next));
         }

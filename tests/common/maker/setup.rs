@@ -58,13 +58,23 @@ pub struct Setup {
     pub drain_at: usize,
     /// Whether the sideband event's samples are laid out unlike the trace event's.
     pub mixed_layouts: bool,
+    /// Whether the kernel is traced too. Its mapping is for the caller to add.
+    pub kernel: bool,
     pub seed: u64,
 }
 
 impl Setup {
     /// As `perf record --per-thread`, on four CPUs.
     pub fn per_thread(unit: Unit) -> Self {
-        Self { unit, cpus: 4, per_cpu: false, drain_at: 1 << 17, mixed_layouts: false, seed: 0 }
+        Self {
+            unit,
+            cpus: 4,
+            per_cpu: false,
+            drain_at: 1 << 17,
+            mixed_layouts: false,
+            kernel: false,
+            seed: 0,
+        }
     }
 
     /// As perf records by default. It turns timestamps on.
@@ -120,7 +130,10 @@ impl Setup {
             config,
             sample_period: 1,
             sample_type: IP | TID | IDENTIFIER | only_if(self.per_cpu, TIME | CPU),
-            flags: EXCLUDE_KERNEL | EXCLUDE_HV | SAMPLE_ID_ALL | only_if(self.per_cpu, INHERIT),
+            flags: only_if(!self.kernel, EXCLUDE_KERNEL)
+                | EXCLUDE_HV
+                | SAMPLE_ID_ALL
+                | only_if(self.per_cpu, INHERIT),
             ..Attr::default()
         };
         let (software, dummy) = (1, 9);

@@ -1,0 +1,14 @@
+//! `trace profile`'s exact counts, against those of the true flow and in the optimisers' hands.
+
+#[path = "../common/maker/mod.rs"]
+mod maker;
+#[path = "../common/qemu.rs"]
+mod qemu;
+
+mod exact;
+mod kernel;
+mod many;
+mod optimisers;
+mod refusals;
+mod saved;
+mod support;

@@ -1,0 +1,129 @@
+//! Counts that are saved, and added up later.
+
+use std::fs;
+
+use auxtrace::output::profile::{Counts, Format, Unreadable};
+use tempfile::TempDir;
+
+use crate::maker::Unit;
+use crate::support::{open, printed, profile, programs, record, refuses};
+
+/// Captures `a`, `b` and `c`, and their counts in `a.counts` and so on.
+fn fleet() -> TempDir {
+    let (folder, programs) = (TempDir::new().unwrap(), programs(&Unit::pt()));
+    for (seed, name, binaries) in [(1, "a", 2), (2, "b", 1), (3, "c", 2)] {
+        record(folder.path(), name, Unit::pt(), &programs[..binaries], seed);
+        let arguments = format!("{name} --symfs . --format counts -o {name}.counts");
+        profile(folder.path(), &arguments).success();
+    }
+    folder
+}
+
+fn sealed(body: &[u8]) -> Vec<u8> {
+    [body, &crc32fast::hash(body).to_le_bytes()].concat()
+}
+
+/// Written out by the manual's definition, a field at a time.
+#[rustfmt::skip]
+const VERSION_1: &[u8] = &[
+    b'T', b'R', b'C', b'O', b'U', b'N', b'T', b'S', 1,
+    1, 2, 0xab, 0xcd, 4, b'/', b'a', b'p', b'p',
+    2, 0x80, 0x20, 4, 7, 8, 4, 0xac, 2,
+    1, 0x8c, 0x20, 0x74, 7,
+    1, 0x84, 0x20, 3,
+    1, 0x88, 0x20, 5,
+];
+
+#[test]
+fn any_order_and_grouping_gives_the_same_bytes() {
+    let folder = fleet();
+    let sum = |inputs: &str| {
+        let outcome = profile(folder.path(), &format!("{inputs} --symfs . --format counts"));
+        outcome.success().get_output().stdout.clone()
+    };
+    fs::write(folder.path().join("cb.counts"), sum("c.counts b")).unwrap();
+    let direct = sum("a b c");
+    for inputs in ["c b a", "b.counts c.counts a.counts", "c a.counts b", "cb.counts a.counts"] {
+        assert!(sum(inputs) == direct, "{inputs}");
+    }
+    assert!(sum("a b") != direct);
+}
+
+#[test]
+fn saved_counts_give_the_profiles_that_their_captures_do() {
+    let folder = fleet();
+    for rest in ["bolt", "llvm", "bolt --binary /lib1.so", "autofdo --binary lib1.so"] {
+        assert_eq!(
+            printed(folder.path(), &format!("a.counts b.counts c.counts --format {rest}")),
+            printed(folder.path(), &format!("a b c --symfs . --format {rest}"))
+        );
+    }
+    refuses(folder.path(), "a.counts --format autofdo", &["give that file with --binary"]);
+    refuses(folder.path(), "a.counts --format bolt --tid 100", &["no threads"]);
+}
+
+#[test]
+fn the_size_follows_the_code_and_not_the_trace() {
+    let folder = fleet();
+    let (capture, mut counts) = (open(folder.path(), "a"), Counts::default());
+    let sizes = [1, 40].map(|times| {
+        for _ in 0..times {
+            counts.add(&capture, &Default::default(), &|_| {}).unwrap();
+        }
+        counts.save(None).unwrap().len()
+    });
+    assert!(sizes[1] < sizes[0] * 3 / 2, "{sizes:?}");
+}
+
+#[test]
+fn version_1_is_read_and_written_as_the_manual_defines_it() {
+    let mut counts = Counts::default();
+    counts.add_saved(&sealed(VERSION_1)).unwrap();
+    let profile = counts.profile(None, Format::Bolt).unwrap();
+    assert_eq!(profile.binary, "/app (build id abcd)");
+    assert_eq!(
+        profile.text,
+        "B 100c 1000 7 0\nB 1004 X:0 3 0\nB X:0 1008 5 0\nF 1000 1004 7\nF 1008 100c 300\n"
+    );
+    assert_eq!(counts.save(None).unwrap(), sealed(VERSION_1));
+}
+
+#[test]
+fn any_cut_or_changed_byte_is_noticed() {
+    let whole = sealed(VERSION_1);
+    for index in 0..whole.len() {
+        let mut changed = whole.clone();
+        changed[index] ^= 0x10;
+        for file in [&whole[..index], &changed] {
+            assert!(Counts::default().add_saved(file).is_err(), "at {index}");
+        }
+    }
+}
+
+#[test]
+fn nonsense_under_a_right_checksum_is_refused_or_read_whole() {
+    let mut rng = fastrand::Rng::with_seed(1);
+    let is_read = |_: &u32| {
+        let mut body = VERSION_1.to_vec();
+        let (at, byte) = (rng.usize(9..body.len()), rng.u8(..));
+        body.splice(at..=at, vec![byte; rng.usize(..11)]);
+        let (mut counts, mut again) = (Counts::default(), Counts::default());
+        let is_read = counts.add_saved(&sealed(&body)).is_ok();
+        if let Ok(saved) = counts.save(None) {
+            again.add_saved(&saved).unwrap();
+            assert_eq!(again.save(None).unwrap(), saved);
+        }
+        assert!(is_read || counts.branches() == 0);
+        is_read
+    };
+    assert!((1..2000).contains(&(0..2000).filter(is_read).count()));
+}
+
+#[test]
+fn a_later_version_is_named() {
+    let later = sealed(b"TRCOUNTS\x02");
+    assert!(matches!(Counts::default().add_saved(&later), Err(Unreadable::Later(2))));
+    let folder = TempDir::new().unwrap();
+    fs::write(folder.path().join("new"), later).unwrap();
+    refuses(folder.path(), "new --format bolt", &["new: ", "version 2", "later release"]);
+}
