@@ -18,6 +18,7 @@ mod model;
 pub mod perf;
 mod port;
 mod raw;
+mod samples;
 mod snapshot;
 mod survey;
 
@@ -30,6 +31,8 @@ pub(crate) use input::SAVED_COUNTS;
 pub use model::*;
 pub use port::Port;
 pub use raw::{Core, Raw, RawProtocol, Register};
+pub(crate) use samples::Sampled;
+pub use samples::{Sample, Samples};
 pub use survey::{Survey, Tally};
 
 /// How to read captures. Those that are opened with the same options share their images.

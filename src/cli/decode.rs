@@ -21,7 +21,7 @@ pub struct Args {
     output: PathBuf,
 
     /// Which samples, as in perf: iN{i,t,ms,us,ns} one each period; b, c, r one each branch, call or
-    /// return; lN with the last N branches; sN skip the first N
+    /// return; lN with the last N branches; LN the same for the capture's own samples; sN skip the first N
     #[arg(long, value_name = "SPEC", default_value = Itrace::DEFAULT)]
     itrace: Itrace,
 

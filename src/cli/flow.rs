@@ -158,6 +158,9 @@ impl Decoding<'_> {
 
     /// Adds a report to the summary, whether or not it has instructions.
     pub fn add_as_is(&mut self, capture: &Capture, report: Report) {
+        for warning in &report.warnings {
+            eprintln!("warning: {warning}");
+        }
         let binaries = capture.system.binaries();
         self.inputs
             .extend(binaries.iter().filter_map(|binary| Some(binary.loaded()?.path().to_owned())));

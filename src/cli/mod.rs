@@ -4,6 +4,7 @@ mod advice;
 mod archive;
 mod decode;
 mod disassembly;
+mod events;
 mod flow;
 mod gaps;
 mod info;

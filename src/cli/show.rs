@@ -39,6 +39,12 @@ Fields: ip, asm, bytes, sym, dso, line, pid, tid, comm, cpu, source, time
 
 Example:\n  trace show insns perf.data --tid 4100 -F ip,line,asm")]
     Insns(ViewArgs),
+    /// Exceptions, system calls, switches, gaps and the like, with samples and tracepoints among them
+    #[command(after_help = "\
+Fields: event, detail, fields, period, ip, sym, dso, line, callchain, brstack, pid, tid, comm, cpu, source, time
+
+Example:\n  trace show events perf.data --itrace=L8")]
+    Events(super::events::Args),
     /// Each trace packet; this needs no binaries
     #[command(after_help = "\
 Fields: offset, source, cpu, size, bytes, packet
@@ -65,6 +71,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         Subject::Branches(args) => flow(View::Branches, &args),
         Subject::Ranges(args) => flow(View::Ranges, &args),
         Subject::Insns(args) => flow(View::Instructions, &args),
+        Subject::Events(args) => super::events::run(&args),
         Subject::Packets(args) => packets(&args),
     }
 }

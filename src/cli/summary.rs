@@ -67,6 +67,9 @@ impl Summary {
         if self.reports.is_empty() {
             return String::new();
         }
+        if let (Some(samples), 0) = (self.samples, self.total(|it| it.trace_bytes)) {
+            return format!("{} samples, and no trace\n", HumanCount(samples));
+        }
         let (instructions, seconds) = (self.total(|it| it.instructions), elapsed.as_secs_f64());
         let samples = self.samples.map(|count| format!(", {} samples", HumanCount(count)));
         let mut text = format!(

@@ -78,6 +78,12 @@ pub(super) fn find(name: &str) -> Option<(u32, u64)> {
         .or_else(|| raw(name).map(|config| (RAW, config)))
 }
 
+/// The usual name of a generic event.
+pub(crate) fn generic_name(kind: u32, config: u64) -> Option<String> {
+    let mut names = all().into_iter().map(|(_, mut names, _)| names.remove(0));
+    names.find(|name| find(name) == Some((kind, config)))
+}
+
 pub(super) fn raw(name: &str) -> Option<u64> {
     number(&format!("0x{}", name.strip_prefix("r0x").or(name.strip_prefix('r'))?))
 }

@@ -30,6 +30,7 @@ use std::sync::Arc;
 
 pub use catalog::{Catalog, Listed};
 pub use error::Error;
+pub(crate) use generic::generic_name;
 pub use modifiers::Modifiers;
 pub use pmu::{Field, Pmu};
 pub use unit::why_no_trace_unit;

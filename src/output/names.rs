@@ -37,6 +37,13 @@ impl Location {
         self.in_image().and_then(|(image, offset)| image.symbol(offset))
     }
 
+    /// The function, and how far into it the address is.
+    pub(super) fn function_and_offset(&self) -> Option<(&Symbol, u64)> {
+        let ((image, offset), function) = self.in_image().zip(self.function())?;
+        let address = image.address(offset).unwrap_or(offset);
+        Some((function, address.wrapping_sub(function.start)))
+    }
+
     /// `function+0x10` or, where there is no symbol, the address in the binary, as `libc.so.6+0x27a40`.
     pub fn symbol(&self) -> String {
         let address =

@@ -50,6 +50,12 @@ pub struct Attr {
 }
 
 impl Attr {
+    /// Whether its samples hold a tracepoint's record.
+    pub(crate) fn is_tracepoint(&self) -> bool {
+        const TRACEPOINT: u32 = 2;
+        self.kind == TRACEPOINT && self.samples(sample_type::RAW)
+    }
+
     /// Takes a `perf_event_attr` of any size.
     pub fn from_bytes(bytes: &[u8]) -> Self {
         read_extensible(bytes)

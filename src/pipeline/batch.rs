@@ -107,6 +107,7 @@ impl<'a> Batcher<'a> {
             source: entry.source,
             space: segment.scope.space,
             time: entry.time,
+            horizon: entry.horizon,
             after_gap: false,
             instructions: segment.instructions,
             branches: segment.branches,
@@ -152,16 +153,9 @@ impl<'a> Batcher<'a> {
         };
         let wanted = |ticks| time.contains(&self.capture.system.nanoseconds(ticks));
         if !passage.time.is_some_and(wanted) {
-            let (first, ticks) = passage.times().find(|&(_, ticks)| wanted(ticks))?;
-            passage.split_front(first);
-            passage.time = Some(ticks);
+            passage.split_at_time(wanted)?;
         }
-        let past =
-            |&(_, ticks): &(usize, u64)| self.capture.system.nanoseconds(ticks) > *time.end();
-        let end = passage.times().find(past);
-        Some(match end {
-            Some((step, _)) => passage.split_front(step),
-            None => passage,
-        })
+        let past = |ticks| self.capture.system.nanoseconds(ticks) > *time.end();
+        Some(passage.split_at_time(past).unwrap_or(passage))
     }
 }

@@ -20,6 +20,8 @@ pub struct Entry {
     /// Whether it is the first of its run, or of what follows a barrier.
     pub is_first: bool,
     pub time: Option<u64>,
+    /// Its place in the order, once it has one by time.
+    pub horizon: Option<u64>,
 }
 
 impl Entry {
@@ -62,8 +64,14 @@ impl Merge {
         for (index, segment) in tape.segments.iter().enumerate() {
             let continued = segment.opening == Opening::Continued && timeline.started;
             let is_first = !std::mem::replace(&mut timeline.started, true);
-            let entry =
-                Entry { tape: tape.clone(), index, source, is_first, time: segment.time.ticks() };
+            let entry = Entry {
+                tape: tape.clone(),
+                index,
+                source,
+                is_first,
+                time: segment.time.ticks(),
+                horizon: None,
+            };
             match segment.time {
                 _ if !self.timed => self.hold((0, 0), entry),
                 Time::At(ticks) => {
@@ -90,7 +98,8 @@ impl Merge {
         timeline.key
     }
 
-    fn hold(&mut self, key: (u64, usize), entry: Entry) {
+    fn hold(&mut self, key: (u64, usize), mut entry: Entry) {
+        entry.horizon = self.timed.then_some(key.0);
         self.held_steps += entry.segment().steps.len() + 1;
         self.held.entry(key).or_default().push_back(entry);
     }

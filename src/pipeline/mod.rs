@@ -30,6 +30,8 @@ use std::ops::RangeInclusive;
 
 use auxtrace_flow::CodeReader;
 
+use crate::capture::{Capture, Samples};
+
 pub use driver::run;
 pub use packets::{ListedPacket, list_packets};
 pub use passage::Passage;
@@ -54,6 +56,22 @@ pub struct Options {
 impl Options {
     pub(crate) fn pool(&self) -> Result<rayon::ThreadPool, Error> {
         Ok(rayon::ThreadPoolBuilder::new().num_threads(self.jobs.unwrap_or(0)).build()?)
+    }
+
+    /// The capture's samples that are of the thread, the CPUs and the time that are asked for.
+    pub(crate) fn samples(&self, capture: &Capture) -> Result<Samples, Error> {
+        let mut samples = Samples::read(capture)?;
+        if self.tid.is_some() || self.cpus.is_some() || self.time.is_some() {
+            samples.retain(|sample| {
+                let in_time = |range: &RangeInclusive<u64>| {
+                    sample.time.is_some_and(|time| range.contains(&time))
+                };
+                self.tid.is_none_or(|tid| tid == sample.thread.tid)
+                    && self.has_cpu(sample.cpu)
+                    && self.time.as_ref().is_none_or(in_time)
+            });
+        }
+        Ok(samples)
     }
 
     pub(crate) fn has_cpu(&self, cpu: Option<u32>) -> bool {
@@ -131,4 +149,14 @@ pub enum Error {
         "the capture does not say how fast the trace's clock runs; give the period in ticks or instructions, as in i1000t or i10000i"
     )]
     NoClock,
+    #[error(
+        "the trace is not on the samples' clock, so `L` and `G` cannot place them in it; record without -k, and with timestamps (tsc for Intel PT; timestamp for CoreSight, where the trace units must use the CPU's counter)"
+    )]
+    Unplaced,
+    #[error(
+        "`L` and `G` add to the samples of other events, and there are none; record some with -e, or use `l` and `g` for samples made from the trace"
+    )]
+    NoSamples,
+    #[error(transparent)]
+    Samples(#[from] crate::perfdata::Error),
 }

@@ -21,6 +21,8 @@ pub struct Passage {
     pub space: Space,
     /// The trace's time at the start, in its own ticks.
     pub time: Option<u64>,
+    /// If passages are ordered by time, the tick before which no later one starts.
+    pub(crate) horizon: Option<u64>,
     /// Whether some of the thread's flow may be missing just before this passage.
     pub after_gap: bool,
     pub instructions: u64,
@@ -63,6 +65,18 @@ impl Passage {
             Event::Time(ticks) => Some((step, ticks)),
             _ => None,
         })
+    }
+
+    /// Takes off the steps and events before the first timestamp that `is_wanted`, if there is one.
+    pub(super) fn split_at_time(&mut self, is_wanted: impl Fn(u64) -> bool) -> Option<Self> {
+        let (index, step, ticks) = self.events().enumerate().find_map(|event| match event {
+            (index, (step, Event::Time(ticks))) if is_wanted(ticks) => Some((index, step, ticks)),
+            _ => None,
+        })?;
+        let event = self.events.start + index;
+        let mut front = self.split_front(step);
+        (front.events.end, self.events.start, self.time) = (event, event, Some(ticks));
+        Some(front)
     }
 
     /// Takes off the first `count` steps, with the events before each.

@@ -32,6 +32,8 @@ pub struct Report {
     pub gaps: Vec<GapRecord>,
     /// The largest first.
     pub gap_kinds: Vec<GapKind>,
+    /// What the user should know about the output.
+    pub warnings: Vec<String>,
 }
 
 /// One gap.

@@ -1,8 +1,14 @@
 //! Event syntax, `trace list`, and samples beside the trace.
-#![cfg(target_os = "linux")]
+#![cfg(all(target_os = "linux", feature = "cli"))]
 
+mod command;
 mod encoding;
+mod lead_ups;
+mod like_perf;
 mod list;
 mod machine;
+#[path = "../common/maker/mod.rs"]
+mod maker;
 mod refusals;
+mod shown;
 mod vendor;

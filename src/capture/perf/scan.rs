@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::buffer::{AuxNote, Buffer, Piece, Place};
 use super::{Error, MAX_BUFFERS};
 use crate::file::Bytes;
-use crate::perfdata::sample_type::{AUX, CPU, RAW, TID, TIME};
+use crate::perfdata::sample_type::{AUX, CPU, TID, TIME};
 use crate::perfdata::{
     self, Attr, Auxtrace, AuxtraceInfo, HwId, NONE, RawRecord, Reader, Record, Records, Sample,
     SampleId, Stop, Thread, TimeConv, attr_flag, feature, kind,
@@ -114,7 +114,7 @@ impl Scan {
 
     fn take(&mut self, raw: &RawRecord, file: &Bytes) -> Result<(), Error> {
         self.samples += u64::from(raw.header.kind == kind::SAMPLE);
-        if raw.header.kind == kind::SAMPLE && !is_tracepoint(raw.attr) && !raw.attr.samples(AUX) {
+        if raw.header.kind == kind::SAMPLE && !raw.attr.is_tracepoint() && !raw.attr.samples(AUX) {
             return Ok(());
         }
         let record = match raw.parse() {
@@ -219,14 +219,9 @@ fn piece(trace: &[u8], raw: &RawRecord, file: &Bytes, place: Place, cut: bool) -
 
 /// Reads tracepoints' samples, if the file has any.
 fn tracepoints(reader: &Reader) -> Option<Decoder> {
-    reader.events().iter().find(|event| is_tracepoint(&event.attr))?;
+    reader.events().iter().find(|event| event.attr.is_tracepoint())?;
     let data = TracingData::from_bytes(reader.features().get(feature::TRACING_DATA)?).ok()?;
     Some(Decoder::new(&data))
-}
-
-fn is_tracepoint(attr: &Attr) -> bool {
-    const TRACEPOINT: u32 = 2;
-    attr.kind == TRACEPOINT && attr.samples(RAW)
 }
 
 /// The thread that a `sched_switch` sample switches to.

@@ -8,7 +8,6 @@ use foldhash::HashMap;
 use super::layout::Layout;
 use crate::capture::Mapping;
 use crate::perfdata::{BuildId, Comm, Features, Mmap, NONE, Record, SampleId, misc};
-use crate::pipeline::Passage;
 
 /// Linux's `PATH_MAX`. A longer name is corrupt, and might not fit in a record.
 const MAX_NAME: usize = 4096;
@@ -24,9 +23,9 @@ pub struct Announcer {
 }
 
 impl Announcer {
-    /// Appends what a reader has yet to learn about the passage's thread.
-    pub fn announce(&mut self, layout: &Layout, passage: &Passage, out: &mut Vec<u8>) {
-        let (thread, space, system) = (passage.thread, passage.space, &layout.capture.system);
+    /// Appends what a reader has yet to learn about a thread that runs in `space`.
+    pub fn announce(&mut self, layout: &Layout, thread: Thread, space: Space, out: &mut Vec<u8>) {
+        let system = &layout.capture.system;
         let [pid, tid] = [thread.pid, thread.tid].map(i32::cast_unsigned);
         let known = self.threads.get(&thread);
         if known.is_none_or(|(known, _)| *known != space) {

@@ -2,6 +2,8 @@
 
 use std::str::FromStr;
 
+use auxtrace_flow::{Branch, Kind};
+
 /// How often a thread is sampled.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Period {
@@ -33,6 +35,10 @@ pub struct Itrace {
     pub returns: bool,
     /// `l`: the depth of branch stacks; 0 for none.
     pub stack_depth: usize,
+    /// `L`: the depth of branch stacks for the capture's own samples; 0 for none.
+    pub other_stack_depth: usize,
+    /// `G`: the depth of call chains for them.
+    pub other_chain_depth: usize,
     /// `s`: how many samples to leave out at the start.
     pub skip: u64,
 }
@@ -42,7 +48,21 @@ impl Itrace {
     pub const DEFAULT: &str = "i10000il64";
     pub const MAX_DEPTH: usize = 1024;
 
-    pub(super) fn samples_branches(&self) -> bool {
+    pub(crate) fn wants(&self, Branch { kind, .. }: &Branch) -> bool {
+        self.branches || self.calls && kind.is_call() || self.returns && *kind == Kind::Return
+    }
+
+    /// Whether it makes samples from the trace.
+    pub(super) fn makes_samples(&self) -> bool {
+        self.period.is_some() || self.samples_branches()
+    }
+
+    /// Whether it adds to the samples of other events.
+    pub(crate) fn adds_to_others(&self) -> bool {
+        self.other_stack_depth != 0 || self.other_chain_depth != 0
+    }
+
+    pub(crate) fn samples_branches(&self) -> bool {
         self.branches || self.calls || self.returns
     }
 }
@@ -63,14 +83,13 @@ pub enum ItraceError {
     Depth(char),
 }
 
-const LETTERS: &str = "i, b, c, r, l, s";
+const LETTERS: &str = "i, b, c, r, l, L, s";
 
 /// perf's other letters.
 fn meaning(letter: char) -> Option<&'static str> {
     Some(match letter {
         'g' => "call chains",
         'G' => "call chains for other events",
-        'L' => "branch stacks for other events",
         'e' => "error records",
         'x' => "transaction samples",
         'w' => "PTWRITE samples",
@@ -147,6 +166,7 @@ impl FromStr for Itrace {
                 'c' => itrace.calls = true,
                 'r' => itrace.returns = true,
                 'l' => itrace.stack_depth = spec.depth(letter, 64)?,
+                'L' => itrace.other_stack_depth = spec.depth(letter, 64)?,
                 's' => itrace.skip = spec.number(letter)?.unwrap_or(0),
                 _ => {
                     let known = |meaning| ItraceError::NotImplemented { letter, meaning };
@@ -156,7 +176,7 @@ impl FromStr for Itrace {
         }
         // As in perf, `c` and `r` narrow `b` down.
         itrace.branches &= !itrace.calls && !itrace.returns;
-        if itrace.period.is_none() && !itrace.samples_branches() {
+        if !itrace.makes_samples() && !itrace.adds_to_others() {
             itrace.period = Some(Period::Instructions(10_000));
         }
         Ok(itrace)

@@ -28,7 +28,7 @@ pub struct Layout<'a> {
 }
 
 impl<'a> Layout<'a> {
-    /// There must be at least one counter, each with its period.
+    /// Each counter comes with its period.
     pub fn new(capture: &'a Capture, counters: &[(Counter, u64)], depth: usize) -> Self {
         let flag = |set: bool, bits: u64| if set { bits } else { 0 };
         let each_branch = counters.contains(&(Counter::Branches, 1));

@@ -4,6 +4,8 @@ mod announce;
 mod exact;
 mod itrace;
 mod layout;
+mod lead_up;
+mod others;
 mod sampler;
 mod threads;
 mod trail;
@@ -11,12 +13,15 @@ mod trail;
 use std::io::{self, Seek, Write};
 
 pub use itrace::{Itrace, ItraceError, Period};
+pub(super) use lead_up::{LeadUps, is_context_marker};
 
 use crate::capture::Capture;
-use crate::perfdata::{RawRecord, Writer, kind};
+use crate::perfdata::{RawRecord, Writer, feature, kind};
 use crate::pipeline::{self, Error, Options, Output, Report};
+use announce::Announcer;
 use exact::Exact;
 use layout::Layout;
+use others::Others;
 use sampler::Sampler;
 use threads::Threads;
 
@@ -49,6 +54,9 @@ pub fn write(
                 }
                 Some(_) => {}
             }
+            if itrace.adds_to_others() {
+                return write_with_others(capture, options, itrace, out, progress);
+            }
             let sampler = Sampler::new(capture, itrace);
             let file = File::new(&sampler.layout, itrace.skip, out)?;
             file.fill(options, &sampler, progress, |_, _| 0)
@@ -59,6 +67,39 @@ pub fn write(
             file.fill(options, &exact, progress, |threads, out| exact.finish(threads, out))
         }
     }
+}
+
+/// Writes the samples that `itrace` makes, if any, and then the capture's own with their stacks.
+fn write_with_others(
+    capture: &Capture,
+    options: &Options,
+    itrace: &Itrace,
+    out: &mut (impl Write + Seek + Send),
+    progress: &(dyn Fn(u64) + Sync),
+) -> Result<(Report, u64), Error> {
+    let mut samples = options.samples(capture)?;
+    let (lead_ups, mut report) = LeadUps::find(capture, options, itrace, &mut samples, progress)?;
+    let others = Others { samples, lead_ups };
+    let mut sampler = Sampler::new(capture, itrace);
+    others.add_events(&mut sampler.layout, itrace);
+
+    let mut file = File::new(&sampler.layout, itrace.skip, out)?;
+    let (mut count, mut features) = (0, sampler.layout.features());
+    if itrace.makes_samples() {
+        let finished = pipeline::run(capture, options, &sampler, &mut file, progress)?;
+        finished.carry.announcer.add_build_ids(&mut features);
+        (report, count) = (finished.report, finished.tallies.iter().sum());
+    }
+    // These samples start again from the beginning of time, and so must the mappings.
+    let mut announcer = Announcer::default();
+    count += others.write(&sampler.layout, &mut announcer, &mut file)?;
+    announcer.add_build_ids(&mut features);
+    if let Some(formats) = others.samples.tracing_data {
+        features.set(feature::TRACING_DATA, formats);
+    }
+    file.writer.finish(features)?;
+    report.warnings.extend(others.samples.warnings);
+    Ok((report, count.saturating_sub(itrace.skip)))
 }
 
 /// The output file. Each write to it holds whole records.

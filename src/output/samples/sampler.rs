@@ -1,6 +1,6 @@
 //! Samples by `--itrace`. Only the steps that hold one, or lead up to one, are replayed.
 
-use auxtrace_flow::{Branch, CodeReader, Kind, Step, Visit};
+use auxtrace_flow::{CodeReader, Step, Visit};
 
 use super::BATCH_BYTES;
 use super::itrace::{Itrace, Period};
@@ -32,11 +32,6 @@ impl<'a> Sampler<'a> {
                 Some(self.layout.capture.system.nanoseconds(ticks?) / period)
             }
         }
-    }
-
-    fn wants(&self, branch: &Branch) -> bool {
-        let Itrace { branches, calls, returns, .. } = *self.itrace;
-        branches || calls && branch.kind.is_call() || returns && branch.kind == Kind::Return
     }
 }
 
@@ -150,7 +145,7 @@ impl<'p> Pass<'_, 'p, '_> {
                 None => self.instructions(&visit),
             }
             if let Some(branch) = visit.branch() {
-                if self.sampler.wants(&branch) {
+                if self.sampler.itrace.wants(&branch) {
                     self.sample(Counter::Branches, branch.from, branch.to, 1);
                 }
                 self.thread.trail.push(branch);

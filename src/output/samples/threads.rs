@@ -70,7 +70,7 @@ impl Threads {
             trail.defer(passage.space, passage.steps());
             let mut notice = Vec::new();
             if passage.instructions != 0 {
-                self.announcer.announce(layout, passage, &mut notice);
+                self.announcer.announce(layout, passage.thread, passage.space, &mut notice);
                 latest.time = passage.last_time();
                 latest.stamp = layout.stamp(passage, latest.time);
                 latest.branches = passage.branches_before + passage.branches;

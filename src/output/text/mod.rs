@@ -9,6 +9,7 @@ use std::io::Write;
 use auxtrace_flow::{CodeReader, Event, Isa, Kind, Space, Step};
 use foldhash::HashMap;
 
+pub(super) use fields::choose;
 pub use fields::{Columns, UnknownField, View};
 pub use packets::PacketColumns;
 

@@ -64,6 +64,14 @@ impl Hardware {
         }
     }
 
+    /// What a PT unit has written since the last call, while it goes on tracing.
+    pub fn take(&mut self, cpu: u32) -> Vec<u8> {
+        match &mut self.encoders[cpu as usize] {
+            Some(Encoder::Pt(encoder)) => encoder.take(),
+            _ => panic!("only a running PT unit can be sampled"),
+        }
+    }
+
     /// Stops a CPU's unit, and gives what then goes into its AUX buffer.
     pub fn stop(&mut self, cpu: u32) -> Vec<u8> {
         let trace = match self.encoders[cpu as usize].take().expect("the CPU is idle") {

@@ -16,6 +16,7 @@
 #![allow(dead_code, unused_imports, reason = "each user takes a part")]
 
 mod hardware;
+mod samples;
 mod setup;
 mod workload;
 
@@ -31,6 +32,7 @@ use auxtrace::perfdata::{
 };
 use auxtrace_synth::{Program, Step};
 use hardware::Hardware;
+pub use samples::Samples;
 use setup::{CLOCK, SIDEBAND_EVENT, TRACE_EVENT};
 pub use setup::{Setup, Sink, Unit};
 pub use workload::{Flows, Workload};
@@ -55,6 +57,8 @@ pub struct Maker {
     hardware: Hardware,
     /// By CPU, or by thread.
     buffers: BTreeMap<u32, Buffer>,
+    /// Each CPU's trace, where only samples save any.
+    rings: BTreeMap<u32, Vec<u8>>,
     /// The thread on each busy CPU.
     running: BTreeMap<u32, Thread>,
     /// The paths whose build ids are recorded.
@@ -79,6 +83,7 @@ impl Maker {
             features: setup.features(),
             hardware: Hardware::new(setup.clone()),
             buffers: BTreeMap::new(),
+            rings: BTreeMap::new(),
             running: BTreeMap::new(),
             binaries: BTreeSet::new(),
             undrained: 0,
@@ -192,6 +197,10 @@ impl Maker {
         let thread = self.running.remove(&cpu).expect("the CPU is idle");
         let mut trace = self.hardware.stop(cpu);
         edit(&mut trace);
+        if self.setup.samples.is_some_and(|samples| samples.trace_size != 0) {
+            self.rings.entry(cpu).or_default().extend(trace);
+            return self.switch(thread, cpu, true);
+        }
 
         let key = if self.setup.per_cpu { cpu } else { thread.tid };
         let index = if self.setup.per_cpu { cpu } else { self.buffers.len() as u32 };

@@ -6,6 +6,8 @@ use auxtrace::perfdata::{
 };
 use auxtrace_synth::{Arch, etm, pt};
 
+use super::Samples;
+
 pub const TRACE_EVENT: u64 = 1;
 pub const SIDEBAND_EVENT: u64 = 2;
 const PMU_TYPE: u32 = 8;
@@ -60,6 +62,8 @@ pub struct Setup {
     pub mixed_layouts: bool,
     /// Whether the kernel is traced too. Its mapping is for the caller to add.
     pub kernel: bool,
+    /// Whether a counter and a tracepoint are recorded too.
+    pub samples: Option<Samples>,
     pub seed: u64,
 }
 
@@ -73,6 +77,7 @@ impl Setup {
             drain_at: 1 << 17,
             mixed_layouts: false,
             kernel: false,
+            samples: None,
             seed: 0,
         }
     }
@@ -147,7 +152,10 @@ impl Setup {
             ..trace
         };
         let event = |attr, id, name: &str| Event { attr, ids: vec![id], name: name.into() };
-        vec![event(trace, TRACE_EVENT, name), event(sideband, SIDEBAND_EVENT, "dummy:u")]
+        let mut events =
+            vec![event(trace, TRACE_EVENT, name), event(sideband, SIDEBAND_EVENT, "dummy:u")];
+        events.extend(self.samples.iter().flat_map(|samples| samples.events(trace)));
+        events
     }
 
     pub(super) fn auxtrace_info(&self) -> AuxtraceInfo {
@@ -213,6 +221,9 @@ impl Setup {
         features.set_string(feature::ARCH, arch);
         features.set_cpu_counts(self.cpus, self.cpus);
         features.set_pmu_mappings(&[(1, "software"), (PMU_TYPE, pmu)]);
+        if self.samples.is_some() {
+            features.set(feature::TRACING_DATA, Samples::tracing_data());
+        }
         features
     }
 }

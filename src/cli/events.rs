@@ -1,0 +1,52 @@
+//! `trace show events`: the trace's events, with samples and tracepoints among them.
+
+use std::io::{self, IsTerminal};
+use std::process::ExitCode;
+
+use anyhow::ensure;
+use auxtrace::output::events::{self, EventColumns};
+use auxtrace::output::samples::Itrace;
+
+use super::show::{ViewArgs, valid};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    view: ViewArgs,
+
+    /// More of the flow: c, r, b a line for each call, return or branch; LN each sample's last N
+    /// branches; GN its N innermost calls
+    #[arg(long, value_name = "SPEC", value_parser = flow_letters)]
+    itrace: Option<Itrace>,
+}
+
+fn flow_letters(text: &str) -> anyhow::Result<Itrace> {
+    let itrace: Itrace = text.parse()?;
+    ensure!(
+        !text.contains(|letter: char| letter.is_alphabetic() && !"bcrLG".contains(letter)),
+        "only b, c, r, L and G apply here; `trace decode` takes the others"
+    );
+    Ok(itrace)
+}
+
+pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
+    let columns = valid(EventColumns::new(&args.view.fields));
+    let mut decoding = args.view.flow.start()?;
+    let capture = decoding.open(args.view.capture.path())?;
+    let mut out = io::stdout();
+    let listed = decoding.with_progress(&capture, !out.is_terminal(), |progress| {
+        let itrace = &args.itrace.clone().unwrap_or_default();
+        events::write(&capture, &decoding.options, &columns, itrace, &mut out, progress)
+    })?;
+    ensure!(
+        !listed.is_empty || !capture.sources.is_empty(),
+        "{}: no sample or event in it matches; `trace info` says what it holds",
+        capture.path.display()
+    );
+    match listed.is_empty {
+        true => decoding.add(&capture, listed.report)?,
+        false => decoding.add_as_is(&capture, listed.report),
+    }
+    decoding.summary.samples = Some(listed.samples).filter(|count| *count != 0);
+    decoding.finish(None)
+}

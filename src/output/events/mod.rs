@@ -1,0 +1,127 @@
+//! What happened besides the flow, a line each: the trace's own events, and the recording's
+//! samples among them by time.
+
+mod describe;
+mod lines;
+mod order;
+
+use std::io::{BufWriter, Write};
+
+use auxtrace_flow::{Branch, CodeReader, Event, Space, Thread};
+
+pub use lines::EventColumns;
+
+use super::samples::{Itrace, LeadUps};
+use crate::capture::{Capture, Samples};
+use crate::pipeline::{self, Error, Finished, Options, Output, Passage, Report};
+use order::Order;
+
+/// What [`write()`] found.
+#[non_exhaustive]
+pub struct Listed {
+    pub report: Report,
+    /// The samples of counters and tracepoints.
+    pub samples: u64,
+    /// Whether there was nothing to list but gaps.
+    pub is_empty: bool,
+}
+
+/// Decodes the capture, which need not hold trace, and writes a line for each event. Of `itrace`,
+/// `b`, `c` and `r` add branches, calls and returns, and `L` and `G` give the samples branch stacks
+/// and call chains.
+pub fn write(
+    capture: &Capture,
+    options: &Options,
+    columns: &EventColumns,
+    itrace: &Itrace,
+    out: &mut (dyn Write + Send),
+    progress: &(dyn Fn(u64) + Sync),
+) -> Result<Listed, Error> {
+    let mut samples = options.samples(capture)?;
+    let lead_ups = match itrace.adds_to_others() {
+        true => LeadUps::find(capture, options, itrace, &mut samples, progress)?.0,
+        false => LeadUps::default(),
+    };
+    let view = Events { capture, samples: &samples, lead_ups, itrace, columns };
+    let Finished { mut report, carry, .. } = pipeline::run(capture, options, &view, out, progress)?;
+    let is_empty = !carry.found_any && samples.is_empty();
+    let (mut out, mut text) = (BufWriter::new(out), Vec::new());
+    for entry in carry.finish(&view) {
+        text.clear();
+        view.line(&entry, &mut text);
+        out.write_all(&text)?;
+    }
+    out.flush()?;
+
+    report.warnings.append(&mut samples.warnings);
+    if !samples.is_empty() && !samples.are_placed && !capture.sources.is_empty() {
+        let warning = "the trace is not on the samples' clock, so they come after its events";
+        report.warnings.push(warning.into());
+    }
+    Ok(Listed { report, samples: samples.hits() as u64, is_empty })
+}
+
+/// The events view of one capture.
+struct Events<'a> {
+    capture: &'a Capture,
+    /// Already narrowed to the thread, CPUs and time that are wanted.
+    samples: &'a Samples,
+    lead_ups: LeadUps,
+    itrace: &'a Itrace,
+    columns: &'a EventColumns,
+}
+
+/// One line, before it is put into words.
+enum Entry {
+    Trace(Happening),
+    /// An index into the samples.
+    Sample(usize),
+}
+
+/// An event of the trace.
+struct Happening {
+    what: What,
+    thread: Thread,
+    space: Space,
+    source: usize,
+    /// In nanoseconds, or in ticks if the trace has no clock.
+    time: Option<u64>,
+    address: Option<u64>,
+}
+
+#[derive(Clone, Copy)]
+enum What {
+    Event(Event),
+    Branch(Branch),
+    /// The source was running this other thread until now.
+    SwitchFrom(Thread),
+}
+
+impl Output for Events<'_> {
+    type Carry = Order;
+    type Prelude = Vec<Entry>;
+    type Tally = ();
+
+    fn batch_instructions(&self) -> u64 {
+        if self.itrace.samples_branches() { 1 << 16 } else { u64::MAX }
+    }
+
+    fn prepare(&self, order: &mut Order, batch: &[Passage], code: &mut CodeReader) -> Vec<Entry> {
+        let mut ready = Vec::new();
+        for passage in batch {
+            order.add(self, passage, code, &mut ready);
+        }
+        ready
+    }
+
+    fn render(
+        &self,
+        ready: Vec<Entry>,
+        _: &[Passage],
+        _: &mut CodeReader,
+        (): &mut (),
+        out: &mut Vec<u8>,
+    ) {
+        ready.iter().for_each(|entry| self.line(entry, out));
+    }
+}
