@@ -13,6 +13,7 @@
 pub mod archive;
 mod error;
 mod fixed;
+mod info;
 mod input;
 mod model;
 pub mod perf;
@@ -26,6 +27,7 @@ use std::path::Path;
 
 use crate::image::Images;
 pub use error::{Error, Problem};
+pub use info::Info;
 pub use input::Input;
 pub(crate) use input::SAVED_COUNTS;
 pub use model::*;
@@ -33,7 +35,8 @@ pub use port::Port;
 pub use raw::{Core, Raw, RawProtocol, Register};
 pub(crate) use samples::Sampled;
 pub use samples::{Sample, Samples};
-pub use survey::{Survey, Tally};
+pub use survey::Survey;
+use survey::Tally;
 
 /// How to read captures. Those that are opened with the same options share their images.
 pub struct Options {

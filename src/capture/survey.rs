@@ -20,7 +20,7 @@ const NO_TRACE: &str = "no trace arrived. Likely causes: \
 
 /// What one source, or one trace id, holds.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Tally {
+pub(super) struct Tally {
     pub bytes: u64,
     pub syncs: u64,
 }
@@ -29,11 +29,11 @@ pub struct Tally {
 #[derive(Clone, Debug, Default)]
 pub struct Survey {
     /// For each of [`Capture::sources`].
-    pub sources: Vec<Tally>,
+    pub(super) sources: Vec<Tally>,
     /// The ids of known sources of another kind, with their bytes.
-    pub other: Vec<(u8, u64)>,
+    pub(super) other: Vec<(u8, u64)>,
     /// The ids that no source claims, with their bytes.
-    pub unclaimed: Vec<(u8, u64)>,
+    pub(super) unclaimed: Vec<(u8, u64)>,
 }
 
 impl Survey {

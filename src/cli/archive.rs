@@ -11,6 +11,7 @@ use super::input::{CaptureArg, InputArgs};
 use super::staged::Staged;
 
 #[derive(clap::Args)]
+#[command(after_help = "Example:\n  trace archive perf.data -o run.tar")]
 pub struct Args {
     #[command(flatten)]
     capture: CaptureArg,

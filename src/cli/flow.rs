@@ -142,7 +142,7 @@ impl Decoding<'_> {
     /// Adds a capture's report to the summary. It is an error if no instruction was decoded.
     pub fn add(&mut self, capture: &Capture, report: Report) -> anyhow::Result<()> {
         if self.capture_options.raw.is_some()
-            && let Some(options) = super::advice::better_settings(capture, &report)
+            && let Some(options) = auxtrace::output::advice::better_settings(capture, &report)
         {
             eprintln!("warning: the settings seem wrong; far less is lost if you add {options}");
         }

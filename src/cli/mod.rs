@@ -1,6 +1,5 @@
 //! The command line: one file for each subcommand, which parses, calls the library and prints.
 
-mod advice;
 mod archive;
 mod decode;
 mod disassembly;

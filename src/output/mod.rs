@@ -1,5 +1,6 @@
 //! What decoded flow is turned into. No output knows which protocol the flow came from.
 
+pub mod advice;
 pub mod events;
 pub mod names;
 pub mod profile;

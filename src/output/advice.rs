@@ -2,10 +2,11 @@
 
 use std::io;
 
-use auxtrace::capture::{Capture, Unit};
-use auxtrace::pipeline::{self, Output, Passage, Report};
 use auxtrace_etm::{Config, Profile, Protocol};
-use auxtrace_flow::{CodeReader, Reason};
+use auxtrace_flow::Reason;
+
+use crate::capture::{Capture, Unit};
+use crate::pipeline::{self, Report};
 
 /// How much of the dump each trial decodes.
 const SAMPLE: usize = 256 << 10;
@@ -13,10 +14,12 @@ const SAMPLE: usize = 256 << 10;
 type Change = fn(&mut Config);
 
 const ETM4_CHANGES: &[Change] = &[
-    // The return stack; cycle counts that commit; Q elements; speculation.
+    // The return stack; cycle counts that commit; Q elements; speculation, first as
+    // shallow as the Cortex-M7's.
     |it| it.trcconfigr |= 1 << 12,
     |it| it.trcidr0 &= !(1 << 29),
     |it| it.trcidr0 |= 3 << 15,
+    |it| it.trcidr8 = 1,
     |it| it.trcidr8 = 255,
     // VMIDs of 8 and 16 bits; traced WFI and WFE.
     |it| it.trcidr2 = it.trcidr2 & !(0x1f << 10) | 1 << 10,
@@ -58,8 +61,7 @@ pub fn better_settings(capture: &Capture, report: &Report) -> Option<String> {
     let mut trial = |config: Config| {
         capture.sources.iter_mut().for_each(|source| source.unit = Unit::Etm(config));
         let options = pipeline::Options { jobs: Some(1), ..Default::default() };
-        let report =
-            pipeline::run(&capture, &options, &Discard, &mut io::sink(), &|_| {}).ok()?.report;
+        let report = pipeline::run(&capture, &options, &(), &mut io::sink(), &|_| {}).ok()?.report;
         Some((faults(&report), report.instructions, config))
     };
 
@@ -109,16 +111,4 @@ fn options(mut given: Config, mut better: Config) -> String {
         words.extend(changed.map(|value| format!("--reg {name}={value:#x}")));
     }
     words.join(" ")
-}
-
-struct Discard;
-
-impl Output for Discard {
-    type Carry = ();
-    type Prelude = ();
-    type Tally = ();
-
-    fn prepare(&self, (): &mut (), _: &[Passage], _: &mut CodeReader) {}
-
-    fn render(&self, (): (), _: &[Passage], _: &mut CodeReader, (): &mut (), _: &mut Vec<u8>) {}
 }
