@@ -128,8 +128,9 @@ impl Follower<'_, '_, '_> {
     /// Where the instructions of a P0 element start; nothing within a gap.
     fn start(&mut self) -> Result<Option<u64>, Cause> {
         if let Some(step) = self.walker.branching() {
-            let target =
-                self.predicted_target(step.ending).ok_or(Reason::Mismatch.at(step.start))?;
+            let target = self.predicted_target(step.ending).ok_or_else(|| {
+                Reason::Mismatch.at(self.walker.branching_from().map_or(step.start, |it| it.last))
+            })?;
             self.leave(Some(target.value()));
             self.set_isa(target);
         }

@@ -103,7 +103,7 @@ impl Speculation {
             Packet::Atoms(atoms) => atoms.len(),
             Packet::Exception { .. } | Packet::Q { .. } | Packet::SourceAddress(_) => 1,
             Packet::FunctionReturn => 1,
-            Packet::ExceptionReturn => u32::from(features.profile == Profile::M7),
+            Packet::ExceptionReturn => u32::from(features.profile != Profile::A),
             Packet::TransactionStart => u32::from(features.transaction_is_p0),
             _ => 0,
         };

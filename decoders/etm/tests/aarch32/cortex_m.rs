@@ -18,18 +18,22 @@ const SYS_TICK: Option<u16> = Some(15);
 /// Stands for the return address of a handler that is chained to another.
 const CHAINED: u64 = 0xffff_fffe;
 
+/// A-Sync, Trace Info, and the address 0x100 with a context.
+const ETM4_START: &[u8] = &[0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0x80, 1, 0, 0x83, 0, 1, 0, 0, 0];
+
+fn code() -> Vec<u8> {
+    T32.map(u16::to_le_bytes).concat()
+}
+
 fn decode(protocol: Protocol, start: &[u8], packets: &[&[u8]]) -> Flow {
     let config = Config { profile: Profile::M7, ..Config::new(protocol) };
-    let (code, trace) = (T32.map(u16::to_le_bytes).concat(), [start, &packets.concat()].concat());
-    let flow = crate::decode(&config, 0x100, &code, &trace);
+    let flow = crate::decode(&config, 0x100, &code(), &[start, &packets.concat()].concat());
     assert_eq!(flow.gaps, []);
     flow
 }
 
-/// Starts at 0x100.
 fn etm4(packets: &[&[u8]]) -> Flow {
-    let start = [&[0; 11][..], &[0x80, 0x01, 0x00, 0x83, 0x00, 0x01, 0, 0, 0x00]];
-    decode(Protocol::Etm4, &start.concat(), packets)
+    decode(Protocol::Etm4, ETM4_START, packets)
 }
 
 fn etm3(packets: &[&[u8]]) -> Flow {
@@ -108,4 +112,18 @@ fn etm3_pauses_a_load_for_an_interrupt_with_a_high_number() {
     let (number, address) = (Some(0x123), 0x102);
     assert_eq!(flow.events, [(1, Event::Exception { number, address })]);
     assert_eq!(flow.instructions, [0x100, 0x10a]);
+}
+
+/// A commit counts an Exception Return, so the atom after one stays uncommitted here.
+#[test]
+fn an_exception_return_is_a_speculative_element_on_every_m_profile() {
+    let commit = [0x2d, 3];
+    let packets: [&[u8]; 7] =
+        [ETM4_START, &exception(11, 0x108), E, EXCEPTION_RETURN, &address(0x108), E, &commit];
+    for profile in [Profile::M7, Profile::M8] {
+        let config = Config { profile, trcidr8: 8, ..Config::new(Protocol::Etm4) };
+        let flow = crate::decode(&config, 0x100, &code(), &packets.concat());
+        assert_eq!(flow.instructions, [0x100, 0x102, 0x106, 0x10a, 0x10c], "{profile:?}");
+        assert_eq!(flow.gaps, []);
+    }
 }

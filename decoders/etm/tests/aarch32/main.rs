@@ -2,6 +2,7 @@
 
 mod by_hand;
 mod cortex_m;
+mod etm4;
 mod generated;
 
 use auxtrace_etm::{Config, Decoder};
