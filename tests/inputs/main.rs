@@ -7,6 +7,7 @@ mod maker;
 mod names;
 mod port;
 mod raw;
+mod recorders;
 mod search;
 mod snapshot;
 mod support;

@@ -41,7 +41,7 @@ fn a_shared_sink_holds_what_another_cpu_ran_before_the_run_began() {
 #[test]
 fn a_mapping_counts_only_where_its_file_has_code() {
     let mut file = File::etm(false);
-    file.save("ld.so", &marked(1, 0x1000).elf());
+    file.save("ld.so", &file.marked(1, 0x1000).elf());
     file.start().mmap("/ld.so", 0x1000, 0x10_0000, 0x1000).map(2, 0x8000).run(0);
     let opened = file.open();
     assert_eq!(opened.code(opened.within(0, 0, TID_A), 0x8000), Ok(2));
@@ -72,7 +72,7 @@ fn another_build_is_never_used() {
     let mut file = File::etm(false);
     file.map(1, 0x1000).run(0);
     file.features.add_build_id(BuildId { cpumode: misc::USER, id: &[7; 20], path: b"/lib1.so" });
-    let path = file.save("elsewhere/unrelated", &marked(2, 0x1000).elf());
+    let path = file.save("elsewhere/unrelated", &file.marked(2, 0x1000).elf());
     file.search.images.push(Given { path, address: None });
     let opened = file.open();
     assert_eq!(opened.code(opened.within(0, 0, TID_A), 0x1000), Err(MissingCode));
@@ -91,9 +91,9 @@ fn a_given_image_supplies_anonymous_code() {
 
 #[test]
 fn the_vdso_is_the_recorded_one_or_none() {
-    let vdso = marked(6, 0x1000);
     for cached in [false, true] {
         let mut file = File::etm(false);
+        let vdso = file.marked(6, 0x1000);
         let (id, hex) = (vdso.build_id(), hex::encode(vdso.build_id()));
         file.features.add_build_id(BuildId { cpumode: misc::USER, id: &id, path: b"[vdso]" });
         file.mmap("[vdso]", 0x7000, 0x2000, 0).run(0);
@@ -162,7 +162,7 @@ proptest! {
         let mut memory: Vec<[Result<u8, Reason>; 16]> = vec![[Err(NoMapping); 16]];
         let mut expected = Vec::new();
         file.run(0);
-        (1..4).for_each(|mark| drop(file.save(&format!("{mark}"), &marked(mark, 0x1000).elf())));
+        (1..4).for_each(|mark| drop(file.save(&format!("{mark}"), &file.marked(mark, 0x1000).elf())));
         for (step, (process, change)) in (1..).zip(changes) {
             let (process, time) = (process.index(memory.len()), step * 100 * MS);
             let pid = 100 + process as u32;

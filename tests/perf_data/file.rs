@@ -24,6 +24,7 @@ pub struct File {
     pub id: SampleId,
     pub per_cpu: bool,
     pub search: Search,
+    arch: Arch,
 }
 
 /// A user-only trace event. Per thread, its records have neither time nor CPU.
@@ -60,16 +61,6 @@ pub fn pt_info() -> IntelPtInfo {
     }
 }
 
-/// A page of code whose every byte is `mark`.
-pub fn marked(mark: u8, base: u64) -> Program {
-    let mut code = Assembler::new(Arch::A64, base);
-    code.function("_text");
-    for _ in 0..1024 {
-        code.raw(Op::Plain, &[mark; 4]);
-    }
-    code.finish()
-}
-
 impl File {
     pub fn new(attrs: &[Attr], info: AuxtraceInfo) -> Self {
         let event = |(id, &attr)| Event { attr, ids: vec![id], name: format!("event{id}") };
@@ -82,9 +73,20 @@ impl File {
             features: Features::default(),
             id: SampleId { pid: TID_A, tid: TID_A, id: 1, ..SampleId::default() },
             per_cpu: attrs[0].samples(TIME),
+            arch: if matches!(info, AuxtraceInfo::IntelPt(_)) { Arch::X86_64 } else { Arch::A64 },
         };
         file.add(Record::AuxtraceInfo(info));
         file
+    }
+
+    /// A page of code for the traced processor, whose every byte is `mark`.
+    pub fn marked(&self, mark: u8, base: u64) -> Program {
+        let mut code = Assembler::new(self.arch, base);
+        code.function("_text");
+        for _ in 0..1024 {
+            code.raw(Op::Plain, &[mark; 4]);
+        }
+        code.finish()
     }
 
     pub fn etm(per_cpu: bool) -> Self {
@@ -147,11 +149,11 @@ impl File {
         self.add(Record::Mmap(Mmap { pid, tid, start, len, pgoff, path, ..Mmap::default() }))
     }
 
-    /// Maps the page of a [`marked`] binary.
+    /// Maps the page of a [`marked`](Self::marked) binary.
     pub fn map(&mut self, mark: u8, start: u64) -> &mut Self {
         let name = format!("/lib{mark}.so");
         if !self.path(&name).exists() {
-            self.save(&name, &marked(mark, 0x1000).elf());
+            self.save(&name, &self.marked(mark, 0x1000).elf());
         }
         self.mmap(&name, start, 0x1000, Program::FILE_OFFSET)
     }

@@ -5,23 +5,23 @@ use auxtrace_flow::Reason::{AmbiguousCode, MissingCode};
 
 use crate::file::*;
 
-const LINKED: u64 = 0xffff_8000_0800_0000;
-const MOVED: u64 = LINKED + 0x4c0_0000;
+pub const LINKED: u64 = 0xffff_8000_0800_0000;
+pub const MOVED: u64 = LINKED + 0x4c0_0000;
 
 /// A kernel at `start`, whose vmlinux is marked 1.
-fn kernel_at(start: u64, info: AuxtraceInfo) -> File {
+pub fn kernel_at(start: u64, info: AuxtraceInfo) -> File {
     let mut file = File::new(&[Attr { flags: attr_flag::SAMPLE_ID_ALL, ..attr(true) }], info);
     let (cpumode, path) = (misc::KERNEL, b"[kernel.kallsyms]_text");
     let mmap =
         Mmap { cpumode, pid: NONE, start, len: 0x4000, pgoff: start, path, ..Mmap::default() };
     file.add(Record::Mmap(mmap)).start();
-    file.search.vmlinux = Some(file.save("vmlinux", &marked(1, LINKED).elf()));
+    file.search.vmlinux = Some(file.save("vmlinux", &file.marked(1, LINKED).elf()));
     file
 }
 
 fn with_kcore(info: AuxtraceInfo) -> File {
     let file = kernel_at(MOVED, info);
-    file.save("kcore_dir/kcore", &marked(2, MOVED).elf());
+    file.save("kcore_dir/kcore", &file.marked(2, MOVED).elf());
     file
 }
 

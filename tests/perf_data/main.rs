@@ -5,5 +5,6 @@ mod damage;
 mod etm;
 mod file;
 mod kernel;
+mod kernel_flow;
 mod pt;
 mod threads;

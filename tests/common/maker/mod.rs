@@ -15,6 +15,7 @@
 
 #![allow(dead_code, unused_imports, reason = "each user takes a part")]
 
+pub mod dialects;
 mod hardware;
 mod samples;
 mod setup;
