@@ -21,7 +21,9 @@ pub struct Args {
     output: PathBuf,
 
     /// Which samples, as in perf: iN{i,t,ms,us,ns} one each period; b, c, r one each branch, call or
-    /// return; lN with the last N branches; LN the same for the capture's own samples; sN skip the first N
+    /// return; x, w, p one each transaction, PTWRITE or power event; e a record for each gap;
+    /// lN with the last N branches; LN the same for the capture's own samples; gN with a call chain;
+    /// sN skip the first N
     #[arg(long, value_name = "SPEC", default_value = Itrace::DEFAULT)]
     itrace: Itrace,
 
@@ -34,6 +36,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let is_periodic = args.exact || args.itrace.period.is_some();
     let sampling = match args.itrace.stack_depth {
         _ if !args.exact => Sampling::Itrace(args.itrace),
         0 => Sampling::Exact(64),
@@ -51,7 +54,9 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     })?;
     decoding.add(&capture, report)?;
     decoding.summary.samples = Some(samples);
-    if samples == 0 {
+    if samples == 0 && !is_periodic {
+        eprintln!("warning: the trace holds nothing of the kinds that --itrace samples");
+    } else if samples == 0 {
         eprintln!(
             "warning: the trace is too short for any sample; try --exact, or a shorter period such as --itrace=i100il64"
         );

@@ -123,11 +123,11 @@ impl Decoding<'_> {
 
     /// Runs `decode`, which is given the function that moves the progress bar. The bar is left out
     /// where results go to the same terminal.
-    pub fn with_progress<T>(
+    pub fn with_progress<T, E: Into<anyhow::Error>>(
         &self,
         capture: &Capture,
         shown: bool,
-        decode: impl FnOnce(&(dyn Fn(u64) + Sync)) -> Result<T, pipeline::Error>,
+        decode: impl FnOnce(&(dyn Fn(u64) + Sync)) -> Result<T, E>,
     ) -> anyhow::Result<T> {
         let target =
             if shown { ProgressDrawTarget::stderr() } else { ProgressDrawTarget::hidden() };
@@ -136,7 +136,7 @@ impl Decoding<'_> {
             ProgressBar::with_draw_target(Some(capture.trace_bytes()), target).with_style(style);
         let result = decode(&|bytes| bar.set_position(bytes));
         bar.finish_and_clear();
-        Ok(result?)
+        result.map_err(Into::into)
     }
 
     /// Adds a capture's report to the summary. It is an error if no instruction was decoded.

@@ -16,6 +16,7 @@ mod record;
 mod show;
 mod staged;
 mod summary;
+mod timeline;
 
 use std::io;
 use std::process::ExitCode;
@@ -37,10 +38,12 @@ enum Command {
     Record(Box<record::Args>),
     /// Decodes trace to samples with branch stacks, as perf.data
     Decode(decode::Args),
-    /// Counts every branch, for BOLT, LLVM or AutoFDO
+    /// Counts every branch, for BOLT, LLVM, AutoFDO or a flame graph
     Profile(profile::Args),
     /// Prints the flow
     Show(show::Args),
+    /// Writes calls and returns for Perfetto
+    Timeline(timeline::Args),
     /// Says what a capture holds, and which binaries it needs and lacks
     Info(info::Args),
     /// Bundles a capture with its binaries, for another machine
@@ -58,6 +61,7 @@ impl Command {
             Self::Decode(args) => decode::run(args),
             Self::Profile(args) => profile::run(args),
             Self::Show(args) => show::run(args),
+            Self::Timeline(args) => timeline::run(args),
             Self::Info(args) => info::run(args),
             Self::Archive(args) => archive::run(args),
             #[cfg(target_os = "linux")]

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, ensure};
+use auxtrace::output::calls::Folded;
 use auxtrace::output::profile::{self, Counts};
 use clap::error::ErrorKind;
 use indicatif::HumanCount;
@@ -17,7 +18,8 @@ use super::flow::{Decoding, FlowArgs};
 Examples:
   trace profile perf.data --format bolt -o app.preagg
   trace profile a.data b.data --format llvm --binary libfoo.so -o libfoo.txt
-  trace profile perf.data --format counts -o today.counts")]
+  trace profile perf.data --format counts -o today.counts
+  trace profile perf.data --format svg -o flames.svg")]
 pub struct Args {
     /// Captures of any kind, and files of saved counts; all are summed [default: perf.data]
     #[arg(value_name = "CAPTURE")]
@@ -56,6 +58,10 @@ enum Format {
     Autofdo019,
     /// The counts of all binaries, to be given to a later `trace profile`
     Counts,
+    /// Instructions by call stack, in all binaries: a line `outer;inner N` for each
+    Folded,
+    /// The same as a flame graph
+    Svg,
 }
 
 impl Args {
@@ -87,6 +93,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         Format::Autofdo => text(profile::Format::Autofdo)?,
         Format::Autofdo019 => text(profile::Format::Autofdo019)?,
         Format::Counts => (count(&args, &mut decoding)?.save(binary)?, String::new()),
+        Format::Folded | Format::Svg => (fold(&args, &mut decoding)?, String::new()),
     };
     match &mut staged {
         Some(staged) => staged.write_with(|out| out.write_all(&bytes))?,
@@ -118,6 +125,27 @@ fn count(args: &Args, decoding: &mut Decoding) -> anyhow::Result<Counts> {
         }
     }
     Ok(counts)
+}
+
+fn fold(args: &Args, decoding: &mut Decoding) -> anyhow::Result<Vec<u8>> {
+    if args.binary.is_some() {
+        eprintln!("warning: call stacks cover all binaries, so --binary is ignored");
+    }
+    let (mut folded, mut out) = (Folded::default(), Vec::new());
+    for path in args.inputs() {
+        let name = path.display();
+        ensure!(!is_saved(path), "{name}: saved counts have no call stacks; give the captures");
+        let capture = decoding.open(path)?;
+        let report = decoding.with_progress(&capture, true, |progress| {
+            folded.add(&capture, &decoding.options, progress)
+        })?;
+        decoding.add(&capture, report)?;
+    }
+    match args.format {
+        Format::Svg => folded.write_svg(&mut out)?,
+        _ => folded.write(&mut out)?,
+    }
+    Ok(out)
 }
 
 /// Only a regular file can be looked into and then read again.

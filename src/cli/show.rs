@@ -4,6 +4,7 @@ use std::io::{self, BufWriter, IsTerminal, Write};
 use std::process::ExitCode;
 
 use anyhow::ensure;
+use auxtrace::output::calls::{self, TreeColumns};
 use auxtrace::output::text::{Columns, PacketColumns, Text, UnknownField, View};
 use auxtrace::pipeline;
 use clap::error::ErrorKind;
@@ -39,6 +40,19 @@ Fields: ip, asm, bytes, sym, dso, line, pid, tid, comm, cpu, source, time
 
 Example:\n  trace show insns perf.data --tid 4100 -F ip,line,asm")]
     Insns(ViewArgs),
+    /// The call tree, with each call's duration and instructions
+    #[command(after_help = "\
+Fields: kind, depth, sym, dso, line (of the call), duration, insns, pid, tid, cpu, time
+
+Example:\n  trace show calls perf.data --tid 4100 --depth 5")]
+    Calls {
+        /// Only the outermost N frames
+        #[arg(long, value_name = "N")]
+        depth: Option<std::num::NonZeroUsize>,
+
+        #[command(flatten)]
+        args: ViewArgs,
+    },
     /// Exceptions, system calls, switches, gaps and the like, with samples and tracepoints among them
     #[command(after_help = "\
 Fields: event, detail, fields, period, ip, sym, dso, line, callchain, brstack, pid, tid, comm, cpu, source, time
@@ -71,6 +85,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         Subject::Branches(args) => flow(View::Branches, &args),
         Subject::Ranges(args) => flow(View::Ranges, &args),
         Subject::Insns(args) => flow(View::Instructions, &args),
+        Subject::Calls { depth, args } => calls(depth.map_or(usize::MAX, usize::from), &args),
         Subject::Events(args) => super::events::run(&args),
         Subject::Packets(args) => packets(&args),
     }
@@ -93,6 +108,17 @@ fn flow(view: View, args: &ViewArgs) -> anyhow::Result<ExitCode> {
         pipeline::run(&capture, &decoding.options, &text, &mut out, progress)
     })?;
     decoding.add(&capture, finished.report)?;
+    decoding.finish(None)
+}
+
+fn calls(depth: usize, args: &ViewArgs) -> anyhow::Result<ExitCode> {
+    let columns = valid(TreeColumns::new(&args.fields, depth));
+    let mut decoding = args.flow.start()?;
+    let (capture, mut out) = (decoding.open(args.capture.path())?, io::stdout());
+    let report = decoding.with_progress(&capture, !out.is_terminal(), |progress| {
+        calls::write_tree(&capture, &decoding.options, &columns, &mut out, progress)
+    })?;
+    decoding.add(&capture, report)?;
     decoding.finish(None)
 }
 

@@ -1,8 +1,10 @@
 //! What decoded flow is turned into. No output knows which protocol the flow came from.
 
 pub mod advice;
+pub mod calls;
 pub mod events;
 pub mod names;
 pub mod profile;
 pub mod samples;
 pub mod text;
+pub mod timeline;

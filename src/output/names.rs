@@ -19,8 +19,14 @@ impl Location {
         Self { mapping: system.mapping(space, address), address }
     }
 
+    /// Within the call that returns to an address, if that is known.
+    pub(super) fn of_call(system: &dyn System, space: Space, return_to: Option<u64>) -> Self {
+        let nowhere = Self { mapping: None, address: 0 };
+        return_to.map_or(nowhere, |address| Self::of(system, space, address.wrapping_sub(1)))
+    }
+
     /// The image, and the offset in it.
-    fn in_image(&self) -> Option<(&Image, u64)> {
+    pub(super) fn in_image(&self) -> Option<(&Image, u64)> {
         let mapping = self.mapping.as_ref()?;
         let offset =
             self.address.wrapping_sub(mapping.addresses.start).wrapping_add(mapping.offset);

@@ -116,7 +116,8 @@ impl<'a> Batcher<'a> {
         };
         let passage = if is_empty { None } else { self.select(passage) };
 
-        let (key, slot) = ((thread, (thread.tid < 0).then_some(entry.source)), self.threads.len());
+        // Each CPU has an idle thread of its own, and all have the tid 0.
+        let (key, slot) = ((thread, (thread.tid <= 0).then_some(entry.source)), self.threads.len());
         let totals =
             self.threads.entry(key).or_insert_with(|| Totals { slot, ..Totals::default() });
         let unseen = std::mem::replace(&mut totals.blackouts, self.blackouts) != self.blackouts;

@@ -14,7 +14,7 @@ pub struct Passage {
     pub(super) steps: Range<usize>,
     pub(super) events: Range<usize>,
     pub thread: Thread,
-    /// Numbers the threads from 0, as they first appear. Each source's unknown thread has its own.
+    /// Numbers the threads from 0, as they first appear. Each source's unknown or idle thread has its own.
     pub slot: usize,
     /// An index into the capture's sources.
     pub source: usize,

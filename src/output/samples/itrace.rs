@@ -2,7 +2,7 @@
 
 use std::str::FromStr;
 
-use auxtrace_flow::{Branch, Kind};
+use auxtrace_flow::{Branch, Kind, Reason};
 
 /// How often a thread is sampled.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,6 +33,16 @@ pub struct Itrace {
     pub calls: bool,
     /// `r`: a sample for each return.
     pub returns: bool,
+    /// `x`: a sample when a transaction starts, commits or aborts.
+    pub transactions: bool,
+    /// `w`: a sample for each value that the program wrote to the trace.
+    pub values: bool,
+    /// `p`: a sample for each power event.
+    pub power: bool,
+    /// `e`: an error record for each gap, but for those with these reasons.
+    pub errors: Option<Vec<Reason>>,
+    /// `g`: the depth of call chains; 0 for none.
+    pub chain_depth: usize,
     /// `l`: the depth of branch stacks; 0 for none.
     pub stack_depth: usize,
     /// `L`: the depth of branch stacks for the capture's own samples; 0 for none.
@@ -54,7 +64,7 @@ impl Itrace {
 
     /// Whether it makes samples from the trace.
     pub(super) fn makes_samples(&self) -> bool {
-        self.period.is_some() || self.samples_branches()
+        self.period.is_some() || self.samples_branches() || self.samples_events()
     }
 
     /// Whether it adds to the samples of other events.
@@ -64,6 +74,10 @@ impl Itrace {
 
     pub(crate) fn samples_branches(&self) -> bool {
         self.branches || self.calls || self.returns
+    }
+
+    pub(super) fn samples_events(&self) -> bool {
+        self.transactions || self.values || self.power || self.errors.is_some()
     }
 }
 
@@ -81,19 +95,16 @@ pub enum ItraceError {
     TooLarge(char),
     #[error("the depth after `{0}` must be from 1 to {max}", max = Itrace::MAX_DEPTH)]
     Depth(char),
+    #[error("the flags of `e` are -o (no overflows) and -l (no lost data)")]
+    ErrorFlag,
 }
 
-const LETTERS: &str = "i, b, c, r, l, L, s";
+const LETTERS: &str = "i, b, c, r, x, w, p, e, g, l, L, s";
 
 /// perf's other letters.
 fn meaning(letter: char) -> Option<&'static str> {
     Some(match letter {
-        'g' => "call chains",
         'G' => "call chains for other events",
-        'e' => "error records",
-        'x' => "transaction samples",
-        'w' => "PTWRITE samples",
-        'p' => "power samples",
         'o' => "PEBS samples",
         'I' => "interrupt samples",
         'y' => "cycle samples",
@@ -133,6 +144,19 @@ impl Spec<'_> {
             .ok_or(ItraceError::Depth(letter))
     }
 
+    fn ignored_errors(&mut self) -> Result<Vec<Reason>, ItraceError> {
+        let mut ignored = Vec::new();
+        while self.0.starts_with(['+', '-']) {
+            ignored.push(match self.0.get(..2) {
+                Some("-o") => Reason::Overflow,
+                Some("-l") => Reason::LostData,
+                _ => return Err(ItraceError::ErrorFlag),
+            });
+            self.0 = &self.0[2..];
+        }
+        Ok(ignored)
+    }
+
     fn period(&mut self) -> Result<Period, ItraceError> {
         let Some(count) = self.number('i')? else {
             return Ok(Period::Nanoseconds(100_000));
@@ -165,6 +189,11 @@ impl FromStr for Itrace {
                 'b' => itrace.branches = true,
                 'c' => itrace.calls = true,
                 'r' => itrace.returns = true,
+                'x' => itrace.transactions = true,
+                'w' => itrace.values = true,
+                'p' => itrace.power = true,
+                'e' => itrace.errors = Some(spec.ignored_errors()?),
+                'g' => itrace.chain_depth = spec.depth(letter, 16)?,
                 'l' => itrace.stack_depth = spec.depth(letter, 64)?,
                 'L' => itrace.other_stack_depth = spec.depth(letter, 64)?,
                 's' => itrace.skip = spec.number(letter)?.unwrap_or(0),

@@ -5,7 +5,9 @@
 
 use super::announce::cpumode;
 use crate::capture::{Capture, Unit};
-use crate::perfdata::sample_type::{ADDR, BRANCH_STACK, CPU, ID, IP, PERIOD, TID, TIME};
+use crate::perfdata::sample_type::{
+    ADDR, BRANCH_STACK, CALLCHAIN, CPU, ID, IP, PERIOD, RAW, TID, TIME,
+};
 use crate::perfdata::{Attr, BranchEntry, Event, Features, NONE, Reader, Sample, SampleId};
 use crate::perfdata::{branch_sample_type, feature};
 use crate::pipeline::Passage;
@@ -15,6 +17,33 @@ use crate::pipeline::Passage;
 pub enum Counter {
     Instructions = 1,
     Branches = 2,
+    Transactions,
+    Ptwrite,
+    Mwait,
+    Pwre,
+    Exstop,
+    Pwrx,
+    Cbr,
+}
+
+impl Counter {
+    /// The event's name, type and config.
+    fn event(self) -> (&'static str, u32, u64) {
+        // PERF_TYPE_*, with PERF_COUNT_HW_* and PERF_SYNTH_INTEL_*.
+        const HARDWARE: u32 = 0;
+        const SYNTH: u32 = 1 << 31;
+        match self {
+            Self::Instructions => ("instructions", HARDWARE, 1),
+            Self::Branches => ("branches", HARDWARE, 4),
+            Self::Transactions => ("transactions", HARDWARE, 1),
+            Self::Ptwrite => ("ptwrite", SYNTH, 0),
+            Self::Mwait => ("mwait", SYNTH, 1),
+            Self::Pwre => ("pwre", SYNTH, 2),
+            Self::Exstop => ("exstop", SYNTH, 3),
+            Self::Pwrx => ("pwrx", SYNTH, 4),
+            Self::Cbr => ("cbr", SYNTH, 5),
+        }
+    }
 }
 
 /// Whose a sample is, and when and where it was taken.
@@ -25,6 +54,8 @@ pub struct Layout<'a> {
     pub events: Vec<Event>,
     /// Of branch stacks.
     pub depth: usize,
+    /// Of call chains.
+    pub chain_depth: usize,
 }
 
 impl<'a> Layout<'a> {
@@ -38,20 +69,31 @@ impl<'a> Layout<'a> {
             | CPU
             | PERIOD
             | flag(capture.has_timestamps(), TIME)
+            | flag(counters.iter().any(|it| it.0.event().1 != 0), RAW)
             | flag(each_branch, ADDR)
             | flag(depth != 0, BRANCH_STACK);
         let event = |&(counter, sample_period): &(Counter, u64)| {
-            // PERF_COUNT_HW_*, under PERF_TYPE_HARDWARE, which is 0.
-            let (name, config) = match counter {
-                Counter::Instructions => ("instructions", 1),
-                Counter::Branches => ("branches", 4),
-            };
+            let (name, kind, config) = counter.event();
             let branch_sample_type = flag(depth != 0, branch_sample_type::ANY);
-            let attr =
-                Attr { config, sample_period, sample_type, branch_sample_type, ..Attr::default() };
+            let attr = Attr {
+                kind,
+                config,
+                sample_period,
+                sample_type,
+                branch_sample_type,
+                ..Attr::default()
+            };
             Event { attr, ids: vec![counter as u64], name: name.into() }
         };
-        Self { capture, events: counters.iter().map(event).collect(), depth }
+        Self { capture, events: counters.iter().map(event).collect(), depth, chain_depth: 0 }
+    }
+
+    /// Gives the samples call chains, unless their depth is 0.
+    pub fn with_chains(mut self, chain_depth: usize) -> Self {
+        for event in self.events.iter_mut().filter(|_| chain_depth != 0) {
+            event.attr.sample_type |= CALLCHAIN;
+        }
+        Self { chain_depth, ..self }
     }
 
     pub fn attr(&self) -> &Attr {
@@ -60,7 +102,7 @@ impl<'a> Layout<'a> {
 
     /// The most bytes that one sample takes.
     pub fn sample_bytes(&self) -> u64 {
-        72 + (self.depth * size_of::<BranchEntry>()) as u64
+        72 + (self.depth * size_of::<BranchEntry>() + self.chain_depth * 8) as u64
     }
 
     pub fn stamp(&self, passage: &Passage, ticks: Option<u64>) -> Stamp {

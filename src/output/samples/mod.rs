@@ -1,6 +1,7 @@
 //! Writes samples as a perf.data file, in the form that perf, BOLT and AutoFDO all read.
 
 mod announce;
+mod events;
 mod exact;
 mod itrace;
 mod layout;

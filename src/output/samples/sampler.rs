@@ -1,12 +1,13 @@
 //! Samples by `--itrace`. Only the steps that hold one, or lead up to one, are replayed.
 
-use auxtrace_flow::{CodeReader, Step, Visit};
+use auxtrace_flow::{CodeReader, Event, Step, Visit};
 
-use super::BATCH_BYTES;
 use super::itrace::{Itrace, Period};
 use super::layout::{Counter, Layout};
 use super::threads::{Prelude, Running, Threads};
+use super::{BATCH_BYTES, events};
 use crate::capture::Capture;
+use crate::output::calls::{BATCH_INSTRUCTIONS, Journal};
 use crate::perfdata::Sample;
 use crate::pipeline::{Output, Passage};
 
@@ -19,8 +20,17 @@ impl<'a> Sampler<'a> {
     pub fn new(capture: &'a Capture, itrace: &'a Itrace) -> Self {
         let instructions = itrace.period.map(|period| (Counter::Instructions, period.count()));
         let branches = itrace.samples_branches().then_some((Counter::Branches, 1));
-        let counters: Vec<_> = instructions.into_iter().chain(branches).collect();
-        Self { layout: Layout::new(capture, &counters, itrace.stack_depth), itrace }
+        let mut counters: Vec<_> = instructions.into_iter().chain(branches).collect();
+        counters.extend(events::counters(itrace).map(|counter| (counter, 1)));
+        if counters.is_empty() && itrace.errors.is_some() {
+            // A file of error records alone still needs an event.
+            counters.push((Counter::Instructions, 1));
+        }
+        Self {
+            layout: Layout::new(capture, &counters, itrace.stack_depth)
+                .with_chains(itrace.chain_depth),
+            itrace,
+        }
     }
 
     /// Which period of time `ticks` lies in, if the period is one of time.
@@ -48,7 +58,12 @@ impl Output for Sampler<'_> {
             None => u64::MAX,
         };
         let spacing = if self.itrace.samples_branches() { spacing.min(4) } else { spacing };
-        spacing.saturating_mul(BATCH_BYTES / self.layout.sample_bytes())
+        let instructions = spacing.saturating_mul(BATCH_BYTES / self.layout.sample_bytes());
+        if self.layout.chain_depth != 0 {
+            instructions.min(BATCH_INSTRUCTIONS)
+        } else {
+            instructions
+        }
     }
 
     fn prepare(&self, threads: &mut Threads, batch: &[Passage], code: &mut CodeReader) -> Prelude {
@@ -57,7 +72,7 @@ impl Output for Sampler<'_> {
 
     fn render(
         &self,
-        prelude: Prelude,
+        mut prelude: Prelude,
         batch: &[Passage],
         code: &mut CodeReader,
         samples: &mut u64,
@@ -75,7 +90,20 @@ impl Output for Sampler<'_> {
             };
             let due = period - 1 - passage.instructions_before % period;
             let visits = &mut visits;
-            Pass { sampler: self, passage, thread, code, samples, out, visits, period, due }.run();
+            Pass {
+                sampler: self,
+                passage,
+                thread,
+                code,
+                samples,
+                out,
+                visits,
+                journal: &mut prelude.journal,
+                position: passage.instructions_before,
+                period,
+                due,
+            }
+            .run();
         }
     }
 }
@@ -89,6 +117,9 @@ struct Pass<'s, 'p, 'c> {
     samples: &'s mut u64,
     out: &'s mut Vec<u8>,
     visits: &'s mut Vec<Visit>,
+    journal: &'s mut Journal,
+    /// How many instructions the thread ran before the step or visit at hand.
+    position: u64,
     period: u64,
     /// How many instructions come before the next one that is sampled.
     due: u64,
@@ -101,19 +132,51 @@ impl<'p> Pass<'_, 'p, '_> {
             self.thread.trail.cut();
         }
         let by_count_only = self.period != u64::MAX && !sampler.itrace.samples_branches();
-        if by_count_only && self.due >= passage.instructions {
+        let each_event = sampler.itrace.samples_events();
+        if by_count_only && !each_event && self.due >= passage.instructions {
             return self.thread.trail.defer(passage.space, passage.steps());
         }
-        for (time, steps) in passage.timed_steps() {
-            self.thread.stamp = sampler.layout.stamp(passage, time);
-            // By time, the first instruction after the clock enters a new period is sampled.
-            if sampler.time_slice(time)
-                > sampler.time_slice(std::mem::replace(&mut self.thread.time, time))
-            {
-                self.due = 0;
+        let (mut time, mut done) = (passage.time, 0);
+        for (index, event) in passage.events() {
+            self.steps_at(time, &passage.steps()[done..index]);
+            done = index;
+            match event {
+                Event::Time(ticks) => time = Some(ticks),
+                event if each_event => self.event(time, event),
+                _ => {}
             }
-            self.steps(&passage.steps()[steps]);
         }
+        self.steps_at(time, &passage.steps()[done..]);
+    }
+
+    fn event(&mut self, time: Option<u64>, event: Event) {
+        let Sampler { layout, itrace } = self.sampler;
+        self.thread.stamp = layout.stamp(self.passage, time);
+        if let (Event::Gap(cause), Some(ignored)) = (event, &itrace.errors)
+            && !ignored.contains(&cause.reason)
+        {
+            events::write_error(cause, self.thread.stamp, self.out);
+        } else if let Some((counter, raw)) = events::sample(event)
+            && events::counters(itrace).any(|wanted| wanted == counter)
+        {
+            self.thread.trail.catch_up(self.code);
+            self.sample(counter, self.position, [self.thread.next, 0], 1, &raw);
+        }
+    }
+
+    fn steps_at(&mut self, time: Option<u64>, steps: &'p [Step]) {
+        let (sampler, Some(last)) = (self.sampler, steps.last()) else {
+            return;
+        };
+        self.thread.stamp = sampler.layout.stamp(self.passage, time);
+        // By time, the first instruction after the clock enters a new period is sampled.
+        if sampler.time_slice(time)
+            > sampler.time_slice(std::mem::replace(&mut self.thread.time, time))
+        {
+            self.due = 0;
+        }
+        self.steps(steps);
+        self.thread.next = last.next;
     }
 
     fn steps(&mut self, mut steps: &'p [Step]) {
@@ -125,6 +188,7 @@ impl<'p> Pass<'_, 'p, '_> {
                 left.inspect(|&left| due = left).is_some()
             };
             let (passed, rest) = steps.split_at(steps.iter().take_while(passes).count());
+            self.position += self.due - due;
             self.due = due;
             self.thread.trail.defer(self.passage.space, passed);
             let [step, later @ ..] = rest else { return };
@@ -144,9 +208,11 @@ impl<'p> Pass<'_, 'p, '_> {
                 Some(left) => self.due = left,
                 None => self.instructions(&visit),
             }
+            self.position += u64::from(visit.instructions);
             if let Some(branch) = visit.branch() {
                 if self.sampler.itrace.wants(&branch) {
-                    self.sample(Counter::Branches, branch.from, branch.to, 1);
+                    let addresses = [branch.from, branch.to];
+                    self.sample(Counter::Branches, self.position - 1, addresses, 1, &[]);
                 }
                 self.thread.trail.push(branch);
             }
@@ -155,9 +221,10 @@ impl<'p> Pass<'_, 'p, '_> {
 
     fn instructions(&mut self, visit: &Visit) {
         let weight = self.sampler.itrace.period.map_or(0, Period::count);
-        for (address, _) in self.code.instructions(self.passage.space, visit) {
+        let instructions = self.code.instructions(self.passage.space, visit);
+        for (position, (address, _)) in (self.position..).zip(instructions) {
             if self.due == 0 {
-                self.sample(Counter::Instructions, address, 0, weight);
+                self.sample(Counter::Instructions, position, [address, 0], weight, &[]);
                 self.due = self.period;
             }
             self.due -= 1;
@@ -165,11 +232,24 @@ impl<'p> Pass<'_, 'p, '_> {
     }
 
     #[inline]
-    fn sample(&mut self, counter: Counter, ip: u64, addr: u64, period: u64) {
+    fn sample(
+        &mut self,
+        counter: Counter,
+        position: u64,
+        [ip, addr]: [u64; 2],
+        period: u64,
+        raw: &[u8],
+    ) {
+        let callchain = match self.sampler.layout.chain_depth {
+            0 => &[],
+            depth => self.journal.chain(self.passage.slot, position, ip, depth),
+        };
         let sample = Sample {
             ip,
             addr,
             period,
+            callchain,
+            raw,
             branches: self.thread.trail.branches(),
             ..Sample::default()
         };

@@ -6,6 +6,7 @@ use foldhash::HashMap;
 use super::announce::Announcer;
 use super::layout::{Layout, Stamp};
 use super::trail::{Saved, Trail};
+use crate::output::calls::{Chains, Journal};
 use crate::pipeline::Passage;
 
 /// A thread after its latest step.
@@ -16,6 +17,8 @@ pub struct Latest {
     pub time: Option<u64>,
     pub stamp: Stamp,
     pub branches: u64,
+    /// The address that it leads to.
+    pub next: u64,
 }
 
 #[derive(Default)]
@@ -23,6 +26,7 @@ pub struct Threads {
     pub announcer: Announcer,
     /// By slot.
     pub latest: Vec<Latest>,
+    chains: Chains,
 }
 
 /// The threads of one batch, as they are at its start.
@@ -31,6 +35,7 @@ pub struct Prelude {
     latest: HashMap<usize, Latest>,
     /// For each passage, the records that must come before its samples.
     pub notices: Vec<Vec<u8>>,
+    pub journal: Journal,
 }
 
 /// A thread while a batch is rendered.
@@ -38,6 +43,7 @@ pub struct Running<'p> {
     pub trail: Trail<'p>,
     pub time: Option<u64>,
     pub stamp: Stamp,
+    pub next: u64,
 }
 
 impl Prelude {
@@ -45,7 +51,7 @@ impl Prelude {
     pub fn start<'p>(&self, depth: usize) -> HashMap<usize, Running<'p>> {
         let start = |(&slot, latest): (&usize, &Latest)| {
             let trail = Trail::new(depth, &latest.trail);
-            (slot, Running { trail, time: latest.time, stamp: latest.stamp })
+            (slot, Running { trail, time: latest.time, stamp: latest.stamp, next: latest.next })
         };
         self.latest.iter().map(start).collect()
     }
@@ -75,7 +81,11 @@ impl Threads {
                 latest.stamp = layout.stamp(passage, latest.time);
                 latest.branches = passage.branches_before + passage.branches;
             }
+            latest.next = passage.steps().last().map_or(latest.next, |step| step.next);
             prelude.notices.push(notice);
+        }
+        if layout.chain_depth != 0 {
+            prelude.journal = self.chains.pass(&*layout.capture.system, batch, code);
         }
         for (slot, trail) in trails {
             self.latest[slot].trail = trail.save(code);

@@ -1,0 +1,105 @@
+//! Runs a view of the call stacks over a capture.
+
+use std::io::Write;
+
+use auxtrace_flow::CodeReader;
+
+use super::stacks::Stacks;
+use super::{BATCH_INSTRUCTIONS, Change, Log, Moment};
+use crate::capture::Capture;
+use crate::pipeline::{self, Error, Options, Output, Passage, Report};
+
+/// Consumes the changes to every thread's stack. Each thread's last is a [`Change::Restart`].
+pub(crate) trait View: Sync {
+    type State: Default + Send;
+    /// Something to write.
+    type Item: Send;
+
+    /// Called for each change in order. It holds up all the workers, so it should do little.
+    fn note(&self, state: &mut Self::State, at: Moment, change: Change, out: &mut Vec<Self::Item>);
+
+    /// Called after the last change.
+    fn finish(&self, _state: &mut Self::State, _out: &mut Vec<Self::Item>) {}
+
+    /// Called on any worker.
+    fn write(&self, _item: &Self::Item, _out: &mut Vec<u8>) {}
+}
+
+pub(super) struct Followed<V: View> {
+    pub report: Report,
+    pub stacks: Stacks,
+    pub state: V::State,
+}
+
+/// Decodes `capture` into `view`. The flow before the time that was asked for is followed too,
+/// since only so are the callers known.
+pub(super) fn follow<V: View>(
+    capture: &Capture,
+    options: &Options,
+    view: &V,
+    out: &mut (dyn Write + Send),
+    progress: &(dyn Fn(u64) + Sync),
+) -> Result<Followed<V>, Error> {
+    let start = options.time.as_ref().map_or(0, |time| *time.start());
+    let time = options.time.as_ref().map(|time| 0..=*time.end());
+    let (options, feed) = (Options { time, ..options.clone() }, Feed { capture, view, start });
+    let finished = pipeline::run(capture, &options, &feed, out, progress)?;
+    let ((mut stacks, mut state), mut last) = (finished.carry, Vec::new());
+    let mut items = feed.items(&mut state, stacks.finish());
+    view.finish(&mut state, &mut items);
+    items.iter().for_each(|item| view.write(item, &mut last));
+    out.write_all(&last)?;
+    Ok(Followed { report: stacks.correct(finished.report), stacks, state })
+}
+
+struct Feed<'a, V> {
+    capture: &'a Capture,
+    view: &'a V,
+    start: u64,
+}
+
+impl<V: View> Feed<'_, V> {
+    fn items(&self, state: &mut V::State, log: &Log) -> Vec<V::Item> {
+        let mut items = Vec::new();
+        log.iter().for_each(|&(at, change)| self.view.note(state, at, change, &mut items));
+        items
+    }
+}
+
+impl<V: View> Output for Feed<'_, V> {
+    type Carry = (Stacks, V::State);
+    type Prelude = Vec<V::Item>;
+    type Tally = ();
+
+    fn batch_instructions(&self) -> u64 {
+        BATCH_INSTRUCTIONS
+    }
+
+    fn prepare(
+        &self,
+        (stacks, state): &mut Self::Carry,
+        batch: &[Passage],
+        code: &mut CodeReader,
+    ) -> Self::Prelude {
+        self.items(state, stacks.follow(&*self.capture.system, self.start, batch, code))
+    }
+
+    fn render(
+        &self,
+        items: Self::Prelude,
+        _: &[Passage],
+        _: &mut CodeReader,
+        (): &mut (),
+        out: &mut Vec<u8>,
+    ) {
+        items.iter().for_each(|item| self.view.write(item, out));
+    }
+}
+
+/// A thread's entry in a table by slot.
+pub(crate) fn by_slot<T: Default>(table: &mut Vec<T>, slot: usize) -> &mut T {
+    if table.len() <= slot {
+        table.resize_with(slot + 1, T::default);
+    }
+    &mut table[slot]
+}

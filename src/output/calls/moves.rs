@@ -1,0 +1,121 @@
+//! What each step does that a call stack cares about. Steps repeat, so each is replayed only once.
+
+use std::ops::Range;
+
+use auxtrace_flow::{CodeReader, Kind, Space, Step};
+use foldhash::HashMap;
+
+use super::functions::{Functions, Place};
+use crate::capture::System;
+
+/// The most steps that are remembered.
+const MAX_STEPS: usize = 1 << 19;
+
+/// An address that the flow goes to.
+#[derive(Clone, Copy)]
+pub(super) struct Target {
+    pub address: u64,
+    pub place: Place,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Move {
+    Call {
+        callee: Place,
+        return_to: u64,
+    },
+    /// A call of code that is not traced, with its return address.
+    CallOut(u64),
+    /// With no target, to code that is not traced.
+    Return(Option<Target>),
+    /// An indirect jump out of the function.
+    Leap(Target),
+    /// A direct jump, or none at all, has led into another function.
+    Drift(Place),
+}
+
+/// A move, after this many of its step's instructions.
+pub(super) type Placed = (u16, Move);
+
+#[derive(Default)]
+pub(super) struct Moves {
+    pub functions: Functions,
+    steps: HashMap<(Space, [u64; 3]), (Place, Range<u32>)>,
+    moves: Vec<Placed>,
+    places: HashMap<(Space, u64, bool), Place>,
+}
+
+impl Moves {
+    /// Where a step starts, and its moves.
+    #[inline]
+    pub fn of(
+        &mut self,
+        system: &dyn System,
+        space: Space,
+        step: &Step,
+        code: &mut CodeReader,
+    ) -> (Place, &[Placed]) {
+        let key = (space, step.words());
+        let (place, moves) = match self.steps.get(&key) {
+            Some(known) => known.clone(),
+            None => {
+                let found = self.replay(system, space, step, code);
+                self.steps.insert(key, found.clone());
+                found
+            }
+        };
+        (place, &self.moves[moves.start as usize..moves.end as usize])
+    }
+
+    #[cold]
+    fn replay(
+        &mut self,
+        system: &dyn System,
+        space: Space,
+        step: &Step,
+        code: &mut CodeReader,
+    ) -> (Place, Range<u32>) {
+        if self.steps.len() >= MAX_STEPS {
+            self.steps.clear();
+            self.moves.clear();
+            self.places.clear();
+        }
+        let mut place = |address, is_called| {
+            let entry = self.places.entry((space, address, is_called));
+            *entry.or_insert_with(|| self.functions.place(system, space, address, is_called))
+        };
+        let (first, start) = (self.moves.len() as u32, place(step.start, false));
+        let (mut here, mut done) = (start, 0);
+        for visit in code.replay(space, step) {
+            let entered = place(visit.start, false);
+            if entered.body != here.body {
+                self.moves.push((done, Move::Drift(entered)));
+            }
+            here = entered;
+            done += visit.instructions;
+            let target = visit
+                .target
+                .map(|address| Target { address, place: place(address, visit.kind.is_call()) });
+            match (visit.kind, target) {
+                (Kind::Call | Kind::IndirectCall, Some(Target { address, place })) => {
+                    // A call within a function reads the program counter, or is a retpoline.
+                    let is_local = place.is_bounded && !place.is_entry || address == visit.end;
+                    if !is_local || place.body != here.body {
+                        let (callee, return_to) = (place, visit.end);
+                        self.moves.push((done, Move::Call { callee, return_to }));
+                        here = callee;
+                    }
+                }
+                (Kind::Call | Kind::IndirectCall, None) if visit.taken => {
+                    self.moves.push((done, Move::CallOut(visit.end)));
+                }
+                (Kind::Return, _) if visit.taken => self.moves.push((done, Move::Return(target))),
+                (Kind::IndirectJump, Some(target)) if target.place.body != here.body => {
+                    self.moves.push((done, Move::Leap(target)));
+                }
+                _ => {}
+            }
+        }
+        (start, first..self.moves.len() as u32)
+    }
+}

@@ -1,0 +1,101 @@
+//! Most calls start and end between two timestamps. Their times are estimated from their share of
+//! the instructions.
+
+use super::{Change, Log, Moment, View, by_slot};
+
+/// The most changes that wait for a thread's next timestamp. More than that keep the last one's time.
+const MAX_HELD: usize = 1 << 16;
+
+/// Hands a view each change with its estimated time, which never falls within a thread.
+pub(super) struct Paced<'a, V> {
+    pub view: &'a V,
+    /// No estimate is later than this.
+    pub end: u64,
+}
+
+#[derive(Default)]
+pub(super) struct Pace {
+    /// The changes since the last timestamp.
+    held: Log,
+    /// The last timestamp.
+    from: Option<Moment>,
+    /// The time and the instructions between all those timestamps that had no wait between them.
+    steady: (u64, u64),
+}
+
+impl Pace {
+    /// How long this many instructions usually take the thread; until that is known, one unit each.
+    fn usual(&self, instructions: u64) -> u64 {
+        match self.steady {
+            (_, 0) => instructions,
+            (time, all) => share(time, instructions, all),
+        }
+    }
+
+    /// Spreads the held changes up to `to`. After a wait, time that their instructions would not
+    /// usually take goes on the wait.
+    fn spread(&mut self, from: Moment, to: Moment, waited_at: Option<u64>) {
+        let (time, instructions) = (to.time - from.time, to.position - from.position);
+        let busy = waited_at.map_or(time, |_| self.usual(instructions).min(time));
+        for (at, _) in &mut self.held {
+            let has_waited = waited_at.is_some_and(|position| position < at.position);
+            at.time = from.time
+                + share(busy, at.position - from.position, instructions)
+                + if has_waited { time - busy } else { 0 };
+        }
+        if waited_at.is_none() {
+            self.steady = (self.steady.0 + time, self.steady.1 + instructions);
+        }
+    }
+}
+
+fn share(total: u64, part: u64, whole: u64) -> u64 {
+    let share = u128::from(total) * u128::from(part) / u128::from(whole.max(1));
+    share.try_into().unwrap_or(u64::MAX)
+}
+
+impl<V: View> Paced<'_, V> {
+    fn release(&self, pace: &mut Pace, state: &mut V::State, out: &mut Vec<V::Item>) {
+        pace.held.drain(..).for_each(|(at, change)| self.view.note(state, at, change, out));
+    }
+}
+
+impl<V: View> View for Paced<'_, V> {
+    /// The first is by slot.
+    type State = (Vec<Pace>, V::State);
+    type Item = V::Item;
+
+    fn note(&self, state: &mut Self::State, at: Moment, change: Change, out: &mut Vec<V::Item>) {
+        if at.time == 0 {
+            return self.view.note(&mut state.1, at, change, out);
+        }
+        let pace = by_slot(&mut state.0, at.slot);
+        let from = *pace.from.get_or_insert(at);
+        if let Change::Tick { waited_at } = change {
+            pace.spread(from, at, waited_at);
+            pace.from = Some(at);
+        } else {
+            pace.held.push((at, change));
+            if pace.held.len() < MAX_HELD {
+                return;
+            }
+        }
+        self.release(pace, &mut state.1, out);
+    }
+
+    fn finish(&self, (paces, state): &mut Self::State, out: &mut Vec<V::Item>) {
+        for pace in paces {
+            if let (Some(from), Some(&(last, _))) = (pace.from, pace.held.last()) {
+                let time = from.time.saturating_add(pace.usual(last.position - from.position));
+                let time = time.min(self.end).max(from.time);
+                pace.spread(from, Moment { time, ..last }, None);
+                self.release(pace, state, out);
+            }
+        }
+        self.view.finish(state, out);
+    }
+
+    fn write(&self, item: &V::Item, out: &mut Vec<u8>) {
+        self.view.write(item, out);
+    }
+}

@@ -1,0 +1,140 @@
+//! Every thread's call stack. One depends on all that its thread did before, so this runs in order.
+
+use auxtrace_flow::{CodeReader, Event, Step, Thread};
+use foldhash::HashMap;
+
+use super::Log;
+use super::functions::Functions;
+use super::moves::Moves;
+use super::stack::Stack;
+use crate::capture::System;
+use crate::pipeline::{Passage, Report};
+
+#[derive(Default)]
+pub(super) struct Stacks {
+    /// By slot.
+    threads: Vec<Option<(Thread, Stack)>>,
+    /// The slot that each source ran last.
+    running: HashMap<usize, usize>,
+    moves: Moves,
+    log: Log,
+    /// The latest time of any thread.
+    time: u64,
+    /// The instructions and branches that were followed only to learn the callers.
+    unshown: (u64, u64),
+}
+
+impl Stacks {
+    /// Moves on past a batch. Frames that are open at the time `start` seem to be entered then.
+    pub fn follow(
+        &mut self,
+        system: &dyn System,
+        start: u64,
+        batch: &[Passage],
+        code: &mut CodeReader,
+    ) -> &Log {
+        self.log.clear();
+        for passage in batch {
+            if self.threads.len() <= passage.slot {
+                self.threads.resize_with(passage.slot + 1, || None);
+            }
+            let known = self.threads[passage.slot].take();
+            let mut stack = known.map_or_else(|| Stack::new(passage.slot), |(_, stack)| stack);
+            self.passage(&mut stack, system, start, passage, code);
+            self.threads[passage.slot] = Some((passage.thread, stack));
+        }
+        &self.log
+    }
+
+    /// The flow has ended, and with it every frame.
+    pub fn finish(&mut self) -> &Log {
+        self.log.clear();
+        for (_, stack) in self.threads.iter_mut().flatten() {
+            stack.restart(&mut self.log);
+        }
+        &self.log
+    }
+
+    /// Takes what came before the start out of a report's counts.
+    pub fn correct(&self, mut report: Report) -> Report {
+        let (instructions, branches) = self.unshown;
+        report.instructions -= instructions;
+        report.unselected_instructions += instructions;
+        report.branches -= branches;
+        report
+    }
+
+    pub fn functions(&self) -> &Functions {
+        &self.moves.functions
+    }
+
+    pub fn thread(&self, slot: usize) -> Thread {
+        self.threads.get(slot).and_then(Option::as_ref).map_or(Thread::UNKNOWN, |it| it.0)
+    }
+
+    fn passage(
+        &mut self,
+        stack: &mut Stack,
+        system: &dyn System,
+        start: u64,
+        passage: &Passage,
+        code: &mut CodeReader,
+    ) {
+        if passage.after_gap {
+            stack.resume_after_gap(&mut self.log);
+        }
+        let last_here = self.running.insert(passage.source, passage.slot);
+        if last_here != Some(passage.slot) || stack.now.source != passage.source {
+            stack.wait();
+        }
+        (stack.now.source, stack.now.space) = (passage.source, passage.space);
+        let mut time = passage.time.map_or(self.time, |ticks| system.nanoseconds(ticks));
+        self.set_time(stack, time, start);
+        let (steps, mut done) = (passage.steps(), 0);
+        let events = passage.events().map(|(index, event)| (index, Some(event)));
+        for (index, event) in events.chain([(steps.len(), None)]) {
+            if index != done && std::mem::take(&mut stack.is_off) {
+                self.set_time(stack, time, start);
+            }
+            self.steps(stack, system, &steps[done..index], code);
+            done = index;
+            match event {
+                Some(Event::Time(ticks)) => {
+                    time = system.nanoseconds(ticks);
+                    self.set_time(stack, time, start);
+                }
+                Some(event) => stack.event(event, &mut self.log),
+                None => {}
+            }
+        }
+    }
+
+    fn set_time(&mut self, stack: &mut Stack, time: u64, start: u64) {
+        // A CPU's clock runs on while its tracing is off, and the thread may be on another by then.
+        if stack.is_off {
+            return;
+        }
+        if time >= start && !stack.is_shown() {
+            stack.show(start, &mut self.log);
+        }
+        stack.tick(time, &mut self.log);
+        self.time = self.time.max(time);
+    }
+
+    fn steps(
+        &mut self,
+        stack: &mut Stack,
+        system: &dyn System,
+        steps: &[Step],
+        code: &mut CodeReader,
+    ) {
+        for step in steps {
+            let (place, moves) = self.moves.of(system, stack.now.space, step, code);
+            stack.step(step, place, moves, &mut self.log);
+            if !stack.is_shown() {
+                self.unshown.0 += u64::from(step.instructions);
+                self.unshown.1 += u64::from(step.branches);
+            }
+        }
+    }
+}
