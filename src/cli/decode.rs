@@ -37,6 +37,7 @@ pub struct Args {
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let is_periodic = args.exact || args.itrace.period.is_some();
+    let lists_gaps = args.itrace.errors.is_some();
     let sampling = match args.itrace.stack_depth {
         _ if !args.exact => Sampling::Itrace(args.itrace),
         0 => Sampling::Exact(64),
@@ -54,9 +55,9 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     })?;
     decoding.add(&capture, report)?;
     decoding.summary.samples = Some(samples);
-    if samples == 0 && !is_periodic {
+    if samples == 0 && !is_periodic && !lists_gaps {
         eprintln!("warning: the trace holds nothing of the kinds that --itrace samples");
-    } else if samples == 0 {
+    } else if samples == 0 && is_periodic {
         eprintln!(
             "warning: the trace is too short for any sample; try --exact, or a shorter period such as --itrace=i100il64"
         );

@@ -58,7 +58,11 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 
 fn describe(timeline: &Timeline) -> String {
     let (calls, axis) = (timeline.slices(), &timeline.axis);
-    let mut text = format!("the timeline has {} calls; its axis is {axis}\n", HumanCount(calls));
+    let mut text = format!(
+        "the timeline has {} calls and {} of the kernel's records; its axis is {axis}\n",
+        HumanCount(calls),
+        HumanCount(timeline.samples)
+    );
     if calls == 0 {
         text += "warning: no call is that long; lower --min-duration\n";
     } else if calls > MANY_CALLS

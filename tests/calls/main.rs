@@ -2,9 +2,12 @@
 
 #[path = "../common/maker/mod.rs"]
 mod maker;
+#[path = "../common/qemu.rs"]
+mod qemu;
 
 mod folded;
 mod perfetto;
+mod programs;
 mod samples;
 mod scene;
 mod stacks;

@@ -48,6 +48,8 @@ pub struct Slice {
 pub struct Mark {
     pub name: String,
     pub time: u64,
+    /// Each as `name=value`.
+    pub fields: Vec<String>,
 }
 
 #[derive(Debug, Default)]
@@ -118,7 +120,13 @@ impl Timeline {
             let uuid = tracks[&uuid].descriptor.get("parentUuid").map_or(uuid, number);
             let track = tracks.get_mut(&uuid).unwrap();
             if event["type"] == "TYPE_INSTANT" {
-                track.marks.push(Mark { name: text(&event["name"]), time });
+                let fields = event["debugAnnotations"].as_array().into_iter().flatten();
+                let fields = fields.map(|it| text(&it["name"]) + "=" + &text(&it["stringValue"]));
+                track.marks.push(Mark {
+                    name: text(&event["name"]),
+                    time,
+                    fields: fields.collect(),
+                });
                 continue;
             }
             assert!(std::mem::replace(&mut track.time, time) <= time, "{packet}");

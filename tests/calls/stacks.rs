@@ -1,9 +1,10 @@
 //! The rules that rebuild a stack, one by one.
 
+use std::collections::HashMap;
 use std::io::Read;
 use std::process::{Command, Stdio};
 
-use auxtrace_synth::{Assembler, Script};
+use auxtrace_synth::{Assembler, Odds, Program, Runner, Script};
 
 use crate::maker::{Setup, Thread, Unit, Workload};
 use crate::scene::{Scene, THREAD, errors, longjmp, nested, plain, rest, setups, units};
@@ -188,6 +189,45 @@ fn every_view_is_the_same_for_any_number_of_workers() {
             let [one, many] = [1, 5].map(|jobs| scene.run(&format!("{view} -j {jobs}")).stdout);
             assert!(one.len() > 1000 && one == many, "{view}");
         }
+    }
+}
+
+#[test]
+fn damaged_trace_still_gives_calls_that_nest_and_add_up() {
+    for (seed, setup) in (0..).zip(setups().chain(setups())) {
+        let mut rng = fastrand::Rng::with_seed(seed);
+        let scene = Scene::record(setup.clone(), |maker, _| {
+            let programs = [Program::random(setup.unit.arch(), 0x40_0000, 12, seed)];
+            maker.exec(THREAD, "app");
+            maker.map(THREAD, "/app", &programs[0]);
+            let mut runner = Runner::new(&programs, Odds::WILD, seed);
+            for cpu in [0, 1].repeat(10) {
+                maker.switch_in(THREAD, cpu);
+                maker.steps(cpu, &runner.flow(1000));
+                maker.switch_out_with(cpu, 0, |trace| {
+                    let at = rng.usize(..trace.len());
+                    trace[at] = rng.u8(..);
+                });
+            }
+        });
+        let (mut stacks, mut total) = (HashMap::<_, Vec<_>>::new(), 0);
+        let lines = scene.text("show calls -F tid,cpu,kind,depth,insns,sym");
+        for line in lines.lines() {
+            let [tid, cpu, kind, depth, count, name] = line.split(' ').collect::<Vec<_>>()[..]
+            else {
+                panic!("{line}");
+            };
+            let is_known = tid.parse::<i32>().unwrap() > 0;
+            let stack = stacks.entry((tid, (!is_known).then_some(cpu))).or_default();
+            if kind == "return" {
+                assert_eq!(stack.pop(), Some(name));
+                total += if stack.is_empty() { count.parse().unwrap() } else { 0 };
+            }
+            assert_eq!(depth.parse(), Ok(stack.len()));
+            stack.extend((kind == "call").then_some(name));
+        }
+        assert!(stacks.values().all(Vec::is_empty));
+        assert_eq!(scene.text("show insns -F ip").lines().count(), total, "{setup:?}");
     }
 }
 

@@ -3,7 +3,7 @@
 use auxtrace_synth::pt::Packets;
 use auxtrace_synth::{Arch, Assembler, Script};
 
-use crate::maker::{Setup, Thread, Unit};
+use crate::maker::{Samples, Setup, Thread, Unit};
 use crate::perfetto::{self, Timeline};
 use crate::scene::{RAW, Scene, THREAD, errors, longjmp, plain, rest, seconds, setups, units};
 
@@ -180,16 +180,59 @@ fn an_overflow_three_calls_deep_is_marked() {
     if !perfetto::available() {
         return;
     }
-    let scene = Scene::of(Setup::per_cpu(Unit::pt(), 1), plain, |script| {
-        script.on("main").taken().overflow().on("h").to("after_h").not_taken().leave();
+    let code = |code: &mut Assembler| {
+        code.function("start").call("main");
+        plain(code);
+    };
+    let scene = Scene::of(Setup::per_cpu(Unit::pt(), 1), code, |script| {
+        script.on("start").taken().overflow().on("h").to("after_h").not_taken().leave();
     });
     assert_eq!(scene.run("timeline -o out --strict").status.code(), Some(3));
     let timeline = Timeline::read(&scene.path("out"));
     let track = timeline.thread(100);
-    assert_eq!(track.tree(), "main(f(g)) main(h)");
-    let marks: Vec<_> = track.marks.iter().map(|it| (&*it.name, it.time)).collect();
+    assert_eq!(track.tree(), "start(main(f(g))) main(h)");
+    let marks = track.marks.iter().filter(|it| !it.name.starts_with("switch-"));
+    let marks: Vec<_> = marks.map(|it| (&*it.name, it.time)).collect();
     assert_eq!(marks, [("gap: overflow", track.slice("g").end)]);
     assert!(scene.text("show calls").contains("-- gap: overflow"));
+}
+
+#[test]
+fn samples_and_tracepoints_are_marks_if_they_are_on_the_traces_clock() {
+    if !perfetto::available() {
+        return;
+    }
+    for (unit, own_clock) in [(Unit::etm(), false), (Unit::pt(), false), (Unit::pt(), true)] {
+        let samples = Some(Samples { own_clock, ..Samples::default() });
+        let mut times = [0; 2];
+        let scene =
+            Scene::new(Setup { samples, ..Setup::per_cpu(unit, 2) }, plain, |maker, programs| {
+                let (mut first, mut second) = (Script::new(programs), Script::new(programs));
+                first.on("main").run_to("in_g").interrupt();
+                rest(second.on("in_g"));
+                maker.switch_in(THREAD, 1);
+                maker.steps(1, &first.finish());
+                times = [maker.sample(1, programs[0].address("g")), maker.knock(1, -3)];
+                maker.steps(1, &second.finish());
+                maker.switch_out(1);
+            });
+        let said = errors(&scene.run("timeline -o out"));
+        assert_eq!(said.contains("samples are left out"), own_clock, "{said}");
+        let timeline = Timeline::read(&scene.path("out"));
+        if own_clock {
+            assert!(
+                timeline.0.values().flat_map(|it| &it.marks).all(|it| it.name.starts_with("Axis"))
+            );
+            continue;
+        }
+        let (marks, g) = (&timeline.thread(100).marks, timeline.thread(100).slice("g"));
+        let names: Vec<_> = marks.iter().map(|mark| &mark.name).collect();
+        assert_eq!(names, ["switch-in", "cache-misses", "house:knock", "switch-out"]);
+        assert_eq!([marks[1].time, marks[2].time], times);
+        assert!(g.start < times[0] && times[1] < g.end, "{g:?} {times:?}");
+        assert_eq!(marks[1].fields, ["period=1000", "sampled_cpu=1", "sampled_in=g+0x0"]);
+        assert_eq!(marks[2].fields[0], "door=-3");
+    }
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 mod length;
 mod proto;
+mod samples;
 mod slices;
 mod tracks;
 
@@ -20,6 +21,8 @@ use crate::pipeline::{self, Options, Report};
 /// The interned name of a slice's count of instructions.
 const INSTRUCTIONS_IID: u64 = 1;
 
+const UNPLACED: &str = "the trace is not on their clock; record with timestamps, and without -k";
+
 /// Interned names count from 1.
 fn name_iid(function: FunctionId) -> u64 {
     u64::from(function.0) + 1
@@ -30,6 +33,8 @@ pub struct Timeline {
     pub report: Report,
     /// What the horizontal axis measures, for people.
     pub axis: String,
+    /// How many of the capture's samples, tracepoints and context switches it holds.
+    pub samples: u64,
     size: Size,
     /// Makes a length on that axis.
     length: fn(u64) -> Length,
@@ -108,9 +113,21 @@ pub fn write(
     }
     out.write_all(&head).map_err(pipeline::Error::from)?;
 
-    let (report, state) =
+    let (mut report, state) =
         survey.show(&Slices { axis, shortest, rows, categories }, out, progress)?;
-    Ok(Timeline { report, axis: axis.to_string(), size: state.size, length })
+    let samples = match options.samples(capture) {
+        Ok(samples) if samples.are_placed && matches!(axis, Axis::Nanoseconds(_)) => {
+            report.warnings.extend_from_slice(&samples.warnings);
+            samples::write(capture, &samples, &mut tracks, out).map_err(pipeline::Error::from)?
+        }
+        Ok(samples) if samples.hits() == 0 => 0,
+        unusable => {
+            let why = unusable.map_or_else(|error| error.to_string(), |_| UNPLACED.into());
+            report.warnings.push(format!("the capture's samples are left out: {why}"));
+            0
+        }
+    };
+    Ok(Timeline { report, axis: axis.to_string(), samples, size: state.size, length })
 }
 
 /// Writes the first packet, with each function's name and binary. Gives each function's category.

@@ -1,0 +1,43 @@
+//! The capture's own samples, tracepoints and context switches, as marks.
+
+use std::io::{self, Write};
+
+use super::proto::{DebugAnnotation, TrackEvent};
+use super::tracks::Tracks;
+use crate::capture::{Capture, Sample, Samples};
+use crate::file::printable;
+use crate::output::names::Location;
+
+/// Writes a mark on its thread's row for each, and gives their number. They must be on the trace's
+/// clock. Perfetto sorts a file by time, so they need not come among the calls.
+pub fn write(
+    capture: &Capture,
+    samples: &Samples,
+    tracks: &mut Tracks,
+    out: &mut dyn Write,
+) -> io::Result<u64> {
+    let (mut out, mut bytes, mut count) = (io::BufWriter::new(out), Vec::new(), 0);
+    for sample in samples.iter() {
+        let Some(time) = sample.time else { continue };
+        let space = capture.system.space_of(sample.thread, Some(time));
+        let source = capture.sources.iter().position(|source| source.cpu == sample.cpu);
+        let location = sample.ip().map(|ip| Location::of(&*capture.system, space, ip));
+        bytes.clear();
+        let row = tracks.row(sample.thread, space, source, &mut bytes);
+        mark(&sample, location).write(row.marks, time, &mut bytes);
+        out.write_all(&bytes)?;
+        count += 1;
+    }
+    out.flush().map(|()| count)
+}
+
+fn mark(sample: &Sample, location: Option<Location>) -> TrackEvent {
+    let fields = sample.fields().into_iter().map(|field| {
+        let value = field.label.unwrap_or_else(|| field.value.to_string());
+        DebugAnnotation::text(&printable(field.name), printable(&value))
+    });
+    // A tracepoint's fields can have any plain name.
+    let cpu = sample.cpu.map(|cpu| DebugAnnotation::text("sampled_cpu", cpu.to_string()));
+    let place = location.map(|location| DebugAnnotation::text("sampled_in", location.symbol()));
+    TrackEvent::instant(printable(sample.name), fields.chain(cpu).chain(place).collect())
+}
