@@ -22,8 +22,8 @@ pub struct Args {
 
     /// Which samples, as in perf: iN{i,t,ms,us,ns} one each period; b, c, r one each branch, call or
     /// return; x, w, p one each transaction, PTWRITE or power event; e a record for each gap;
-    /// lN with the last N branches; LN the same for the capture's own samples; gN with a call chain;
-    /// sN skip the first N
+    /// lN with the last N branches; gN with a call chain; LN, GN the same for the capture's own
+    /// samples; sN skip the first N
     #[arg(long, value_name = "SPEC", default_value = Itrace::DEFAULT)]
     itrace: Itrace,
 

@@ -7,6 +7,8 @@ use crate::command::Folder;
 use crate::maker::{Maker, Samples, Setup, Thread, Unit};
 
 const DEPTH: usize = 8;
+/// `PERF_CONTEXT_MAX`
+const FIRST_MARKER: u64 = 4095_u64.wrapping_neg();
 
 /// A thread's stacks by its true flow, newest first.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -32,7 +34,7 @@ impl Stacks {
     /// Those of a sample whose chain starts with these addresses.
     fn of_sample(&self, innermost: &[u64]) -> Self {
         let calls = innermost.iter().map(|at| format!("{at:x}")).chain(self.calls.clone());
-        Self { branches: self.branches.clone(), calls: calls.take(0).collect() }
+        Self { branches: self.branches.clone(), calls: calls.take(DEPTH).collect() }
     }
 }
 
@@ -99,14 +101,14 @@ fn a_whole_trace_gives_the_true_stacks() {
         let folder = Folder::new();
         let truth = record(&folder, unit, 0, 2);
         for jobs in [1, 3] {
-            let found = shown(&folder, &format!("--itrace=L8 -j {jobs}"));
+            let found = shown(&folder, &format!("--itrace=L8G8 -j {jobs}"));
             assert_eq!(found.len(), truth.len());
             found.iter().zip(&truth).for_each(|(found, truth)| assert_eq!(found, truth));
         }
         // The branches before the selected time still count.
         let (time, _) = truth[10];
         let from = format!("--time {}.{:09},", time / 1_000_000_000, time % 1_000_000_000);
-        assert_eq!(shown(&folder, &format!("--itrace=L8 {from}")), truth[10..]);
+        assert_eq!(shown(&folder, &format!("--itrace=L8G8 {from}")), truth[10..]);
     }
 }
 
@@ -116,12 +118,13 @@ fn trace_in_samples_gives_the_newest_part_of_the_true_stacks() {
     for (size, rarity) in [(4096, 2), (512, 20), (1024, 6)] {
         let folder = Folder::new();
         let truth = record(&folder, sampled_pt(), size, rarity);
-        let found = shown(&folder, "--itrace=L8");
+        let found = shown(&folder, "--itrace=L8G8");
         assert_eq!(found.len(), truth.len());
         for ((time, found), (true_time, truth)) in found.iter().zip(&truth) {
             let is_right = time == true_time
                 && truth.branches.starts_with(&found.branches)
-                && truth.calls.starts_with(&found.calls);
+                && truth.calls.starts_with(&found.calls)
+                && !found.calls.is_empty();
             assert!(is_right, "{size} at {time}: {found:?} is not {truth:?}");
         }
         let whole =
@@ -145,16 +148,22 @@ fn samples_whose_trace_has_no_sync_point_get_nothing() {
 
 #[test]
 fn decode_writes_the_stacks_for_perf() {
-    for (unit, size, itrace) in [(Unit::etm(), 0, "L8"), (sampled_pt(), 4096, "i500il4bL8")] {
+    for (unit, size, itrace) in [(Unit::etm(), 0, "L8G8"), (sampled_pt(), 4096, "i500il4bL8G8")] {
         let folder = Folder::new();
         record(&folder, unit, size, 4);
-        let stacks = shown(&folder, "--itrace=L8");
+        let stacks = shown(&folder, "--itrace=L8G8");
         folder.trace(&format!("decode --symfs . --itrace={itrace}")).succeeded();
         assert_eq!(shown(&folder, "decoded.data"), stacks);
         assert!(folder.events("decoded.data -F detail").contains(&"at door 1".into()));
         if !oracle::available("perf") {
             continue;
         }
+        // Only perf's dump has a chain's addresses as they are in the file.
+        let dump = folder.perf("script -i decoded.data -D");
+        let entries = dump.iter().filter_map(|it| it.strip_prefix("..... ")?.split_once(": "));
+        let addresses = entries.filter_map(|(_, address)| u64::from_str_radix(address, 16).ok());
+        let read = addresses.filter(|it| *it < FIRST_MARKER).map(|it| format!("{it:x}"));
+        assert!(read.eq(stacks.iter().flat_map(|(_, it)| it.calls.clone())));
         let lines = folder.perf("script -i decoded.data -F event,brstack");
         let ours = lines.iter().filter(|it| it.starts_with("cache-") || it.starts_with("house:"));
         let pair =

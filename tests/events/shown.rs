@@ -156,6 +156,44 @@ fn samples_are_placed_among_the_traces_events() {
 }
 
 #[test]
+fn the_trace_completes_a_kernel_chain_and_leaves_a_whole_one() {
+    const KERNEL: u64 = -128i64 as u64;
+    const USER: u64 = -512i64 as u64;
+    for (chain, expected) in [
+        (&[][..], "ffffffff81001234,400008"),
+        (
+            &[KERNEL, 0xffff_0000_0000_0010, 0xffff_0000_0000_0020],
+            "ffff000000000010,ffff000000000020,400008",
+        ),
+        (&[KERNEL, 0xffff_0000_0000_0010, USER, 0x777], "ffff000000000010,777"),
+    ] {
+        let folder = Folder::new();
+        sampled(&folder, Setup::per_cpu(Unit::etm(), 2), Samples { chain, ..Samples::default() });
+        let lines = folder.events("--itrace=G -F event,callchain");
+        assert!(lines.contains(&format!("house:knock {expected}")), "{lines:#?}");
+    }
+}
+
+#[test]
+fn damaged_samples_never_crash() {
+    let folder = Folder::new();
+    let samples = Samples { trace_size: 512, chain: &[1, 2], ..Samples::default() };
+    sampled(&folder, Setup::per_cpu(Unit::pt(), 2), samples);
+    let whole = fs::read(folder.path().join("perf.data")).unwrap();
+    let mut rng = fastrand::Rng::with_seed(1);
+    for round in 0..60 {
+        let mut file = whole.clone();
+        for _ in 0..rng.usize(1..12) {
+            file[rng.usize(..whole.len())] = [0, 0xff, rng.u8(..)][rng.usize(..3)];
+        }
+        fs::write(folder.path().join("perf.data"), file).unwrap();
+        let command = ["show events", "decode"][round % 2];
+        let run = folder.trace(&format!("{command} --symfs . --itrace=crLG"));
+        assert!(matches!(run.status, Some(0 | 1)), "round {round}: {}", run.messages);
+    }
+}
+
+#[test]
 fn samples_on_another_clock_come_last_and_get_no_stacks() {
     let own_clock = Samples { own_clock: true, ..Samples::default() };
     for (setup, samples) in [

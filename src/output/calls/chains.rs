@@ -66,17 +66,19 @@ impl Journal {
             changes.pop_front();
         }
         self.chain.clear();
-        let mut context = None;
-        let callers = returns.iter().rev().flatten();
-        for &address in std::iter::once(&ip).chain(callers).take(depth) {
-            let own = [CONTEXT_USER, CONTEXT_KERNEL][(address >> 63) as usize];
-            if context.replace(own) != Some(own) {
-                self.chain.push(own.into());
-            }
-            self.chain.push(address.into());
-        }
+        let addresses = std::iter::once(&ip).chain(returns.iter().rev().flatten());
+        self.chain.extend(with_contexts(addresses.copied().take(depth)).map(U64::new));
         &self.chain
     }
+}
+
+/// Puts a marker before each run of the kernel's addresses, and of the user's.
+pub(crate) fn with_contexts(addresses: impl Iterator<Item = u64>) -> impl Iterator<Item = u64> {
+    let mut context = None;
+    addresses.flat_map(move |address| {
+        let own = [CONTEXT_USER, CONTEXT_KERNEL][(address >> 63) as usize];
+        (context.replace(own) != Some(own)).then_some(own).into_iter().chain([address])
+    })
 }
 
 fn apply(change: Change, returns: &mut Returns) {

@@ -7,7 +7,9 @@
 //! | `follow`, `survey` | Decode a capture for a view of those changes. |
 //! | `pace` | Gives each change a time between two timestamps. |
 //! | `tree`, `folded`, `chains` | Are views, as is the timeline. |
+//! | `callers` | Gives one stack as it stands, for the samples of other events. |
 
+mod callers;
 mod chains;
 mod folded;
 mod follow;
@@ -21,7 +23,8 @@ mod tree;
 
 use auxtrace_flow::{Cause, Space};
 
-pub(crate) use chains::{Chains, Journal};
+pub(crate) use callers::{Callers, Knowledge};
+pub(crate) use chains::{Chains, Journal, with_contexts};
 pub use folded::Folded;
 pub(crate) use follow::{View, by_slot};
 pub(crate) use functions::FunctionId;

@@ -85,6 +85,11 @@ impl Stack {
         }
     }
 
+    /// The known return addresses, innermost first.
+    pub fn returns(&self) -> impl Iterator<Item = u64> {
+        self.frames.iter().rev().filter_map(|frame| frame.return_to)
+    }
+
     /// Whether changes are logged.
     pub fn is_shown(&self) -> bool {
         self.is_shown

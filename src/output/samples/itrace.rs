@@ -99,12 +99,11 @@ pub enum ItraceError {
     ErrorFlag,
 }
 
-const LETTERS: &str = "i, b, c, r, x, w, p, e, g, l, L, s";
+const LETTERS: &str = "i, b, c, r, x, w, p, e, g, l, G, L, s";
 
 /// perf's other letters.
 fn meaning(letter: char) -> Option<&'static str> {
     Some(match letter {
-        'G' => "call chains for other events",
         'o' => "PEBS samples",
         'I' => "interrupt samples",
         'y' => "cycle samples",
@@ -196,6 +195,7 @@ impl FromStr for Itrace {
                 'g' => itrace.chain_depth = spec.depth(letter, 16)?,
                 'l' => itrace.stack_depth = spec.depth(letter, 64)?,
                 'L' => itrace.other_stack_depth = spec.depth(letter, 64)?,
+                'G' => itrace.other_chain_depth = spec.depth(letter, 16)?,
                 's' => itrace.skip = spec.number(letter)?.unwrap_or(0),
                 _ => {
                     let known = |meaning| ItraceError::NotImplemented { letter, meaning };

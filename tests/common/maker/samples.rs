@@ -1,6 +1,6 @@
 //! Samples of a counter and of a tracepoint, beside the trace.
 
-use auxtrace::perfdata::sample_type::{AUX, PERIOD, RAW};
+use auxtrace::perfdata::sample_type::{AUX, CALLCHAIN, PERIOD, RAW};
 use auxtrace::perfdata::{Attr, Event, Record, Sample, SampleId, attr_flag, misc};
 use auxtrace::tracepoint::TracingData;
 
@@ -34,6 +34,8 @@ pub struct Samples {
     pub trace_size: usize,
     /// As `-k`: whether their time is on a clock other than perf's.
     pub own_clock: bool,
+    /// The call chain that the kernel gives the tracepoint, if any.
+    pub chain: &'static [u64],
 }
 
 impl Samples {
@@ -55,9 +57,10 @@ impl Samples {
             };
             Event { attr, ids: vec![id], name: name.into() }
         };
+        let chain = if self.chain.is_empty() { 0 } else { CALLCHAIN };
         [
             event("cache-misses", COUNTER_EVENT, 0, 3, PERIOD),
-            event("house:knock", TRACEPOINT_EVENT, 2, TRACEPOINT_ID.into(), RAW),
+            event("house:knock", TRACEPOINT_EVENT, 2, TRACEPOINT_ID.into(), RAW | chain),
         ]
     }
 
@@ -84,8 +87,15 @@ impl Maker {
     /// The thread on `cpu`, which is in the kernel, hits the tracepoint. Gives the sample's time.
     pub fn knock(&mut self, cpu: u32, door: i32) -> u64 {
         let raw = &[[TRACEPOINT_ID, 0, 0, 0], [0; 4], door.to_le_bytes()].concat();
-        let sample =
-            Sample { cpumode: misc::KERNEL, ip: Samples::KERNEL_IP, raw, ..Sample::default() };
+        let chain = self.setup.samples.iter().flat_map(|samples| samples.chain);
+        let callchain = &Vec::from_iter(chain.map(|&address| address.into()));
+        let sample = Sample {
+            cpumode: misc::KERNEL,
+            ip: Samples::KERNEL_IP,
+            raw,
+            callchain,
+            ..Sample::default()
+        };
         self.write_sample(TRACEPOINT_EVENT, cpu, sample)
     }
 

@@ -1,0 +1,61 @@
+//! One thread's call stack, for a reader that looks at it between steps rather than at its changes.
+
+use auxtrace_flow::{CodeReader, Event, Space, Step};
+
+use super::moves::Moves;
+use super::stack::Stack;
+use crate::capture::System;
+
+/// What is known of the code, which all threads share.
+#[derive(Default)]
+pub(crate) struct Knowledge(Moves);
+
+/// The stack stays as the latest steps left it until more come, even across a gap.
+pub(crate) struct Callers {
+    stack: Stack,
+    /// What has happened since those steps. `None` is flow that went missing elsewhere.
+    pending: Vec<Option<Event>>,
+}
+
+impl Default for Callers {
+    fn default() -> Self {
+        Self { stack: Stack::new(0), pending: Vec::new() }
+    }
+}
+
+impl Callers {
+    pub fn event(&mut self, event: Event) {
+        self.pending.push(Some(event));
+    }
+
+    pub fn resume_after_gap(&mut self) {
+        self.pending.push(None);
+    }
+
+    pub fn run(
+        &mut self,
+        Knowledge(moves): &mut Knowledge,
+        system: &dyn System,
+        space: Space,
+        steps: &[Step],
+        code: &mut CodeReader,
+    ) {
+        // A stack that is never shown logs nothing.
+        let log = &mut Vec::new();
+        for event in self.pending.drain(..) {
+            match event {
+                Some(event) => self.stack.event(event, log),
+                None => self.stack.resume_after_gap(log),
+            }
+        }
+        for step in steps {
+            let (place, moves) = moves.of(system, space, step, code);
+            self.stack.step(step, place, moves, log);
+        }
+    }
+
+    /// The known return addresses, innermost first.
+    pub fn returns(&self) -> impl Iterator<Item = u64> {
+        self.stack.returns()
+    }
+}

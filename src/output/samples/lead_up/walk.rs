@@ -1,0 +1,211 @@
+//! Follows each thread that has samples through the trace.
+
+use std::collections::BTreeSet;
+use std::io;
+
+use auxtrace_flow::{CodeReader, Event, Reason, Step};
+use foldhash::HashMap;
+
+use super::place::{Coming, LOOK_AHEAD, Latest, Place, Window};
+use super::{LeadUp, LeadUps};
+use crate::capture::{Capture, Sample, Sampled, Samples};
+use crate::output::calls::{Callers, Knowledge};
+use crate::output::samples::Itrace;
+use crate::output::samples::trail::{Saved, Trail};
+use crate::perfdata::BranchEntry;
+use crate::pipeline::{self, Error, Finished, Options, Output, Passage, Report};
+
+pub fn find(
+    capture: &Capture,
+    options: &Options,
+    itrace: &Itrace,
+    samples: &Samples,
+    progress: &(dyn Fn(u64) + Sync),
+) -> Result<(LeadUps, Report), Error> {
+    let finder = Finder { capture, itrace, samples, traced: traced_samples(capture)? };
+    // What led up to a sample may have run earlier, or on another CPU, than what is selected.
+    let options = Options { cpus: None, time: None, ..options.clone() };
+    let Finished { report, carry: Search { tracks, mut found, .. }, .. } =
+        pipeline::run(capture, &options, &finder, &mut io::sink(), progress)?;
+    for mut track in tracks.into_iter().flatten().map(|(_, track)| track) {
+        let calls = chain(&track.callers, track.place.latest, itrace);
+        let last = LeadUp { branches: track.trail.branches, calls };
+        track.place.settle(u64::MAX, false, &mut found, || last.clone());
+    }
+    Ok((found, report))
+}
+
+struct Finder<'a> {
+    capture: &'a Capture,
+    itrace: &'a Itrace,
+    samples: &'a Samples,
+    /// The time of each sample that has trace, whether or not it is selected.
+    traced: BTreeSet<(Buffer, u64)>,
+}
+
+/// A CPU, or else a thread.
+type Buffer = (Option<u32>, i32);
+
+/// Where a sample's trace was taken from.
+fn buffer(capture: &Capture, sample: &Sample) -> Buffer {
+    match capture.sources.first().and_then(|source| source.cpu) {
+        Some(_) => (sample.cpu, 0),
+        None => (None, sample.thread.tid),
+    }
+}
+
+fn traced_samples(capture: &Capture) -> Result<BTreeSet<(Buffer, u64)>, Error> {
+    let samples = Samples::read(capture)?;
+    let traced = samples.iter().filter(
+        |sample| matches!(sample.what, Sampled::Event { record, .. } if !record.aux.is_empty()),
+    );
+    Ok(traced.filter_map(|sample| Some((buffer(capture, &sample), sample.time?))).collect())
+}
+
+#[derive(Default)]
+struct Search {
+    /// By tid, once the first batch has come.
+    tracks: Option<HashMap<i32, Track>>,
+    found: LeadUps,
+    knowledge: Knowledge,
+}
+
+/// A thread that has samples.
+#[derive(Default)]
+struct Track {
+    trail: Saved,
+    callers: Callers,
+    place: Place,
+}
+
+impl Finder<'_> {
+    fn tracks(&self) -> HashMap<i32, Track> {
+        let mut tracks = HashMap::<i32, Track>::default();
+        for (index, sample) in self.samples.iter().enumerate() {
+            // Every CPU has a thread 0 of its own.
+            if let (Sampled::Event { record, .. }, Some(time), 1..) =
+                (sample.what, sample.time, sample.thread.tid)
+            {
+                let window = (!record.aux.is_empty()).then(|| {
+                    let buffer = buffer(self.capture, &sample);
+                    let earlier = self.traced.range((buffer, 0)..(buffer, time)).next_back();
+                    Window { cpu: buffer.0, start: earlier.map_or(0, |(_, time)| *time) }
+                });
+                let ip = record.ip;
+                let track = tracks.entry(sample.thread.tid).or_default();
+                track.place.coming.push_back(Coming { index, time, ip, window, at_ip: None });
+            }
+        }
+        tracks
+    }
+}
+
+/// A track, while it follows one passage.
+struct Walk<'p, 't> {
+    finder: &'t Finder<'t>,
+    passage: &'p Passage,
+    trail: Trail<'p>,
+    callers: &'t mut Callers,
+    knowledge: &'t mut Knowledge,
+    place: &'t mut Place,
+    found: &'t mut LeadUps,
+}
+
+impl<'p> Walk<'p, '_> {
+    fn follow(mut self, code: &mut CodeReader) -> Saved {
+        let (passage, system) = (self.passage, &self.finder.capture.system);
+        if passage.after_gap {
+            self.place.cut.get_or_insert(Reason::LostData);
+            self.callers.resume_after_gap();
+        }
+        let nanoseconds = |ticks| system.nanoseconds(ticks);
+        let (mut time, mut passed) = (passage.time.map_or(0, nanoseconds), 0);
+        for (step, event) in passage.events() {
+            self.run(&passage.steps()[std::mem::replace(&mut passed, step)..step], time, code);
+            match event {
+                Event::Time(ticks) => {
+                    time = nanoseconds(ticks);
+                    continue;
+                }
+                Event::Exception { address, .. } | Event::SystemCall(address) => {
+                    self.leave(address, code)
+                }
+                Event::Gap(cause) => _ = self.place.cut.get_or_insert(cause.reason),
+                _ => {}
+            }
+            self.callers.event(event);
+        }
+        self.run(&passage.steps()[passed..], time, code);
+        self.trail.save(code)
+    }
+
+    fn run(&mut self, steps: &'p [Step], time: u64, code: &mut CodeReader) {
+        let (Some(first), Some(last)) = (steps.first(), steps.last()) else {
+            return;
+        };
+        let (Finder { capture, itrace, .. }, latest) = (self.finder, self.place.latest);
+        let resumes = latest.is_some_and(|latest| latest.next == first.start);
+        self.place.settle(time, resumes, self.found, || LeadUp {
+            branches: branches(&mut self.trail, code),
+            calls: chain(self.callers, latest, itrace),
+        });
+        if self.place.cut.take().is_some() {
+            self.trail.cut();
+        }
+        let space = self.passage.space;
+        self.trail.defer(space, steps);
+        let followed = if itrace.other_chain_depth == 0 { &[] } else { steps };
+        self.callers.run(self.knowledge, &*capture.system, space, followed, code);
+        let cpu = capture.sources[self.passage.source].cpu;
+        self.place.latest = Some(Latest { next: last.next, time, cpu });
+    }
+
+    fn leave(&mut self, address: u64, code: &mut CodeReader) {
+        let Some(latest) = self.place.latest.filter(|_| self.place.cut.is_none()) else {
+            return;
+        };
+        let coming = self.place.coming.iter_mut().take(LOOK_AHEAD);
+        for sample in coming.filter(|sample| sample.ip == address) {
+            let calls =
+                chain(self.callers, Some(Latest { next: address, ..latest }), self.finder.itrace);
+            sample.at_ip = Some(LeadUp { branches: branches(&mut self.trail, code), calls });
+        }
+    }
+}
+
+fn chain(callers: &Callers, latest: Option<Latest>, itrace: &Itrace) -> Vec<u64> {
+    let here = latest.map(|latest| latest.next);
+    here.into_iter().chain(callers.returns()).take(itrace.other_chain_depth).collect()
+}
+
+fn branches(trail: &mut Trail, code: &mut CodeReader) -> Vec<BranchEntry> {
+    trail.catch_up(code);
+    trail.branches().to_vec()
+}
+
+impl Output for Finder<'_> {
+    type Carry = Search;
+    type Prelude = ();
+    type Tally = ();
+
+    fn prepare(&self, search: &mut Search, batch: &[Passage], code: &mut CodeReader) {
+        let tracks = search.tracks.get_or_insert_with(|| self.tracks());
+        for passage in batch {
+            let track = tracks.get_mut(&passage.thread.tid);
+            if let Some(track) = track.filter(|track| !track.place.coming.is_empty()) {
+                let walk = Walk {
+                    finder: self,
+                    passage,
+                    trail: Trail::new(self.itrace.other_stack_depth, &track.trail),
+                    callers: &mut track.callers,
+                    knowledge: &mut search.knowledge,
+                    place: &mut track.place,
+                    found: &mut search.found,
+                };
+                track.trail = walk.follow(code);
+            }
+        }
+    }
+
+    fn render(&self, (): (), _: &[Passage], _: &mut CodeReader, (): &mut (), _: &mut Vec<u8>) {}
+}
