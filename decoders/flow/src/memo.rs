@@ -5,7 +5,8 @@ use foldhash::HashMap;
 
 use crate::{Outcomes, Plan, Rules, Space};
 
-const SLOT_BITS: u32 = 16;
+/// A fuzzer makes a memo for each input, and should see plans collide.
+const SLOT_BITS: u32 = if cfg!(fuzzing) { 6 } else { 16 };
 const SLOTS: usize = 1 << SLOT_BITS;
 
 /// Stands for all that a plan depends on besides its start and its outcomes.

@@ -1,0 +1,33 @@
+//! Writes the first inputs of each fuzz target into `fuzz/corpus`, from the tests' generators.
+
+mod files;
+#[path = "../../fuzz/src/input.rs"]
+mod input;
+#[path = "../../tests/common/maker/mod.rs"]
+mod maker;
+mod perf_data;
+mod traces;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+fn main() {
+    traces::arm();
+    traces::intel();
+    perf_data::captures();
+    files::images();
+    files::texts();
+    eprintln!("wrote {}", corpus("").display());
+}
+
+/// A path in the corpus, whose folder then exists.
+fn corpus(name: &str) -> PathBuf {
+    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("fuzz/corpus").join(name);
+    fs::create_dir_all(path.parent().unwrap()).unwrap();
+    path
+}
+
+/// Writes one input. Each target says what its parts are.
+fn seed(target: &str, name: &str, parts: &[&[u8]]) {
+    fs::write(corpus(&format!("{target}/{name}")), parts.join(input::SEPARATOR)).unwrap();
+}

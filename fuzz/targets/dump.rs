@@ -1,0 +1,26 @@
+//! Raw dumps, with formatter frames and a trace port's syncs, and their whole decode. The parts
+//! are the settings, `--reg` options a line each, the code and the dump.
+
+#![no_main]
+
+use auxtrace::capture::{Port, Raw, RawProtocol::*};
+use auxtrace::image::Given;
+use auxtrace_fuzz::{capture, scratch, split, take};
+
+libfuzzer_sys::fuzz_target!(|input: &[u8]| {
+    let [mut settings, registers, code, dump] = split(input);
+    let [protocol, framing] = take(&mut settings).map(usize::from);
+    let address = Some(u64::from_le_bytes(take(&mut settings)));
+    let registers = String::from_utf8_lossy(registers);
+    let raw = Raw {
+        frames: framing % 5 != 0,
+        port: [None, None, Some(Port::None), Some(Port::Syncs), Some(Port::Dstream)][framing % 5],
+        trace_ids: settings.to_vec(),
+        registers: registers.lines().filter_map(|line| line.parse().ok()).collect(),
+        ..Raw::new([Etm3, Ptm, Etm4, Ete, Pt][protocol % 5])
+    };
+    if raw.check().is_ok() {
+        let path = scratch("code", code);
+        capture::open(&scratch("dump", dump), Some(raw), vec![Given { path, address }]);
+    }
+});
