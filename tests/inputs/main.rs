@@ -1,5 +1,6 @@
 //! Each kind of input, and how code is found for it.
 
+mod interrupted;
 mod kernel;
 mod machine;
 #[path = "../common/maker/mod.rs"]

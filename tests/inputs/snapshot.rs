@@ -260,3 +260,19 @@ fn buffers_come_in_their_listed_order_whatever_their_timestamps() {
     let ran = scratch.trace("show branches . -F from,to");
     assert!(ran.out == branches(&flows[1]) + &branches(&flows[0]), "{}", ran.err);
 }
+
+#[test]
+fn past_a_limit_the_snapshot_is_refused() {
+    let devices = format!("[device_list]\n{}", "device=cpu_16.ini\n".repeat(4097));
+    let buffers = format!("buffers={}", "more,".repeat(4096));
+    let comment = format!(";{}\n[regs]", " ".repeat(16 << 20));
+    for (file, from, to, complaint) in [
+        ("snapshot.ini", "[device_list]", devices, "4096 device files"),
+        ("trace.ini", "buffers=", buffers, "over 4096 buffers"),
+        ("etm_16.ini", "[regs]", comment, "over 16 MiB"),
+    ] {
+        let snapshot = Snapshot::new();
+        snapshot.replace(file, from, &to);
+        snapshot.scratch.assert_fails("info s", 1, &[file, complaint]);
+    }
+}

@@ -10,7 +10,7 @@ use crate::harness::{Case, PROCESS, random_setup, seeds};
 use crate::maker::{Flows, Setup, Sink, Unit};
 
 /// Spoils a stretch of trace, but keeps its length.
-fn spoil(trace: &mut [u8], rng: &mut Rng) {
+pub fn spoil(trace: &mut [u8], rng: &mut Rng) {
     let start = rng.usize(..trace.len());
     let end = trace.len().min(start + rng.usize(1..200));
     match rng.u8(..5) {
@@ -55,12 +55,12 @@ fn a_spoilt_record_spares_the_one_before(arch: Arch) {
 }
 
 #[test]
-fn spoilt_etm() {
+pub fn spoilt_etm() {
     a_spoilt_record_spares_the_one_before(Arch::A64);
 }
 
 #[test]
-fn spoilt_pt() {
+pub fn spoilt_pt() {
     a_spoilt_record_spares_the_one_before(Arch::X86_64);
 }
 

@@ -7,6 +7,7 @@ mod maker;
 #[path = "../common/qemu.rs"]
 mod qemu;
 
+mod accounting;
 mod consumers;
 mod damage;
 mod harness;
