@@ -24,7 +24,8 @@ pub fn captures() {
     for (number, setup) in setups.concat().into_iter().enumerate() {
         // Binaries are found by their build ids, however deep they lie.
         let folder = corpus(&format!("fixtures/symfs/{number}/perf.data")).with_file_name("");
-        let samples = Samples { trace_size: if number == 7 { 200 } else { 0 }, ..Default::default() };
+        let samples =
+            Samples { trace_size: if number == 7 { 200 } else { 0 }, ..Default::default() };
         let mut maker = Maker::new(
             &folder,
             Setup {

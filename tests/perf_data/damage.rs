@@ -50,6 +50,19 @@ fn a_cut_file_keeps_its_trace_and_has_a_gap() {
 }
 
 #[test]
+fn trace_beyond_a_cut_is_not_blamed_on_a_full_buffer() {
+    for mut file in [File::etm(true), File::pt(true)] {
+        let cut = file.run(0).on(1).aux(0, 16, 0).writer.position();
+        file.trace(0, &[2; 16]);
+        let saved = file.finish();
+        let capture = saved.open_as(&saved.bytes[..cut as usize]).unwrap();
+        let losses = runs(&capture).into_iter().filter_map(|run| run.lost_after);
+        let losses: Vec<_> = losses.map(|it| (it.cause.reason, it.offset)).collect();
+        assert_eq!(losses, [(Reason::Truncated, cut)]);
+    }
+}
+
+#[test]
 fn no_field_is_trusted() {
     for saved in both() {
         let whole = saved.bytes.len();

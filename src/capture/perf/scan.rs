@@ -2,8 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use auxtrace_flow::Reason;
+
 use super::buffer::{AuxNote, Buffer, Piece, Place};
-use super::{Error, MAX_BUFFERS};
+use super::{Error, MAX_BUFFERS, loss};
+use crate::capture::Loss;
 use crate::file::Bytes;
 use crate::perfdata::sample_type::{AUX, CPU, TID, TIME};
 use crate::perfdata::{
@@ -81,6 +84,15 @@ impl Scan {
 
     pub fn is_per_cpu(&self) -> bool {
         !matches!(self.buffers.last_key_value(), Some((Lane::Thread(_), _)))
+    }
+
+    /// The loss of a buffer's last trace, which only the AUX record at `offset` tells of.
+    pub fn unsaved(&self, offset: u64) -> Loss {
+        match self.stop {
+            Some((_, end, _)) => loss(Reason::Truncated, end),
+            None if self.unfinished => loss(Reason::Truncated, offset),
+            None => loss(Reason::LostData, offset),
+        }
     }
 
     fn read(&mut self, mut records: Records, file: &Bytes) -> Result<(), Error> {

@@ -83,7 +83,7 @@ impl<'a> Cutter<'a> {
         }
         let cut = self.buffer.pieces.last().filter(|piece| piece.cut);
         let cut = cut.map(|piece| loss(Reason::Truncated, piece.offset(piece.bytes.len())));
-        let missing = self.missing.filter(|_| !snapshot).map(|at| loss(Reason::LostData, at));
+        let missing = self.missing.filter(|_| !snapshot).map(|at| scan.unsaved(at));
         if let Some(lost) = cut.or(missing) {
             if self.runs.is_empty() {
                 self.begin_run(None, 0, u64::MAX);

@@ -29,7 +29,7 @@ pub(super) fn trace(info: &IntelPtInfo, config: Config, scan: &Scan) -> Trace {
         if info.snapshot || sampled {
             joiner.join_snapshots(&buffer.pieces);
         } else {
-            joiner.join_stream(buffer);
+            joiner.join_stream(buffer, scan);
         }
         if let Some(piece) = buffer.pieces.last().filter(|piece| piece.cut) {
             joiner.lose(loss(Reason::Truncated, piece.offset(piece.bytes.len())));
@@ -86,7 +86,7 @@ impl Joiner<'_> {
         self.open = false;
     }
 
-    fn join_stream(&mut self, buffer: &Buffer) {
+    fn join_stream(&mut self, buffer: &Buffer, scan: &Scan) {
         let lossy = buffer.auxes.iter().filter(|it| it.aux.has(Aux::TRUNCATED | Aux::PARTIAL));
         let mut losses: Vec<_> = lossy.map(|it| (it.range().end, it.moment)).collect();
         losses.sort_unstable();
@@ -127,7 +127,7 @@ impl Joiner<'_> {
         }
         let saved = if buffer.pieces.is_empty() { 0 } else { position.unwrap_or(0) };
         if let Some(note) = buffer.auxes.iter().find(|it| it.range().end > saved) {
-            self.lose(loss(Reason::LostData, note.file_offset));
+            self.lose(scan.unsaved(note.file_offset));
         }
     }
 
