@@ -163,8 +163,12 @@ fn describe(
     format: profile::Format,
 ) -> anyhow::Result<(Vec<u8>, String)> {
     let profile = counts.profile(binary, format)?;
-    let share = 100.0 * profile.branches as f64 / counts.branches().max(1) as f64;
+    let share = |branches| 100.0 * branches as f64 / counts.branches().max(1) as f64;
     let (name, branches) = (profile.binary, HumanCount(profile.branches));
-    let note = format!("the profile is of {name}: {branches} branches, {share:.1}% of all\n");
+    let own = share(profile.branches);
+    let mut note = format!("the profile is of {name}: {branches} branches, {own:.1}% of all\n");
+    if let Some((name, branches)) = profile.busiest {
+        note += &format!("{name} took {:.1}%; --binary chooses it\n", share(branches));
+    }
     Ok((profile.text.into(), note))
 }

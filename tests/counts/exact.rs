@@ -8,7 +8,7 @@ use auxtrace_synth::{Arch, Assembler, Odds, Program, Runner, Script, etm, pt};
 use tempfile::TempDir;
 
 use crate::maker::{Maker, Setup, Sink, Thread, Unit};
-use crate::support::{Lines, PROCESS, open, printed, programs};
+use crate::support::{Lines, PROCESS, open, printed, profile, programs};
 
 /// Three threads move among the CPUs, through signals, interrupts and overflows.
 fn counts_are_exact(unit: Unit, seed: u64) {
@@ -111,6 +111,19 @@ fn each_format_has_its_own_syntax_and_addresses() {
     assert_eq!(Program::FILE_OFFSET, 0x1000);
     assert_eq!(text("autofdo"), "2\n1000-1004:2\n1008-100c:2\n0\n1\n100c->1000:2\n");
     assert_eq!(text("autofdo-0.19"), "2\n0-4:2\n8-c:2\n0\n1\nc->0:2\n");
+}
+
+#[test]
+fn the_summary_points_to_a_busier_binary() {
+    let folder = small_loop();
+    let summary = |name| {
+        let outcome = profile(folder.path(), &format!("--symfs . --format bolt --binary {name}"));
+        String::from_utf8(outcome.success().get_output().stderr.clone()).unwrap()
+    };
+    let (library, program) = (summary("lib.so"), summary("app"));
+    assert!(library.contains("3 branches, 37.5% of all\n/app ("), "{library}");
+    assert!(library.ends_with("took 62.5%; --binary chooses it\n"), "{library}");
+    assert!(program.ends_with("5 branches, 62.5% of all\n"), "{program}");
 }
 
 #[test]

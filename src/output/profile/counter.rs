@@ -3,7 +3,6 @@
 use std::io;
 
 use auxtrace_flow::CodeReader;
-use foldhash::HashMap;
 use rayon::prelude::*;
 
 use super::counted::Counted;
@@ -80,7 +79,7 @@ pub fn count(
     let counter = Counter { capture, trace_bytes: capture.trace_bytes() };
     let finished = pipeline::run(capture, options, &counter, &mut io::sink(), progress)?;
     let finish = |tally: Tally| {
-        let (legs, places) = tally.finish(&mut CodeReader::new(&*capture.system));
+        let (legs, places) = tally.finish();
         by_binary(legs, &places)
     };
     let tallies = finished.tallies.into_par_iter().flatten();
@@ -88,7 +87,7 @@ pub fn count(
     Ok((finished.report, binaries))
 }
 
-fn by_binary(legs: HashMap<Leg, u64>, places: &Places) -> Vec<Counted> {
+fn by_binary(legs: impl Iterator<Item = (Leg, u64)>, places: &Places) -> Vec<Counted> {
     let mut binaries: Vec<_> =
         places.met().iter().map(|met| Counted::new(&met.path, &met.image)).collect();
     for (leg, count) in legs {

@@ -66,6 +66,8 @@ pub struct Profile {
     pub binary: String,
     /// How many branches its code took.
     pub branches: u64,
+    /// The binary that took the most branches, if that is another, and how many.
+    pub busiest: Option<(String, u64)>,
 }
 
 impl Counts {
@@ -126,7 +128,11 @@ impl Counts {
             Format::Autofdo => autofdo(Image::offset)?,
             Format::Autofdo019 => autofdo(|image, address| address.checked_sub(image.base()))?,
         };
-        Ok(Profile { text, binary: counted.to_string(), branches: counted.taken() })
+        let branches = counted.taken();
+        let busiest = self.binaries.values().max_by_key(|other| other.taken());
+        let busiest = busiest.map(|other| (other.to_string(), other.taken()));
+        let busiest = busiest.filter(|&(_, taken)| taken > branches);
+        Ok(Profile { text, binary: counted.to_string(), branches, busiest })
     }
 
     /// How many branches were taken in all binaries.

@@ -14,7 +14,7 @@ const RECENT: usize = 32;
 
 /// A byte of code, with the binaries laid end to end in the order in which they were met.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
-pub struct Place(u64);
+pub struct Place(pub u64);
 
 impl Place {
     /// Not in any binary that was found.

@@ -1,8 +1,7 @@
 //! One worker's counts.
 //!
-//! A step holds several branches and comes again and again. So each is counted whole, in a cache,
-//! and is spelt out only as it enters and leaves that. Its first branch is the exception: the
-//! range before that one begins in an earlier step.
+//! A step holds several branches and comes again and again. So it is spelt out once, and from then
+//! on is counted whole. Its first range begins in an earlier step, so that start is part of its key.
 
 use auxtrace_flow::{CodeReader, Space, Step};
 use foldhash::HashMap;
@@ -11,9 +10,10 @@ use super::places::{Place, Places};
 use crate::capture::Capture;
 
 const MIN_SLOTS: u64 = 1 << 4;
-const MAX_SLOTS: u64 = 1 << 16;
-/// A short trace does not repay the time that a large cache takes to clear.
-const TRACE_BYTES_PER_SLOT: u64 = 64;
+const MAX_SLOTS: u64 = 1 << 20;
+/// A short trace does not repay the pages that a large table touches.
+const TRACE_BYTES_PER_SLOT: u64 = 8;
+const MIXER: u128 = 0x9e37_79b9_7f4a_7c15;
 
 /// A taken branch, with the range that led to it.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -34,31 +34,63 @@ pub struct Position {
 }
 
 #[derive(Clone, Copy, Default)]
-#[repr(align(64))]
-struct Slot {
-    step: Step,
+struct Key {
+    step: [u64; 3],
     space: Space,
-    /// How often the legs after the first have run without being counted.
-    repeats: u64,
-    first_from: Place,
-    first_to: Place,
-    last_to: Place,
+    open: Place,
+}
+
+impl Key {
+    /// With one branch, and not one for each word.
+    #[inline]
+    fn is(&self, other: &Self) -> bool {
+        let ([a, b, c], [x, y, z]) = (self.step, other.step);
+        (a ^ x) | (b ^ y) | (c ^ z) | (self.space.0 ^ other.space.0) | (self.open.0 ^ other.open.0)
+            == 0
+    }
+
+    /// It leaves `open` out, so that a look-up need not wait for the one before.
+    #[inline]
+    fn hash(&self) -> usize {
+        let [start, next, rest] = self.step;
+        scatter(start ^ next.rotate_left(20) ^ rest.rotate_left(40) ^ self.space.0)
+    }
+}
+
+/// A step that has been spelt out.
+#[derive(Clone, Copy, Default)]
+#[repr(align(64))]
+struct Known {
+    key: Key,
+    runs: u64,
+    /// Its last branch's target.
+    open_after: Place,
+    legs: usize,
 }
 
 pub struct Tally<'a> {
-    slots: Box<[Slot]>,
+    /// A hash table of indices into `known`, at most half full. 0 is an empty slot.
+    slots: Box<[u32]>,
+    /// In the order in which they first ran, so that those that run together lie together. The
+    /// first stands for none, and matches no step.
+    known: Vec<Known>,
+    /// The numbers of the legs of all those, end to end.
+    spelling: Vec<u32>,
+    numbers: HashMap<Leg, u32>,
+    /// By a leg's number; without the runs in `known`.
+    counts: Vec<u64>,
     places: Places<'a>,
-    legs: HashMap<Leg, u64>,
 }
 
 impl<'a> Tally<'a> {
     pub fn new(capture: &'a Capture, trace_bytes: u64) -> Self {
         let slots = (trace_bytes / TRACE_BYTES_PER_SLOT).clamp(MIN_SLOTS, MAX_SLOTS);
-        Self {
-            slots: vec![Slot::default(); slots.next_power_of_two() as usize].into(),
-            places: Places::new(&*capture.system),
-            legs: HashMap::default(),
-        }
+        let slots = slots.next_power_of_two() as usize;
+        let mut known = Vec::with_capacity(slots / 2);
+        known.push(Known::default());
+        let (spelling, numbers, counts) = Default::default();
+        let places = Places::new(&*capture.system);
+        Self { slots: vec![0; slots].into(), known, spelling, numbers, counts, places }
     }
 
     /// Counts steps that a thread ran from `position` on.
@@ -79,58 +111,74 @@ impl<'a> Tally<'a> {
             if step.branches == 0 {
                 continue;
             }
-            let index = hash(space, step) & (self.slots.len() - 1);
-            let slot = &mut self.slots[index];
-            let ([a, b, c], [x, y, z]) = (slot.step.words(), step.words());
-            if (a ^ x) | (b ^ y) | (c ^ z) | (slot.space.0 ^ space.0) == 0 {
-                slot.repeats += 1;
-            } else {
-                self.replace(index, space, step, code);
+            let key = Key { step: step.words(), space, open };
+            let mut known =
+                &mut self.known[self.slots[key.hash() & (self.slots.len() - 1)] as usize];
+            if !known.key.is(&key) {
+                known = self.search(space, step, open, code);
             }
-            let Slot { first_from: from, first_to: to, last_to, .. } = self.slots[index];
-            *self.legs.entry(Leg { start: open, from, to }).or_default() += 1;
-            open = last_to;
+            known.runs += 1;
+            open = known.open_after;
         }
     }
 
     /// All that was counted, and what its places mean.
-    pub fn finish(mut self, code: &mut CodeReader) -> (HashMap<Leg, u64>, Places<'a>) {
-        (0..self.slots.len()).for_each(|index| self.settle(index, code));
-        (self.legs, self.places)
+    pub fn finish(mut self) -> (impl Iterator<Item = (Leg, u64)>, Places<'a>) {
+        self.settle();
+        let Self { numbers, counts, places, .. } = self;
+        (numbers.into_iter().map(move |(leg, number)| (leg, counts[number as usize])), places)
     }
 
-    #[inline(never)]
-    fn replace(&mut self, index: usize, space: Space, step: &Step, code: &mut CodeReader) {
-        self.settle(index, code);
-        self.slots[index] = self.spell_out(space, step, 1, code);
-    }
-
-    fn settle(&mut self, index: usize, code: &mut CodeReader) {
-        let Slot { step, space, repeats, .. } = self.slots[index];
-        if repeats != 0 && step.branches > 1 {
-            self.spell_out(space, &step, repeats, code);
+    #[cold]
+    fn search(
+        &mut self,
+        space: Space,
+        step: &Step,
+        open: Place,
+        code: &mut CodeReader,
+    ) -> &mut Known {
+        if self.known.len() == self.slots.len() / 2 {
+            self.settle();
+            self.slots.fill(0);
         }
+        let key = Key { step: step.words(), space, open };
+        // Keys that differ only in `open` part here. An odd stride reaches every slot.
+        let (mask, stride) = (self.slots.len() - 1, scatter(open.0) | 1);
+        let mut slot = key.hash() & mask;
+        while self.slots[slot] != 0 && !self.known[self.slots[slot] as usize].key.is(&key) {
+            slot = (slot + stride) & mask;
+        }
+        if self.slots[slot] == 0 {
+            self.slots[slot] = self.known.len() as u32;
+            self.spell_out(key, step, code);
+        }
+        &mut self.known[self.slots[slot] as usize]
     }
 
-    /// Counts all but the first of a step's legs, `times` times.
-    fn spell_out(&mut self, space: Space, step: &Step, times: u64, code: &mut CodeReader) -> Slot {
-        let mut branches = code.replay(space, step).filter_map(|visit| {
-            let to = visit.target?;
-            Some((self.places.of(space, visit.last), self.places.of(space, to)))
-        });
-        let (first_from, first_to) = branches.next().unwrap_or_default();
-        let last_to = branches.fold(first_to, |start, (from, to)| {
-            *self.legs.entry(Leg { start, from, to }).or_default() += times;
-            to
-        });
-        Slot { step: *step, space, repeats: 0, first_from, first_to, last_to }
+    fn spell_out(&mut self, key: Key, step: &Step, code: &mut CodeReader) {
+        let (mut start, before) = (key.open, self.spelling.len());
+        for branch in code.replay(key.space, step).filter_map(|visit| visit.branch()) {
+            let [from, to] = [branch.from, branch.to].map(|at| self.places.of(key.space, at));
+            let fresh = self.numbers.len() as u32;
+            self.spelling.push(*self.numbers.entry(Leg { start, from, to }).or_insert(fresh));
+            start = to;
+        }
+        let legs = self.spelling.len() - before;
+        self.known.push(Known { key, runs: 0, open_after: start, legs });
+    }
+
+    /// Hands each step's runs on to its legs, and forgets the steps.
+    fn settle(&mut self) {
+        self.counts.resize(self.numbers.len(), 0);
+        let mut spelling = self.spelling.drain(..);
+        for Known { runs, legs, .. } in self.known.drain(1..) {
+            spelling.by_ref().take(legs).for_each(|leg| self.counts[leg as usize] += runs);
+        }
     }
 }
 
-/// As many good bits as the largest cache needs.
 #[inline]
-fn hash(space: Space, step: &Step) -> usize {
-    let [start, next, rest] = step.words();
-    let mixed = start ^ next.rotate_left(16) ^ rest.rotate_left(32) ^ space.0.rotate_left(8);
-    (mixed.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> (u64::BITS - MAX_SLOTS.ilog2())) as usize
+fn scatter(word: u64) -> usize {
+    let product = u128::from(word) * MIXER;
+    (product ^ product >> u64::BITS) as usize
 }
