@@ -3,6 +3,8 @@
 //! A step holds several branches and comes again and again. So it is spelt out once, and from then
 //! on is counted whole. Its first range begins in an earlier step, so that start is part of its key.
 
+use std::ops::BitOr;
+
 use auxtrace_flow::{CodeReader, Space, Step};
 use foldhash::HashMap;
 
@@ -13,6 +15,8 @@ const MIN_SLOTS: u64 = 1 << 4;
 const MAX_SLOTS: u64 = 1 << 20;
 /// A short trace does not repay the pages that a large table touches.
 const TRACE_BYTES_PER_SLOT: u64 = 8;
+/// How many steps are looked up side by side.
+const FETCHED: usize = 64;
 const MIXER: u128 = 0x9e37_79b9_7f4a_7c15;
 
 /// A taken branch, with the range that led to it.
@@ -41,19 +45,12 @@ struct Key {
 }
 
 impl Key {
-    /// With one branch, and not one for each word.
+    /// A word at a time, so that a key need never be put together in memory.
     #[inline]
     fn is(&self, other: &Self) -> bool {
         let ([a, b, c], [x, y, z]) = (self.step, other.step);
         (a ^ x) | (b ^ y) | (c ^ z) | (self.space.0 ^ other.space.0) | (self.open.0 ^ other.open.0)
             == 0
-    }
-
-    /// It leaves `open` out, so that a look-up need not wait for the one before.
-    #[inline]
-    fn hash(&self) -> usize {
-        let [start, next, rest] = self.step;
-        scatter(start ^ next.rotate_left(20) ^ rest.rotate_left(40) ^ self.space.0)
     }
 }
 
@@ -104,22 +101,44 @@ impl<'a> Tally<'a> {
         let mut next = position.next;
         let mut open =
             position.open.map_or(Place::NOWHERE, |(space, at)| self.places.of(space, at));
-        for step in steps {
-            if std::mem::replace(&mut next, step.next) != step.start {
-                open = Place::NOWHERE;
+        for steps in steps.chunks(FETCHED) {
+            for (step, guess) in steps.iter().zip(self.fetch(space, steps)) {
+                if std::mem::replace(&mut next, step.next) != step.start {
+                    open = Place::NOWHERE;
+                }
+                if step.branches == 0 {
+                    continue;
+                }
+                let key = Key { step: step.words(), space, open };
+                let known = match self.known.get_mut(guess as usize) {
+                    Some(known) if known.key.is(&key) => known,
+                    _ => self.search(space, step, open, code),
+                };
+                known.runs += 1;
+                open = known.open_after;
             }
-            if step.branches == 0 {
-                continue;
-            }
-            let key = Key { step: step.words(), space, open };
-            let mut known =
-                &mut self.known[self.slots[key.hash() & (self.slots.len() - 1)] as usize];
-            if !known.key.is(&key) {
-                known = self.search(space, step, open, code);
-            }
-            known.runs += 1;
-            open = known.open_after;
         }
+    }
+
+    /// Where in `known` each step most likely is. A large program's table is not in the processor's
+    /// cache, and in these tight loops the waits for it overlap.
+    #[inline]
+    fn fetch(&self, space: Space, steps: &[Step]) -> [u32; FETCHED] {
+        let mut guesses = [0; FETCHED];
+        for (guess, step) in guesses.iter_mut().zip(steps) {
+            *guess = self.slots[self.home(space, step)];
+        }
+        let runs = guesses[..steps.len()].iter().map(|&guess| self.known[guess as usize].runs);
+        std::hint::black_box(runs.fold(0, BitOr::bitor));
+        guesses
+    }
+
+    /// The first slot to try. It does not depend on the steps before.
+    #[inline]
+    fn home(&self, space: Space, step: &Step) -> usize {
+        let [start, next, rest] = step.words();
+        let mixed = start ^ next.rotate_left(20) ^ rest.rotate_left(40) ^ space.0;
+        scatter(mixed) & (self.slots.len() - 1)
     }
 
     /// All that was counted, and what its places mean.
@@ -144,7 +163,7 @@ impl<'a> Tally<'a> {
         let key = Key { step: step.words(), space, open };
         // Keys that differ only in `open` part here. An odd stride reaches every slot.
         let (mask, stride) = (self.slots.len() - 1, scatter(open.0) | 1);
-        let mut slot = key.hash() & mask;
+        let mut slot = self.home(space, step);
         while self.slots[slot] != 0 && !self.known[self.slots[slot] as usize].key.is(&key) {
             slot = (slot + stride) & mask;
         }
