@@ -26,6 +26,7 @@ mod cs_etm;
 mod error;
 mod features;
 mod header;
+mod index;
 mod intel_pt;
 mod reader;
 mod record;

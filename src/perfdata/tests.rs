@@ -140,6 +140,23 @@ fn a_killed_writers_file_reads_to_its_torn_end() {
 }
 
 #[test]
+fn a_long_index_is_whole_and_leaves_later_features_in_place() {
+    let mut writer = Writer::new(Cursor::new(Vec::new()), vec![full_event()]).unwrap();
+    let mut offsets = Vec::new();
+    for len in 0..2500 {
+        offsets.push(writer.position());
+        writer.write_auxtrace(Auxtrace::default(), &[&[1; 16][..len % 16]]).unwrap();
+    }
+    let mut features = Features::default();
+    features.set(feature::AUXTRACE + 1, b"next".to_vec());
+    let file = writer.finish(features).unwrap().into_inner();
+    let reader = Reader::new(&file).unwrap();
+    assert_eq!(reader.features().auxtrace_offsets(), offsets);
+    assert!(reader.features().get(feature::AUXTRACE).unwrap().starts_with(&2500u64.to_le_bytes()));
+    assert_eq!(reader.features().get(feature::AUXTRACE + 1).unwrap(), b"next");
+}
+
+#[test]
 fn a_record_of_no_size_ends_the_file() {
     let file = file_of(&[encoded(&comm("a")), vec![0; 8], encoded(&comm("b"))].concat());
     assert_eq!(names(&file).unwrap(), (vec!["a".into()], Some(Stop::Corrupt)));

@@ -6,6 +6,7 @@ use zerocopy::IntoBytes;
 
 use super::bytes::Put;
 use super::header::{Header, MAGIC, Section};
+use super::index::Index;
 use super::{Attr, Auxtrace, Event, Features, Record, SampleId, feature, sample_type};
 
 /// Writes records in the order given, with no buffer of its own.
@@ -16,8 +17,7 @@ pub struct Writer<W> {
     out: W,
     header: Header,
     events: Vec<Event>,
-    /// Where each AUXTRACE record is.
-    index: Vec<Section>,
+    index: Index,
     scratch: Vec<u8>,
 }
 
@@ -47,7 +47,7 @@ impl<W: Write + Seek> Writer<W> {
             ..Header::default()
         };
         out.write_all(&[header.as_bytes(), &ids, &attrs].concat())?;
-        Ok(Self { out, header, events, index: Vec::new(), scratch: Vec::new() })
+        Ok(Self { out, header, events, index: Index::default(), scratch: Vec::new() })
     }
 
     /// The size of the file so far.
@@ -93,19 +93,24 @@ impl<W: Write + Seek> Writer<W> {
         if self.events.iter().any(|event| event.attr.samples(sample_type::BRANCH_STACK)) {
             features.set(feature::BRANCH_STACK, Vec::new());
         }
-        if !self.index.is_empty() {
-            let count = self.index.len() as u64;
-            features.set(feature::AUXTRACE, [count.as_bytes(), self.index.as_bytes()].concat());
+        if self.index.len() > 0 {
+            features.set(feature::AUXTRACE, self.index.len().as_bytes().to_vec());
         }
+        // The index's entries follow its count, without passing through memory.
+        let tail = |feature| Some(&self.index).filter(|_| feature == feature::AUXTRACE);
         let mut table = Vec::new();
         let mut offset = self.position() + (features.0.len() * size_of::<Section>()) as u64;
         for (&feature, bytes) in &features.0 {
             self.header.features[usize::from(feature / 8)] |= 1 << (feature % 8);
-            table.put(Section { offset, size: bytes.len() as u64 });
-            offset += bytes.len() as u64;
+            let size = bytes.len() as u64 + tail(feature).map_or(0, Index::size);
+            table.put(Section { offset, size });
+            offset += size;
         }
         self.out.write_all(&table)?;
-        features.0.values().try_for_each(|bytes| self.out.write_all(bytes))?;
+        for (&feature, bytes) in &features.0 {
+            self.out.write_all(bytes)?;
+            tail(feature).map_or(Ok(()), |index| index.write_to(&mut self.out))?;
+        }
         self.out.rewind()?;
         self.out.write_all(self.header.as_bytes())?;
         self.out.flush()?;
