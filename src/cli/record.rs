@@ -19,7 +19,16 @@ const WHAT: &str = "What to record";
 const WHERE: &str = "Where";
 const HOW_MUCH: &str = "How much of the trace";
 
+const EXAMPLES: &str = "\
+Examples:
+  trace record --etm -- ./program                     Trace a command with Arm CoreSight
+  trace record --pt --filter ./program -- ./program   With Intel PT, and without its libraries
+  trace record --pt -p 1234 --snapshot-on on_timeout  What leads up to a call in a service
+  trace record --etm --duty 2/100 -- ./program        A small, fair share of a long run
+  trace record -e cpu-clock -- ./program              Samples, which need no trace hardware";
+
 #[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
 #[command(group = ArgGroup::new("something").multiple(true).required(true))]
 pub struct Args {
     /// The file to write; an earlier one is kept as FILE.old
@@ -198,12 +207,11 @@ fn buffers(text: &str) -> Result<[Option<u64>; 2], String> {
 fn snapshots(text: &str) -> Result<Snapshots, String> {
     let rest = text.strip_prefix('e');
     let limit = Some(rest.unwrap_or(text)).filter(|it| !it.is_empty()).map(size);
-    Ok(Snapshots {
-        size: (limit.transpose())
-            .map_err(|_| "expected `e`, a size or both, as in -Se64K; put `--` before COMMAND")?,
-        at_exit: rest.is_some(),
-        trigger: None,
-    })
+    let mut snapshots = Snapshots::default();
+    snapshots.at_exit = rest.is_some();
+    snapshots.size = (limit.transpose())
+        .map_err(|_| "expected `e`, a size or both, as in -Se64K; put `--` before COMMAND")?;
+    Ok(snapshots)
 }
 
 fn duty(text: &str) -> Result<Mode, &'static str> {
@@ -290,15 +298,15 @@ impl Args {
     fn mode(&self) -> Mode {
         let trigger = self.snapshot_on.as_ref().map(|text| {
             let (function, file) = text.split_once('@').unzip();
-            Trigger {
-                function: function.unwrap_or(text).trim().into(),
-                file: file.map(|file| file.trim().into()),
-                count: self.calls,
-            }
+            let mut trigger = Trigger::new(function.unwrap_or(text).trim());
+            trigger.file = file.map(|file| file.trim().into());
+            trigger.count = self.calls;
+            trigger
         });
         if self.snapshot.is_some() || trigger.is_some() {
-            let snapshots = self.snapshot.clone().unwrap_or_default();
-            Mode::Snapshots(Snapshots { trigger, ..snapshots })
+            let mut snapshots = self.snapshot.clone().unwrap_or_default();
+            snapshots.trigger = trigger;
+            Mode::Snapshots(snapshots)
         } else if let Some(size) = self.aux_sample {
             let size = size.try_into().unwrap_or(u32::MAX);
             Mode::Samples { size }

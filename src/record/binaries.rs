@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 use std::sync::mpsc::{Sender, channel};
 use std::thread::{self, JoinHandle};
 
-use super::Notice;
+use super::Warning;
 use super::procfs::Maps;
 use crate::file::{Bytes, printable};
 use crate::image::{BuildId, cache};
@@ -124,20 +124,20 @@ impl Binaries {
     }
 
     /// Waits for the copies.
-    pub fn finish(self, notify: &mut dyn FnMut(Notice)) {
+    pub fn finish(self, warn: &mut dyn FnMut(Warning)) {
         let Some(Copier { cache, queue, thread }) = self.copier else {
             return;
         };
         drop(queue);
         if let Ok(Err(error)) = thread.join() {
             let problem = error.to_string();
-            notify(Notice::CacheFailed { cache, problem });
+            warn(Warning::CacheFailed { cache, problem });
         }
         let others = self.unkept.len().saturating_sub(UNKEPT_NAMED);
         let others =
             (others > 0).then(|| (format!("{others} more files").into(), "the same causes"));
         for (path, problem) in self.unkept.into_iter().take(UNKEPT_NAMED).chain(others) {
-            notify(Notice::NotKept {
+            warn(Warning::NotKept {
                 path: printable(&String::from_utf8_lossy(&path)),
                 problem: problem.into(),
             });

@@ -14,7 +14,7 @@ use super::error::{Unmapped, explain_open};
 use super::plan::{Plan, Planned, Role};
 use super::ring::Ring;
 use super::target::{Reach, Scope};
-use super::{Error, Mode, Notice, snapshot};
+use super::{Failure, Mode, Warning, snapshot};
 
 const DEFAULT_RECORDS: usize = 512 << 10;
 const DEFAULT_TRACE: usize = 4 << 20;
@@ -57,12 +57,12 @@ pub struct Buffers {
     pub sizes: Sizes,
 }
 
-enum Failure<'a> {
+enum Setback<'a> {
     Unmapped(Unmapped<'a>),
-    Other(Error),
+    Other(Failure),
 }
 
-impl<E: Into<Error>> From<E> for Failure<'_> {
+impl<E: Into<Failure>> From<E> for Setback<'_> {
     fn from(error: E) -> Self {
         Self::Other(error.into())
     }
@@ -74,8 +74,8 @@ impl Buffers {
         plan: &mut Plan,
         scope: &mut Scope,
         chosen: [Option<u64>; 2],
-        notify: &mut dyn FnMut(Notice),
-    ) -> Result<Self, Error> {
+        warn: &mut dyn FnMut(Warning),
+    ) -> Result<Self, Failure> {
         let (mut sizes, floor) = sizes(plan, chosen)?;
         let sink = plan.unit.as_ref().and_then(|unit| unit.sink());
         let (mut retries, mut shrunk_for) = (0, None);
@@ -84,17 +84,17 @@ impl Buffers {
                 // Such a thread may or may not have inherited the events, and there is no telling.
                 Ok(_) if retries < ATTACH_RETRIES && scope.rescan() => retries += 1,
                 Ok(buffers) => break buffers,
-                Err(Failure::Other(error)) => return Err(error),
-                Err(Failure::Unmapped(unmapped)) => {
+                Err(Setback::Other(error)) => return Err(error),
+                Err(Setback::Unmapped(unmapped)) => {
                     let Some(smaller) = shrink(sizes, floor, &unmapped) else {
-                        return Err(unmapped.into_error());
+                        return Err(unmapped.into_failure());
                     };
                     (sizes, shrunk_for) = (smaller, Some(unmapped.cause()));
                 }
             }
         };
         if retries == ATTACH_RETRIES && scope.rescan() {
-            notify(Notice::ThreadsMissed);
+            warn(Warning::ThreadsMissed);
         }
         if let Some(cause) = shrunk_for {
             let [records, trace] = [sizes.records, sizes.trace].map(|size| ByteSize(size as u64));
@@ -102,7 +102,7 @@ impl Buffers {
                 Some(_) => format!("{trace} for trace and {records} for records"),
                 None => format!("{records} for records"),
             };
-            notify(Notice::Shrunk { sizes, cause });
+            warn(Warning::Shrunk { sizes, cause });
         }
         Ok(buffers)
     }
@@ -112,7 +112,7 @@ impl Buffers {
         scope: &Scope,
         sizes: Sizes,
         sink: Option<&'a str>,
-    ) -> Result<Self, Failure<'a>> {
+    ) -> Result<Self, Setback<'a>> {
         // The kernel tells the newest event first, so a bell rings after the record is written.
         let mut bell = Planned {
             name: "dummy:u".into(),
@@ -159,10 +159,10 @@ fn bell_attr(inherit: bool) -> perf_event_attr {
 }
 
 /// The sizes to try first, and the least that they may shrink to.
-fn sizes(plan: &Plan, [records, trace]: [Option<u64>; 2]) -> Result<(Sizes, Sizes), Error> {
+fn sizes(plan: &Plan, [records, trace]: [Option<u64>; 2]) -> Result<(Sizes, Sizes), Failure> {
     let rounded = |size: u64, least: usize| match size {
         ..=LARGEST => Ok((size as usize).next_power_of_two().max(least)),
-        _ => Err(Error::Options(format!("a buffer can have at most {}", ByteSize(LARGEST)))),
+        _ => Err(Failure::Options(format!("a buffer can have at most {}", ByteSize(LARGEST)))),
     };
     let needed = match &plan.mode {
         Mode::Snapshots(snapshots) => snapshots.size,
@@ -176,7 +176,7 @@ fn sizes(plan: &Plan, [records, trace]: [Option<u64>; 2]) -> Result<(Sizes, Size
     if let Some((needed, trace)) =
         needed.zip(trace).filter(|&(needed, trace)| needed > trace as u64)
     {
-        return Err(Error::Options(format!(
+        return Err(Failure::Options(format!(
             "{} of trace do not fit a buffer of {}: choose a larger one with `-m ,SIZE`",
             ByteSize(needed),
             ByteSize(trace as u64)
@@ -211,13 +211,13 @@ fn open_event(
     event: &mut Planned,
     scope: &Scope,
     leaders: Option<&[Rc<Descriptor>]>,
-) -> Result<Vec<Rc<Descriptor>>, Error> {
+) -> Result<Vec<Rc<Descriptor>>, Failure> {
     let places: Vec<(Place, Option<&Descriptor>)> = match leaders {
         Some(leaders) => leaders.iter().map(|it| (it.place, Some(&**it))).collect(),
         None => (scope.places(event.reach, event.cpus.as_deref()).into_iter().map(|it| (it, None)))
             .collect(),
     };
-    let refuse = |event: &Planned, problem| Error::Open { event: event.name.clone(), problem };
+    let refuse = |event: &Planned, problem| Failure::Open { event: event.name.clone(), problem };
     let mut problem = "the target has ended, or the event's PMU is on none of the chosen CPUs";
     let mut descriptors = Vec::new();
     for (place, leader) in places {
@@ -233,7 +233,7 @@ fn open_event(
             }
         };
         if let Some(filter) = &event.filter {
-            descriptor.set_filter(filter).map_err(|error| Error::Filter {
+            descriptor.set_filter(filter).map_err(|error| Failure::Filter {
                 filter: filter.clone(),
                 problem: match event.role {
                     Role::Trace => format!("the trace unit's driver refuses it [{error}]"),
@@ -274,7 +274,7 @@ fn map<'a, 'b>(
     sizes: Sizes,
     overwrite: bool,
     sink: Option<&'a str>,
-) -> Result<Vec<Buffer>, Failure<'a>> {
+) -> Result<Vec<Buffer>, Setback<'a>> {
     let mut shared: BTreeMap<Option<u32>, Vec<(Role, Rc<Descriptor>)>> = BTreeMap::new();
     for (role, descriptor) in writers {
         let ring = shared.entry(descriptor.place.ring()).or_default();
@@ -283,7 +283,7 @@ fn map<'a, 'b>(
     let (rings, mut buffers) = (shared.len(), Vec::new());
     for mut writers in shared.into_values() {
         let unmapped = |error, is_aux| {
-            Failure::Unmapped(Unmapped {
+            Setback::Unmapped(Unmapped {
                 error,
                 is_aux,
                 size: if is_aux { sizes.trace } else { sizes.records },

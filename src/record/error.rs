@@ -15,10 +15,39 @@ use crate::{event, tracepoint};
 /// From this many CPUs on, a kernel can run out of CoreSight trace ids.
 pub(super) const CPUS_WITH_FIXED_TRACE_IDS: usize = 48;
 
-/// Why a recording failed. Each message gives the cause and the remedy.
+/// Why a recording failed. Its message gives the cause and the remedy.
 #[derive(Debug, thiserror::Error)]
+#[error(transparent)]
+pub struct Error(#[from] Failure);
+
+/// The kinds of [`Error`] that a program may treat differently.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-pub enum Error {
+pub enum ErrorKind {
+    /// This machine has no usable trace unit, or not the one that was named.
+    NoTraceUnit,
+    /// The recording did not begin: no command ran, and there is no new file.
+    SetUp,
+    /// The recording broke off, as on a full disk. What the file holds still decodes.
+    CutShort,
+    /// The file is whole, but the trace unit gave nothing.
+    NoTrace,
+}
+
+impl Error {
+    /// How far the recording came.
+    pub fn kind(&self) -> ErrorKind {
+        match self.0 {
+            Failure::NoTraceUnit(_) => ErrorKind::NoTraceUnit,
+            Failure::Write { .. } | Failure::Wait(_) => ErrorKind::CutShort,
+            Failure::NoTrace { .. } => ErrorKind::NoTrace,
+            _ => ErrorKind::SetUp,
+        }
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Failure {
     #[error(transparent)]
     Event(#[from] event::Error),
     #[error(transparent)]
@@ -32,7 +61,7 @@ pub enum Error {
     Filter { filter: String, problem: String },
     #[error("cannot take snapshots on `{function}`: {problem}")]
     Trigger { function: String, problem: String },
-    #[error("there is no {what} {id}")]
+    #[error("there is no {what} {id}: `ps -eL` lists those that run")]
     NoSuchTarget { what: &'static str, id: u32 },
     #[error("cannot open the event `{event}`: {problem}")]
     Open { event: String, problem: String },
@@ -44,9 +73,10 @@ pub enum Error {
     Create { path: PathBuf, cause: io::Error },
     #[error("cannot write to {}: {cause}. What it holds so far still decodes", path.display())]
     Write { path: PathBuf, cause: io::Error },
+    #[error("cannot wait for the command, which may still run: {0}")]
+    Wait(io::Error),
     #[error("cannot copy the kernel's code: {0}")]
     Kcore(String),
-    /// The file is whole, but holds no trace.
     #[error("the trace unit gave no trace. Likely causes:\n  - {}", causes.join("\n  - "))]
     NoTrace { causes: Vec<String> },
     #[error("stopped before the recording began")]
@@ -55,7 +85,7 @@ pub enum Error {
     System(io::Error),
 }
 
-impl From<io::Error> for Error {
+impl From<io::Error> for Failure {
     fn from(error: io::Error) -> Self {
         Self::System(error)
     }
@@ -154,7 +184,7 @@ impl Unmapped<'_> {
         }
     }
 
-    pub fn into_error(self) -> Error {
+    pub fn into_failure(self) -> Failure {
         let (cause, rings) = (self.cause(), self.rings);
         let problem = match (Errno::from_io_error(&self.error), self.sink) {
             (Some(Errno::PERM), _) => format!(
@@ -174,7 +204,7 @@ impl Unmapped<'_> {
             (Some(Errno::NOMEM), _) => format!("{cause}. Choose smaller buffers with -m"),
             _ => cause,
         };
-        Error::Map {
+        Failure::Map {
             what: if self.is_aux { "trace" } else { "records" },
             size: ByteSize(self.size as u64),
             problem,
@@ -211,7 +241,7 @@ mod tests {
                 rings: 144,
                 sink: Some("the sink tmc_etr0"),
             };
-            unmapped.into_error().to_string()
+            unmapped.into_failure().to_string()
         };
         let (first, late) = (message(0), message(111));
         assert!(first.contains("1.0 MiB") && first.contains("tmc_etr0") && !first.contains("ids"));

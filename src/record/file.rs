@@ -12,7 +12,7 @@ use super::plan::Plan;
 use super::procfs::{self, Maps};
 use super::tally::Tally;
 use super::trigger::Breakpoints;
-use super::{Mode, Notice, kernel};
+use super::{Mode, Warning, kernel};
 use crate::event::Catalog;
 use crate::perfdata::{
     self, Attr, Auxtrace, Comm, Features, FileIdentity, IdIndexEntry, Mmap, NONE, RawRecord,
@@ -220,14 +220,14 @@ impl RecordFile {
     pub fn finish(
         mut self,
         features: Option<Features>,
-        notify: &mut dyn FnMut(Notice),
+        warn: &mut dyn FnMut(Warning),
     ) -> (io::Result<()>, Tally) {
         let written = features.map_or(Ok(()), |mut features| {
             self.binaries.add_to(&mut features);
             self.tally.report.file_bytes = self.writer.finish(features)?.metadata()?.len();
             Ok(())
         });
-        self.binaries.finish(notify);
+        self.binaries.finish(warn);
         (written, self.tally)
     }
 }

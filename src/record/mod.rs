@@ -48,9 +48,11 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
-pub use error::Error;
+use error::Failure;
+pub use error::{Error, ErrorKind};
 pub use procfs::cpu_list;
 pub use remote::Remote;
+use report::Warning;
 pub use report::{Notice, Report};
 pub use target::Target;
 
@@ -60,36 +62,56 @@ const TRACE_UNITS: [&str; 2] = ["cs_etm", "intel_pt"];
 
 /// Which of the trace is saved.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Mode {
     /// All of it.
     #[default]
     Continuous,
-    /// A window of `on` in each `period`.
-    Duty { on: Duration, period: Duration },
+    /// One window in each period, at a random point of it.
+    Duty {
+        /// The length of a window.
+        on: Duration,
+        /// The length of a period, which is the longer.
+        period: Duration,
+    },
     /// The newest, at chosen moments.
     Snapshots(Snapshots),
-    /// The last `size` bytes before each sample of the other events, in the sample.
-    Samples { size: u32 },
+    /// What leads up to each sample of the other events, in the sample.
+    Samples {
+        /// The bytes for each sample: at most 60 KiB.
+        size: u32,
+    },
 }
 
 /// When snapshots are taken, besides on [`Remote::snapshot`].
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Snapshots {
     /// The most to save of each buffer; by default all of it.
     pub size: Option<u64>,
     /// Whether to take one at the end. If no other saved anything, there is one anyway.
     pub at_exit: bool,
+    /// A function whose calls take them too.
     pub trigger: Option<Trigger>,
 }
 
 /// A function whose call takes a snapshot.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Trigger {
+    /// Its name, mangled or not.
     pub function: String,
     /// By default the command's program, or any file that a running target has mapped.
     pub file: Option<PathBuf>,
     /// How many snapshots it takes. Without a command, the recording ends after the last.
     pub count: u64,
+}
+
+impl Trigger {
+    /// One snapshot, at the first call of `function`.
+    pub fn new(function: impl Into<String>) -> Self {
+        Self { function: function.into(), file: None, count: 1 }
+    }
 }
 
 /// The events of one `-e`, and the filters that followed it.
@@ -133,7 +155,7 @@ impl Recorder {
             trace_buffer: None,
             kcore: false,
             cache: None,
-            remote: Remote::new()?,
+            remote: Remote::new().map_err(Failure::System)?,
         })
     }
 
@@ -145,11 +167,12 @@ impl Recorder {
         };
         if let Some(absent) = TRACE_UNITS.into_iter().find(is_absent) {
             let present = self.trace_unit_name()?;
-            return Err(Error::NoTraceUnit(format!(
+            return Err(Failure::NoTraceUnit(format!(
                 "this machine has no {absent}: its trace unit is {present}, as in `-e {present}//u`"
-            )));
+            ))
+            .into());
         }
-        let (groups, filters) = (self.catalog.parse(text)?, Vec::new());
+        let (groups, filters) = (self.catalog.parse(text).map_err(Failure::from)?, Vec::new());
         self.selections.push(Selection { groups, filters });
         Ok(self)
     }
@@ -160,9 +183,9 @@ impl Recorder {
         self.event(&format!("{name}//u"))
     }
 
-    fn trace_unit_name(&self) -> Result<&'static str, Error> {
+    fn trace_unit_name(&self) -> Result<&'static str, Failure> {
         let present = TRACE_UNITS.into_iter().find(|unit| self.catalog.pmu(unit).is_some());
-        present.ok_or_else(|| Error::NoTraceUnit(crate::event::why_no_trace_unit(&self.catalog)))
+        present.ok_or_else(|| Failure::NoTraceUnit(crate::event::why_no_trace_unit(&self.catalog)))
     }
 
     /// Filters the events that were added last: a trace unit by address, tracepoints by field.
@@ -171,7 +194,7 @@ impl Recorder {
             (selection.groups.iter().flatten()).any(|it| is_trace(it) || it.tracepoint.is_some())
         };
         let selection = self.selections.last_mut().filter(takes_filter);
-        let selection = selection.ok_or_else(|| Error::Filter {
+        let selection = selection.ok_or_else(|| Failure::Filter {
             filter: text.into(),
             problem: "it must follow a trace unit or a tracepoint".into(),
         })?;
@@ -185,11 +208,13 @@ impl Recorder {
         self
     }
 
+    /// Which of the trace to save; by default all of it.
     pub fn mode(mut self, mode: Mode) -> Self {
         self.mode = mode;
         self
     }
 
+    /// What to record; by default the command.
     pub fn target(mut self, target: Target) -> Self {
         self.target = target;
         self
@@ -238,6 +263,7 @@ impl Recorder {
         self
     }
 
+    /// A handle that stops the recording or takes snapshots while [`record`](Self::record) runs.
     pub fn remote(&self) -> Remote {
         self.remote.clone()
     }
@@ -251,7 +277,7 @@ impl Recorder {
         output: impl AsRef<Path>,
         mut notify: impl FnMut(Notice),
     ) -> Result<Report, Error> {
-        setup::record(self, output.as_ref(), &mut notify)
+        Ok(setup::record(self, output.as_ref(), &mut notify)?)
     }
 }
 

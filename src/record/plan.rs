@@ -6,7 +6,7 @@ use super::descriptor::{Abilities, dummy};
 use super::filter::{self, Filter};
 use super::target::{Reach, Scope};
 use super::unit::{Unit, Usage};
-use super::{Error, Mode, Notice, Recorder, Target, is_trace, procfs};
+use super::{Failure, Mode, Recorder, Target, Warning, is_trace, procfs};
 use crate::event::{Event, Sampling};
 use crate::perfdata::sample_type::{CPU, IDENTIFIER, IP, PERIOD, TID, TIME};
 use crate::tracepoint::Tracepoint;
@@ -58,8 +58,8 @@ impl Plan {
         recorder: &Recorder,
         scope: &Scope,
         abilities: Abilities,
-        notify: &mut dyn FnMut(Notice),
-    ) -> Result<Self, Error> {
+        warn: &mut dyn FnMut(Warning),
+    ) -> Result<Self, Failure> {
         let (groups, mode) = arrange(recorder)?;
         let events = || groups.iter().flatten().map(|(event, _)| event);
         let per_cpu = scope.cpus.is_some();
@@ -83,15 +83,15 @@ impl Plan {
                 {
                     (event.modifiers.exclude_kernel, event.modifiers.exclude_hv) = (true, true);
                     let event = event.name.clone();
-                    notify(Notice::UserOnly { event });
+                    warn(Warning::UserOnly { event });
                 }
                 let mut planned = if is_trace(&event) {
-                    plan.trace(event, filters, scope, timed, notify)?
+                    plan.trace(event, filters, scope, timed, warn)?
                 } else {
                     // Beside counters, a rate is meant for them: a tracepoint still gives every hit.
                     let rate =
                         recorder.sampling.filter(|_| event.tracepoint.is_none() || !has_counter);
-                    plan.samples(event, filters, rate, notify)
+                    plan.samples(event, filters, rate, warn)
                 };
                 planned.leader = Some(leader).filter(|&it| it != plan.events.len());
                 plan.events.push(planned);
@@ -126,8 +126,8 @@ impl Plan {
         filters: &[String],
         scope: &Scope,
         timed: bool,
-        notify: &mut dyn FnMut(Notice),
-    ) -> Result<Planned, Error> {
+        warn: &mut dyn FnMut(Warning),
+    ) -> Result<Planned, Failure> {
         let usage = Usage {
             cpus: scope.cpus.as_ref().unwrap_or(&scope.online),
             per_cpu: scope.cpus.is_some(),
@@ -138,9 +138,9 @@ impl Plan {
             global_pids: procfs::in_initial_pid_namespace(),
         };
         let pmu = event.pmu.clone().expect("a trace unit is known by its PMU");
-        let unit = Unit::new(event, &pmu, usage, notify)?;
+        let unit = Unit::new(event, &pmu, usage, warn)?;
         for text in filters {
-            let refuse = |problem| Error::Filter { filter: text.clone(), problem };
+            let refuse = |problem| Failure::Filter { filter: text.clone(), problem };
             let all = &mut self.address_filters;
             all.extend(filter::resolve(text, &scope.processes).map_err(refuse)?);
             unit.check_filters(all).map_err(refuse)?;
@@ -163,7 +163,7 @@ impl Plan {
         event: Event,
         filters: &[String],
         rate: Option<Sampling>,
-        notify: &mut dyn FnMut(Notice),
+        warn: &mut dyn FnMut(Warning),
     ) -> Planned {
         let default =
             event.default_period.map_or(Sampling::Frequency(DEFAULT_FREQUENCY), Sampling::Period);
@@ -176,7 +176,7 @@ impl Plan {
         let limit = procfs::perf_setting("max_sample_rate");
         if let Some(limit) = limit.filter(|&it| attr.freq() != 0 && attr.sample_period > it) {
             attr.sample_period = limit;
-            notify(Notice::Slowed(limit));
+            warn(Warning::Slowed(limit));
         }
         if event.tracepoint.is_some() && !filters.is_empty() {
             planned.filter = Some(match filters {
@@ -269,8 +269,8 @@ impl Plan {
 }
 
 /// The groups to open, the trace unit's first, and the mode that they imply.
-fn arrange(recorder: &Recorder) -> Result<(Vec<Vec<Chosen<'_>>>, Mode), Error> {
-    let refuse = |problem: &str| Err(Error::Options(problem.into()));
+fn arrange(recorder: &Recorder) -> Result<(Vec<Vec<Chosen<'_>>>, Mode), Failure> {
+    let refuse = |problem: &str| Err(Failure::Options(problem.into()));
     let mut groups: Vec<Vec<Chosen>> = Vec::new();
     for selection in &recorder.selections {
         let chosen = |event: &Event| (event.clone(), &selection.filters[..]);

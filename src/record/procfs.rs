@@ -9,7 +9,7 @@ use crate::perfdata::{FileIdentity, Mmap};
 /// More than any kernel has.
 const MAX_CPUS: u32 = 1 << 16;
 
-/// A list such as `0-3,8`, sorted and without repeats.
+/// The CPUs in a list such as `0-3,8`, sorted and without repeats; `None` if it is no such list.
 pub fn cpu_list(text: &str) -> Option<Vec<u32>> {
     let mut cpus = std::collections::BTreeSet::new();
     for range in text.trim().split(',') {

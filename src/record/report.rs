@@ -15,7 +15,9 @@ pub struct Report {
     pub trace_bytes: u64,
     /// How often trace was lost because a buffer was full.
     pub overflows: u64,
+    /// How many snapshots were taken.
     pub snapshots: u64,
+    /// The samples of all events, and the hits of tracepoints.
     pub samples: u64,
     /// Samples and other records that a ring had no room for.
     pub lost_records: u64,
@@ -30,8 +32,29 @@ pub enum Notice {
     /// Events are on, and any command has started.
     #[error("recording")]
     Started,
-    #[error("snapshot {number}: {size}, {cause}")]
-    Snapshot { number: u64, size: ByteSize, cause: String },
+    /// A snapshot is in the file.
+    #[error("snapshot {number}: {}, {cause}", ByteSize(*bytes))]
+    #[non_exhaustive]
+    Snapshot {
+        /// Counted from 1.
+        number: u64,
+        /// The trace that it saved.
+        bytes: u64,
+        /// Why it was taken, in words.
+        cause: String,
+    },
+    /// Something was lost or is not as was asked. The text says what to change.
+    #[error("{0}")]
+    Warning(String),
+}
+
+/// Passes warnings on as notices.
+pub(super) fn warnings(notify: &mut dyn FnMut(Notice)) -> impl FnMut(Warning) {
+    |warning| notify(Notice::Warning(warning.to_string()))
+}
+
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub(super) enum Warning {
     #[error("using smaller buffers, {sizes}: {cause}")]
     Shrunk { sizes: String, cause: String },
     #[error(

@@ -4,7 +4,6 @@ use std::io;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
-use bytesize::ByteSize;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 
@@ -15,8 +14,9 @@ use super::duty::Cycle;
 use super::file::RecordFile;
 use super::plan::{Plan, Role};
 use super::remote::{Remote, Request};
+use super::report::warnings;
 use super::tally::Tally;
-use super::{Mode, Notice};
+use super::{Mode, Notice, Warning};
 use crate::perfdata::Features;
 
 /// The longest that anything waits in a ring, and so the most that a killed recorder loses.
@@ -84,13 +84,13 @@ impl<'a> Session<'a> {
     }
 
     /// Sets the breakpoint wherever its function has appeared, and gives the failures.
-    pub fn arm_trigger(&mut self) -> Vec<Notice> {
+    pub fn arm_trigger(&mut self) -> Vec<Warning> {
         let Some(trigger) = &mut self.file.trigger else {
             return Vec::new();
         };
         let arm = |(pid, address)| {
             let problem = trigger.arm(pid, address, &self.buffers.bells, self.plan).err()?;
-            Some(Notice::Unwatched { pid, problem })
+            Some(Warning::Unwatched { pid, problem })
         };
         self.file.sightings.drain(..).filter_map(arm).collect()
     }
@@ -134,7 +134,7 @@ impl<'a> Session<'a> {
             if !self.file.sightings.is_empty() {
                 wake = now; // Arming polls the bells, which can swallow a wake-up.
             }
-            self.arm_trigger().into_iter().for_each(&mut *notify);
+            self.arm_trigger().into_iter().for_each(warnings(notify));
             paused.take();
 
             let is_spent = self.file.trigger.as_ref().is_some_and(|it| it.remaining == 0);
@@ -203,7 +203,7 @@ impl<'a> Session<'a> {
         report.snapshots += 1;
         notify(Notice::Snapshot {
             number: report.snapshots,
-            size: ByteSize(report.trace_bytes - before),
+            bytes: report.trace_bytes - before,
             cause,
         });
         Ok(())
@@ -244,10 +244,11 @@ impl<'a> Session<'a> {
         notify: &mut dyn FnMut(Notice),
     ) -> (io::Result<Ending>, Tally) {
         let ending = ending.and_then(|ending| self.save_rest(notify).map(|()| ending));
-        self.file.tally.conclude(self.plan, &self.buffers, notify);
+        self.file.tally.conclude(self.plan, &self.buffers, &mut warnings(notify));
         // The command may run on for long, and must not be slowed or keep the unit busy.
         drop((self.buffers, self.watched));
-        let (written, tally) = self.file.finish(ending.is_ok().then_some(features), notify);
+        let (written, tally) =
+            self.file.finish(ending.is_ok().then_some(features), &mut warnings(notify));
         (ending.and_then(|ending| written.map(|()| ending)), tally)
     }
 
@@ -258,7 +259,7 @@ impl<'a> Session<'a> {
             self.snapshot(cause, notify)?;
         }
         if let Some(trigger) = self.file.trigger.as_ref().filter(|it| !it.was_hit) {
-            notify(Notice::NeverCalled(trigger.function.clone()));
+            warnings(notify)(Warning::NeverCalled(trigger.function.clone()));
         }
         if let Mode::Snapshots(snapshots) = &self.plan.mode
             && (snapshots.at_exit || self.file.tally.report.trace_bytes == 0)

@@ -14,19 +14,21 @@ use super::kernel::{self, Kcore};
 use super::output::Output;
 use super::plan::{Plan, Role};
 use super::remote::Request;
+use super::report::warnings;
 use super::session::{Ending, Session};
 use super::target::Scope;
 use super::trigger::Breakpoints;
-use super::{Error, Mode, Notice, Recorder, Report, Snapshots, Target, procfs};
+use super::{Failure, Mode, Notice, Recorder, Report, Snapshots, Target, Warning, procfs};
 use crate::perfdata::feature;
 
 pub fn record(
     mut recorder: Recorder,
     path: &Path,
     notify: &mut dyn FnMut(Notice),
-) -> Result<Report, Error> {
+) -> Result<Report, Failure> {
+    let mut warn = warnings(notify);
     let mut scope = scope(&recorder)?;
-    let mut plan = Plan::new(&recorder, &scope, Abilities::probe(scope.online[0]), notify)?;
+    let mut plan = Plan::new(&recorder, &scope, Abilities::probe(scope.online[0]), &mut warn)?;
     let program = (recorder.command.as_ref()).map(|command| PathBuf::from(command.get_program()));
     let trigger = match &plan.mode {
         Mode::Snapshots(Snapshots { trigger: Some(trigger), .. }) => {
@@ -34,14 +36,14 @@ pub fn record(
         }
         _ => None,
     };
-    let kcore = recorder.kcore.then(Kcore::open).transpose().map_err(Error::Kcore)?;
+    let kcore = recorder.kcore.then(Kcore::open).transpose().map_err(Failure::Kcore)?;
     let mut features = machine_features(&recorder.catalog, &scope.online);
     if !plan.tracepoints.is_empty() {
         let data = recorder.catalog.tracefs()?.tracing_data(&plan.tracepoints)?;
         features.set(feature::TRACING_DATA, data.to_bytes());
     }
 
-    let cannot_run = |cause| Error::Command {
+    let cannot_run = |cause| Failure::Command {
         program: program.clone().unwrap_or_default().display().to_string(),
         cause,
     };
@@ -55,9 +57,9 @@ pub fn record(
     held.iter().for_each(|held| scope.add_command(held.pid));
     raise_file_limit();
     let sizes = [recorder.record_buffer, recorder.trace_buffer];
-    let buffers = Buffers::open(&mut plan, &mut scope, sizes, notify)?;
+    let buffers = Buffers::open(&mut plan, &mut scope, sizes, &mut warn)?;
 
-    let cannot_create = |cause| Error::Create { path: path.into(), cause };
+    let cannot_create = |cause| Failure::Create { path: path.into(), cause };
     let (output, file) = Output::create(path, kcore.is_some()).map_err(cannot_create)?;
     let binaries = Binaries::new(recorder.cache.take());
     let mut file = RecordFile::start(file, &plan, &buffers, binaries).map_err(cannot_create)?;
@@ -66,17 +68,17 @@ pub fn record(
     // First the records of changes, then what there is, so that nothing falls between the two.
     session.switch_on(|role| role == Role::Sideband)?;
     if let Some(kcore) = kcore {
-        (kcore.copy(&output.kcore_dir())).map_err(|error| Error::Kcore(error.to_string()))?;
+        (kcore.copy(&output.kcore_dir())).map_err(|error| Failure::Kcore(error.to_string()))?;
     }
-    add_existing(&mut session.file, &plan, &scope, notify).map_err(cannot_create)?;
+    add_existing(&mut session.file, &plan, &scope, &mut warn).map_err(cannot_create)?;
     if recorder.remote.take(Request::Stop) {
-        return Err(Error::Interrupted);
+        return Err(Failure::Interrupted);
     }
     if scope.target != Target::Command {
         for failure in session.arm_trigger() {
             match scope.target {
-                Target::Machine => notify(failure),
-                _ => return Err(Error::Options(failure.to_string())),
+                Target::Machine => warn(failure),
+                _ => return Err(Failure::Options(failure.to_string())),
             }
         }
         session.switch_on(|role| role != Role::Sideband)?;
@@ -87,26 +89,28 @@ pub fn record(
     let released = held.map(|held| held.release(&recorder.remote, pause));
     let (command, paused) = released.transpose().map_err(cannot_run)?.unzip();
     output.keep();
+    drop(warn);
     let ending = session.run(paused.flatten(), command.is_some(), scope.is_attached(), notify);
     let (ending, finished) = session.finish(ending, features, notify);
 
     let terminate = matches!(ending, Ok(Ending::Stopped | Ending::TargetEnded));
     if command.is_some() && ending.is_err() {
-        notify(Notice::Abandoned);
+        warnings(notify)(Warning::Abandoned);
     }
-    let status = command.map(|command| command.wait(terminate)).transpose()?.flatten();
-    let ending = ending.map_err(|cause| Error::Write { path: path.into(), cause })?;
+    let status = command.map(|command| command.wait(terminate));
+    let status = status.transpose().map_err(Failure::Wait)?.flatten();
+    let ending = ending.map_err(|cause| Failure::Write { path: path.into(), cause })?;
     let mut report = finished.report.clone();
     report.status = status.filter(|_| ending != Ending::TargetEnded);
     if plan.unit.is_some() && report.trace_bytes == 0 {
         let causes = finished.why_no_trace(&plan);
-        return Err(Error::NoTrace { causes });
+        return Err(Failure::NoTrace { causes });
     }
     Ok(report)
 }
 
-fn scope(recorder: &Recorder) -> Result<Scope, Error> {
-    let refuse = |problem: &str| Err(Error::Options(problem.into()));
+fn scope(recorder: &Recorder) -> Result<Scope, Failure> {
+    let refuse = |problem: &str| Err(Failure::Options(problem.into()));
     let Some(online) = procfs::cpus("online") else {
         return refuse("cannot tell which CPUs are online: mount sysfs at /sys");
     };
@@ -136,12 +140,12 @@ fn add_existing(
     file: &mut RecordFile,
     plan: &Plan,
     scope: &Scope,
-    notify: &mut dyn FnMut(Notice),
+    warn: &mut dyn FnMut(Warning),
 ) -> io::Result<()> {
     if plan.covers_kernel(|_| true) {
         match kernel::parts() {
             Some(parts) => file.add_kernel(&parts)?,
-            None => notify(Notice::KernelHidden),
+            None => warn(Warning::KernelHidden),
         }
     }
     let processes = match scope.target {

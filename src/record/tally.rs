@@ -4,7 +4,7 @@ use bytesize::ByteSize;
 
 use super::buffers::Buffers;
 use super::plan::{Plan, Role};
-use super::{Mode, Notice, Report};
+use super::{Mode, Report, Warning};
 use crate::perfdata::{Aux, Record};
 
 const LOST_SAMPLES: u32 = perf_event_open_sys::bindings::PERF_RECORD_LOST_SAMPLES;
@@ -55,11 +55,11 @@ impl Tally {
     }
 
     /// Reports every loss. The events are off.
-    pub fn conclude(&mut self, plan: &Plan, buffers: &Buffers, notify: &mut dyn FnMut(Notice)) {
+    pub fn conclude(&mut self, plan: &Plan, buffers: &Buffers, warn: &mut dyn FnMut(Warning)) {
         let [records, trace] =
             [buffers.sizes.records, buffers.sizes.trace].map(|it| ByteSize(it as u64));
         if self.report.overflows > 0 {
-            notify(Notice::Overflowed {
+            warn(Warning::Overflowed {
                 overflows: self.report.overflows,
                 runs: self.runs,
                 size: trace,
@@ -80,18 +80,18 @@ impl Tally {
         losses.push((self.report.lost_records.saturating_sub(known), "records".into()));
         self.report.lost_records = self.report.lost_records.max(known) + self.dropped;
         for (count, what) in losses.into_iter().filter(|(count, _)| *count > 0) {
-            notify(Notice::Lost { count, what, size: records });
+            warn(Warning::Lost { count, what, size: records });
         }
 
         let refused = if self.report.trace_bytes > 0 { self.refused } else { 0 };
-        for (count, notice) in [
-            (refused, Notice::SinkBusy as fn(u64) -> Notice),
-            (self.incomplete, Notice::Incomplete),
-            (self.dropped, Notice::Dropped),
-            (self.throttled, Notice::Throttled),
+        for (count, warning) in [
+            (refused, Warning::SinkBusy as fn(u64) -> Warning),
+            (self.incomplete, Warning::Incomplete),
+            (self.dropped, Warning::Dropped),
+            (self.throttled, Warning::Throttled),
         ] {
             if count > 0 {
-                notify(notice(count));
+                warn(warning(count));
             }
         }
     }

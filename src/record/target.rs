@@ -3,10 +3,11 @@
 use std::collections::BTreeSet;
 
 use super::descriptor::Place;
-use super::{Error, procfs};
+use super::{Failure, procfs};
 
 /// What to record. With any but [`Command`](Self::Command), a command only sets the duration.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Target {
     /// The command, from its `exec` on.
     #[default]
@@ -45,9 +46,9 @@ pub struct Scope {
 
 impl Scope {
     /// `cpus` is `None` for a buffer for each thread.
-    pub fn new(target: Target, cpus: Option<Vec<u32>>, online: Vec<u32>) -> Result<Self, Error> {
+    pub fn new(target: Target, cpus: Option<Vec<u32>>, online: Vec<u32>) -> Result<Self, Failure> {
         if let Some(cpu) = cpus.iter().flatten().find(|cpu| !online.contains(cpu)) {
-            return Err(Error::Options(format!(
+            return Err(Failure::Options(format!(
                 "CPU {cpu} is not online: /sys/devices/system/cpu/online lists those that are"
             )));
         }
@@ -56,7 +57,7 @@ impl Scope {
             Target::Threads(tids) => ("thread", &tids[..]),
             Target::Command | Target::Machine => ("", &[][..]),
         };
-        let process = |&id| procfs::process_of(id).ok_or(Error::NoSuchTarget { what, id });
+        let process = |&id| procfs::process_of(id).ok_or(Failure::NoSuchTarget { what, id });
         let processes: BTreeSet<u32> = ids.iter().map(process).collect::<Result<_, _>>()?;
         let mut scope = Self {
             target,

@@ -12,7 +12,7 @@ use super::descriptor::{Descriptor, Place, dummy};
 use super::error::explain_open;
 use super::plan::Plan;
 use super::symbols::{self, Code};
-use super::{Error, Trigger, procfs};
+use super::{Failure, Trigger, procfs};
 use crate::image::BuildId;
 use crate::perfdata::{FileIdentity, Mmap, RecordHeader, kind, sample_type};
 
@@ -38,8 +38,8 @@ impl Breakpoints {
         trigger: &Trigger,
         processes: &[u32],
         program: Option<&Path>,
-    ) -> Result<Self, Error> {
-        let refuse = |problem| Error::Trigger { function: trigger.function.clone(), problem };
+    ) -> Result<Self, Failure> {
+        let refuse = |problem| Failure::Trigger { function: trigger.function.clone(), problem };
         let files: Vec<PathBuf> = match (&trigger.file, processes) {
             (Some(file), _) => vec![symbols::locate(file, processes).map_err(refuse)?],
             (None, []) => program.and_then(symbols::program).into_iter().collect(),

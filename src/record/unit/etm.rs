@@ -5,7 +5,7 @@ use crate::event::{Event, Pmu};
 use crate::perfdata::{CsEtmCpu, CsEtmInfo, CsEtmRegisters, Etm3Registers, Etm4Registers};
 use crate::record::error::CPUS_WITH_FIXED_TRACE_IDS;
 use crate::record::filter::{Action, Filter};
-use crate::record::{Error, Notice};
+use crate::record::{Failure, Warning};
 
 /// From this version on the kernel allots trace ids, and announces them in records.
 const ALLOTS_TRACE_IDS: (u32, u32) = (6, 3);
@@ -24,8 +24,8 @@ pub fn set_up(
     event: &mut Event,
     pmu: &Pmu,
     usage: Usage,
-    notify: &mut dyn FnMut(Notice),
-) -> Result<CsEtmInfo, Error> {
+    warn: &mut dyn FnMut(Warning),
+) -> Result<CsEtmInfo, Failure> {
     let (mut cpus, mut lacking) = (Vec::new(), Vec::new());
     for &cpu in usage.cpus {
         match registers(pmu, cpu) {
@@ -34,17 +34,17 @@ pub fn set_up(
         }
     }
     if cpus.is_empty() {
-        return Err(Error::NoTraceUnit(format!(
+        return Err(Failure::NoTraceUnit(format!(
             "the cs_etm PMU exists, but none of CPUs {lacking:?} has a trace unit: load the \
              coresight-etm4x module, and check that the firmware describes the units"
         )));
     }
     if !lacking.is_empty() {
-        notify(Notice::CpusWithoutUnit(lacking));
+        warn(Warning::CpusWithoutUnit(lacking));
     }
     check_sink(event, pmu)?;
     if is_on(event, "preset") && !is_on(event, "configid") {
-        return Err(Error::Options(
+        return Err(Failure::Options(
             "`preset` chooses among the presets of a CoreSight configuration, so name one, as in \
              `cs_etm/autofdo,preset=3/u`"
                 .into(),
@@ -65,7 +65,7 @@ pub fn set_up(
             continue;
         }
         if let Some(it) = cpus.iter().find(|it| !supports(&it.registers, term)) {
-            return Err(Error::Options(format!(
+            return Err(Failure::Options(format!(
                 "the trace unit of CPU {} does not support `{term}`: leave that term out",
                 it.cpu
             )));
@@ -76,14 +76,14 @@ pub fn set_up(
         }
     }
     if usage.per_cpu && !usage.global_pids {
-        notify(Notice::NoThreadIds("the recorder is in a pid namespace"));
+        warn(Warning::NoThreadIds("the recorder is in a pid namespace"));
     } else if usage.per_cpu && !is_on(event, "contextid") {
-        notify(Notice::NoThreadIds("it has no context ids"));
+        warn(Warning::NoThreadIds("it has no context ids"));
     }
 
     let allotted = usage.kernel_version >= ALLOTS_TRACE_IDS;
     if !allotted && cpus.iter().any(|it| it.cpu as usize >= CPUS_WITH_FIXED_TRACE_IDS) {
-        notify(Notice::TooFewTraceIds);
+        warn(Warning::TooFewTraceIds);
     }
     for it in &mut cpus {
         match &mut it.registers {
@@ -101,9 +101,9 @@ pub fn set_up(
 }
 
 /// The kernel would take an unknown id for the default sink, and no sink for a lack of memory.
-fn check_sink(event: &Event, pmu: &Pmu) -> Result<(), Error> {
+fn check_sink(event: &Event, pmu: &Pmu) -> Result<(), Failure> {
     if pmu.sinks.is_empty() {
-        return Err(Error::NoTraceUnit(
+        return Err(Failure::NoTraceUnit(
             "this machine has CoreSight trace units but no sink to store their trace: load the \
              coresight-tmc or coresight-trbe module, and check that the firmware describes a sink"
                 .into(),
@@ -113,7 +113,7 @@ fn check_sink(event: &Event, pmu: &Pmu) -> Result<(), Error> {
         Some(id) if id != 0 && !pmu.sinks.values().any(|&sink| sink == id) => {
             let valid: Vec<&str> = pmu.sinks.keys().map(String::as_str).collect();
             let valid = valid.join(", @");
-            Err(Error::Options(format!("no sink has the id {id:#x}; valid sinks: @{valid}")))
+            Err(Failure::Options(format!("no sink has the id {id:#x}; valid sinks: @{valid}")))
         }
         _ => Ok(()),
     }

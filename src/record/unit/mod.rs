@@ -7,7 +7,7 @@ mod tests;
 
 use super::filter::Filter;
 use super::ring::Clock;
-use super::{Error, Notice};
+use super::{Failure, Warning};
 use crate::event::{Event, Pmu};
 use crate::perfdata::AuxtraceInfo;
 
@@ -39,11 +39,11 @@ impl Unit {
         mut event: Event,
         pmu: &Pmu,
         usage: Usage,
-        notify: &mut dyn FnMut(Notice),
-    ) -> Result<Self, Error> {
+        warn: &mut dyn FnMut(Warning),
+    ) -> Result<Self, Failure> {
         let info = match pmu.name.as_str() {
-            "cs_etm" => AuxtraceInfo::CsEtm(etm::set_up(&mut event, pmu, usage, notify)?),
-            _ => AuxtraceInfo::IntelPt(pt::set_up(&mut event, pmu, usage, notify)?),
+            "cs_etm" => AuxtraceInfo::CsEtm(etm::set_up(&mut event, pmu, usage, warn)?),
+            _ => AuxtraceInfo::IntelPt(pt::set_up(&mut event, pmu, usage, warn)?),
         };
         Ok(Self { event, info })
     }

@@ -4,7 +4,7 @@ use super::{Usage, hex, is_on};
 use crate::event::{Event, Pmu};
 use crate::perfdata::IntelPtInfo;
 use crate::record::filter::{Action, Filter};
-use crate::record::{Error, Notice, procfs};
+use crate::record::{Failure, Warning, procfs};
 
 /// A sync point every 16 KiB of trace, and an MTC packet every 8 ticks of the crystal clock.
 const PREFERRED_PERIOD: u64 = 3;
@@ -31,8 +31,8 @@ pub fn set_up(
     event: &mut Event,
     pmu: &Pmu,
     usage: Usage,
-    notify: &mut dyn FnMut(Notice),
-) -> Result<IntelPtInfo, Error> {
+    warn: &mut dyn FnMut(Warning),
+) -> Result<IntelPtInfo, Failure> {
     for term in ["tsc", "branch"] {
         event.set_default(term, 1)?;
     }
@@ -49,7 +49,7 @@ pub fn set_up(
     }
     check(event, pmu)?;
     if usage.per_cpu && !is_on(event, "tsc") {
-        notify(Notice::NoThreadIds("`tsc` is off"));
+        warn(Warning::NoThreadIds("`tsc` is off"));
     }
     // Unless KVM gives guests a unit of their own, the driver has no way to leave them out.
     event.modifiers.exclude_guest =
@@ -90,10 +90,10 @@ fn preferred(values: &[u64]) -> Option<u64> {
     below.or(values.first()).copied()
 }
 
-fn check(event: &Event, pmu: &Pmu) -> Result<(), Error> {
+fn check(event: &Event, pmu: &Pmu) -> Result<(), Failure> {
     for (term, needs) in SWITCHES {
         if is_on(event, term) && cap(pmu, needs) == Some(0) {
-            return Err(Error::Options(format!(
+            return Err(Failure::Options(format!(
                 "this CPU's Intel PT does not support `{term}` (its capability `{needs}` is 0): \
                  leave that term out"
             )));
@@ -105,7 +105,7 @@ fn check(event: &Event, pmu: &Pmu) -> Result<(), Error> {
             valid.insert(0, 0);
         }
         if let Some(value) = event.get(term).filter(|value| !valid.contains(value)) {
-            return Err(Error::Options(format!(
+            return Err(Failure::Options(format!(
                 "this CPU's Intel PT does not support {term}={value}; valid values: {valid:?}"
             )));
         }

@@ -61,12 +61,12 @@ impl Sysfs {
         )
     }
 
-    fn unit(&self, terms: &str, usage: Usage) -> Result<(Unit, Vec<Notice>), String> {
+    fn unit(&self, terms: &str, usage: Usage) -> Result<(Unit, Vec<Warning>), String> {
         let catalog = Catalog::from_sysfs(self.0.path());
         let event = catalog.parse(&format!("{}/{terms}/u", self.1)).unwrap()[0][0].clone();
-        let (pmu, mut notices) = (catalog.pmu(self.1).unwrap(), Vec::new());
-        let unit = Unit::new(event, pmu, usage, &mut |notice| notices.push(notice));
-        Ok((unit.map_err(|error| error.to_string())?, notices))
+        let (pmu, mut warnings) = (catalog.pmu(self.1).unwrap(), Vec::new());
+        let unit = Unit::new(event, pmu, usage, &mut |it| warnings.push(it));
+        Ok((unit.map_err(|error| error.to_string())?, warnings))
     }
 
     fn config(&self, terms: &str, usage: Usage) -> u64 {
@@ -116,19 +116,19 @@ fn a_kernel_at_el2_traces_pids_as_vmids() {
         "format/contextid=config:44 cpu0/trcidr/trcidr2=0x40001088 cpu0/mgmt/trcdevarch=0x47705a13
          cpu0/ts_source=1",
     );
-    let (unit, notices) = sysfs.unit("", PER_CPU).unwrap();
+    let (unit, warnings) = sysfs.unit("", PER_CPU).unwrap();
     let registers = etm_info(&unit).1[0];
     assert_eq!(registers.trcconfigr, 0x8880);
     assert_eq!((registers.trcdevarch, registers.ts_source), (Some(0x4770_5a13), Some(1)));
-    assert_eq!(notices, [Notice::CpusWithoutUnit(vec![1])]);
+    assert_eq!(warnings, [Warning::CpusWithoutUnit(vec![1])]);
 }
 
 #[test]
 fn a_pid_namespace_has_no_context_ids_whatever_is_asked() {
     let usage = Usage { global_pids: false, ..PER_CPU };
-    let (unit, notices) = Sysfs::etm(2).unit("contextid", usage).unwrap();
+    let (unit, warnings) = Sysfs::etm(2).unit("contextid", usage).unwrap();
     assert_eq!(etm_info(&unit).1[0].trcconfigr, 0x800);
-    assert!(matches!(notices[..], [Notice::NoThreadIds(_)]));
+    assert!(matches!(warnings[..], [Warning::NoThreadIds(_)]));
 }
 
 #[test]
@@ -147,12 +147,12 @@ fn what_one_etm_lacks_is_no_default_and_is_refused() {
 fn many_cpus_all_get_a_unit_and_an_old_kernel_a_warning() {
     let (sysfs, cpus) = (Sysfs::etm(144), Vec::from_iter(0..144));
     for (kernel_version, version, expected) in
-        [((6, 12), 2, vec![]), ((6, 1), 1, vec![Notice::TooFewTraceIds])]
+        [((6, 12), 2, vec![]), ((6, 1), 1, vec![Warning::TooFewTraceIds])]
     {
         let usage = Usage { cpus: &cpus, kernel_version, ..PER_CPU };
-        let (unit, notices) = sysfs.unit("", usage).unwrap();
+        let (unit, warnings) = sysfs.unit("", usage).unwrap();
         let (info, registers) = etm_info(&unit);
-        assert_eq!((info.version, registers.len(), notices), (version, 144, expected));
+        assert_eq!((info.version, registers.len(), warnings), (version, 144, expected));
         assert!(registers.iter().all(|it| (0x10..0x70).contains(&it.trctraceidr)));
     }
 }
