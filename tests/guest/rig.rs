@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::OnceLock;
+use std::sync::{Mutex, OnceLock};
 use std::{env, fs};
 
 use auxtrace_synth::{Arch, Branch, Expected, Odds, Program, Runner, etm, pt};
@@ -39,6 +39,9 @@ impl Guest {
     }
 
     fn boot(is_etm: bool) -> Self {
+        // Two emulators at once only slow each other.
+        static TURN: Mutex<()> = Mutex::new(());
+        let _turn = TURN.lock();
         let (name, compiler, arch) = match is_etm {
             true => ("arm64", "aarch64-linux-gnu-gcc", Arch::A64),
             false => ("amd64", "gcc", Arch::X86_64),
@@ -132,20 +135,24 @@ impl Guest {
         recording
     }
 
-    /// The branches that `trace` finds in a scenario that played a known flow.
-    pub fn branches(&self, scenario: &str) -> Vec<Branch> {
+    /// What `trace show` prints for a scenario that played a known flow.
+    pub fn shown(&self, scenario: &str, view: &str, fields: &str) -> String {
         let output = Command::new(env!("CARGO_BIN_EXE_trace"))
-            .args(["show", "branches", "-F", "from,to"])
+            .args(["show", view, "-F", fields])
             .arg(self.path(&format!("{scenario}.data")))
             .args([Path::new("--image"), &self.folder.join("flow")])
             .output()
             .unwrap();
         assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        String::from_utf8(output.stdout).unwrap()
+    }
+
+    pub fn branches(&self, scenario: &str) -> Vec<Branch> {
         let branch = |line: &str| {
             let (from, to) = line.split_once(' ').unwrap();
             Branch { from: hex(from), to: hex(to) }
         };
-        String::from_utf8(output.stdout).unwrap().lines().map(branch).collect()
+        self.shown(scenario, "branches", "from,to").lines().map(branch).collect()
     }
 }
 

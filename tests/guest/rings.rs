@@ -49,7 +49,7 @@ fn a_duty_cycle_takes_a_small_share_of_the_whole_run(guest: &Guest) {
     let (part, all) = (guest.recorded("duty"), guest.recorded("no-duty"));
     part.assert_complete();
     assert!(part.trace_bytes() < all.trace_bytes() / 2);
-    // Each window is drained as it closes, and the run has at least four periods.
+    // Each window is drained as it closes, and the run has at least twelve periods.
     assert!(part.pieces.len() >= 3);
 }
 

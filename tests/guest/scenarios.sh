@@ -59,6 +59,8 @@ attach() {
     wait $recorder
 }
 
+run list trace list units
+
 # Targets.
 bursts 1024
 record command $TRACE -- workload nap 3 thread worker child exit 7
@@ -72,20 +74,23 @@ attach threads-apart $TRACE --per-thread -p $service
 record cpu $TRACE -C 1 -- taskset 2 workload nap 3
 record machine -e "$EVENT//uk" -a -- workload nap 3
 
-# Rings. The burst is no divisor of the ring, so that it wraps at ever new places.
+# Rings. The burst is no divisor of the ring, so that it wraps at ever new places. A meek
+# workload on the recorder's CPU cannot outrun it, however slow the host is.
+ON="taskset 2"
 bursts 3056
-ON="taskset 2" record wraps $TRACE --per-thread -m ,256K -- workload nap 400
+record wraps $TRACE --per-thread -m ,256K -- workload meek nap 400
 bursts 65536
-ON="taskset 2" record overflow $TRACE --per-thread -m ,16K -- workload nap 150
+record overflow $TRACE --per-thread -m ,16K -- workload meek nap 150
 bursts 8192
-trace record -N -o /dev/null $TRACE --per-thread -m ,32K -- workload nap 100 write /tmp/early 1 \
+$ON trace record -N -o /dev/null $TRACE --per-thread -m ,32K -- workload meek nap 100 write /tmp/early 1 \
     await /tmp/measured nap 1000 write /tmp/late 1 await /tmp/measured-again 2>/out/memory.err &
 workload await /tmp/early && grep RssAnon /proc/$!/status >/out/memory.out && touch /tmp/measured
 workload await /tmp/late && grep RssAnon /proc/$!/status >>/out/memory.out && touch /tmp/measured-again
 wait $!
 bursts 1024
-record duty $TRACE --per-thread --duty 20/200 -- workload nap 400
-record no-duty $TRACE --per-thread -- workload nap 400
+record duty $TRACE --per-thread --duty 20/100 -- workload meek nap 600
+record no-duty $TRACE --per-thread -- workload meek nap 600
+ON=
 
 # Snapshots.
 bursts 3056
@@ -99,7 +104,9 @@ wait $!
 service trigger thread caller await /out/trigger.status
 attach trigger $TRACE --snapshot-on chosen -p $service
 record trigger-at-once $TRACE --snapshot-on chosen -- workload call
-record trigger-library $TRACE --snapshot-on usleep@/lib/libc.so.6 --calls 2 -- workload nap 100
+record trigger-library $TRACE --snapshot-on usleep@/lib/libc.so.6 --calls 2 -- workload await /tmp/called &
+await trigger-library "snapshot 2" && touch /tmp/called
+wait $!
 record trigger-never $TRACE --snapshot-on chosen -- workload nap 3
 record trigger-unknown $TRACE --snapshot-on choosen -- workload write /out/ran 1
 
@@ -113,16 +120,20 @@ record flow-snapshots $TRACE --per-thread -Se -- workload nap 3 signal 12 await 
 await flow-snapshots "snapshot 1" && play second.trace && touch /tmp/played
 wait $!
 play first.trace
+record flow-tracepoint $TRACE -e sched:sched_switch --per-thread -- workload nap 3
+perf script -i /out/flow-tracepoint.data --no-itrace --ns -F tid,time,event,trace >/out/flow-tracepoint.perf
+play first.trace
 record flow-wrapped $TRACE --per-thread -S -m ,8K -- workload nap 3
 play first.trace
 record flow-killed $TRACE --per-thread -- workload await /tmp/kill signal 9 nap 3 write /tmp/survived 1 &
 until [ "$(stat -c %s /out/flow-killed.data 2>/dev/null || echo 0)" -gt "$(stat -c %s first.trace)" ]; do
     usleep 20000
 done
-sleep 1 # Its size says only that the last write has begun.
+# Its size says only that the trace is being written. A FINISHED_ROUND record follows that.
+until [ "$(tail -c 8 /out/flow-killed.data | xxd -p)" = 4400000000000800 ]; do usleep 20000; done
 touch /tmp/kill
 wait $!
-run flow-killed-command timeout 20 workload await /tmp/survived
+run flow-killed-command workload await /tmp/survived
 ON=
 
 # Filters.
@@ -141,15 +152,18 @@ cat "$STANDIN/filters" >/out/filter-file.filters
 record filter-machine $TRACE --filter workload -a -- workload write /out/ran 1
 
 # Beside other events.
-record tracepoint $TRACE -e sched:sched_switch --filter 'prev_comm == "worker"' -e cpu-clock:u -- \
-    workload nap 3 thread worker
+record tracepoint $TRACE -e sched:sched_switch --filter 'prev_comm == "worker"' -e cpu-clock:u \
+    -F 100 -- workload nap 3 thread worker
 perf script -i /out/tracepoint.data --no-itrace -F comm,event,trace >/out/tracepoint.perf 2>&1
 record aux-sample $TRACE -e cpu-clock:u --aux-sample -- workload write /out/ran 1
 
 # Code that is elsewhere: in a container, in the vDSO, in the kernel.
 mkdir -p /tmp/app && cp workload /tmp/app/program
 CACHE= record container $TRACE -- unshare -m sh -c \
-    'mount -t tmpfs none /tmp/app && cp contained /tmp/app/program && exec /tmp/app/program clock nap 100'
+    'mount -t tmpfs none /tmp/app && cp contained /tmp/app/program && exec /tmp/app/program await /tmp/kept' &
+until [ -e "$HOME"/.debug/tmp/app/program/*/elf ] || [ -e /out/container.status ]; do usleep 20000; done
+touch /tmp/kept
+wait $!
 record kcore -e "$EVENT//k" --kcore -- workload nap 3
 perf script -i /out/kcore.data --no-itrace --show-mmap-events >/out/kcore.perf 2>&1
 grep -w _stext /proc/kallsyms >/out/kcore.stext

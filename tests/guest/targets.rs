@@ -7,6 +7,7 @@ use auxtrace::perfdata::NONE;
 use crate::rig::Guest;
 
 crate::for_both_units! {
+    the_unit_is_listed_with_what_it_offers,
     a_command_is_followed_into_its_threads_and_children,
     per_thread_traces_one_thread_into_one_buffer,
     a_process_is_traced_with_old_and_new_threads,
@@ -18,7 +19,18 @@ crate::for_both_units! {
     a_default_ring_shrinks_and_a_chosen_one_is_refused,
     a_busy_unit_is_reported,
     a_tracepoint_is_recorded_beside_trace,
+    a_flow_and_its_tracepoints_are_read_from_one_file,
     aux_samples_are_refused_where_the_unit_has_none,
+}
+
+fn the_unit_is_listed_with_what_it_offers(guest: &Guest) {
+    guest.said("list", 0, &[]);
+    let listed = guest.text("list.out");
+    let parts = match guest.is_etm {
+        true => ["cs_etm (type", "CPUs 0-1", "@tmc_etr0", "autofdo"],
+        false => ["intel_pt (type", "mtc_periods=249", "address filters  2", "noretcomp"],
+    };
+    assert!(parts.iter().all(|part| listed.contains(part)), "{listed}");
 }
 
 fn a_command_is_followed_into_its_threads_and_children(guest: &Guest) {
@@ -112,6 +124,22 @@ fn a_tracepoint_is_recorded_beside_trace(guest: &Guest) {
         (by_perf.lines().filter(|it| it.contains("sched:sched_switch"))).collect();
     assert!(switches.len() >= 3, "{by_perf}");
     assert!(switches.iter().all(|it| it.contains("prev_comm=worker")), "{by_perf}");
+}
+
+fn a_flow_and_its_tracepoints_are_read_from_one_file(guest: &Guest) {
+    guest.recorded("flow-tracepoint");
+    assert!(guest.branches("flow-tracepoint") == guest.flows[0]);
+    let switches = |text: String| -> Vec<String> {
+        let words = |line: &str| {
+            // perf writes the time in seconds, and a colon after it and the event.
+            let line = line.replacen('.', "", 1).replacen(": ", " ", 2);
+            Vec::from_iter(line.split_whitespace()).join(" ")
+        };
+        text.lines().filter(|line| line.contains("sched:sched_switch")).map(words).collect()
+    };
+    let ours = switches(guest.shown("flow-tracepoint", "events", "tid,time,event,detail"));
+    assert!(ours.len() >= 3, "{ours:?}");
+    assert_eq!(ours, switches(guest.text("flow-tracepoint.perf")));
 }
 
 fn aux_samples_are_refused_where_the_unit_has_none(guest: &Guest) {

@@ -6,6 +6,7 @@
  */
 #define _GNU_SOURCE
 #include <pthread.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -13,7 +14,6 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/wait.h>
-#include <time.h>
 #include <unistd.h>
 
 static volatile int calls;
@@ -59,19 +59,20 @@ static void *idler(void *unused)
 
 int main(int count, char **step)
 {
-	struct timespec now;
 	pthread_t thread;
 
 	setvbuf(stdout, NULL, _IOLBF, 0);
 	for (step++; *step; step++) {
 		if (!strcmp(*step, "nap")) {
 			nap(atoi(*++step));
+		} else if (!strcmp(*step, "meek")) {
+			/* From here on it runs only when nothing else wants its CPU. */
+			if (sched_setscheduler(0, SCHED_IDLE, &(struct sched_param){ 0 }))
+				return 99;
 		} else if (!strcmp(*step, "call")) {
 			chosen();
 		} else if (!strcmp(*step, "where")) {
 			printf("chosen %lx\n", (unsigned long)chosen);
-		} else if (!strcmp(*step, "clock")) {
-			clock_gettime(CLOCK_MONOTONIC, &now);
 		} else if (!strcmp(*step, "thread")) {
 			pthread_create(&thread, NULL, helper, *++step);
 			pthread_join(thread, NULL);
