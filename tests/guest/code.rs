@@ -46,7 +46,13 @@ fn a_stripped_program_is_filtered_by_its_name_alone(guest: &Guest) {
     };
     assert!(range.contains(&chosen(guest, "filter-file")));
     let mapped = guest.recorded("filter-file").mapping("/tmp/a b").addresses.clone();
-    assert!(range.start == mapped.start && range.end.next_multiple_of(4096) == mapped.end);
+    // The kernel maps a program's whole extent with its first segment, which on Arm is the code.
+    let program = fs::read(guest.folder.join("stripped")).unwrap();
+    let program = object::File::parse(&*program).unwrap();
+    let holds_entry =
+        |it: &object::Segment| (it.address()..it.address() + it.size()).contains(&program.entry());
+    let code = program.segments().find(holds_entry).unwrap();
+    assert_eq!(*range, mapped.start..mapped.start + code.size());
 }
 
 fn a_containers_program_is_kept_and_not_the_hosts(guest: &Guest) {

@@ -9,6 +9,7 @@ use crate::rig::Guest;
 crate::for_both_units!(attrs_and_auxtrace_info_are_perfs);
 
 const BPF_EVENT: u64 = 1 << 30;
+const TEXT_POKE: u64 = 1 << 33;
 const BUILD_ID: u64 = 1 << 34;
 
 /// An attr without the fields that are meant to differ.
@@ -24,10 +25,14 @@ fn comparable(event: &Event, guest: &Guest) -> Attr {
 }
 
 fn attrs_and_auxtrace_info_are_perfs(guest: &Guest) {
-    for options in ["default", "per-thread", "snapshot", "machine", "filter", "terms"] {
+    for options in ["default", "per-thread", "snapshot", "machine", "kernel", "filter", "terms"] {
         let [ours, perfs] = ["ours", "perf"].map(|recorder| {
             let file = guest.recorded(&format!("{recorder}-{options}"));
-            let attrs: Vec<Attr> = file.events.iter().map(|it| comparable(it, guest)).collect();
+            let mut attrs = Vec::from_iter(file.events.iter().map(|it| comparable(it, guest)));
+            // perf has one machine-wide event for context switches and another for text patches.
+            if let Some(patches) = attrs.pop_if(|last| last.has_flag(TEXT_POKE)) {
+                attrs[1].flags |= patches.flags;
+            }
             (attrs, file.info.unwrap())
         });
         assert_eq!(ours, perfs, "{options}");

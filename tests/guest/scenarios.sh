@@ -117,7 +117,8 @@ play first.trace
 record flow $TRACE --per-thread -- workload nap 3
 play first.trace
 record flow-snapshots $TRACE --per-thread -Se -- workload nap 3 signal 12 await /tmp/played nap 3 &
-await flow-snapshots "snapshot 1" && play second.trace && touch /tmp/played
+# Not `play`: each of its two writes rewinds the stream, which is being traced.
+await flow-snapshots "snapshot 1" && echo /work/second.trace >"$STANDIN/stream" && touch /tmp/played
 wait $!
 play first.trace
 record flow-tracepoint $TRACE -e sched:sched_switch --per-thread -- workload nap 3
@@ -224,10 +225,11 @@ compare default $TRACE
 compare per-thread $TRACE --per-thread
 compare snapshot $TRACE -Se -m ,64K
 compare machine $TRACE -a
+compare kernel -e "$EVENT//uk"
 compare filter $TRACE --filter "filter chosen @ /work/workload"
 case $EVENT in
 cs_etm) compare terms -e cs_etm/@tmc_etr0,timestamp,cycacc,retstack,autofdo,preset=2/uk --per-thread ;;
-intel_pt) compare terms -e intel_pt/cyc,noretcomp,mtc=0,psb_period=1/uk --per-thread ;;
+intel_pt) compare terms -e intel_pt/cyc,noretcomp,mtc=0,psb_period=1/u --per-thread ;;
 esac
 
 chmod -R u+rX /out

@@ -23,9 +23,20 @@ __attribute__((noinline)) void chosen(void)
 	calls++;
 }
 
+static long sleeps(void)
+{
+	struct rusage usage;
+
+	getrusage(RUSAGE_THREAD, &usage);
+	return usage.ru_nvcsw;
+}
+
+/* On a slow host, a timer can expire before the thread has left the CPU. */
 static void nap(int times)
 {
-	while (times--)
+	long last = sleeps() + times;
+
+	while (sleeps() < last)
 		usleep(2000);
 }
 
