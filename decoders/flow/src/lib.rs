@@ -28,6 +28,7 @@ pub use code::{Absent, Code, Memory, Region, Space};
 pub use decoder::{Decoder, Lister};
 pub use event::{Event, Power, Transaction};
 pub use gap::{Cause, Gap, Reason};
+pub use memo::{Ask, Slot};
 pub use outcomes::Outcomes;
 pub use plan::{Plan, Rules};
 pub use reader::CodeReader;

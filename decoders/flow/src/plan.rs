@@ -2,6 +2,7 @@
 
 use auxtrace_isa::{Isa, Kind};
 
+use crate::returns::Effect;
 use crate::{Block, Cause, CodeReader, Ending, Outcomes, Reason, Space, Step};
 
 /// How a protocol spends its outcomes.
@@ -17,7 +18,10 @@ pub enum Rules {
         return_stack: bool,
     },
     /// On conditional branches, and on returns that go where their call came from.
-    Intel,
+    Intel {
+        /// Whether there are such returns, or each has its target in the trace.
+        return_stack: bool,
+    },
 }
 
 impl Rules {
@@ -29,7 +33,7 @@ impl Rules {
             (Rules::Arm { waits, .. }, Kind::Wait) => waits,
             (Rules::Arm { data_barriers, .. }, Kind::DataBarrier) => data_barriers,
             (Rules::Arm { .. }, _) => true,
-            (Rules::Intel, kind) => kind.is_indirect() || block.is_conditional(),
+            (Rules::Intel { .. }, kind) => kind.is_indirect() || block.is_conditional(),
         }
     }
 
@@ -40,10 +44,17 @@ impl Rules {
             && match self {
                 Rules::Arm { return_stack, .. } => return_stack,
                 // A call to the next instruction only reads the program counter.
-                Rules::Intel => {
-                    block.kind() != Kind::Call || block.target(start, isa) != block.end(start)
+                Rules::Intel { return_stack } => {
+                    return_stack
+                        && (block.kind() != Kind::Call
+                            || block.target(start, isa) != block.end(start))
                 }
             }
+    }
+
+    #[inline]
+    fn is_intel(self) -> bool {
+        matches!(self, Rules::Intel { .. })
     }
 }
 
@@ -55,24 +66,25 @@ pub struct Plan {
     pub step: Step,
     /// What the memo knows this plan by, besides its start.
     pub(crate) key: u32,
-    /// What a call in the step pushes, from the step's start.
-    link: i32,
+    pub(crate) stack: Effect,
 }
-
-const NO_LINK: i32 = i32::MIN;
 
 impl Plan {
     /// The most outcomes that one plan is made for.
     pub const MAX_OUTCOMES: u32 = 14;
 
     pub(crate) fn empty(start: u64, isa: Isa) -> Self {
-        Self { step: Step { start, next: start, isa, ..Step::default() }, key: 0, link: NO_LINK }
+        Self {
+            step: Step { start, next: start, isa, ..Step::default() },
+            key: 0,
+            stack: Effect::NONE,
+        }
     }
 
     /// The return address to push, with bit 0 set for T32.
     #[inline]
     pub(crate) fn link(&self) -> Option<u64> {
-        (self.link != NO_LINK).then(|| self.step.start.wrapping_add_signed(self.link.into()))
+        (self.stack.change() == 1).then(|| self.stack.link(self.step.start))
     }
 
     /// Adds the block at `step.next` as number `index`. False if it must go in a step of its own.
@@ -81,9 +93,8 @@ impl Plan {
         let Step { next: start, isa, .. } = self.step;
         let (kind, end) = (block.kind(), block.end(start));
         if taken && rules.pushes(block, start, isa) {
-            let link = (end | u64::from(isa == Isa::T32)).wrapping_sub(self.step.start);
-            match i32::try_from(link as i64) {
-                Ok(link) if self.link == NO_LINK && link != NO_LINK => self.link = link,
+            match Effect::push(self.step.start, end | u64::from(isa == Isa::T32)) {
+                Some(push) if self.stack == Effect::NONE => self.stack = push,
                 _ => return false,
             }
         }
@@ -102,6 +113,19 @@ impl Plan {
             _ => Ending::Known,
         };
         true
+    }
+
+    /// The last block ends in a return, at which Intel always pops. If it is `compressed` and its
+    /// call is in this step too, the stack is not needed, and the step can go on.
+    #[inline]
+    fn pop(&mut self, compressed: bool) {
+        let link = self.link();
+        self.stack = if link.is_some() { Effect::NONE } else { Effect::POP };
+        match link {
+            Some(link) if compressed => (self.step.next, self.step.ending) = (link, Ending::Known),
+            None if compressed => self.step.ending = Ending::CompressedReturn,
+            _ => {}
+        }
     }
 }
 
@@ -130,8 +154,8 @@ impl Planner<'_, '_> {
             if !plan.extend(self.rules, index, block, taken) {
                 break;
             }
-            if self.rules == Rules::Intel && plan.step.ending == Ending::Return && after != left {
-                plan.step.ending = Ending::CompressedReturn;
+            if self.rules.is_intel() && plan.step.ending == Ending::Return {
+                plan.pop(after != left);
             }
             plan.step.used = (outcomes.len() - after.len()) as u8;
             if after != left {
@@ -143,7 +167,7 @@ impl Planner<'_, '_> {
             }
         }
         // No turn of an endless loop is known to have run.
-        if self.rules == Rules::Intel
+        if self.rules.is_intel()
             && plan.step.ending == Ending::Known
             && plan.step != traced.step
             && let Err(cause) = self.check_for_exit(plan.step.next, None)
@@ -163,7 +187,7 @@ impl Planner<'_, '_> {
         }
         // Outcomes that remain at an Intel indirect branch are for later: its TIP was deferred.
         let is_return_bit = kind == Kind::Return && !outcomes.is_empty();
-        if self.rules == Rules::Intel && kind.is_indirect() && !is_return_bit {
+        if self.rules.is_intel() && kind.is_indirect() && !is_return_bit {
             return Ok((block, true));
         }
         match outcomes.pop() {

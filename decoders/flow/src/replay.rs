@@ -41,8 +41,8 @@ impl<'a> CodeReader<'a> {
     /// The blocks of a step that ran in `space`, oldest first.
     #[inline]
     pub fn replay(&mut self, space: Space, step: &Step) -> impl Iterator<Item = Visit> {
-        let mut rest = *step;
-        std::iter::from_fn(move || self.next_visit(space, &mut rest))
+        let (mut rest, mut link) = (*step, 0);
+        std::iter::from_fn(move || self.next_visit(space, &mut rest, &mut link))
     }
 
     /// The address and bytes of each instruction of a visit.
@@ -71,9 +71,9 @@ impl<'a> CodeReader<'a> {
         })
     }
 
-    /// Takes the first block off `rest`.
+    /// Takes the first block off `rest`. `link` is where the step's latest call returns to.
     #[inline]
-    fn next_visit(&mut self, space: Space, rest: &mut Step) -> Option<Visit> {
+    fn next_visit(&mut self, space: Space, rest: &mut Step, link: &mut u64) -> Option<Visit> {
         if rest.instructions == 0 {
             return None;
         }
@@ -89,8 +89,12 @@ impl<'a> CodeReader<'a> {
         rest.start = match (taken, kind.is_direct()) {
             (false, _) => end,
             (true, true) => block.target(start, isa),
-            (true, false) => rest.next,
+            (true, false) if rest.instructions == 0 => rest.next,
+            (true, false) => *link,
         };
+        if kind == Kind::Call && rest.start != end {
+            *link = end;
+        }
         let counts = taken && rest.branches != 0;
         rest.branches -= u8::from(counts);
         let (last, instructions) = (block.last(start), block.instructions());

@@ -2,7 +2,9 @@
 
 use auxtrace_isa::Isa;
 
-/// A stretch of flow through a few blocks, of which only the last may end in an indirect branch.
+/// A stretch of flow through a few blocks.
+///
+/// Only the last may end in an indirect branch, unless that returns from a call in the same step.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[repr(C)]
 pub struct Step {
@@ -46,14 +48,14 @@ pub enum Ending {
     /// Nothing: the code gave the next address.
     #[default]
     Known,
+    /// The return stack, since an outcome stood for the return's target.
+    CompressedReturn,
     /// The target of an indirect jump.
     IndirectJump,
     /// The target of an indirect call.
     IndirectCall,
     /// The target of a return.
     Return,
-    /// The return stack: an outcome stood for the return's target.
-    CompressedReturn,
     /// The target of a far transfer, which is not a branch.
     Far,
     /// A change between A32 and T32; the code gave the next address.

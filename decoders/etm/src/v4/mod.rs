@@ -147,8 +147,9 @@ impl auxtrace_flow::Decoder for Decoder {
     fn decode(&mut self, bytes: &[u8], mut position: usize, walker: &mut Walker) -> usize {
         loop {
             if self.can_sprint(walker) {
+                let return_stack = self.parser.features.return_stack;
                 let history = &mut self.parser.history.addresses;
-                position = sprint::sprint(bytes, position, history, walker);
+                position = sprint::sprint(bytes, position, history, return_stack, walker);
             }
             let Some((packet, size)) = self.parser.next(&bytes[position..]) else {
                 return position;

@@ -1,21 +1,25 @@
 //! The tight loop. Nearly all of an A64 trace is atoms, and the addresses of indirect branches.
 
-use auxtrace_flow::{Ending, Outcomes, Plan, Walker};
+use auxtrace_flow::{Ask, Ending, Outcomes, Plan, Walker};
 
 use super::atoms;
 use super::packet::Address;
 use super::payload::is0_low_half;
 
-/// Two Atom packets and an Address packet fit, with room to read whole words.
+/// The most packets and atoms that are joined for one look-up. More take fewer steps, but more room
+/// in the memo.
+const MAX_PACKETS: usize = 4;
+const MAX_ATOMS: u8 = 12;
+/// They fit, with an Address packet after them.
 const WINDOW: usize = 16;
 
-/// The atoms of each header, with their stop bit, and their number.
+/// The atoms of each header, with their stop bit, and their number; none if they are too many.
 static ATOMS: [(u16, u8); 256] = {
     let mut table = [(1, 0); 256];
     let mut header = 0;
     while header < 256 {
         let atoms = atoms::of(header as u8);
-        if atoms.len() <= Plan::MAX_OUTCOMES / 2 {
+        if atoms.len() <= Plan::MAX_OUTCOMES {
             table[header] = (atoms.stopped() as u16, atoms.len() as u8);
         }
         header += 1;
@@ -29,27 +33,26 @@ pub fn sprint(
     bytes: &[u8],
     mut position: usize,
     history: &mut [Address; 3],
+    return_stack: bool,
     walker: &mut Walker,
 ) -> usize {
     let Some(mut address) = walker.address() else {
         return position;
     };
     while let Some(window) = bytes.get(position..).and_then(<[u8]>::first_chunk::<WINDOW>) {
-        let (first, first_count) = ATOMS[usize::from(window[0])];
-        let (second, second_count) = ATOMS[usize::from(window[1])];
-        if first_count == 0 {
+        let (atoms, count, size) = join_atoms(window);
+        if count == 0 {
             break;
         }
-        let atoms = u64::from(first) ^ 1 << first_count | u64::from(second) << first_count;
-        let Ok(plan) = walker.plan(address, Outcomes::from_stopped(atoms), false) else {
+        let Some(slot) = walker.look_up(address, Ask::only(atoms)) else {
             break;
         };
-        if plan.step.used != first_count + second_count {
+        let step = walker.planned(slot);
+        if step.used != count {
             break;
         }
-        let size = 1 + usize::from(second_count != 0);
-        if plan.step.ending == Ending::Known {
-            address = plan.step.next;
+        if step.ending == Ending::Known {
+            address = step.next;
             position += size;
         } else {
             let (header, payload) = (window[size], &window[size + 1..][..8]);
@@ -57,17 +60,36 @@ pub fn sprint(
             let Some((target, target_size)) = target(header, payload, history) else {
                 break;
             };
-            if !plan.step.ending.is_indirect_branch() {
+            if !step.ending.is_indirect_branch() {
                 break;
             }
             *history = [Address(target), history[0], history[1]];
             address = target;
             position += size + target_size;
         }
-        walker.record(&plan, address);
+        if return_stack {
+            walker.shift_returns(slot);
+        }
+        walker.record(slot, address);
     }
     walker.set_address(address);
     position
+}
+
+/// The atoms of the packets that `window` starts with, their number, and the number of packets.
+#[inline(always)]
+fn join_atoms(window: &[u8; WINDOW]) -> (Outcomes, u8, usize) {
+    let (first, mut count) = ATOMS[usize::from(window[0])];
+    let (mut atoms, mut size) = (u64::from(first), 1);
+    while size < MAX_PACKETS
+        && let (more, more_count @ 1..) = ATOMS[usize::from(window[size])]
+        && count + more_count <= MAX_ATOMS
+        && count != 0
+    {
+        atoms = atoms ^ 1 << count | u64::from(more) << count;
+        (count, size) = (count + more_count, size + 1);
+    }
+    (Outcomes::from_stopped(atoms), count, size)
 }
 
 /// The address in an IS0 Address packet, and the packet's size.

@@ -2,6 +2,7 @@
 
 mod path;
 mod setting;
+mod sprint;
 
 use auxtrace_isa::Isa;
 

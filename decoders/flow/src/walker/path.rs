@@ -1,13 +1,11 @@
-//! Moving along the code.
-//!
-//! A protocol's tight loop keeps the address in a variable of its own and uses only
-//! [`Walker::plan`], [`Walker::record`] and [`Walker::pop_return`]. The rest is for rare packets.
+//! Moving along the code, one packet at a time.
 
 use auxtrace_isa::{Instructions, Isa};
 
 use super::{Place, Walker};
 use crate::plan::Planner;
-use crate::{Block, Cause, Ending, Opening, Outcomes, Plan, Reason, Step, Visit};
+use crate::returns::ReturnStack;
+use crate::{Ask, Block, Cause, Ending, Opening, Outcomes, Plan, Reason, Step, Visit};
 
 impl<'a> Walker<'_, 'a> {
     /// The next instruction to run, if that is known.
@@ -47,49 +45,28 @@ impl<'a> Walker<'_, 'a> {
     /// Where at most [`Plan::MAX_OUTCOMES`] outcomes lead from `start`; if `onward`, the flow is
     /// known to go on from there to an indirect branch. The plan may use only some of them, or
     /// none, but it always gets somewhere.
-    #[inline(always)]
     pub fn plan(&mut self, start: u64, outcomes: Outcomes, onward: bool) -> Result<Plan, Cause> {
-        let key = self.tag.key(outcomes, onward);
-        let known = self.workspace.memo.slot(start, key);
-        if known.key == key && known.step.start == start {
-            return Ok(*known);
+        let ask = Ask::new(outcomes, Plan::MAX_OUTCOMES, onward);
+        match self.look_up(start, ask) {
+            Some(slot) => Ok(self.workspace.memo[slot]),
+            // Faults are not remembered.
+            None => self.plan_anew(start, ask),
         }
-        self.plan_anew(start, outcomes, onward)?;
-        Ok(*self.workspace.memo.slot(start, key))
     }
 
-    #[inline(never)]
-    fn plan_anew(&mut self, start: u64, outcomes: Outcomes, onward: bool) -> Result<(), Cause> {
-        let mut plan = self.planner().plan(start, outcomes, onward)?;
-        plan.key = self.tag.key(outcomes, onward);
-        *self.workspace.memo.slot(start, plan.key) = plan;
-        Ok(())
-    }
-
-    /// Puts a plan on the tape, with `next` as its target, and pushes for any call in it.
-    #[inline(always)]
-    pub fn record(&mut self, plan: &Plan, next: u64) {
-        self.push_link(plan);
-        self.tape.steps.push(Step { next, ..plan.step });
-    }
-
-    /// Puts a plan that ends in a compressed return on the tape, and gives the return's target.
-    /// If the return stack is empty, it does nothing.
-    #[inline(always)]
-    pub fn record_return(&mut self, plan: &Plan) -> Option<u64> {
-        let next = plan.link().or_else(|| self.pop_return())?;
-        self.tape.steps.push(Step { next, ..plan.step });
-        Some(next)
-    }
-
-    /// Takes a plan. The walker is then at the next address, or branching.
+    /// Takes a plan. The walker is then at the next address, or branching; after a compressed
+    /// return, it is branching only if the return stack was empty.
     pub fn take(&mut self, plan: &Plan) {
-        let step = plan.step;
-        if matches!(step.ending, Ending::Known | Ending::Exchange) {
-            self.record(plan, step.next);
+        let (mut step, top) = (plan.step, self.track.returns.top());
+        self.track.returns.shift(plan.stack.change(), plan.stack.link(step.start));
+        let returns = step.ending == Ending::CompressedReturn && top != ReturnStack::EMPTY;
+        if returns {
+            step.next = top;
+        }
+        if returns || matches!(step.ending, Ending::Known | Ending::Exchange) {
+            self.tape.steps.push(step);
             self.set_address(step.next);
         } else {
-            self.push_link(plan);
             self.track.place = Place::Branching(step);
         }
         if step.ending == Ending::Exchange {
@@ -129,6 +106,11 @@ impl<'a> Walker<'_, 'a> {
 
     pub fn clear_returns(&mut self) {
         self.track.returns.clear();
+    }
+
+    /// Whether getting past the block's last instruction takes something from the trace.
+    pub fn needs_trace(&self, block: Block) -> bool {
+        self.rules.needs_trace(block)
     }
 
     /// The block at `address`, in the current space and instruction set.
@@ -209,13 +191,6 @@ impl<'a> Walker<'_, 'a> {
         fits
     }
 
-    #[inline(always)]
-    fn push_link(&mut self, plan: &Plan) {
-        if let Some(link) = plan.link() {
-            self.track.returns.push(link);
-        }
-    }
-
     /// Puts the step that was branching on the tape.
     fn land(&mut self, step: Step) {
         self.tape.steps.push(step);
@@ -225,7 +200,7 @@ impl<'a> Walker<'_, 'a> {
         }
     }
 
-    fn planner(&mut self) -> Planner<'_, 'a> {
+    pub(super) fn planner(&mut self) -> Planner<'_, 'a> {
         let (space, isa, rules) = (self.track.scope.space, self.track.isa, self.rules);
         Planner { reader: &mut self.workspace.reader, space, isa, rules }
     }

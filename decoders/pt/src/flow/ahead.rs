@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use auxtrace_flow::{Block, Cause, Reason, Rules, Walker};
+use auxtrace_flow::{Block, Cause, Reason, Walker};
 
 /// The blocks from some address on, up to the first that needs trace or cannot be read.
 pub(super) struct Ahead {
@@ -22,7 +22,7 @@ impl Ahead {
         let found = self.next.take()?;
         let found = found.and_then(|start| Ok((start, walker.block(start)?)));
         if let Ok((start, block)) = found
-            && !Rules::Intel.needs_trace(block)
+            && !walker.needs_trace(block)
         {
             let next = match block.kind().is_direct() {
                 true => block.target(start, walker.isa()),
@@ -55,16 +55,16 @@ impl Ahead {
 
 /// Whether the flow gets from `start` to `goal` with no trace; unknown if code is lacking.
 pub(super) fn leads_to(walker: &mut Walker, start: u64, goal: u64) -> Option<bool> {
-    Ahead::new(start).find(walker, |_, start, block| {
+    Ahead::new(start).find(walker, |walker, start, block| {
         let holds = goal.wrapping_sub(start) < block.size();
-        (holds || Rules::Intel.needs_trace(block)).then_some(holds)
+        (holds || walker.needs_trace(block)).then_some(holds)
     })
 }
 
 /// The first block from `start` on that needs trace.
 pub(super) fn last_block(walker: &mut Walker, start: u64) -> Option<(u64, Block)> {
     Ahead::new(start)
-        .find(walker, |_, start, block| Rules::Intel.needs_trace(block).then_some((start, block)))
+        .find(walker, |walker, start, block| walker.needs_trace(block).then_some((start, block)))
 }
 
 /// Runs up to and including the next instruction that `wanted` picks, if that takes no trace.

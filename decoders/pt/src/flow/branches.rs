@@ -41,10 +41,7 @@ impl Decoder {
         {
             target = abort;
         }
-        if let Some(step) = at.walker.branching() {
-            if step.ending == Ending::Return {
-                at.walker.pop_return();
-            }
+        if at.walker.is_branching() {
             land(Some(target), at.walker);
         } else if !self.flow.skipped_outcomes {
             self.jump(target, at);
@@ -93,12 +90,8 @@ impl Decoder {
             let plan = walker.plan(address, outcomes, onward && outcomes == self.flow.outcomes)?;
             self.flow.outcomes = self.flow.outcomes.skip(plan.step.used.into());
             walker.take(&plan);
-            if plan.step.ending == Ending::CompressedReturn {
-                let target = walker.pop_return();
-                match target.filter(|_| !self.config.no_return_compression) {
-                    Some(target) => walker.target(target),
-                    None => return Err(self.unmatched_return(walker)),
-                }
+            if plan.step.ending == Ending::CompressedReturn && walker.is_branching() {
+                return Err(self.unmatched_return(walker));
             }
         }
         Ok(())

@@ -7,6 +7,7 @@ mod fast;
 mod stops;
 mod sync;
 mod transfers;
+mod turn;
 
 use std::ops::Range;
 
@@ -202,7 +203,7 @@ impl Decoder {
 
 impl auxtrace_flow::Decoder for Decoder {
     fn rules(&self) -> Rules {
-        Rules::Intel
+        Rules::Intel { return_stack: !self.config.no_return_compression }
     }
 
     fn decode(&mut self, bytes: &[u8], start: usize, walker: &mut Walker) -> usize {

@@ -1,6 +1,6 @@
 //! TIP.PGD, and the instruction at which it says that tracing stopped.
 
-use auxtrace_flow::{Block, Cause, Event, Reason, Rules, Walker};
+use auxtrace_flow::{Block, Cause, Event, Reason, Walker};
 
 use super::ahead::{Ahead, find_in, is_mov_to_cr3, last_block};
 use super::branches::land;
@@ -55,7 +55,7 @@ impl Decoder {
                 walker.run_part(load.start, 1, load.end);
                 return Ok(());
             }
-            if Rules::Intel.needs_trace(block) {
+            if walker.needs_trace(block) {
                 if target.is_none() && !block.kind().is_far() && self.lacks_filters() {
                     return leave_by_first_branch(here, walker);
                 }

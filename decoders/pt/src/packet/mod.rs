@@ -11,8 +11,8 @@ use memchr::memmem::Finder;
 
 pub(crate) use ip::Compression;
 pub use ip::Ip;
+pub(crate) use parser::{MTC, TIP, short_tnt};
 pub use parser::{Malformed, Parser};
-pub(crate) use parser::{TIP, short_tnt};
 pub(crate) use text::control_event_name;
 
 /// One packet. Where there is a field `fup`, it says whether a FUP follows with the address.

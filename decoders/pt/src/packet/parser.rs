@@ -10,6 +10,7 @@ const TIP_PGD: u8 = 0x01;
 pub const TIP: u8 = 0x0d;
 const TIP_PGE: u8 = 0x11;
 const FUP: u8 = 0x1d;
+pub const MTC: u8 = 0x59;
 
 /// Why some bytes do not start with a packet.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -61,7 +62,7 @@ impl Parser {
             0x00 => Packet::Pad,
             0x02 => self.extended(fields)?,
             0x19 => Packet::Tsc(fields.number(7)?),
-            0x59 => Packet::Mtc(fields.byte()?),
+            MTC => Packet::Mtc(fields.byte()?),
             0x99 => mode(fields.byte()?)?,
             0xd9 => {
                 let (flags, triggers) = (fields.byte()?, fields.byte()?);

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use auxtrace_flow::{
-    Cause, Code, CodeReader, Decoder as _, Event, Rules, Scope, Space, Step, Tape, Track, Walker,
+    Cause, Code, CodeReader, Decoder as _, Event, Scope, Space, Step, Tape, Track, Walker,
     Workspace,
 };
 use auxtrace_pt::{Config, Decoder};
@@ -87,7 +87,8 @@ impl State {
     /// Goes on through `bytes`, which are the stream from its start, or finishes with them.
     pub fn feed(&mut self, bytes: &[u8], finish: bool, workspace: &mut Workspace) -> Tape {
         let (track, scope) = (self.track.clone(), Scope::default());
-        let mut walker = Walker::new(track, Rules::Intel, 0, &scope, workspace, Tape::default());
+        let mut walker =
+            Walker::new(track, self.decoder.rules(), 0, &scope, workspace, Tape::default());
         let mut used = bytes.len() - self.position;
         if finish {
             walker.end(|walker| self.decoder.finish(&bytes[self.position..], walker));
