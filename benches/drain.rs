@@ -17,7 +17,7 @@ mod drain {
     use std::mem::offset_of;
     use std::os::unix::fs::FileExt;
 
-    use auxtrace::perfdata::{Auxtrace, Event, Features, Record, SampleId, Writer};
+    use auxtrace::internals::perfdata::{Auxtrace, Event, Features, Record, SampleId, Writer};
     use divan::counter::BytesCount;
     use perf_event_open_sys::bindings::perf_event_mmap_page as Page;
     use rustix::fs::{MemfdFlags, memfd_create};

@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use auxtrace::image::{BuildId, Images, Search};
+use auxtrace::internals::image::{BuildId, Images, Search};
 use auxtrace_synth::{Arch, Assembler, Program};
 use tempfile::TempDir;
 

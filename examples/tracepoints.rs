@@ -8,9 +8,8 @@
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     use std::collections::BTreeMap;
 
-    use auxtrace::capture::{Capture, Options, Samples};
+    use auxtrace::Opener;
     use auxtrace::event::Catalog;
-    use auxtrace::image::{Images, Search};
     use auxtrace::record::Recorder;
 
     let mut arguments = std::env::args_os().skip(1);
@@ -24,8 +23,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         .command(command)
         .record(&path, |notice| eprintln!("{notice}"))?;
 
-    let options = Options { images: Images::new(Search::default())?, raw: None };
-    let samples = Samples::read(&Capture::open(&path, &options)?)?;
+    let samples = Opener::new().open(&path)?.samples()?;
     let mut counts = BTreeMap::<String, u64>::new();
     for sample in samples.iter() {
         let call = sample.tracepoint().and_then(|record| record.get("id"));

@@ -1,15 +1,81 @@
-//! Records hardware instruction trace and decodes it in parallel.
+//! Records hardware instruction trace, Arm CoreSight ETM and Intel PT, and decodes it in parallel.
+//!
+//! This counts a capture's calls on all cores. It is the same for every protocol and kind of input.
+//!
+//! ```
+//! use auxtrace::Opener;
+//!
+//! let capture = Opener::new().symfs("testdata/etm").open("testdata/etm/perf.data")?;
+//! let (calls, report) = capture.decoder().fold(|calls: &mut usize, flow| {
+//!     *calls += flow.branches().filter(|branch| branch.kind.is_call()).count();
+//! })?;
+//! println!("{} calls in {} instructions", calls.iter().sum::<usize>(), report.instructions);
+//! for gap in &report.gaps {
+//!     println!("{} bytes at offset {}: {}", gap.bytes, gap.offset, gap.reason.name());
+//! }
+//! # assert!(calls.iter().sum::<usize>() > 1000 && report.gaps.is_empty());
+//! # Ok::<(), auxtrace::Error>(())
+//! ```
+//!
+//! An [`Opener`] says where the code is, and opens a [`Capture`]. Its [`Decoder`] hands the
+//! [`Flow`] to a closure, or writes samples, text, a timeline or a [`profile`]. Bad trace is never
+//! an [`Error`]: the [`Report`] accounts for every byte that was not decoded. On Linux, the `record`
+//! module makes captures.
+//!
+//! The default feature `cli` builds the `trace` command. Switch it off to use the library alone.
 
-pub mod capture;
+#![cfg_attr(not(feature = "internals"), warn(missing_docs, unnameable_types))]
+
+mod advice;
+mod api;
+mod capture;
+mod error;
+#[allow(missing_docs, unnameable_types)]
 pub mod event;
-pub mod file;
-pub mod image;
-pub mod output;
-pub mod perfdata;
-pub mod pipeline;
+mod file;
+mod image;
+#[cfg(feature = "internals")]
+#[doc(hidden)]
+pub mod internals;
+mod output;
+mod perfdata;
+mod pipeline;
 #[cfg(target_os = "linux")]
+#[allow(missing_docs, unnameable_types)]
 pub mod record;
 mod sideband;
+#[allow(missing_docs, unnameable_types)]
 pub mod tracepoint;
 
-pub use auxtrace_flow::{Isa, Reason};
+pub use api::{Archive, Capture, Decoder, Flow, Listed, Location, Opener, View};
+pub use auxtrace_flow::{Branch, Isa, Kind, Reason, Thread};
+pub use auxtrace_pt::Erratum;
+pub use capture::{Info, Sample, Samples};
+pub use error::{Error, ErrorKind};
+pub use file::printable;
+pub use output::samples::Itrace;
+pub use output::text::PacketView;
+pub use output::timeline::{Length, Timeline};
+pub use pipeline::{GapKind, GapRecord, Report};
+
+/// Exact profiles, summed over any number of captures.
+///
+/// ```
+/// use auxtrace::Opener;
+/// use auxtrace::profile::{Counts, Format};
+///
+/// let capture = Opener::new().symfs("testdata/pt").open("testdata/pt/perf.data")?;
+/// let mut counts = Counts::default();
+/// capture.decoder().count_branches(&mut counts)?;
+/// assert!(counts.profile(None, Format::Bolt)?.text.starts_with("B "));
+/// # Ok::<(), auxtrace::Error>(())
+/// ```
+pub mod profile {
+    pub use crate::output::calls::Folded;
+    pub use crate::output::profile::{Counts, Format, Profile};
+}
+
+/// How to read bare trace from a probe or a board, for [`Opener::raw`].
+pub mod raw {
+    pub use crate::capture::{Core, Port, Raw, RawProtocol, Register};
+}

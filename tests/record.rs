@@ -6,7 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
-use auxtrace::perfdata::{FileIdentity, Reader, Record, attr_flag};
+use auxtrace::internals::perfdata::{FileIdentity, Reader, Record, attr_flag};
 use auxtrace_synth::oracle;
 use tempfile::TempDir;
 

@@ -3,10 +3,9 @@
 use std::fs;
 use std::path::Path;
 
-use auxtrace::capture::{Capture, Options};
-use auxtrace::image::{Images, Search};
-use auxtrace::output::profile::Counts;
-use auxtrace::perfdata::{Ksymbol, Mmap, NONE, Record, TextPoke, misc};
+use auxtrace::Opener;
+use auxtrace::internals::perfdata::{Ksymbol, Mmap, NONE, Record, TextPoke, misc};
+use auxtrace::profile::Counts;
 use auxtrace_synth::{Odds, Program, Runner, etm};
 
 use crate::maker::{Maker, Samples, Setup, Sink, Thread, Unit, Workload, dialects};
@@ -80,10 +79,9 @@ pub fn captures() {
 
 /// The capture's saved counts, twice over, without their checksum.
 fn seed_counts(capture: &Path, symfs: &Path, number: usize) {
-    let images = Images::new(Search { symfs: Some(symfs.into()), ..Search::default() }).unwrap();
-    let capture = Capture::open(capture, &Options { images, raw: None }).unwrap();
+    let capture = Opener::new().symfs(symfs).open(capture).unwrap();
     let mut counts = Counts::default();
-    counts.add(&capture, &Default::default(), &|_| {}).unwrap();
+    capture.decoder().count_branches(&mut counts).unwrap();
     let Ok(saved) = counts.save(None) else { return };
     let body = &saved[..saved.len() - 4];
     seed("text", &format!("counts-{number}"), &[b"counts", body, body]);

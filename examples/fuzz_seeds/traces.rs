@@ -133,12 +133,7 @@ impl Trace<'_> {
 
 /// Seeds the files in `folder`, as a snapshot and as what `trace archive` makes of it.
 fn snapshot(name: &str, folder: &Path) {
-    let options = auxtrace::capture::Options {
-        images: auxtrace::image::Images::new(Default::default()).unwrap(),
-        raw: None,
-    };
-    let input = auxtrace::capture::Input::open(folder, &options).unwrap();
-    let archive = auxtrace::capture::archive::Archive::gather(&input, &input.read().unwrap());
+    let archive = auxtrace::Opener::new().open(folder).unwrap().archive();
     let mut whole = Vec::new();
     archive.unwrap().write(&mut whole).unwrap();
 

@@ -3,36 +3,21 @@
 use std::io;
 use std::path::Path;
 
-use auxtrace::capture::archive::Archive;
-use auxtrace::capture::{Capture, Info, Input, Options, Raw};
-use auxtrace::image::{Given, Images, Search};
-use auxtrace::output::calls::Folded;
-use auxtrace::output::events::{self, EventColumns};
-use auxtrace::output::profile::{Counts, Format};
-use auxtrace::output::samples::{self, Sampling};
-use auxtrace::output::text::{Columns, PacketColumns, Text, View};
-use auxtrace::output::timeline;
-use auxtrace::pipeline::{self, Report};
+use auxtrace::profile::{Counts, Folded, Format};
+use auxtrace::{Capture, Opener, PacketView, Report, View};
 
 /// Opens and decodes a capture. Code is looked for only among the fixtures.
-pub fn open(path: &Path, raw: Option<Raw>, images: Vec<Given>) {
-    let symfs = Some(crate::fixture("symfs"));
-    let Ok(images) = Images::new(Search { symfs, images, ..Search::default() }) else {
-        return;
-    };
-    let input = Input::open(path, &Options { images, raw });
-    match input.and_then(|input| Ok((input.read()?, input))) {
-        Ok((capture, input)) => decode(&capture, &input),
+pub fn open(path: &Path, opener: Opener) {
+    match opener.symfs(crate::fixture("symfs")).open(path) {
+        Ok(capture) => decode(&capture),
         Err(error) => assert!(!error.to_string().is_empty()),
     }
 }
 
 /// Every byte is accounted for, and the totals do not depend on how the work is divided.
-fn decode(capture: &Capture, input: &Input) {
-    let options =
-        |chunk_bytes| pipeline::Options { jobs: Some(1), chunk_bytes, ..Default::default() };
-    let counted = pipeline::run(capture, &options(Some(64)), &(), &mut io::sink(), &|_| {});
-    let counted = counted.unwrap().report;
+fn decode(capture: &Capture) {
+    let decoder = capture.decoder().jobs(1);
+    let counted = decoder.clone().chunk_bytes(Some(64)).report().unwrap();
     let totals = |report: &Report| {
         let parts = [report.decoded_bytes, report.padding_bytes, report.gap_bytes];
         assert_eq!(parts.iter().sum::<u64>(), report.trace_bytes);
@@ -40,32 +25,25 @@ fn decode(capture: &Capture, input: &Input) {
     };
 
     // One output for each input keeps the fuzzer quick.
-    let (options, mut out) = (options(None), io::Cursor::new(Vec::new()));
-    let mut sample = |sampling| samples::write(capture, &options, &sampling, &mut out, &|_| {});
+    let mut out = io::Cursor::new(Vec::new());
+    let text = |view: View| decoder.write_text(&view, &mut io::sink()).unwrap().report;
     let report = match counted.trace_bytes.wrapping_add(counted.instructions) % 8 {
-        0 => sample(Sampling::Exact(8)).unwrap().0,
-        1 => sample(Sampling::Itrace("i50il4".parse().unwrap())).unwrap().0,
-        2 => {
-            let columns = &Columns::new(View::Ranges, &[]).unwrap();
-            let text = Text { capture, columns, disassembler: |_, _, _| String::new() };
-            pipeline::run(capture, &options, &text, &mut io::sink(), &|_| {}).unwrap().report
-        }
+        0 => decoder.write_exact_samples(8, &mut out).unwrap(),
+        1 => decoder.write_samples(&"i50il4".parse().unwrap(), &mut out).unwrap(),
+        2 => text(View::ranges(&[]).unwrap()),
         3 => {
             let mut counts = Counts::default();
-            let report = counts.add(capture, &options, &|_| {}).unwrap();
+            let report = decoder.count_branches(&mut counts).unwrap();
             profiles(&counts);
             report
         }
-        4 => {
-            let (columns, itrace) = (EventColumns::new(&[]).unwrap(), "cL4G4".parse().unwrap());
-            events::write(capture, &options, &columns, &itrace, &mut out, &|_| {}).unwrap().report
-        }
-        5 => timeline::write(capture, &options, None, &mut out, &|_| {}).unwrap().report,
-        6 => Folded::default().add(capture, &options, &|_| {}).unwrap(),
+        4 => text(View::events(&[], "cL4G4".parse().unwrap()).unwrap()),
+        5 => decoder.write_timeline(None, &mut out).unwrap().report,
+        6 => decoder.count_stacks(&mut Folded::default()).unwrap(),
         _ => {
-            Info::of(capture).to_string();
-            PacketColumns::new(&[]).unwrap().write(capture, &options, &mut io::sink()).unwrap();
-            let _ = Archive::gather(input, capture).map(|archive| archive.write(io::sink()));
+            capture.info().to_string();
+            decoder.write_packets(&PacketView::new(&[]).unwrap(), &mut io::sink()).unwrap();
+            let _ = capture.archive().map(|archive| archive.write(io::sink()));
             counted.clone()
         }
     };

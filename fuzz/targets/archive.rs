@@ -18,5 +18,5 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     }
     let built = archive.into_inner().unwrap();
     let bytes = if parts.len() == 1 { input } else { &built };
-    capture::open(&scratch("archive.tar", bytes), None, Vec::new());
+    capture::open(&scratch("archive.tar", bytes), auxtrace::Opener::new());
 });

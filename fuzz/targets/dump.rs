@@ -3,8 +3,8 @@
 
 #![no_main]
 
-use auxtrace::capture::{Port, Raw, RawProtocol::*};
-use auxtrace::image::Given;
+use auxtrace::Opener;
+use auxtrace::raw::{Port, Raw, RawProtocol::*};
 use auxtrace_fuzz::{capture, scratch, split, take};
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
@@ -12,15 +12,13 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let [protocol, framing] = take(&mut settings).map(usize::from);
     let address = Some(u64::from_le_bytes(take(&mut settings)));
     let registers = String::from_utf8_lossy(registers);
-    let raw = Raw {
-        frames: framing % 5 != 0,
-        port: [None, None, Some(Port::None), Some(Port::Syncs), Some(Port::Dstream)][framing % 5],
-        trace_ids: settings.to_vec(),
-        registers: registers.lines().filter_map(|line| line.parse().ok()).collect(),
-        ..Raw::new([Etm3, Ptm, Etm4, Ete, Pt][protocol % 5])
-    };
+    let mut raw = Raw::new([Etm3, Ptm, Etm4, Ete, Pt][protocol % 5]);
+    raw.frames = framing % 5 != 0;
+    raw.port = [None, None, Some(Port::None), Some(Port::Syncs), Some(Port::Dstream)][framing % 5];
+    raw.trace_ids = settings.to_vec();
+    raw.registers = registers.lines().filter_map(|line| line.parse().ok()).collect();
     if raw.check().is_ok() {
-        let path = scratch("code", code);
-        capture::open(&scratch("dump", dump), Some(raw), vec![Given { path, address }]);
+        let opener = Opener::new().raw(raw).image(scratch("code", code), address);
+        capture::open(&scratch("dump", dump), opener);
     }
 });

@@ -5,8 +5,8 @@
 
 use std::sync::Arc;
 
-use auxtrace::file::Folder;
-use auxtrace::image::{BuildId, Image, Images, Search};
+use auxtrace::internals::file::Folder;
+use auxtrace::internals::image::{BuildId, Image, Images, Search};
 use auxtrace_fuzz::{scratch, split};
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {

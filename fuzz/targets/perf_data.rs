@@ -5,5 +5,5 @@
 use auxtrace_fuzz::{capture, scratch};
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
-    capture::open(&scratch("perf.data", input), None, Vec::new());
+    capture::open(&scratch("perf.data", input), auxtrace::Opener::new());
 });

@@ -4,9 +4,9 @@
 
 use std::sync::LazyLock;
 
+use auxtrace::Itrace;
 use auxtrace::event::Catalog;
-use auxtrace::output::profile::Counts;
-use auxtrace::output::samples::Itrace;
+use auxtrace::profile::Counts;
 use auxtrace::tracepoint::{Decoder, Tracefs, TracingData};
 use auxtrace_fuzz::{capture, fixture, scratch, split};
 

@@ -72,12 +72,12 @@ fn manifest(folder: &Folder) -> Result<Manifest, String> {
 }
 
 /// The members of an archive that is about to be written.
-pub struct Archive {
+pub struct Members {
     manifest: Manifest,
     members: BTreeMap<PathBuf, Bytes>,
 }
 
-impl Archive {
+impl Members {
     /// Gathers `input` and whatever can be found of the code of `capture`, which was read from it.
     pub fn gather(input: &Input, capture: &Capture) -> Result<Self, Error> {
         let mut archive = Self {

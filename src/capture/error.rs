@@ -15,7 +15,6 @@ pub struct Error {
 
 /// What is wrong with an input, and what to do about it.
 #[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
 pub enum Problem {
     #[error(transparent)]
     Io(#[from] io::Error),

@@ -59,6 +59,10 @@ impl Input {
         Self { path: path.into(), content, images: options.images.for_capture(None) }
     }
 
+    pub fn is_raw(&self) -> bool {
+        matches!(self.content, Content::Raw(..))
+    }
+
     pub fn read(&self) -> Result<Capture, Error> {
         let (path, images) = (&self.path, &self.images);
         let capture = match &self.content {

@@ -1,14 +1,13 @@
 //! What every kind of input is turned into: streams of trace, and the system that it ran on.
 
-use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use auxtrace_flow::{Cause, Context, Memory, Scope, Space, Thread, Time};
+use auxtrace_flow::Cause;
 
 use super::port;
 use crate::file::Bytes;
-use crate::image::Binary;
+use crate::sideband::System;
 
 /// Trace, with all that is needed to decode it.
 #[derive(Clone)]
@@ -190,64 +189,4 @@ pub enum Owner {
     Source(usize),
     /// A known source of another kind: STM, ITM or data trace.
     Other,
-}
-
-/// Code that a process had mapped.
-#[derive(Clone)]
-pub struct Mapping {
-    pub addresses: Range<u64>,
-    /// The file offset of the first address.
-    pub offset: u64,
-    pub binary: Arc<Binary>,
-    /// Whether it is the kernel's, and so in every process.
-    pub kernel: bool,
-}
-
-/// The traced machine: who ran where and when, and what was mapped.
-pub trait System: Memory + Send {
-    /// [`Scheduler::scope`](auxtrace_flow::Scheduler::scope), for one source in the run with this
-    /// [`Run::id`]. It is called at every sync point and system call, so it must be quick.
-    fn scope(&self, run: usize, source: usize, context: &Context, time: Time) -> Scope;
-
-    /// What is mapped at an address, whether or not its file was found.
-    fn mapping(&self, space: Space, address: u64) -> Option<Mapping>;
-
-    /// Like [`mapping`](Self::mapping), but where the code was read from a copy of the running
-    /// kernel, it is that of vmlinux, if that is found.
-    fn linked_mapping(&self, space: Space, address: u64) -> Option<Mapping> {
-        self.mapping(space, address)
-    }
-
-    /// What a reader of perf.data that knows of a process as it was in `known`, or not at all, must
-    /// be told, in order, to find the code of `space`. The kernel's come with a `known` of `None`.
-    fn mappings_since(&self, known: Option<Space>, space: Space) -> Vec<Mapping>;
-
-    /// Every binary that the trace may need; the traced program first.
-    fn binaries(&self) -> Vec<Arc<Binary>>;
-
-    /// A thread's name while it ran in `space`.
-    fn name(&self, _thread: Thread, _space: Space) -> Option<&[u8]> {
-        None
-    }
-
-    /// The name of the clock that the trace's time converts to, if it does.
-    fn clock(&self) -> Option<&str> {
-        None
-    }
-
-    /// The trace's time on that clock. Without such a clock, the ticks as they are.
-    fn nanoseconds(&self, ticks: u64) -> u64 {
-        ticks
-    }
-
-    /// The code of a thread at a time on the records' clock, as for one of its samples.
-    fn space_of(&self, _thread: Thread, _time: Option<u64>) -> Space {
-        Space::default()
-    }
-
-    /// The perf.data file that this was read from, if any, and then its `data.N` parts. They hold
-    /// the samples of other events, and the features.
-    fn perf_data(&self) -> &[Bytes] {
-        &[]
-    }
 }

@@ -28,6 +28,7 @@ const MARK_SPACING: usize = 1024;
 /// What a dump holds besides frames.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
+#[non_exhaustive]
 pub enum Port {
     /// Nothing: it came from a buffer in memory.
     None,

@@ -46,7 +46,9 @@ struct Entry {
 pub struct Sample<'a> {
     /// The event's name, such as `sched:sched_switch`; or `switch-in`, `switch-out` or `lost`.
     pub name: &'a str,
+    /// The thread that was running.
     pub thread: Thread,
+    /// The CPU that it was on.
     pub cpu: Option<u32>,
     /// Nanoseconds on the recording's clock.
     pub time: Option<u64>,
@@ -70,7 +72,7 @@ pub(crate) enum Sampled<'a> {
 
 impl Samples {
     /// Finds the samples. Each is parsed only when it is looked at.
-    pub fn read(capture: &Capture) -> Result<Self, perfdata::Error> {
+    pub(crate) fn read(capture: &Capture) -> Result<Self, perfdata::Error> {
         let mut samples = Self::default();
         let Some(file) = capture.system.perf_data().first() else {
             return Ok(samples);

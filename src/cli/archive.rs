@@ -3,8 +3,6 @@
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use auxtrace::capture::Input;
-use auxtrace::capture::archive::Archive;
 use bytesize::ByteSize;
 
 use super::input::{CaptureArg, InputArgs};
@@ -29,31 +27,26 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let input = Input::open(args.capture.path(), &args.input.options()?)?;
-    let capture = input.read()?;
-    let archive = Archive::gather(&input, &capture)?;
-    let binaries = capture.system.binaries();
-    let (found, lacking): (Vec<_>, Vec<_>) = binaries.iter().partition(|it| it.image().is_ok());
-
-    let read = found.iter().filter_map(|it| Some(it.loaded()?.path()));
-    let inputs: Vec<_> =
-        read.chain(args.input.files()).chain([&*capture.path]).map(Path::to_owned).collect();
+    let capture = args.input.opener().open(args.capture.path())?;
+    let archive = capture.archive()?;
+    let mut inputs = capture.code_files();
+    inputs.extend(args.input.files().chain([capture.path()]).map(Path::to_owned));
     let mut out = Staged::create(&args.output, &inputs)?;
     out.write_with(|out| archive.write(out))?;
     out.commit(&inputs)?;
 
-    for warning in &capture.warnings {
+    for warning in capture.warnings() {
         eprintln!("warning: {warning}");
     }
-    for missing in lacking.iter().filter_map(|it| it.image().err()) {
+    for missing in &archive.lacking {
         eprintln!("warning: {missing}");
     }
     eprintln!(
         "Wrote {} ({}): the capture, and {} of its {} binaries",
         args.output.display(),
         ByteSize(archive.size()),
-        found.len(),
-        binaries.len()
+        archive.found,
+        archive.found + archive.lacking.len()
     );
-    Ok(ExitCode::from(if args.strict && !lacking.is_empty() { 3 } else { 0 }))
+    Ok(ExitCode::from(if args.strict && !archive.lacking.is_empty() { 3 } else { 0 }))
 }

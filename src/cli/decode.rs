@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::ensure;
-use auxtrace::output::samples::{self, Itrace, Sampling};
+use auxtrace::Itrace;
 
 use super::flow::FlowArgs;
 use super::input::CaptureArg;
@@ -24,7 +24,7 @@ pub struct Args {
     /// return; x, w, p one each transaction, PTWRITE or power event; e a record for each gap;
     /// lN with the last N branches; gN with a call chain; LN, GN the same for the capture's own
     /// samples; sN skip the first N
-    #[arg(long, value_name = "SPEC", default_value = Itrace::DEFAULT)]
+    #[arg(long, value_name = "SPEC", default_value = "i10000il64")]
     itrace: Itrace,
 
     /// Samples whose branch stacks hold every branch exactly once; of --itrace, only lN applies
@@ -36,23 +36,20 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let is_periodic = args.exact || args.itrace.period.is_some();
-    let lists_gaps = args.itrace.errors.is_some();
-    let sampling = match args.itrace.stack_depth {
-        _ if !args.exact => Sampling::Itrace(args.itrace),
-        0 => Sampling::Exact(64),
-        depth => Sampling::Exact(depth),
-    };
-    let mut decoding = args.flow.start()?;
+    let is_periodic = args.exact || args.itrace.is_periodic();
+    let lists_gaps = args.itrace.lists_gaps();
+    let mut decoding = args.flow.start();
     let capture = decoding.open(args.capture.path())?;
     let mut out = decoding.create(&args.output)?;
     ensure!(
         args.output.as_os_str() != "-" && out.file.stream_position().is_ok(),
         "BOLT and AutoFDO cannot read perf.data from a pipe; name a file with -o"
     );
-    let (report, samples) = decoding.with_progress(&capture, true, |progress| {
-        samples::write(&capture, &decoding.options, &sampling, &mut out.file, progress)
+    let report = decoding.run(&capture, true, |decoder| match args.exact {
+        true => decoder.write_exact_samples(args.itrace.stack_depth().unwrap_or(64), &mut out.file),
+        false => decoder.write_samples(&args.itrace, &mut out.file),
     })?;
+    let samples = report.samples;
     decoding.add(&capture, report)?;
     decoding.summary.samples = Some(samples);
     if samples == 0 && !is_periodic && !lists_gaps {

@@ -33,6 +33,7 @@ fn engine(isa: Isa, m_profile: bool) -> Option<Capstone> {
         Isa::X86_64 => (Arch::X86, Mode::Mode64),
         Isa::X86_32 => (Arch::X86, Mode::Mode32),
         Isa::X86_16 => (Arch::X86, Mode::Mode16),
+        _ => return None,
     };
     Capstone::new_raw(arch, mode, m_profile.then_some(ExtraMode::MClass).into_iter(), None).ok()
 }

@@ -4,8 +4,7 @@ use std::io::{self, IsTerminal};
 use std::process::ExitCode;
 
 use anyhow::ensure;
-use auxtrace::output::events::{self, EventColumns};
-use auxtrace::output::samples::Itrace;
+use auxtrace::{Itrace, View};
 
 use super::show::{ViewArgs, valid};
 
@@ -30,23 +29,20 @@ fn flow_letters(text: &str) -> anyhow::Result<Itrace> {
 }
 
 pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
-    let columns = valid(EventColumns::new(&args.view.fields));
-    let mut decoding = args.view.flow.start()?;
+    let view = valid(View::events(&args.view.fields, args.itrace.clone().unwrap_or_default()));
+    let mut decoding = args.view.flow.start();
     let capture = decoding.open(args.view.capture.path())?;
     let mut out = io::stdout();
-    let listed = decoding.with_progress(&capture, !out.is_terminal(), |progress| {
-        let itrace = &args.itrace.clone().unwrap_or_default();
-        events::write(&capture, &decoding.options, &columns, itrace, &mut out, progress)
-    })?;
+    let listed = decoding.run(&capture, !out.is_terminal(), |it| it.write_text(&view, &mut out))?;
     ensure!(
-        !listed.is_empty || !capture.sources.is_empty(),
+        !listed.is_empty || capture.has_trace_unit(),
         "{}: no sample or event in it matches; `trace info` says what it holds",
-        capture.path.display()
+        capture.path().display()
     );
+    decoding.summary.samples = Some(listed.report.samples).filter(|count| *count != 0);
     match listed.is_empty {
         true => decoding.add(&capture, listed.report)?,
         false => decoding.add_as_is(&capture, listed.report),
     }
-    decoding.summary.samples = Some(listed.samples).filter(|count| *count != 0);
     decoding.finish(None)
 }

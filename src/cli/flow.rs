@@ -6,9 +6,7 @@ use std::process::ExitCode;
 use std::time::Instant;
 
 use anyhow::{anyhow, ensure};
-use auxtrace::capture::{self, Capture, Unit};
-use auxtrace::pipeline::{self, Report};
-use auxtrace_pt::Erratum;
+use auxtrace::{Capture, Decoder, Erratum, Opener, Report};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 
@@ -57,8 +55,7 @@ pub struct FlowArgs {
 /// One command's decoding, from opening its captures to its exit status.
 pub struct Decoding<'a> {
     args: &'a FlowArgs,
-    capture_options: capture::Options,
-    pub options: pipeline::Options,
+    opener: Opener,
     pub summary: Summary,
     /// The files that have been read, which no output may replace.
     inputs: Vec<PathBuf>,
@@ -76,38 +73,32 @@ impl FlowArgs {
         self.tid.is_some() || self.cpu.is_some() || self.time.is_some()
     }
 
-    pub fn start(&self) -> anyhow::Result<Decoding<'_>> {
-        let options = pipeline::Options {
-            jobs: self.jobs.map(|jobs| jobs as usize),
-            chunk_bytes: None,
-            tid: self.tid,
-            cpus: self.cpu.clone(),
-            time: self.time.clone(),
-        };
-        Ok(Decoding {
+    pub fn start(&self) -> Decoding<'_> {
+        Decoding {
             args: self,
             started: Instant::now(),
-            capture_options: self.input.options()?,
-            options,
+            opener: self.input.opener().errata(self.errata.iter().copied()),
             summary: Summary::default(),
             inputs: self.input.files().map(Path::to_owned).collect(),
-        })
+        }
+    }
+
+    fn decoder<'c>(&self, capture: &'c Capture) -> Decoder<'c> {
+        let decoder = capture.decoder().jobs(self.jobs.unwrap_or(0) as usize);
+        let decoder = self.tid.into_iter().fold(decoder, Decoder::tid);
+        let decoder = self.cpu.iter().flatten().cloned().fold(decoder, Decoder::cpus);
+        self.time.iter().cloned().fold(decoder, Decoder::time)
     }
 }
 
 impl Decoding<'_> {
     /// Opens a capture, which need not hold trace, and prints its warnings.
     pub fn open(&mut self, path: &Path) -> anyhow::Result<Capture> {
-        let mut capture = Capture::open(path, &self.capture_options)?;
-        for source in &mut capture.sources {
-            if let Unit::Pt(config) = &mut source.unit {
-                config.more_errata = self.args.errata.iter().copied().collect();
-            }
-        }
-        for warning in &capture.warnings {
+        let capture = self.opener.open(path)?;
+        for warning in capture.warnings() {
             eprintln!("warning: {warning}");
         }
-        self.inputs.push(capture.path.clone());
+        self.inputs.push(capture.path().into());
         Ok(capture)
     }
 
@@ -121,35 +112,33 @@ impl Decoding<'_> {
         Staged::create(path, &self.inputs)
     }
 
-    /// Runs `decode`, which is given the function that moves the progress bar. The bar is left out
+    /// Runs `decode`, which is given a decoder that moves the progress bar. The bar is left out
     /// where results go to the same terminal.
-    pub fn with_progress<T, E: Into<anyhow::Error>>(
+    pub fn run<T>(
         &self,
         capture: &Capture,
         shown: bool,
-        decode: impl FnOnce(&(dyn Fn(u64) + Sync)) -> Result<T, E>,
+        decode: impl FnOnce(Decoder) -> Result<T, auxtrace::Error>,
     ) -> anyhow::Result<T> {
         let target =
             if shown { ProgressDrawTarget::stderr() } else { ProgressDrawTarget::hidden() };
         let style = ProgressStyle::with_template("{wide_bar} {bytes}/{total_bytes}, {eta} left")?;
         let bar =
             ProgressBar::with_draw_target(Some(capture.trace_bytes()), target).with_style(style);
-        let result = decode(&|bytes| bar.set_position(bytes));
+        let result = decode(self.args.decoder(capture).progress(&|bytes| bar.set_position(bytes)));
         bar.finish_and_clear();
-        result.map_err(Into::into)
+        Ok(result?)
     }
 
     /// Adds a capture's report to the summary. It is an error if no instruction was decoded.
     pub fn add(&mut self, capture: &Capture, report: Report) -> anyhow::Result<()> {
-        if self.capture_options.raw.is_some()
-            && let Some(options) = auxtrace::output::advice::better_settings(capture, &report)
-        {
+        if let Some(options) = capture.better_settings(&report) {
             eprintln!("warning: the settings seem wrong; far less is lost if you add {options}");
         }
         ensure!(
             report.instructions != 0,
             "{}: {}",
-            capture.path.display(),
+            capture.path().display(),
             self.why_empty(capture, &report)
         );
         self.add_as_is(capture, report);
@@ -161,9 +150,7 @@ impl Decoding<'_> {
         for warning in &report.warnings {
             eprintln!("warning: {warning}");
         }
-        let binaries = capture.system.binaries();
-        self.inputs
-            .extend(binaries.iter().filter_map(|binary| Some(binary.loaded()?.path().to_owned())));
+        self.inputs.extend(capture.code_files());
         self.summary.add(capture, report);
     }
 
@@ -179,7 +166,7 @@ impl Decoding<'_> {
                 given.join(" and ")
             );
         }
-        capture.survey().diagnosis().unwrap_or_else(|| match super::gaps::describe(report) {
+        capture.why_undecodable().unwrap_or_else(|| match super::gaps::describe(report) {
             gaps if gaps.is_empty() => "the trace holds no instructions; `trace show events` and \
                                         `trace show packets` list what it does hold"
                 .into(),
@@ -206,9 +193,9 @@ impl Decoding<'_> {
 }
 
 fn erratum() -> impl TypedValueParser<Value = Erratum> {
-    PossibleValuesParser::new(Erratum::ALL.map(Erratum::name)).try_map(|text| {
+    PossibleValuesParser::new(Erratum::ALL.iter().map(|it| it.name())).try_map(|text| {
         let named = |erratum: &Erratum| erratum.name().eq_ignore_ascii_case(&text);
-        Erratum::ALL.into_iter().find(named).ok_or("no such erratum")
+        Erratum::ALL.iter().copied().find(named).ok_or("no such erratum")
     })
 }
 

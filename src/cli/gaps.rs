@@ -2,9 +2,7 @@
 
 use std::fmt::Write;
 
-use auxtrace::Reason;
-use auxtrace::file::printable;
-use auxtrace::pipeline::{GapKind, GapRecord, Report};
+use auxtrace::{GapKind, GapRecord, Reason, Report, printable};
 use bytesize::ByteSize;
 use indicatif::HumanCount;
 
@@ -38,11 +36,11 @@ pub fn describe(report: &Report) -> String {
 }
 
 fn explain(gap: &GapRecord) -> String {
-    let file = gap.binary.as_ref().map_or("the code".into(), |binary| printable(binary.path()));
+    let file = gap.file().map_or("the code".into(), printable);
     match gap.reason {
-        Reason::MissingCode => match gap.binary.as_ref().map(|binary| binary.image()) {
-            Some(Err(missing)) => missing.to_string(),
-            _ => format!(
+        Reason::MissingCode => match gap.why_file_is_missing() {
+            Some(why) => why,
+            None => format!(
                 "{file} has no code there; give the whole of the build that ran with --image FILE"
             ),
         },

@@ -3,8 +3,6 @@
 use std::io::{self, BufWriter, Write};
 use std::process::ExitCode;
 
-use auxtrace::capture::{Capture, Info};
-
 use super::input::{CaptureArg, InputArgs};
 
 #[derive(clap::Args)]
@@ -22,8 +20,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let capture = Capture::open(args.capture.path(), &args.input.options()?)?;
-    let info = Info::of(&capture);
+    let info = args.input.opener().open(args.capture.path())?.info();
     let mut out = BufWriter::new(io::stdout().lock());
     if args.json {
         writeln!(out, "{}", serde_json::to_string_pretty(&info)?)?;

@@ -1,10 +1,11 @@
 //! The options that say where a capture is, how to read it and where its code is.
 
-use std::env;
+use std::num::ParseIntError;
 use std::path::{Path, PathBuf};
 
-use auxtrace::capture::{Core, Options, Port, Raw, RawProtocol, Register};
-use auxtrace::image::{Given, Images, Search};
+use anyhow::Context;
+use auxtrace::Opener;
+use auxtrace::raw::{Core, Port, Raw, RawProtocol, Register};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::error::ErrorKind;
 
@@ -35,7 +36,8 @@ pub struct InputArgs {
     /// More code; repeatable. An ELF file stands in for the mapping with its build id or name, or
     /// else loads at its own addresses. ADDR (hex) places its lowest segment, or a flat dump
     #[arg(long, value_name = "FILE[@ADDR]", help_heading = "Code")]
-    image: Vec<Given>,
+    #[arg(value_parser = image)]
+    image: Vec<(PathBuf, Option<u64>)>,
 
     /// The kernel's code
     #[arg(long, value_name = "FILE", help_heading = "Code")]
@@ -97,30 +99,31 @@ pub struct InputArgs {
 
 impl InputArgs {
     /// Exits, as clap does, if the options contradict each other.
-    pub fn options(&self) -> anyhow::Result<Options> {
-        let raw = self.raw.map(|protocol| Raw {
-            protocol,
-            frames: self.frames,
-            port: self.port,
-            trace_ids: self.trace_id.clone(),
-            core: self.core,
-            registers: self.reg.clone(),
-        });
-        if let Some(Err(complaint)) = raw.as_ref().map(Raw::check) {
-            clap::Error::raw(ErrorKind::ValueValidation, complaint + "\n").exit();
+    pub fn opener(&self) -> Opener {
+        let opener = self.symfs.iter().fold(Opener::new(), Opener::symfs);
+        let opener = self.vmlinux.iter().fold(opener, Opener::vmlinux);
+        let opener = self.image.iter().fold(opener, |it, (path, address)| it.image(path, *address));
+        let Some(mut raw) = self.raw.map(Raw::new) else {
+            return opener;
+        };
+        (raw.frames, raw.port, raw.core) = (self.frames, self.port, self.core);
+        (raw.trace_ids, raw.registers) = (self.trace_id.clone(), self.reg.clone());
+        if let Err(complaint) = raw.check() {
+            clap::Error::raw(
+                ErrorKind::ValueValidation,
+                format!(
+                    "{complaint}
+"
+                ),
+            )
+            .exit();
         }
-        let images = Images::new(Search {
-            symfs: self.symfs.clone(),
-            images: self.image.clone(),
-            vmlinux: self.vmlinux.clone(),
-            home: env::home_dir(),
-        })?;
-        Ok(Options { images, raw })
+        opener.raw(raw)
     }
 
     /// The files that the options name, which no output may replace.
     pub fn files(&self) -> impl Iterator<Item = &Path> {
-        let images = self.image.iter().map(|given| given.path.as_path());
+        let images = self.image.iter().map(|(path, _)| path.as_path());
         images.chain(self.vmlinux.as_deref())
     }
 }
@@ -136,8 +139,35 @@ where
     })
 }
 
-fn trace_id(text: &str) -> Result<u8, String> {
+/// `FILE[@ADDR]`, with the address in hex.
+fn image(text: &str) -> Result<(PathBuf, Option<u64>), String> {
+    match text.rsplit_once('@') {
+        // A file's own name may hold an `@`, as those of Android's services do.
+        Some((path, address)) if !Path::new(text).exists() && !address.contains('/') => {
+            let hex = address.to_ascii_lowercase().replace('_', "");
+            let parsed = u64::from_str_radix(hex.trim_start_matches("0x"), 16);
+            let complain = |error: ParseIntError| {
+                format!("there is no such file, and `{address}` is no hex address: {error}")
+            };
+            Ok((path.into(), Some(parsed.map_err(complain)?)))
+        }
+        _ => Ok((text.into(), None)),
+    }
+}
+
+fn trace_id(text: &str) -> anyhow::Result<u8> {
     let Register { value, .. } = format!("id={text}").parse()?;
-    let id = u8::try_from(value).ok().filter(|&id| id < 0x80);
-    id.ok_or("a trace id has 7 bits".into())
+    u8::try_from(value).ok().filter(|&id| id < 0x80).context("a trace id has 7 bits")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_image_may_have_an_address() {
+        assert_eq!(image("a.bin@0X0800_0000"), Ok(("a.bin".into(), Some(0x800_0000))));
+        assert_eq!(image("hal@1.0/service"), Ok(("hal@1.0/service".into(), None)));
+        assert!(image("flash.bin@0xZ").unwrap_err().contains("no hex address"));
+    }
 }

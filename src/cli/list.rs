@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use auxtrace::event::{Catalog, Event, Group, Listed, Pmu, why_no_trace_unit};
-use auxtrace::file::printable;
+use auxtrace::printable;
 use auxtrace::tracepoint::{self, Format, Tracepoint};
 use glob::{MatchOptions, Pattern};
 use perf_event_open_sys::bindings::perf_event_attr;

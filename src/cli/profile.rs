@@ -6,8 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, ensure};
-use auxtrace::output::calls::Folded;
-use auxtrace::output::profile::{self, Counts};
+use auxtrace::profile::{self, Counts, Folded};
 use clap::error::ErrorKind;
 use indicatif::HumanCount;
 
@@ -77,7 +76,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         let complaint = "saved counts are not text; name a file with -o\n";
         clap::Error::raw(ErrorKind::MissingRequiredArgument, complaint).exit();
     }
-    let mut decoding = args.flow.start()?;
+    let mut decoding = args.flow.start();
     // A mistyped name should not wait for all the captures before it to be decoded.
     for path in args.inputs().into_iter().filter(|path| *path != Path::new("-")) {
         path.metadata().with_context(|| path.display().to_string())?;
@@ -118,9 +117,7 @@ fn count(args: &Args, decoding: &mut Decoding) -> anyhow::Result<Counts> {
             add().with_context(|| path.display().to_string())?;
         } else {
             let capture = decoding.open(path)?;
-            let report = decoding.with_progress(&capture, true, |progress| {
-                counts.add(&capture, &decoding.options, progress)
-            })?;
+            let report = decoding.run(&capture, true, |it| it.count_branches(&mut counts))?;
             decoding.add(&capture, report)?;
         }
     }
@@ -136,9 +133,7 @@ fn fold(args: &Args, decoding: &mut Decoding) -> anyhow::Result<Vec<u8>> {
         let name = path.display();
         ensure!(!is_saved(path), "{name}: saved counts have no call stacks; give the captures");
         let capture = decoding.open(path)?;
-        let report = decoding.with_progress(&capture, true, |progress| {
-            folded.add(&capture, &decoding.options, progress)
-        })?;
+        let report = decoding.run(&capture, true, |it| it.count_stacks(&mut folded))?;
         decoding.add(&capture, report)?;
     }
     match args.format {

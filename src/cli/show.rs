@@ -4,9 +4,7 @@ use std::io::{self, BufWriter, IsTerminal, Write};
 use std::process::ExitCode;
 
 use anyhow::ensure;
-use auxtrace::output::calls::{self, TreeColumns};
-use auxtrace::output::text::{Columns, PacketColumns, Text, UnknownField, View};
-use auxtrace::pipeline;
+use auxtrace::{Error, PacketView, View};
 use clap::error::ErrorKind;
 
 use super::disassembly::disassemble;
@@ -82,61 +80,46 @@ pub struct ViewArgs {
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     match args.view {
-        Subject::Branches(args) => flow(View::Branches, &args),
-        Subject::Ranges(args) => flow(View::Ranges, &args),
-        Subject::Insns(args) => flow(View::Instructions, &args),
-        Subject::Calls { depth, args } => calls(depth.map_or(usize::MAX, usize::from), &args),
+        Subject::Branches(args) => flow(View::branches(&args.fields), &args),
+        Subject::Ranges(args) => flow(View::ranges(&args.fields), &args),
+        Subject::Insns(args) => flow(View::instructions(&args.fields, disassemble), &args),
+        Subject::Calls { depth, args } => {
+            flow(View::calls(&args.fields, depth.map_or(usize::MAX, usize::from)), &args)
+        }
         Subject::Events(args) => super::events::run(&args),
         Subject::Packets(args) => packets(&args),
     }
 }
 
 /// Exits, as clap does, if a field is unknown.
-pub fn valid<T>(columns: Result<T, UnknownField>) -> T {
-    columns.unwrap_or_else(|error| {
+pub fn valid<T>(view: Result<T, Error>) -> T {
+    view.unwrap_or_else(|error| {
         clap::Error::raw(ErrorKind::InvalidValue, format!("{error}\n")).exit()
     })
 }
 
-fn flow(view: View, args: &ViewArgs) -> anyhow::Result<ExitCode> {
-    let columns = valid(Columns::new(view, &args.fields));
-    let mut decoding = args.flow.start()?;
-    let capture = decoding.open(args.capture.path())?;
-    let (text, mut out) =
-        (Text { capture: &capture, columns: &columns, disassembler: disassemble }, io::stdout());
-    let finished = decoding.with_progress(&capture, !out.is_terminal(), |progress| {
-        pipeline::run(&capture, &decoding.options, &text, &mut out, progress)
-    })?;
-    decoding.add(&capture, finished.report)?;
-    decoding.finish(None)
-}
-
-fn calls(depth: usize, args: &ViewArgs) -> anyhow::Result<ExitCode> {
-    let columns = valid(TreeColumns::new(&args.fields, depth));
-    let mut decoding = args.flow.start()?;
+fn flow(view: Result<View, Error>, args: &ViewArgs) -> anyhow::Result<ExitCode> {
+    let view = valid(view);
+    let mut decoding = args.flow.start();
     let (capture, mut out) = (decoding.open(args.capture.path())?, io::stdout());
-    let report = decoding.with_progress(&capture, !out.is_terminal(), |progress| {
-        calls::write_tree(&capture, &decoding.options, &columns, &mut out, progress)
-    })?;
-    decoding.add(&capture, report)?;
+    let listed = decoding.run(&capture, !out.is_terminal(), |it| it.write_text(&view, &mut out))?;
+    decoding.add(&capture, listed.report)?;
     decoding.finish(None)
 }
 
 fn packets(args: &ViewArgs) -> anyhow::Result<ExitCode> {
-    let columns = valid(PacketColumns::new(&args.fields));
-    let mut decoding = args.flow.start()?;
+    let view = valid(PacketView::new(&args.fields));
+    let mut decoding = args.flow.start();
     let capture = decoding.open(args.capture.path())?;
     let mut out = BufWriter::new(io::stdout().lock());
-    let count = columns.write(&capture, &decoding.options, &mut out)?;
+    let count = decoding.run(&capture, false, |it| it.write_packets(&view, &mut out))?;
     out.flush()?;
-    let why = || capture.survey().diagnosis().unwrap_or("no packet is on those CPUs".into());
-    ensure!(count != 0, "{}: {}", capture.path.display(), why());
+    let why = || capture.why_undecodable().unwrap_or("no packet is on those CPUs".into());
+    ensure!(count != 0, "{}: {}", capture.path().display(), why());
     if !args.flow.judges_gaps() {
         return Ok(ExitCode::SUCCESS);
     }
-    let report = decoding.with_progress(&capture, true, |progress| {
-        pipeline::run(&capture, &decoding.options, &(), &mut io::sink(), progress)
-    })?;
-    decoding.add_as_is(&capture, report.report);
+    let report = decoding.run(&capture, true, |it| it.report())?;
+    decoding.add_as_is(&capture, report);
     decoding.finish(None)
 }

@@ -4,8 +4,7 @@ use std::fmt::Write as _;
 use std::io::{self, Write};
 use std::time::Duration;
 
-use auxtrace::capture::Capture;
-use auxtrace::pipeline::{GapRecord, Report};
+use auxtrace::{Capture, GapRecord, Report};
 use bytesize::ByteSize;
 use indicatif::HumanCount;
 use serde::Serialize;
@@ -52,7 +51,7 @@ struct JsonGap<'a> {
 
 impl Summary {
     pub fn add(&mut self, capture: &Capture, report: Report) {
-        self.reports.push((capture.path.to_string_lossy().into(), report));
+        self.reports.push((capture.path().to_string_lossy().into(), report));
     }
 
     pub fn has_gaps(&self) -> bool {
@@ -101,7 +100,7 @@ impl Summary {
                 bytes: gap.bytes,
                 count: gap.count,
                 address: gap.address,
-                file: gap.binary.as_ref().map(|binary| binary.path()),
+                file: gap.file(),
                 source: gap.trace_id,
                 cpu: gap.cpu,
                 tid: gap.tid,

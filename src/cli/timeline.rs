@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::ensure;
-use auxtrace::output::timeline::{self, Length, Timeline};
+use auxtrace::{Length, Timeline};
 use indicatif::HumanCount;
 
 use super::flow::FlowArgs;
@@ -38,16 +38,14 @@ pub struct Args {
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let (mut stdout, is_piped) = (io::stdout(), args.output.as_os_str() == "-");
     ensure!(!is_piped || !stdout.is_terminal(), "a timeline is not text; name a file with -o");
-    let mut decoding = args.flow.start()?;
+    let mut decoding = args.flow.start();
     let capture = decoding.open(args.capture.path())?;
     let mut staged = (!is_piped).then(|| decoding.create(&args.output)).transpose()?;
     let out: &mut (dyn Write + Send) = match &mut staged {
         Some(staged) => &mut staged.file,
         None => &mut stdout,
     };
-    let timeline = decoding.with_progress(&capture, true, |progress| {
-        timeline::write(&capture, &decoding.options, args.min_duration, out, progress)
-    })?;
+    let timeline = decoding.run(&capture, true, |it| it.write_timeline(args.min_duration, out))?;
     out.flush()?;
     let note = describe(&timeline);
     decoding.add(&capture, timeline.report)?;
@@ -57,7 +55,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 }
 
 fn describe(timeline: &Timeline) -> String {
-    let (calls, axis) = (timeline.slices(), &timeline.axis);
+    let (calls, axis) = (timeline.calls(), &timeline.axis);
     let mut text = format!(
         "the timeline has {} calls and {} of the kernel's records; its axis is {axis}\n",
         HumanCount(calls),

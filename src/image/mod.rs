@@ -2,16 +2,6 @@
 //!
 //! A capture names a [`Binary`] by path and build id. [`Images`] looks for it on first use, and
 //! gives the [`Image`] that it found, or a [`Missing`] that says where it looked.
-//!
-//! ```
-//! use auxtrace::image::{Images, Search};
-//!
-//! let images = Images::new(Search::default())?;
-//! let binary = images.binary("/opt/absent/server", None);
-//! let missing = binary.image().unwrap_err();
-//! assert!(missing.to_string().contains("/opt/absent/server: no such file"));
-//! # Ok::<(), auxtrace::image::Error>(())
-//! ```
 
 mod build_id;
 mod bundle;
@@ -39,7 +29,7 @@ use crate::file::Bytes;
 pub use build_id::BuildId;
 use elf::{Layout, Segment};
 pub use error::{Attempt, Error, Missing, Unusable};
-pub use jitdump::{JitLoad, Jitdump};
+pub use jitdump::Jitdump;
 pub use lines::Line;
 use lines::Lines;
 use places::{Origin, Source};

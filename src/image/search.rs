@@ -2,9 +2,7 @@
 
 use std::collections::hash_map::Entry;
 use std::io;
-use std::num::ParseIntError;
-use std::path::{Path, PathBuf};
-use std::str::FromStr;
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use foldhash::HashMap;
@@ -24,33 +22,12 @@ pub struct Search {
     pub home: Option<PathBuf>,
 }
 
-/// More code, written `FILE[@ADDR]` with the address in hex.
+/// Code that the user gave.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Given {
     pub path: PathBuf,
     /// Where an ELF file's lowest segment, or a flat dump's first byte, is.
     pub address: Option<u64>,
-}
-
-impl FromStr for Given {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        let (path, address) = match text.rsplit_once('@') {
-            // A file's own name may hold an `@`, as those of Android's services do.
-            Some((path, address)) if !Path::new(text).exists() && !address.contains('/') => {
-                let hex = address.to_ascii_lowercase().replace('_', "");
-                let parsed = u64::from_str_radix(hex.trim_start_matches("0x"), 16);
-                let complain = |error: ParseIntError| {
-                    format!("there is no such file, and `{address}` is no hex address: {error}")
-                };
-                (path, Some(parsed.map_err(complain)?))
-            }
-            _ => (text, None),
-        };
-        let path = path.into();
-        Ok(Self { path, address })
-    }
 }
 
 /// The binaries of one capture, and the images that all captures share.

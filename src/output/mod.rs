@@ -1,6 +1,5 @@
 //! What decoded flow is turned into. No output knows which protocol the flow came from.
 
-pub mod advice;
 pub mod calls;
 pub mod events;
 pub mod names;

@@ -75,11 +75,7 @@ impl Attr {
 
 /// The bit fields of `perf_event_attr`.
 pub mod attr_flag {
-    pub const DISABLED: u64 = 1 << 0;
-    pub const INHERIT: u64 = 1 << 1;
-    pub const EXCLUDE_USER: u64 = 1 << 4;
     pub const EXCLUDE_KERNEL: u64 = 1 << 5;
-    pub const EXCLUDE_HV: u64 = 1 << 6;
     pub const MMAP: u64 = 1 << 8;
     pub const COMM: u64 = 1 << 9;
     pub const FREQ: u64 = 1 << 10;
@@ -87,9 +83,7 @@ pub mod attr_flag {
     pub const TASK: u64 = 1 << 13;
     pub const SAMPLE_ID_ALL: u64 = 1 << 18;
     pub const MMAP2: u64 = 1 << 23;
-    pub const COMM_EXEC: u64 = 1 << 24;
     pub const USE_CLOCKID: u64 = 1 << 25;
-    pub const CONTEXT_SWITCH: u64 = 1 << 26;
 }
 
 /// `PERF_SAMPLE_*`: the fields that an event's samples have.
@@ -123,8 +117,6 @@ pub mod sample_type {
 
 /// `PERF_SAMPLE_BRANCH_*`: what an event's branch stacks hold.
 pub mod branch_sample_type {
-    pub const USER: u64 = 1 << 0;
-    pub const KERNEL: u64 = 1 << 1;
     pub const ANY: u64 = 1 << 3;
     pub const HW_INDEX: u64 = 1 << 17;
     pub const COUNTERS: u64 = 1 << 19;

@@ -10,10 +10,10 @@ use super::records::Frame;
 use super::{Error, RecordHeader, kind};
 
 /// A file may expand to this many times its size, plus [`DECOMPRESSED_ALLOWANCE`].
-pub const MAX_COMPRESSION_RATIO: u64 = 256;
+const MAX_COMPRESSION_RATIO: u64 = 256;
 
 /// The bytes that any file may expand to, however small it is.
-pub const DECOMPRESSED_ALLOWANCE: u64 = 64 << 20;
+const DECOMPRESSED_ALLOWANCE: u64 = 64 << 20;
 
 /// The most that the compressed parts of a file may expand to.
 pub(crate) fn decompression_limit(file_size: usize) -> u64 {

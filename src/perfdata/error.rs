@@ -1,6 +1,5 @@
 /// Why a perf.data file, or one of its records, cannot be read.
 #[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
 pub enum Error {
     #[error("it is not a perf.data file: it does not start with PERFILE2")]
     NotPerfData,

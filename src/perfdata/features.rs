@@ -26,8 +26,6 @@ pub mod feature {
     pub const BRANCH_STACK: u8 = 15;
     pub const PMU_MAPPINGS: u8 = 16;
     pub const AUXTRACE: u8 = 18;
-    /// The file is `data` in a directory, with more records in `data.N`.
-    pub const DIR_FORMAT: u8 = 24;
     pub const SIMPLEPERF_META_INFO: u8 = 129;
 }
 
@@ -43,11 +41,6 @@ impl<'a> Features<'a> {
 
     pub fn set(&mut self, feature: u8, bytes: impl Into<Cow<'a, [u8]>>) {
         self.0.insert(feature, bytes.into());
-    }
-
-    /// A copy that does not borrow from the file.
-    pub fn to_static(&self) -> Features<'static> {
-        Features(self.0.iter().map(|(&feature, bytes)| (feature, bytes.to_vec().into())).collect())
     }
 
     /// A feature that is one string: HOSTNAME, OSRELEASE, VERSION, ARCH, CPUDESC or CPUID.
@@ -75,11 +68,6 @@ impl<'a> Features<'a> {
     }
 
     /// How many CPUs the machine can have, and how many were online.
-    pub fn cpu_counts(&self) -> Option<(u32, u32)> {
-        let mut fields = Fields(self.get(feature::NRCPUS)?);
-        Some((fields.get()?, fields.get()?))
-    }
-
     pub fn set_cpu_counts(&mut self, available: u32, online: u32) {
         self.set(feature::NRCPUS, [available.to_le_bytes(), online.to_le_bytes()].concat());
     }

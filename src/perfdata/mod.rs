@@ -1,19 +1,4 @@
 //! The perf.data format: a [`Reader`] and a [`Writer`] over the same typed records.
-//!
-//! ```
-//! use auxtrace::perfdata::{Attr, Comm, Event, Features, Reader, Record, SampleId, Writer};
-//!
-//! let event = Event { attr: Attr::default(), ids: vec![1], name: "dummy".into() };
-//! let comm = Record::Comm(Comm { pid: 7, tid: 7, name: b"demo", exec: true });
-//! let mut writer = Writer::new(std::io::Cursor::new(Vec::new()), vec![event])?;
-//! writer.write_record(&comm, &SampleId::default())?;
-//! let file = writer.finish(Features::default())?.into_inner();
-//!
-//! let reader = Reader::new(&file)?;
-//! let mut records = reader.records();
-//! assert_eq!(records.read()?.unwrap().parse()?, comm);
-//! # Ok::<(), Box<dyn std::error::Error>>(())
-//! ```
 
 #[cfg(target_endian = "big")]
 compile_error!("perf.data structures are read in place, which needs a little-endian host");
@@ -39,7 +24,6 @@ mod writer;
 
 pub use attr::{Attr, Event, attr_flag, branch_sample_type, sample_type};
 pub use auxtrace_info::AuxtraceInfo;
-pub use compressed::{DECOMPRESSED_ALLOWANCE, MAX_COMPRESSION_RATIO};
 pub(crate) use compressed::{decompress_trace, decompression_limit};
 pub use cs_etm::{CsEtmCpu, CsEtmInfo, CsEtmRegisters, Etm3Registers, Etm4Registers};
 pub use error::Error;

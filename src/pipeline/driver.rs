@@ -38,7 +38,7 @@ pub fn run<O: Output>(
         buffers: Pool::default(),
     };
     let (report, carry) = pool.scope_fifo(|scope| driver.drive(scope, out, progress))?;
-    let workers = driver.workers.iter().filter_map(|worker| lock(worker).take());
+    let workers = driver.workers.iter().flat_map(|idle| std::mem::take(&mut *lock(idle)));
     Ok(Finished { report, carry, tallies: workers.map(|worker| worker.tally).collect() })
 }
 
@@ -51,18 +51,22 @@ struct Driver<'a, O: Output> {
     shared: Shared<'a>,
     options: &'a Options,
     output: &'a O,
-    /// One for each thread, made when it first has work.
-    workers: Vec<Mutex<Option<Worker<'a, O>>>>,
+    /// Each thread's idle workers, made as needed. It needs a second only if an output waits within
+    /// rayon, which then gives the thread another task.
+    workers: Vec<Mutex<Vec<Worker<'a, O>>>>,
     buffers: Pool<Vec<u8>>,
 }
 
 impl<'a, O: Output> Driver<'a, O> {
     fn with_worker<T>(&self, work: impl FnOnce(&mut Worker<'a, O>) -> T) -> T {
-        let mut worker = lock(&self.workers[rayon::current_thread_index().unwrap_or(0)]);
-        work(worker.get_or_insert_with(|| Worker {
+        let idle = &self.workers[rayon::current_thread_index().unwrap_or(0)];
+        let mut worker = lock(idle).pop().unwrap_or_else(|| Worker {
             workspace: Workspace::new(&*self.shared.capture.system),
             tally: O::Tally::default(),
-        }))
+        });
+        let result = work(&mut worker);
+        lock(idle).push(worker);
+        result
     }
 
     fn drive<'s>(

@@ -135,7 +135,6 @@ pub struct Finished<O: Output> {
 
 /// Why decoding stopped. Bad trace never does that: it becomes a gap in the [`Report`].
 #[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
 pub enum Error {
     #[error("cannot write the output")]
     Write(#[from] io::Error),

@@ -11,23 +11,32 @@ use crate::image::Binary;
 /// The most gaps that are listed one by one, so that memory does not grow with the capture.
 const MAX_LISTED: usize = 100_000;
 
-/// The totals of a run. `decoded_bytes`, `padding_bytes` and `gap_bytes` add up to `trace_bytes`.
-#[derive(Clone, Default)]
+/// The totals of a decoding, and its gaps.
+///
+/// `decoded_bytes`, `padding_bytes` and `gap_bytes` add up to `trace_bytes`.
+#[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Report {
+    /// All the capture's trace.
     pub trace_bytes: u64,
+    /// The part that was followed.
     pub decoded_bytes: u64,
     /// The formatter's ids, flags and filling, and the data of sources of another kind.
     pub padding_bytes: u64,
     /// The part of the padding that is STM, ITM or data trace.
     pub other_bytes: u64,
+    /// The part that is in gaps.
     pub gap_bytes: u64,
     /// Trace that could not be decoded in parallel, for want of sync points.
     pub serial_bytes: u64,
+    /// The instructions that ran, of those asked for.
     pub instructions: u64,
+    /// The taken branches among them.
     pub branches: u64,
     /// Those that were decoded, but are not of the thread, CPUs or time asked for.
     pub unselected_instructions: u64,
+    /// The samples that were written as perf.data, or listed among the events.
+    pub samples: u64,
     /// By offset. Past 100,000 gaps, one record stands for all the rest of each kind.
     pub gaps: Vec<GapRecord>,
     /// The largest first.
@@ -36,10 +45,11 @@ pub struct Report {
     pub warnings: Vec<String>,
 }
 
-/// One gap.
-#[derive(Clone)]
+/// Trace that was lost, or could not be followed.
+#[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct GapRecord {
+    /// Why it began.
     pub reason: Reason,
     /// Where it starts in the file that holds the trace.
     pub offset: u64,
@@ -47,20 +57,40 @@ pub struct GapRecord {
     pub bytes: u64,
     /// How many gaps this record stands for.
     pub count: u64,
+    /// Where the flow was, if that is known.
     pub address: Option<u64>,
     /// What is mapped at that address.
-    pub binary: Option<Arc<Binary>>,
+    pub(crate) binary: Option<Arc<Binary>>,
+    /// The CoreSight trace id, if the gap is one source's.
     pub trace_id: Option<u8>,
+    /// That source's CPU.
     pub cpu: Option<u32>,
+    /// The thread that was running, if that is known.
     pub tid: Option<i32>,
 }
 
+impl GapRecord {
+    /// The recorded path of the binary that is mapped at its address. Pass it through
+    /// [`printable`](crate::printable) to show it.
+    pub fn file(&self) -> Option<&str> {
+        Some(self.binary.as_ref()?.path())
+    }
+
+    /// If that binary was not found, where it was sought and the remedy, in several lines.
+    pub fn why_file_is_missing(&self) -> Option<String> {
+        Some(self.binary.as_ref()?.image().err()?.to_string())
+    }
+}
+
 /// All the gaps with one reason, and with one binary where that is to blame.
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct GapKind {
+    /// How many there are.
     pub count: u64,
+    /// Their bytes together.
     pub bytes: u64,
+    /// The one that was met first.
     pub first: GapRecord,
     /// The record of the gaps that are not listed.
     rest: Option<usize>,

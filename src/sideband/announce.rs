@@ -1,9 +1,9 @@
 //! Retells a process's mappings to a reader of perf.data, for whom each replaces what it overlaps.
 
+use super::Mapping;
 use super::history::History;
 use super::layer::{Entry, intersection};
 use super::view::View;
-use crate::capture::Mapping;
 
 impl History {
     pub fn mappings_since(&self, known: Option<View>, view: View) -> Vec<Mapping> {

@@ -5,10 +5,10 @@ use std::ptr;
 
 use auxtrace_flow::{Absent, Code, Reason, Region};
 
+use super::Mapping;
 use super::history::{History, Process};
 use super::layer::{Content, Entry, Layer, intersection};
 use super::view::View;
-use crate::capture::Mapping;
 
 /// Code at an address.
 #[derive(Clone)]

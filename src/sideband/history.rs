@@ -2,11 +2,11 @@
 
 use std::ops::Range;
 
+use super::Mapping;
 use super::TooMany;
 use super::kernel::Vmlinux;
 use super::layer::{Entry, Layer, intersection};
 use super::view::{MAX_CHANGES, MAX_PROCESSES, View};
-use crate::capture::Mapping;
 
 /// The process of threads that no record names. It has no code of its own.
 pub(super) const NO_PROCESS: u32 = 0;

@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use auxtrace_flow::Code;
 
-use crate::capture::Mapping;
+use super::Mapping;
 use crate::image::{Binary, Placement};
 
 /// Code that was put at some addresses.

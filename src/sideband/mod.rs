@@ -14,6 +14,7 @@ mod layer;
 mod log;
 mod replay;
 mod schedule;
+mod system;
 mod threads;
 mod view;
 
@@ -21,7 +22,6 @@ use std::sync::Arc;
 
 use auxtrace_flow::{Absent, Context, Memory, Region, Scope, Space, Thread, Time};
 
-use crate::capture::{Mapping, System};
 use crate::file::Bytes;
 use crate::image::Binary;
 pub(crate) use clock::Clock;
@@ -29,9 +29,10 @@ use history::{History, NO_PROCESS};
 pub(crate) use log::{Log, Setting};
 use schedule::Schedule;
 pub(crate) use schedule::{Lane, Window};
+pub use system::{Mapping, System};
 use threads::Threads;
+use view::MAX_CHANGES;
 use view::View;
-pub use view::{MAX_CHANGES, MAX_PROCESSES};
 
 /// Trace time is that of the last time packet, so it is behind by up to about this many
 /// nanoseconds. Code that is mapped that much later may already be running.

@@ -2,8 +2,7 @@
 
 use std::fs;
 
-use auxtrace::output::profile::{Counts, Format};
-use auxtrace::pipeline::Options;
+use auxtrace::profile::{Counts, Format};
 use auxtrace_synth::{Arch, Assembler, Odds, Program, Runner, Script, etm, pt};
 use tempfile::TempDir;
 
@@ -37,8 +36,7 @@ fn counts_are_exact(unit: Unit, seed: u64) {
 
     let count = |(chunk_bytes, jobs)| {
         let mut counts = Counts::default();
-        let options = Options { chunk_bytes, jobs: Some(jobs), ..Options::default() };
-        counts.add(&capture, &options, &|_| {}).unwrap();
+        capture.decoder().jobs(jobs).chunk_bytes(chunk_bytes).count_branches(&mut counts).unwrap();
         counts
     };
     let [plain, divided @ ..] = [(None, 1), (Some(16), 1), (Some(208), 3)].map(count);

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use auxtrace::perfdata::{Mmap, NONE, Record, misc};
+use auxtrace::internals::perfdata::{Mmap, NONE, Record, misc};
 use auxtrace_synth::{Odds, Program, Runner, Step};
 use tempfile::TempDir;
 

@@ -1,15 +1,14 @@
 //! Many captures in one run.
 
 use std::fs;
-use std::sync::Arc;
 
-use auxtrace::capture::Capture;
-use auxtrace::output::profile::Counts;
+use auxtrace::Opener;
+use auxtrace::profile::Counts;
 use auxtrace_synth::Program;
 use tempfile::TempDir;
 
 use crate::maker::Unit;
-use crate::support::{Lines, listing, options, profile, record};
+use crate::support::{Lines, listing, profile, record};
 
 const LINKED: u64 = 0x40_0000;
 
@@ -35,14 +34,11 @@ fn seven_captures_at_seven_addresses_are_summed_from_one_reading_of_the_program(
         assert_eq!(listing(folder.path()), files);
 
         // Once it has been read, the program's file is not needed again.
-        let (options, mut counts) = (options(folder.path()), Counts::default());
-        let images = names.map(|name| {
-            let capture = Capture::open(&folder.path().join(name), &options).unwrap();
-            let report = counts.add(&capture, &Default::default(), &|_| {}).unwrap();
-            assert!(report.gaps.is_empty());
+        let (opener, mut counts) = (Opener::new().symfs(folder.path()), Counts::default());
+        for name in names {
+            let capture = opener.open(folder.path().join(name)).unwrap();
+            assert!(capture.decoder().count_branches(&mut counts).unwrap().gaps.is_empty());
             let _ = fs::remove_file(folder.path().join("app"));
-            capture.system.binaries()[0].loaded().unwrap().clone()
-        });
-        assert!(images.iter().all(|image| Arc::ptr_eq(image, &images[0])));
+        }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 
-use auxtrace::perfdata::{Attr, Event, Features, Writer, sample_type};
+use auxtrace::internals::perfdata::{Attr, Event, Features, Writer, sample_type};
 use auxtrace_synth::{Arch, Assembler, Program, Script};
 use tempfile::TempDir;
 

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use auxtrace::output::profile::{Counts, Format, Unreadable};
+use auxtrace::profile::{Counts, Format};
 use tempfile::TempDir;
 
 use crate::maker::Unit;
@@ -68,7 +68,7 @@ fn the_size_follows_the_code_and_not_the_trace() {
     let (capture, mut counts) = (open(folder.path(), "a"), Counts::default());
     let sizes = [1, 40].map(|times| {
         for _ in 0..times {
-            counts.add(&capture, &Default::default(), &|_| {}).unwrap();
+            capture.decoder().count_branches(&mut counts).unwrap();
         }
         counts.save(None).unwrap().len()
     });
@@ -122,7 +122,6 @@ fn nonsense_under_a_right_checksum_is_refused_or_read_whole() {
 #[test]
 fn a_later_version_is_named() {
     let later = sealed(b"TRCOUNTS\x02");
-    assert!(matches!(Counts::default().add_saved(&later), Err(Unreadable::Later(2))));
     let folder = TempDir::new().unwrap();
     fs::write(folder.path().join("new"), later).unwrap();
     refuses(folder.path(), "new --format bolt", &["new: ", "version 2", "later release"]);

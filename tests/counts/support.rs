@@ -7,8 +7,7 @@ use std::path::{Path, PathBuf};
 
 use assert_cmd::assert::Assert;
 use assert_cmd::cargo::cargo_bin_cmd;
-use auxtrace::capture::{self, Capture};
-use auxtrace::image::{Images, Search};
+use auxtrace::{Capture, Opener};
 use auxtrace_synth::{Expected, Odds, Program, Runner, Step};
 
 use crate::maker::{Maker, Setup, Thread, Unit};
@@ -82,13 +81,8 @@ pub fn programs(unit: &Unit) -> [Program; 2] {
         .map(|(base, seed)| Program::random(unit.arch(), base, 12, seed))
 }
 
-pub fn options(symfs: &Path) -> capture::Options {
-    let search = Search { symfs: Some(symfs.into()), ..Search::default() };
-    capture::Options { images: Images::new(search).unwrap(), raw: None }
-}
-
 pub fn open(folder: &Path, name: impl AsRef<Path>) -> Capture {
-    Capture::open(&folder.join(name), &options(folder)).unwrap()
+    Opener::new().symfs(folder).open(folder.join(name)).unwrap()
 }
 
 /// Runs `trace profile` in `folder`, with no other place for files.

@@ -4,7 +4,7 @@ use std::fs;
 use std::ops::Range;
 use std::process::Command;
 
-use auxtrace::image::BuildId;
+use auxtrace::internals::image::BuildId;
 use object::{Object, ObjectSegment, ObjectSymbol};
 
 use crate::rig::{Guest, hex};

@@ -1,8 +1,8 @@
 //! For the same options, the attrs and AUXTRACE_INFO are perf 6.12's, but for what
 //! docs/recording.md explains.
 
-use auxtrace::perfdata::sample_type::CPU;
-use auxtrace::perfdata::{Attr, Event, attr_flag};
+use auxtrace::internals::perfdata::sample_type::CPU;
+use auxtrace::internals::perfdata::{Attr, Event, attr_flag};
 
 use crate::rig::Guest;
 

@@ -5,7 +5,9 @@ use std::fs;
 use std::ops::Range;
 use std::path::Path;
 
-use auxtrace::perfdata::{Aux, Auxtrace, AuxtraceInfo, Event, FileIdentity, Reader, Record};
+use auxtrace::internals::perfdata::{
+    Aux, Auxtrace, AuxtraceInfo, Event, FileIdentity, Reader, Record,
+};
 
 #[derive(Default)]
 pub struct Recording {

@@ -1,6 +1,6 @@
 //! What is saved of the trace: all of it, a duty cycle's share, or snapshots.
 
-use auxtrace::perfdata::Aux;
+use auxtrace::internals::perfdata::Aux;
 
 use crate::recording::Recording;
 use crate::rig::Guest;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use auxtrace::perfdata::NONE;
+use auxtrace::internals::perfdata::NONE;
 
 use crate::rig::Guest;
 

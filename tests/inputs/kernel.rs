@@ -1,7 +1,6 @@
 //! Code that is not an ordinary program: kcore, modules and jitdump files.
 
-use auxtrace::file::Folder;
-use auxtrace::image::JitLoad;
+use auxtrace::internals::file::Folder;
 use auxtrace_isa::{Instructions, Isa};
 use auxtrace_synth::{Arch, Program, oracle};
 
@@ -71,8 +70,8 @@ fn a_jitdump_gives_loads_moves_and_names_up_to_a_torn_record() {
     let binary = images.binary("/jit-7.dump", None);
     let image = binary.image().unwrap();
     let jit = image.jit().unwrap();
-    let load = |time, address| JitLoad { time, address, len: 4, offset: 100 };
-    assert_eq!(jit.loads, [load(100, 0x5000), load(200, 0x9000)]);
+    let loads = jit.loads.iter().map(|it| (it.time, it.address, it.len, it.offset));
+    assert_eq!(Vec::from_iter(loads), [(100, 0x5000, 4, 100), (200, 0x9000, 4, 100)]);
     assert!(jit.counter_time);
     assert_eq!(&image.code().bytes()[100..104], b"CODE");
     assert_eq!(image.symbol(103).unwrap().name(), "hot");

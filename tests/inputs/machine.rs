@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use auxtrace::image::cache;
+use auxtrace::internals::image::cache;
 use auxtrace_synth::{Arch, Program, Step, etm};
 
 use crate::maker::{Maker, Setup, Thread, Unit};

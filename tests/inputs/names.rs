@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use auxtrace::image::{BuildId, Image, Images, Search};
+use auxtrace::internals::image::{BuildId, Given, Image, Images, Search};
 use auxtrace_synth::{Arch, Assembler, Program, oracle};
 
 use crate::support::{Scratch, under};
@@ -144,7 +144,7 @@ fn code_comes_from_the_stripped_file_and_names_from_the_debug_file_whichever_is_
         elsewhere.write("code", built.read("app")),
     ];
     for order in [[0, 1], [1, 0]] {
-        let images = order.map(|it| files[it].to_str().unwrap().parse().unwrap()).to_vec();
+        let images = order.map(|it| Given { path: files[it].clone(), address: None }).to_vec();
         assert_code_and_names(
             &Images::new(Search { images, ..Search::default() }).unwrap(),
             &built,

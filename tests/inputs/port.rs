@@ -1,6 +1,6 @@
 //! Frames come out of a trace-port dump as they went in, each byte with its place in the file.
 
-use auxtrace::capture::{Capture, Options, Raw, RawProtocol, Run};
+use auxtrace::internals::capture::{Capture, Options, Raw, RawProtocol, Run};
 use auxtrace_synth::etm::{self, A_SYNC};
 
 use crate::support::{Scratch, under};
@@ -38,10 +38,9 @@ fn frames(seed: u64) -> Vec<u8> {
 
 fn runs(dump: &[u8]) -> Vec<Run> {
     let scratch = Scratch::new();
-    let options = Options {
-        images: under(&scratch.path("")),
-        raw: Some(Raw { frames: true, ..Raw::new(RawProtocol::Etm4) }),
-    };
+    let mut raw = Raw::new(RawProtocol::Etm4);
+    raw.frames = true;
+    let options = Options { images: under(&scratch.path("")), raw: Some(raw) };
     Capture::open(&scratch.write("dump", dump), &options).unwrap().streams.remove(0).runs
 }
 

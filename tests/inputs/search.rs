@@ -5,7 +5,7 @@ use std::os::unix::fs::symlink;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use auxtrace::image::{BuildId, Given, Images, Search, cache};
+use auxtrace::internals::image::{BuildId, Given, Images, Search, cache};
 use auxtrace_synth::{Program, oracle};
 use rayon::prelude::*;
 
@@ -22,7 +22,13 @@ fn on_host(scratch: &Scratch) -> Images {
 }
 
 fn given(names: &[String]) -> Result<Images, String> {
-    let images = names.iter().map(|name| name.parse().unwrap()).collect();
+    let given = |name: &String| match name.rsplit_once("@0x") {
+        Some((path, hex)) => {
+            Given { path: path.into(), address: u64::from_str_radix(hex, 16).ok() }
+        }
+        None => Given { path: name.into(), address: None },
+    };
+    let images = names.iter().map(given).collect();
     Images::new(Search { images, ..Search::default() }).map_err(|it| it.to_string())
 }
 
@@ -188,8 +194,6 @@ fn mistakes_in_the_options_are_errors() {
     let flat = scratch.write("flash.bin", [0; 64]).display().to_string();
     assert_says(&given(&[flat]).err().unwrap(), &["flash.bin", "FILE@"]);
     assert_says(&given(&["absent.elf".into()]).err().unwrap(), &["absent.elf: no such file"]);
-    assert_says(&"flash.bin@0xZ".parse::<Given>().unwrap_err(), &["no hex address"]);
-    assert_eq!("a.bin@0X0800_0000".parse::<Given>().unwrap().address, Some(0x800_0000));
     let symfs = Some(scratch.path("absent"));
     assert!(Images::new(Search { symfs, ..Search::default() }).is_err());
 }

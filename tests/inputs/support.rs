@@ -2,7 +2,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use auxtrace::image::{BuildId, Images, Search};
+use auxtrace::internals::image::{BuildId, Images, Search};
 use auxtrace_synth::{Arch, Expected, Odds, Program, Runner, Step};
 
 /// A folder that is removed when the test ends.

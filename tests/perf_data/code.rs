@@ -1,7 +1,7 @@
 //! Which code is at an address.
 
-use auxtrace::image::Given;
-use auxtrace::perfdata::*;
+use auxtrace::internals::image::Given;
+use auxtrace::internals::perfdata::*;
 use auxtrace_flow::Reason::{self, AmbiguousCode, MissingCode, NoMapping};
 use proptest::prelude::*;
 

@@ -1,8 +1,8 @@
 //! Files that are cut or corrupt.
 
-use auxtrace::capture::Capture;
-use auxtrace::capture::perf::MAX_BUFFERS;
-use auxtrace::perfdata::*;
+use auxtrace::internals::capture::Capture;
+use auxtrace::internals::capture::perf::MAX_BUFFERS;
+use auxtrace::internals::perfdata::*;
 use auxtrace_flow::{Context, Reason, Time};
 
 use crate::file::*;

@@ -1,7 +1,7 @@
 //! How CoreSight buffers divide into runs, and among sources.
 
-use auxtrace::capture::{Framing, Owner, Run};
-use auxtrace::perfdata::{Aux, HwId, Record};
+use auxtrace::internals::capture::{Framing, Owner, Run};
+use auxtrace::internals::perfdata::{Aux, HwId, Record};
 
 use crate::file::*;
 

@@ -4,10 +4,10 @@ use std::fs;
 use std::io::Cursor;
 use std::path::PathBuf;
 
-use auxtrace::capture::{Capture, Options, Run};
-use auxtrace::image::{Images, Search};
-use auxtrace::perfdata::sample_type::*;
-use auxtrace::perfdata::*;
+use auxtrace::internals::capture::{Capture, Options, Run};
+use auxtrace::internals::image::{Images, Search};
+use auxtrace::internals::perfdata::sample_type::*;
+use auxtrace::internals::perfdata::*;
 use auxtrace_flow::{Context, Reason, Scope, Time};
 use auxtrace_synth::{Arch, Assembler, Op, Program};
 use tempfile::TempDir;
@@ -205,13 +205,13 @@ pub struct Saved {
 }
 
 impl Saved {
-    pub fn open(&self) -> Result<Capture, auxtrace::capture::Error> {
+    pub fn open(&self) -> Result<Capture, auxtrace::internals::capture::Error> {
         let options = Options { images: Images::new(self.search.clone()).unwrap(), raw: None };
         Capture::open(self.folder.path(), &options)
     }
 
     /// Opens other bytes in its place. An earlier capture of it must be gone.
-    pub fn open_as(&self, bytes: &[u8]) -> Result<Capture, auxtrace::capture::Error> {
+    pub fn open_as(&self, bytes: &[u8]) -> Result<Capture, auxtrace::internals::capture::Error> {
         fs::write(self.folder.path().join("data"), bytes).unwrap();
         self.open()
     }

@@ -1,6 +1,6 @@
 //! The kernel's code.
 
-use auxtrace::perfdata::*;
+use auxtrace::internals::perfdata::*;
 use auxtrace_flow::Reason::{AmbiguousCode, MissingCode};
 
 use crate::file::*;

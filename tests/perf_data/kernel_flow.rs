@@ -2,7 +2,7 @@
 
 use assert_cmd::assert::Assert;
 use assert_cmd::cargo::cargo_bin_cmd;
-use auxtrace::perfdata::*;
+use auxtrace::internals::perfdata::*;
 use auxtrace_synth::{Arch, Assembler, Program, Script, etm};
 
 use crate::file::*;

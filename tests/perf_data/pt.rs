@@ -1,7 +1,7 @@
 //! How PT buffers join into runs.
 
-use auxtrace::capture::Unit;
-use auxtrace::perfdata::*;
+use auxtrace::internals::capture::Unit;
+use auxtrace::internals::perfdata::*;
 use auxtrace_pt::{Config, Cpu};
 use proptest::prelude::*;
 
@@ -80,16 +80,14 @@ fn settings_come_from_the_attr_the_header_and_the_cpu() {
     let mut file = File::new(&[attr], AuxtraceInfo::IntelPt(info));
     file.features.set_string(feature::CPUID, "GenuineIntel,6,85,4");
     file.map(1, 0x7000).run(0);
-    let expected = Config {
-        cpu: Some(Cpu { family: 6, model: 85, stepping: 4 }),
-        tsc: true,
-        no_return_compression: true,
-        mtc_period: Some(3),
-        tsc_ctc_ratio: Some((200, 2)),
-        nominal_ratio: Some(24),
-        filters: vec![0x7100..0x7120, 0xffff_0000..0xffff_0010],
-        ..Config::default()
-    };
+    let mut expected = Config::default();
+    expected.cpu = Some(Cpu { family: 6, model: 85, stepping: 4 });
+    expected.tsc = true;
+    expected.no_return_compression = true;
+    expected.mtc_period = Some(3);
+    expected.tsc_ctc_ratio = Some((200, 2));
+    expected.nominal_ratio = Some(24);
+    expected.filters = vec![0x7100..0x7120, 0xffff_0000..0xffff_0010];
     assert_eq!(file.open().capture.sources[0].unit, Unit::Pt(expected));
 }
 

@@ -1,6 +1,6 @@
 //! Who ran where and when.
 
-use auxtrace::perfdata::*;
+use auxtrace::internals::perfdata::*;
 use auxtrace::tracepoint::TracingData;
 use auxtrace_flow::{Context, Time};
 

@@ -1,6 +1,6 @@
 //! The report's byte counts, against the sizes of what went into the capture.
 
-use auxtrace::pipeline::Report;
+use auxtrace::Report;
 use auxtrace_synth::etm::{self, Buffer, Formatter, Options};
 use auxtrace_synth::{Arch, Odds, Program, Runner, pt};
 use fastrand::Rng;

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::process::Command;
 
 use assert_cmd::cargo::cargo_bin_cmd;
-use auxtrace::perfdata::{Reader, Record};
+use auxtrace::internals::perfdata::{Reader, Record};
 use auxtrace_synth::{Arch, Expected, oracle};
 
 use crate::harness::{Case, setups};

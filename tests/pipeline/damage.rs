@@ -1,6 +1,6 @@
 //! Damage loses only what it touches, and every byte is accounted for.
 
-use auxtrace::perfdata::Aux;
+use auxtrace::internals::perfdata::Aux;
 use auxtrace_flow::Reason;
 use auxtrace_synth::etm::{self, Buffer, Encoder, Formatter, Options};
 use auxtrace_synth::{Arch, Assembler, Expected, Odds, Program, Runner, Script, Step};

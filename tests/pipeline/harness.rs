@@ -6,13 +6,8 @@ use std::io::Cursor;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use auxtrace::capture::{self, Capture};
-use auxtrace::image::{Images, Search};
-use auxtrace::output::samples::{self, Sampling};
-use auxtrace::output::text::{Columns, Text, View};
-use auxtrace::perfdata::{Reader, Record};
-use auxtrace::pipeline::{self, Options, Report};
-use auxtrace_flow::Reason;
+use auxtrace::internals::perfdata::{Reader, Record};
+use auxtrace::{Capture, Decoder, Opener, Reason, Report, View};
 use auxtrace_synth::etm::{self, Buffer};
 use auxtrace_synth::{Arch, Branch, Expected, Program, Sample, pt};
 use tempfile::TempDir;
@@ -87,6 +82,10 @@ impl Case {
         self.folder.path()
     }
 
+    pub fn open(&self) -> Capture {
+        Opener::new().symfs(self.folder()).open(&self.capture).unwrap()
+    }
+
     /// Decodes it with the work divided in several ways, which must all give the same bytes.
     pub fn decode_every_way(&self) -> Decoded {
         let plain = self.decode(None, 1);
@@ -105,17 +104,19 @@ impl Case {
     }
 
     pub fn decode(&self, chunk_bytes: Option<usize>, jobs: usize) -> Decoded {
-        let search = Search { symfs: Some(self.folder().into()), ..Search::default() };
-        let (images, raw) = (Images::new(search).unwrap(), None);
-        let capture = Capture::open(&self.capture, &capture::Options { images, raw }).unwrap();
-        let options = Options { jobs: Some(jobs), chunk_bytes, ..Options::default() };
+        let capture = self.open();
+        let decoder = capture.decoder().jobs(jobs).chunk_bytes(chunk_bytes);
         let itrace = format!("i{PERIOD}il{DEPTH}").parse().unwrap();
-        let (samples, report) = perf_data(&capture, &options, Sampling::Itrace(itrace));
+        let [mut samples, mut exact] = [(); 2].map(|()| Cursor::new(Vec::new()));
+        let report = decoder.write_samples(&itrace, &mut samples).unwrap();
+        decoder.write_exact_samples(DEPTH, &mut exact).unwrap();
+        let instructions = View::instructions(&fields("tid ip"), |_, _, _| unreachable!());
+        let branches = View::branches(&fields("tid from to cpu time"));
         let outputs = BTreeMap::from([
-            ("instructions", text(&capture, &options, View::Instructions, "tid ip")),
-            ("branches", text(&capture, &options, View::Branches, "tid from to cpu time")),
-            ("samples", samples),
-            ("exact", perf_data(&capture, &options, Sampling::Exact(DEPTH)).0),
+            ("instructions", text(&decoder, &instructions.unwrap())),
+            ("branches", text(&decoder, &branches.unwrap())),
+            ("samples", samples.into_inner()),
+            ("exact", exact.into_inner()),
         ]);
         let decoded =
             Decoded { threads: threads(&outputs), outputs, report, about: self.to_string() };
@@ -136,22 +137,14 @@ impl Drop for Case {
     }
 }
 
-fn text(capture: &Capture, options: &Options, view: View, fields: &str) -> Vec<u8> {
-    let fields: Vec<_> = fields.split(' ').map(String::from).collect();
-    let text = Text {
-        capture,
-        columns: &Columns::new(view, &fields).unwrap(),
-        disassembler: |_, _, _| unreachable!("no field needs it"),
-    };
-    let mut out = Vec::new();
-    pipeline::run(capture, options, &text, &mut out, &|_| {}).unwrap();
-    out
+fn fields(names: &str) -> Vec<String> {
+    names.split(' ').map(String::from).collect()
 }
 
-fn perf_data(capture: &Capture, options: &Options, sampling: Sampling) -> (Vec<u8>, Report) {
-    let mut out = Cursor::new(Vec::new());
-    let (report, _) = samples::write(capture, options, &sampling, &mut out, &|_| {}).unwrap();
-    (out.into_inner(), report)
+fn text(decoder: &Decoder, view: &View) -> Vec<u8> {
+    let mut out = Vec::new();
+    decoder.write_text(view, &mut out).unwrap();
+    out
 }
 
 /// An output's lines or records, for saying where two differ.

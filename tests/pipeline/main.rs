@@ -11,6 +11,7 @@ mod accounting;
 mod consumers;
 mod damage;
 mod harness;
+mod library;
 mod missing_code;
 mod round_trip;
 mod scale;

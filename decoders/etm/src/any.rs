@@ -32,6 +32,7 @@ macro_rules! each {
 }
 
 impl Decoder {
+    /// At the start of the trace of a unit with these settings.
     pub fn new(config: &Config) -> Self {
         Self(match config.protocol {
             Protocol::Etm3 => Generation::V3(Older::new(config)),
@@ -77,6 +78,7 @@ impl auxtrace_flow::Decoder for Decoder {
 pub struct Lister(Box<dyn auxtrace_flow::Lister + Send>);
 
 impl Lister {
+    /// At the start of the trace of a unit with these settings.
     pub fn new(config: &Config) -> Self {
         Self(match config.protocol {
             Protocol::Etm3 => Box::new(Older::<Etm3>::new(config)),

@@ -2,16 +2,45 @@
 
 /// The generations of Arm's instruction trace.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Protocol {
+    /// ETMv3.
     Etm3,
+    /// Program Flow Trace, from a PTM.
     Ptm,
+    /// ETMv4.
     Etm4,
+    /// Armv9's Embedded Trace Extension.
     Ete,
+}
+
+impl Protocol {
+    /// As Arm writes it.
+    #[doc(hidden)]
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Etm3 => "ETMv3",
+            Self::Ptm => "PTM",
+            Self::Etm4 => "ETMv4",
+            Self::Ete => "ETE",
+        }
+    }
+
+    /// The names of the registers that decoding depends on.
+    #[doc(hidden)]
+    pub fn registers(self) -> &'static [&'static str] {
+        match self {
+            Self::Etm3 | Self::Ptm => &["ETMCR", "ETMCCER", "ETMIDR"],
+            Self::Etm4 | Self::Ete => &["TRCCONFIGR", "TRCIDR0", "TRCIDR1", "TRCIDR2", "TRCIDR8"],
+        }
+    }
 }
 
 /// The core's architecture profile. R traces like A.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Profile {
+    /// Cortex-A, Cortex-R and Neoverse.
     #[default]
     A,
     /// Armv6-M and Armv7-M.
@@ -22,16 +51,27 @@ pub enum Profile {
 
 /// All that decoding needs to know about a trace unit. Each protocol reads only its own registers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Config {
+    /// Its generation.
     pub protocol: Protocol,
+    /// That of the traced core.
     pub profile: Profile,
+    /// ETMv4 and ETE: the options that were switched on.
     pub trcconfigr: u32,
+    /// ETMv4 and ETE: the features that it has.
     pub trcidr0: u32,
+    /// ETMv4 and ETE: its version.
     pub trcidr1: u32,
+    /// ETMv4 and ETE: the sizes of its fields.
     pub trcidr2: u32,
+    /// ETMv4 and ETE: how deep it speculates.
     pub trcidr8: u32,
+    /// ETMv3 and PTM: the options that were switched on.
     pub etmcr: u32,
+    /// ETMv3 and PTM: the features that it has.
     pub etmccer: u32,
+    /// ETMv3 and PTM: its version.
     pub etmidr: u32,
 }
 
@@ -56,6 +96,7 @@ impl Config {
     }
 
     /// The register with this name, in any letter case, if decoding depends on it.
+    #[doc(hidden)]
     pub fn register(&mut self, name: &str) -> Option<&mut u32> {
         Some(match name.to_ascii_uppercase().as_str() {
             "TRCCONFIGR" => &mut self.trcconfigr,
@@ -71,6 +112,7 @@ impl Config {
     }
 
     /// Whether the trace holds timestamps.
+    #[doc(hidden)]
     pub fn has_timestamps(&self) -> bool {
         match self.protocol {
             Protocol::Etm3 | Protocol::Ptm => self.etmcr >> 28 & 1 != 0,

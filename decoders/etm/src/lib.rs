@@ -1,11 +1,11 @@
 //! Decodes Arm CoreSight instruction trace.
 //!
-//! [`frames`] takes apart a buffer that several sources share. A [`Decoder`] follows one source's
-//! bytes, and a [`Lister`] only prints its packets.
+//! [`frames::split`] takes apart a buffer that several sources share. A [`Decoder`] follows one
+//! source's bytes, and a [`Lister`] only prints its packets.
 //!
 //! ```
 //! use auxtrace_etm::{Config, Decoder, Protocol};
-//! use auxtrace_flow::{Code, Decoder as _, Scope, Walker, Workspace};
+//! use auxtrace_flow::{Code, Element, follow};
 //!
 //! // At 0x1000: nop; b.ne 0x1000
 //! let code = [0xd503_201f_u32, 0x54ff_ffe1].map(u32::to_le_bytes).concat();
@@ -18,14 +18,16 @@
 //! ]
 //! .concat();
 //!
-//! let mut decoder = Decoder::new(&Config::new(Protocol::Etm4));
-//! let (scope, mut workspace) = (Scope::default(), Workspace::new(&memory));
-//! let (track, tape) = Default::default();
-//! let mut walker = Walker::new(track, decoder.rules(), 0, &scope, &mut workspace, tape);
-//! let reached = decoder.decode(&trace, 0, &mut walker);
-//! let (_, tape) = walker.suspend(reached);
-//! assert_eq!(tape.steps.iter().map(|step| step.instructions).sum::<u16>(), 6);
+//! let (decoder, mut branches) = (Decoder::new(&Config::new(Protocol::Etm4)), Vec::new());
+//! let gaps = follow(decoder, &trace, &memory, |element| {
+//!     if let Element::Branch(branch) = element {
+//!         branches.push((branch.from, branch.to));
+//!     }
+//! });
+//! assert_eq!((branches, gaps), (vec![(0x1004, 0x1000); 2], vec![]));
 //! ```
+
+#![warn(missing_docs)]
 
 mod any;
 mod config;

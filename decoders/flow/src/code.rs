@@ -18,6 +18,7 @@ impl Code {
         Self { bytes: Box::new(bytes), blocks: OnceLock::new() }
     }
 
+    #[doc(hidden)]
     pub fn bytes(&self) -> &[u8] {
         &self.bytes
     }
@@ -51,9 +52,10 @@ pub struct Absent {
     pub reason: Reason,
 }
 
-/// All the code of a capture.
+/// All the code that a trace ran. Use a `Vec<(u64, Code)>`; implementing it is not promised.
 pub trait Memory: Sync {
     /// The region of `space` that holds `address`. The same question always has the same answer.
+    #[doc(hidden)]
     fn region(&self, space: Space, address: u64) -> Result<Region<'_>, Absent>;
 }
 

@@ -57,11 +57,13 @@ impl Reason {
     }
 
     /// A gap of this kind that starts at a known address.
+    #[doc(hidden)]
     pub fn at(self, address: u64) -> Cause {
         Cause { reason: self, address: Some(address) }
     }
 
     /// Whether packets were skipped or lost, so that any thread may have run unseen.
+    #[doc(hidden)]
     pub fn hides_threads(self) -> bool {
         use Reason::*;
         matches!(self, NoSync | Overflow | LostData | Truncated | BadPacket)
@@ -71,7 +73,9 @@ impl Reason {
 /// Why a gap began, and where in the code.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Cause {
+    /// What went wrong.
     pub reason: Reason,
+    /// Where the flow was, if that is known.
     pub address: Option<u64>,
 }
 
@@ -81,13 +85,18 @@ impl From<Reason> for Cause {
     }
 }
 
-/// The part of a gap that lies in the bytes given to one walker.
+/// Bytes of trace that could not be followed.
+// On a tape, it is the part of a gap that lies in the bytes given to one walker.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Gap {
+    /// Why it began.
     pub cause: Cause,
+    #[doc(hidden)]
     pub scope: Scope,
-    /// Positions in those bytes.
+    /// Positions in the trace.
     pub bytes: Range<usize>,
     /// Whether the gap began in earlier bytes.
+    #[doc(hidden)]
     pub continued: bool,
 }

@@ -1,15 +1,21 @@
 //! Follows instruction trace through code, for any trace protocol.
 //!
-//! A protocol's [`Decoder`] reads packets and tells a [`Walker`] what they mean: these branches
-//! were taken, the target was this address, an exception came here. The walker follows that
-//! through the [`Code`] that a [`Memory`] supplies, and writes a [`Tape`] of [`Step`]s and
-//! [`Event`]s. A step only says how far the flow went; [`CodeReader::replay`] spells it out, for
-//! the consumers that need more than counts.
+//! [`follow`] takes a protocol's [`Decoder`], from `auxtrace-etm` or `auxtrace-pt`, and gives the
+//! flow through the [`Code`] in a [`Memory`]. It does no I/O and starts no threads.
+//!
+//! What this documentation does not show is the interface between the `auxtrace` crates. It is not
+//! promised, and changes in any release.
+
+// Within that interface, a decoder reads packets and tells a `Walker` what they mean: these branches
+// were taken, the target was this address, an exception came here. The walker follows that through
+// the code, and writes a `Tape` of `Step`s and `Event`s. A step only says how far the flow went;
+// `CodeReader::replay` spells it out, for the consumers that need more than counts.
 
 mod block;
 mod code;
 mod decoder;
 mod event;
+mod follow;
 mod gap;
 mod memo;
 mod outcomes;
@@ -23,17 +29,25 @@ mod tape;
 mod walker;
 
 pub use auxtrace_isa::{Isa, Kind};
-pub use block::Block;
-pub use code::{Absent, Code, Memory, Region, Space};
+pub use code::{Code, Memory};
 pub use decoder::{Decoder, Lister};
-pub use event::{Event, Power, Transaction};
+pub use follow::{Element, follow};
 pub use gap::{Cause, Gap, Reason};
-pub use memo::{Ask, Slot};
-pub use outcomes::Outcomes;
-pub use plan::{Plan, Rules};
-pub use reader::CodeReader;
-pub use replay::{Branch, Visit};
-pub use scope::{Context, Scheduler, Scope, Security, Thread, Time};
-pub use step::{Ending, Step};
-pub use tape::{Opening, Segment, Tape};
-pub use walker::{Track, Walker, Workspace};
+pub use replay::Branch;
+pub use scope::Thread;
+
+#[doc(hidden)]
+pub use {
+    block::Block,
+    code::{Absent, Region, Space},
+    event::{Event, Power, Transaction},
+    memo::{Ask, Slot},
+    outcomes::Outcomes,
+    plan::{Plan, Rules},
+    reader::CodeReader,
+    replay::Visit,
+    scope::{Context, Scheduler, Scope, Security, Time},
+    step::{Ending, Step},
+    tape::{Opening, Segment, Tape},
+    walker::{Track, Walker, Workspace},
+};

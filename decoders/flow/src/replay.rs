@@ -31,9 +31,13 @@ impl Visit {
 
 /// A taken branch.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Branch {
+    /// The branch instruction's address.
     pub from: u64,
+    /// Its target.
     pub to: u64,
+    /// A jump, a call or a return.
     pub kind: Kind,
 }
 

@@ -45,11 +45,14 @@ impl Time {
 /// A thread, by Linux's numbers; -1 stands for an unknown one, as in perf.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Thread {
+    /// Its process.
     pub pid: i32,
+    /// The thread itself.
     pub tid: i32,
 }
 
 impl Thread {
+    /// For flow of which the capture does not say who ran it.
     pub const UNKNOWN: Self = Self { pid: -1, tid: -1 };
 }
 

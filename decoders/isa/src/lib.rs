@@ -1,12 +1,8 @@
 //! What an Arm or x86 instruction does to the flow of control.
 //!
-//! ```
-//! use auxtrace_isa::{Instructions, Isa, Kind};
-//!
-//! let code = 0x9400_0004_u32.to_le_bytes(); // bl .+16
-//! let call = Instructions::new(Isa::A64, &code, 0, 0x1000).next().unwrap().unwrap();
-//! assert_eq!((call.kind, call.displacement), (Kind::Call, 16));
-//! ```
+//! Only [`Isa`] and [`Kind`] are promised. The rest is for the other `auxtrace` crates.
+
+#![warn(missing_docs)]
 
 mod a32;
 mod a64;
@@ -16,19 +12,27 @@ mod x86;
 /// An instruction set.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[repr(u8)]
+#[non_exhaustive]
 pub enum Isa {
+    /// AArch64's.
     #[default]
     A64,
+    /// AArch32's, once called Arm.
     A32,
+    /// AArch32's Thumb.
     T32,
+    /// x86 in 64-bit mode.
     X86_64,
+    /// x86 in 32-bit mode.
     X86_32,
+    /// x86 in 16-bit mode.
     X86_16,
 }
 
 impl Isa {
     /// Cuts an address to the width at which this instruction set's program counter wraps.
     #[inline]
+    #[doc(hidden)]
     pub fn wrap(self, address: u64) -> u64 {
         match self {
             Isa::A64 | Isa::X86_64 => address,
@@ -40,14 +44,20 @@ impl Isa {
 /// The classes of instruction that some trace protocol tells apart.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[repr(u8)]
+#[non_exhaustive]
 pub enum Kind {
     /// Runs on to the next instruction. Arm's `SVC` is one: its exception is traced separately.
     #[default]
     Plain,
+    /// A jump, conditional or not, whose target is in the code.
     Jump,
+    /// A call whose target is in the code.
     Call,
+    /// A jump through a register or memory.
     IndirectJump,
+    /// A call through a register or memory.
     IndirectCall,
+    /// A return from a function.
     Return,
     /// `SYSCALL`, `SYSENTER`, `INT` and far calls.
     FarCall,
@@ -66,6 +76,7 @@ pub enum Kind {
 impl Kind {
     /// Whether the instruction is a branch when it is taken. Far transfers are not.
     #[inline]
+    #[doc(hidden)]
     pub fn is_branch(self) -> bool {
         self.is_direct() || matches!(self, Kind::IndirectJump | Kind::IndirectCall | Kind::Return)
     }
@@ -78,11 +89,13 @@ impl Kind {
 
     /// Whether only the trace can give the target.
     #[inline]
+    #[doc(hidden)]
     pub fn is_indirect(self) -> bool {
         self.is_far() || matches!(self, Kind::IndirectJump | Kind::IndirectCall | Kind::Return)
     }
 
     #[inline]
+    #[doc(hidden)]
     pub fn is_far(self) -> bool {
         matches!(self, Kind::FarCall | Kind::FarReturn | Kind::FarJump)
     }
@@ -103,6 +116,7 @@ impl Kind {
 
 /// One instruction, as far as trace is concerned.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[doc(hidden)]
 pub struct Instruction {
     /// In bytes.
     pub size: u8,
@@ -117,6 +131,7 @@ pub struct Instruction {
 
 /// Why there is no instruction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[doc(hidden)]
 pub enum Error {
     /// The code ends before the instruction does.
     Truncated,
@@ -125,6 +140,15 @@ pub enum Error {
 }
 
 /// Consecutive instructions. The iterator never ends: past the code it gives [`Error::Truncated`].
+///
+/// ```
+/// use auxtrace_isa::{Instructions, Isa, Kind};
+///
+/// let code = 0x9400_0004_u32.to_le_bytes(); // bl .+16
+/// let call = Instructions::new(Isa::A64, &code, 0, 0x1000).next().unwrap().unwrap();
+/// assert_eq!((call.kind, call.displacement), (Kind::Call, 16));
+/// ```
+#[doc(hidden)]
 pub struct Instructions<'a> {
     code: &'a [u8],
     offset: usize,
@@ -133,6 +157,7 @@ pub struct Instructions<'a> {
     x86: Option<x86::Decoder<'a>>,
 }
 
+#[doc(hidden)]
 impl<'a> Instructions<'a> {
     /// Starts at `code[offset]`, which is loaded at `address`.
     #[inline]

@@ -7,13 +7,17 @@ use crate::Errata;
 /// An Intel processor, by CPUID's display family and model.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Cpu {
+    /// With the extended family added.
     pub family: u16,
+    /// With the extended model above it.
     pub model: u8,
+    /// The revision.
     pub stepping: u8,
 }
 
 /// All that decoding needs to know besides the trace. The default suits a bare dump.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Config {
     /// Selects the errata.
     pub cpu: Option<Cpu>,
@@ -37,6 +41,7 @@ pub struct Config {
 
 impl Config {
     /// All the errata that apply.
+    #[doc(hidden)]
     pub fn errata(&self) -> Errata {
         Errata::of(self.cpu).union(self.more_errata)
     }

@@ -4,6 +4,7 @@ use crate::Cpu;
 
 /// A fault in some processors' trace, by its first name in Intel's specification updates.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Erratum {
     /// A transactional abort just after a branch can give that branch a wrong target.
     Bdm64,
@@ -18,7 +19,7 @@ pub enum Erratum {
     /// TIP.PGD can lack its address when a direct branch leaves the address filter.
     Skl014,
     /// A CYC and its MTC can be lost just before PSB. This takes no workaround, as every PSB+
-    /// restarts the [`Clock`](crate::Clock) and nothing is calibrated from CYC packets.
+    /// restarts the clock and nothing is calibrated from CYC packets.
     Skl168,
     /// OVF can be followed by a stray TIP.PGD.
     Apl11,
@@ -31,9 +32,11 @@ pub enum Erratum {
 use Erratum::*;
 
 impl Erratum {
-    pub const ALL: [Self; 10] =
-        [Bdm64, Bdm70, Skd007, Skd010, Skd022, Skl014, Skl168, Apl11, Apl12, Skz84];
+    /// Every one that is known.
+    pub const ALL: &[Self] =
+        &[Bdm64, Bdm70, Skd007, Skd010, Skd022, Skl014, Skl168, Apl11, Apl12, Skz84];
 
+    /// As Intel writes it.
     pub fn name(self) -> &'static str {
         match self {
             Bdm64 => "BDM64",
@@ -50,13 +53,14 @@ impl Erratum {
     }
 }
 
-/// A set of errata.
+/// A set of errata, collected from an iterator.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Errata(u16);
 
 impl Errata {
     /// What this processor is known to have. Any other, or an unknown one, is taken to have BDM70,
     /// as nearly all do.
+    #[doc(hidden)]
     pub fn of(cpu: Option<Cpu>) -> Self {
         let errata: &[Erratum] = match cpu.map_or((0, 0), |cpu| (cpu.family, cpu.model)) {
             // Broadwell.
@@ -85,10 +89,12 @@ impl Errata {
     }
 
     #[inline]
+    #[doc(hidden)]
     pub fn has(self, erratum: Erratum) -> bool {
         self.0 >> erratum as u16 & 1 != 0
     }
 
+    #[doc(hidden)]
     pub fn union(self, other: Self) -> Self {
         Self(self.0 | other.0)
     }

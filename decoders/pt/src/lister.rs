@@ -13,6 +13,7 @@ pub struct Lister {
 }
 
 impl Lister {
+    /// At the start of a stream that was traced with these settings.
     pub fn new(config: &Config) -> Self {
         Self { parser: Parser::new(config.errata()), synced: false }
     }

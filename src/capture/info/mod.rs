@@ -66,7 +66,7 @@ struct Tried {
 
 impl Info {
     /// Reads all the trace once and looks for every binary, but decodes nothing.
-    pub fn of(capture: &Capture) -> Self {
+    pub(crate) fn of(capture: &Capture) -> Self {
         let survey = capture.survey();
         let runs = || capture.streams.iter().flat_map(|stream| &stream.runs);
         let source = |(source, tally): (&Source, &Tally)| SourceInfo {
@@ -117,15 +117,9 @@ impl BinaryInfo {
 }
 
 fn protocol(unit: &Unit) -> &'static str {
-    use auxtrace_etm::Protocol::*;
     match unit {
         Unit::Pt(_) => "Intel PT",
-        Unit::Etm(config) => match config.protocol {
-            Etm3 => "ETMv3",
-            Ptm => "PTM",
-            Etm4 => "ETMv4",
-            Ete => "ETE",
-        },
+        Unit::Etm(config) => config.protocol.name(),
     }
 }
 
@@ -138,9 +132,9 @@ fn settings(unit: &Unit) -> String {
                 words.extend(config.register(name).map(|value| format!("{name}={value:#x}")));
             }
             words.extend(match config.profile {
-                auxtrace_etm::Profile::A => None,
                 auxtrace_etm::Profile::M7 => Some("Armv7-M".into()),
                 auxtrace_etm::Profile::M8 => Some("Armv8-M".into()),
+                _ => None,
             });
         }
         Unit::Pt(config) => {

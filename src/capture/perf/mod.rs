@@ -16,8 +16,7 @@ use super::{Capture, Framing, Loss, Run, Source, Stream};
 use crate::file::{Bytes, Folder};
 use crate::image::{self, Images};
 use crate::perfdata::{self, Attr, AuxtraceInfo, Reader, Stop, attr_flag};
-pub use crate::sideband::{MAX_CHANGES, MAX_PROCESSES, TooMany};
-use crate::sideband::{RunNote, Setting, SourceNote, Window};
+use crate::sideband::{RunNote, Setting, SourceNote, TooMany, Window};
 use scan::Scan;
 
 /// The most AUX buffers that a capture can have: one for each CPU, or for each thread.

@@ -30,7 +30,7 @@ impl Raw {
         bytes: &Bytes,
         images: &Images,
     ) -> Result<Capture, Error> {
-        self.check().map_err(|complaint| Error::description(path, complaint))?;
+        self.complaint().map_err(|complaint| Error::description(path, complaint))?;
         let placed = images.placed();
         let unit = self.unit(&placed);
         let found =

@@ -5,71 +5,80 @@ use std::str::FromStr;
 use auxtrace_etm::{Profile, Protocol};
 use serde::{Deserialize, Serialize};
 
+use crate::Error;
 use crate::capture::snapshot::parse_number;
 use crate::capture::{Port, Unit};
 use crate::image::Placement;
 
 /// What the user says about a raw dump. Each `None` is worked out from the dump and its images.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Raw {
+    /// The protocol of all its sources.
     pub protocol: RawProtocol,
     /// Whether it is in CoreSight formatter frames.
     pub frames: bool,
+    /// What it holds besides frames. Setting this implies `frames`.
     pub port: Option<Port>,
     /// The ids to decode. By default, all that have a sync packet of the protocol.
     pub trace_ids: Vec<u8>,
+    /// The traced core's profile.
     pub core: Option<Core>,
+    /// The registers that differ from those of a typical unit. The last of a name counts.
     pub registers: Vec<Register>,
 }
 
+/// The protocols that a raw dump can be in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
+#[non_exhaustive]
 pub enum RawProtocol {
+    /// Intel Processor Trace.
     Pt,
+    /// ETMv4.
     Etm4,
+    /// Armv9's Embedded Trace Extension.
     Ete,
+    /// ETMv3.
     Etm3,
+    /// Program Flow Trace, from a PTM.
     Ptm,
 }
 
 /// The architecture profile of an Arm core.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
+#[non_exhaustive]
 pub enum Core {
     /// Cortex-A, Cortex-R and Neoverse.
     A,
     /// Armv6-M and Armv7-M.
     V7M,
+    /// Armv8-M.
     V8M,
 }
 
 /// A setting of the trace unit, written `NAME=VALUE`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Register {
     /// In upper case.
     pub name: String,
+    /// What the register held.
     pub value: u64,
 }
 
 impl FromStr for Register {
-    type Err = String;
+    type Err = Error;
 
-    fn from_str(text: &str) -> Result<Self, String> {
-        let (name, value) = text.split_once('=').ok_or("write it as in TRCCONFIGR=0x1000")?;
+    fn from_str(text: &str) -> Result<Self, Error> {
+        let (name, value) = text
+            .split_once('=')
+            .ok_or_else(|| Error::setting("write it as in TRCCONFIGR=0x1000"))?;
         // A line pasted from a snapshot has the register's number too: `TRCCONFIGR(0x004)`.
         let name = name.split('(').next().unwrap_or(name).trim().to_ascii_uppercase();
-        let value = parse_number(value)?;
+        let value = parse_number(value).map_err(Error::setting)?;
         Ok(Self { name, value })
-    }
-}
-
-/// The registers that decoding depends on.
-fn registers(protocol: Protocol) -> &'static [&'static str] {
-    match protocol {
-        Protocol::Etm3 | Protocol::Ptm => &["ETMCR", "ETMCCER", "ETMIDR"],
-        Protocol::Etm4 | Protocol::Ete => {
-            &["TRCCONFIGR", "TRCIDR0", "TRCIDR1", "TRCIDR2", "TRCIDR8"]
-        }
     }
 }
 
@@ -77,7 +86,7 @@ impl Unit {
     /// The names of the registers that decoding depends on.
     pub fn registers(&self) -> &'static [&'static str] {
         match self {
-            Unit::Etm(config) => registers(config.protocol),
+            Unit::Etm(config) => config.protocol.registers(),
             Unit::Pt(_) => &PT_REGISTERS,
         }
     }
@@ -113,8 +122,12 @@ impl Raw {
     }
 
     /// Says what is wrong with the settings themselves, whatever the dump holds.
-    pub fn check(&self) -> Result<(), String> {
-        let known = self.etm().map_or(&PT_REGISTERS[..], registers);
+    pub fn check(&self) -> Result<(), Error> {
+        self.complaint().map_err(Error::setting)
+    }
+
+    pub(super) fn complaint(&self) -> Result<(), String> {
+        let known = self.etm().map_or(&PT_REGISTERS[..], Protocol::registers);
         // All of a snapshot's identification registers may be pasted, needed or not.
         let harmless = |name: &str| match self.etm() {
             Some(Protocol::Etm4 | Protocol::Ete) => {
@@ -207,16 +220,16 @@ impl Raw {
             stepping: eax as u8 & 0xf,
         };
         let ratio = tsc.zip(crystal).map(|(tsc, crystal)| (tsc as u32, crystal as u32));
-        auxtrace_pt::Config {
-            cpu: signature.map(cpu),
-            tsc: bit(10) == Some(true),
-            no_branches: bit(13) == Some(false),
-            no_return_compression: bit(11) == Some(true),
-            mtc_period: control.filter(|_| bit(9) == Some(true)).map(|it| (it >> 14 & 0xf) as u8),
-            tsc_ctc_ratio: ratio.filter(|&(tsc, crystal)| tsc != 0 && crystal != 0),
-            nominal_ratio: platform.map(|it| (it >> 8) as u8).filter(|&it| it != 0),
-            filters: (0..addresses.len() / 2).filter_map(filter).collect(),
-            ..Default::default()
-        }
+        let mut config = auxtrace_pt::Config::default();
+        config.cpu = signature.map(cpu);
+        config.tsc = bit(10) == Some(true);
+        config.no_branches = bit(13) == Some(false);
+        config.no_return_compression = bit(11) == Some(true);
+        config.mtc_period =
+            control.filter(|_| bit(9) == Some(true)).map(|it| (it >> 14 & 0xf) as u8);
+        config.tsc_ctc_ratio = ratio.filter(|&(tsc, crystal)| tsc != 0 && crystal != 0);
+        config.nominal_ratio = platform.map(|it| (it >> 8) as u8).filter(|&it| it != 0);
+        config.filters = (0..addresses.len() / 2).filter_map(filter).collect();
+        config
     }
 }

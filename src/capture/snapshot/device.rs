@@ -5,7 +5,7 @@ use auxtrace_etm::{Config, Profile, Protocol};
 use super::Reader;
 use super::ini::{File, Section};
 use crate::capture::fixed::{Dump, Spaces};
-use crate::capture::{Error, Mapping, Unit};
+use crate::capture::{Error, Mapping};
 
 pub(super) struct Core {
     pub name: String,
@@ -103,7 +103,7 @@ impl Reader<'_> {
         registers: &Section,
     ) -> Result<Config, Error> {
         let mut config = Config::new(protocol);
-        for &register in Unit::Etm(config).registers() {
+        for &register in config.protocol.registers() {
             match (registers.number(register)?, config.register(register)) {
                 (Some(value), Some(slot)) => *slot = value,
                 // The format lets a unit that does not speculate leave this one out.

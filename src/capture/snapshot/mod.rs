@@ -8,7 +8,6 @@ use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::Arc;
 
-use auxtrace_etm::Config;
 use foldhash::HashMap;
 
 use super::fixed::{Dump, Fixed};
@@ -108,11 +107,11 @@ impl<'a> Reader<'a> {
         let (mut sources, mut memories, mut writers) = (Vec::new(), Vec::new(), Vec::new());
         for unit in &units {
             writers.push((unit, unit.config.map(|_| sources.len())));
-            let Some(config) = unit.config else { continue };
+            let Some(mut config) = unit.config else { continue };
             let core = self.core_of(unit, &cores, &trace);
-            let profile = core.map_or(config.profile, |index| cores[index].profile);
+            config.profile = core.map_or(config.profile, |index| cores[index].profile);
             sources.push(Source {
-                unit: Unit::Etm(Config { profile, ..config }),
+                unit: Unit::Etm(config),
                 trace_id: unit.trace_id,
                 cpu: core.map(|index| index as u32),
             });

@@ -20,7 +20,7 @@ pub struct Folded {
 
 impl Folded {
     /// Decodes `capture`, and adds the stacks of all its threads.
-    pub fn add(
+    pub(crate) fn add(
         &mut self,
         capture: &Capture,
         options: &Options,

@@ -16,19 +16,8 @@ use crate::capture::{Capture, Samples};
 use crate::pipeline::{self, Error, Finished, Options, Output, Passage, Report};
 use order::Order;
 
-/// What [`write()`] found.
-#[non_exhaustive]
-pub struct Listed {
-    pub report: Report,
-    /// The samples of counters and tracepoints.
-    pub samples: u64,
-    /// Whether there was nothing to list but gaps.
-    pub is_empty: bool,
-}
-
-/// Decodes the capture, which need not hold trace, and writes a line for each event. Of `itrace`,
-/// `b`, `c` and `r` add branches, calls and returns, and `L` and `G` give the samples branch stacks
-/// and call chains.
+/// Decodes the capture, which need not hold trace, and writes a line for each event. Also says
+/// whether there was nothing to list but gaps.
 pub fn write(
     capture: &Capture,
     options: &Options,
@@ -36,7 +25,7 @@ pub fn write(
     itrace: &Itrace,
     out: &mut (dyn Write + Send),
     progress: &(dyn Fn(u64) + Sync),
-) -> Result<Listed, Error> {
+) -> Result<(Report, bool), Error> {
     let mut samples = options.samples(capture)?;
     let lead_ups = match itrace.adds_to_others() {
         true => LeadUps::find(capture, options, itrace, &mut samples, progress)?.0,
@@ -58,7 +47,8 @@ pub fn write(
         let warning = "the trace is not on the samples' clock, so they come after its events";
         report.warnings.push(warning.into());
     }
-    Ok(Listed { report, samples: samples.hits() as u64, is_empty })
+    report.samples = samples.hits() as u64;
+    Ok((report, is_empty))
 }
 
 /// The events view of one capture.

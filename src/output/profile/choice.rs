@@ -8,13 +8,13 @@ use super::Counts;
 use super::counted::{Counted, Identity};
 use crate::file::printable;
 use crate::image::{self, Binary, Given, Image, Images, Search};
+use crate::{Error, ErrorKind};
 
 const MAX_LISTED: usize = 10;
 
 /// Why there is no profile.
 #[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-pub enum Error {
+pub enum Refusal {
     /// The binary that was named cannot be read.
     #[error(transparent)]
     Binary(#[from] image::Error),
@@ -43,12 +43,21 @@ pub enum Error {
     NeedsFile(String),
 }
 
+impl Refusal {
+    pub(super) fn error(self) -> Error {
+        match self {
+            Self::Binary(_) => Error::input(self),
+            _ => Error::new(ErrorKind::Unavailable, self),
+        }
+    }
+}
+
 impl Counts {
     /// The counts of `binary` or else of the traced program, and its file if that is at hand.
     pub(super) fn choose(
         &self,
         binary: Option<&Path>,
-    ) -> Result<(&Counted, Option<Arc<Image>>), Error> {
+    ) -> Result<(&Counted, Option<Arc<Image>>), Refusal> {
         let is_named = |recorded: &str| binary.is_some_and(|it| Path::new(recorded).ends_with(it));
         let Some(path) = binary else {
             let lacking = self.lacking(|_, is_program| is_program);
@@ -75,24 +84,24 @@ impl Counts {
         self.binaries.values().filter(|counted| !counted.is_empty())
     }
 
-    fn lacking(&self, is_meant: impl Fn(&Binary, bool) -> bool) -> Option<Error> {
+    fn lacking(&self, is_meant: impl Fn(&Binary, bool) -> bool) -> Option<Refusal> {
         let (binary, _) = self.lacking.iter().find(|(it, is_program)| is_meant(it, *is_program))?;
-        Some(Error::Lacking(binary.image().err()?.to_string()))
+        Some(Refusal::Lacking(binary.image().err()?.to_string()))
     }
 
     fn only(
         &self,
         is_meant: impl Fn(&Counted) -> bool,
         binary: String,
-        lacking: Option<Error>,
-    ) -> Result<(&Counted, Option<Arc<Image>>), Error> {
+        lacking: Option<Refusal>,
+    ) -> Result<(&Counted, Option<Arc<Image>>), Refusal> {
         let meant: Vec<_> = self.ran().filter(|counted| is_meant(counted)).collect();
         match (&meant[..], lacking) {
             ([counted], _) => Ok((counted, counted.image.clone())),
             ([], Some(lacking)) => Err(lacking),
-            ([], None) if self.ran().next().is_none() => Err(Error::NoBranches),
-            ([], None) => Err(Error::NeverRan { binary, others: list(self.ran().collect()) }),
-            _ => Err(Error::Several(list(meant))),
+            ([], None) if self.ran().next().is_none() => Err(Refusal::NoBranches),
+            ([], None) => Err(Refusal::NeverRan { binary, others: list(self.ran().collect()) }),
+            _ => Err(Refusal::Several(list(meant))),
         }
     }
 }

@@ -1,19 +1,4 @@
 //! Exact profiles for BOLT, LLVM and AutoFDO: every branch and range, counted by binary.
-//!
-//! ```
-//! use auxtrace::capture::{Capture, Options};
-//! use auxtrace::image::{Images, Search};
-//! use auxtrace::output::profile::{Counts, Format};
-//!
-//! let search = Search { symfs: Some("testdata/etm".into()), ..Search::default() };
-//! let options = Options { images: Images::new(search)?, raw: None };
-//! let capture = Capture::open("testdata/etm/perf.data".as_ref(), &options)?;
-//!
-//! let mut counts = Counts::default();
-//! counts.add(&capture, &Default::default(), &|_| {})?;
-//! assert!(counts.profile(None, Format::Bolt)?.text.starts_with("B "));
-//! # Ok::<(), Box<dyn std::error::Error>>(())
-//! ```
 
 mod choice;
 mod counted;
@@ -28,12 +13,12 @@ use std::collections::btree_map::Entry;
 use std::path::Path;
 use std::sync::Arc;
 
+use crate::Error;
 use crate::capture::{Capture, SAVED_COUNTS};
 use crate::image::{Binary, Image};
 use crate::pipeline::{self, Report};
-pub use choice::Error;
+use choice::Refusal;
 use counted::{Counted, Identity};
-pub use saved::Unreadable;
 
 /// The branches and ranges of any number of captures. The order of adding makes no difference.
 #[derive(Default)]
@@ -72,7 +57,7 @@ pub struct Profile {
 
 impl Counts {
     /// Decodes a capture and adds its counts. `progress` is told how many bytes are done.
-    pub fn add(
+    pub(crate) fn add(
         &mut self,
         capture: &Capture,
         options: &pipeline::Options,
@@ -100,27 +85,28 @@ impl Counts {
     }
 
     /// Adds counts that were saved, by this release or an earlier one.
-    pub fn add_saved(&mut self, file: &[u8]) -> Result<(), Unreadable> {
-        saved::read(file)?.into_iter().for_each(|counted| self.add_counted(counted));
+    pub fn add_saved(&mut self, file: &[u8]) -> Result<(), Error> {
+        let binaries = saved::read(file).map_err(Error::input)?;
+        binaries.into_iter().for_each(|counted| self.add_counted(counted));
         Ok(())
     }
 
     /// The counts of `binary`, or else of all binaries, as a file.
     pub fn save(&self, binary: Option<&Path>) -> Result<Vec<u8>, Error> {
         if binary.is_some() {
-            return Ok(saved::write([self.choose(binary)?.0].into_iter()));
+            return Ok(saved::write([self.choose(binary).map_err(Refusal::error)?.0].into_iter()));
         }
         let any = self.binaries.values().any(|counted| !counted.is_empty());
-        any.then(|| saved::write(self.binaries.values())).ok_or(Error::NoBranches)
+        any.then(|| saved::write(self.binaries.values())).ok_or_else(|| Refusal::NoBranches.error())
     }
 
     /// The profile of `binary`, or else of the traced program. If there is no such file, `binary`
     /// is taken as a recorded path, or the end of one.
     pub fn profile(&self, binary: Option<&Path>, format: Format) -> Result<Profile, Error> {
-        let (counted, image) = self.choose(binary)?;
+        let (counted, image) = self.choose(binary).map_err(Refusal::error)?;
         let autofdo = |number| {
             let text = image.as_ref().and_then(|image| formats::autofdo(counted, image, number));
-            text.ok_or_else(|| Error::NeedsFile(counted.to_string()))
+            text.ok_or_else(|| Refusal::NeedsFile(counted.to_string()).error())
         };
         let text = match format {
             Format::Bolt => formats::bolt(counted),

@@ -10,7 +10,6 @@ const CHECKSUM: u64 = 2;
 
 /// Why saved counts cannot be read.
 #[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
 pub enum Unreadable {
     /// They were cut short or changed, or are no saved counts at all.
     #[error("the saved counts are damaged or cut short; copy them again")]

@@ -4,6 +4,8 @@ use std::str::FromStr;
 
 use auxtrace_flow::{Branch, Kind, Reason};
 
+use crate::Error;
+
 /// How often a thread is sampled.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Period {
@@ -21,42 +23,55 @@ impl Period {
     }
 }
 
-/// Which samples to make, and what goes in them.
+/// Which samples to make, and what goes in them. It is parsed from perf's `--itrace` syntax, as in
+/// `"i10000il64".parse()`. The default asks for nothing.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Itrace {
     /// `i`
-    pub period: Option<Period>,
+    pub(crate) period: Option<Period>,
     /// `b`: a sample for each branch.
-    pub branches: bool,
+    pub(crate) branches: bool,
     /// `c`: a sample for each call.
-    pub calls: bool,
+    pub(crate) calls: bool,
     /// `r`: a sample for each return.
-    pub returns: bool,
+    pub(crate) returns: bool,
     /// `x`: a sample when a transaction starts, commits or aborts.
-    pub transactions: bool,
+    pub(crate) transactions: bool,
     /// `w`: a sample for each value that the program wrote to the trace.
-    pub values: bool,
+    pub(crate) values: bool,
     /// `p`: a sample for each power event.
-    pub power: bool,
+    pub(crate) power: bool,
     /// `e`: an error record for each gap, but for those with these reasons.
-    pub errors: Option<Vec<Reason>>,
+    pub(crate) errors: Option<Vec<Reason>>,
     /// `g`: the depth of call chains; 0 for none.
-    pub chain_depth: usize,
+    pub(crate) chain_depth: usize,
     /// `l`: the depth of branch stacks; 0 for none.
-    pub stack_depth: usize,
+    pub(crate) stack_depth: usize,
     /// `L`: the depth of branch stacks for the capture's own samples; 0 for none.
-    pub other_stack_depth: usize,
+    pub(crate) other_stack_depth: usize,
     /// `G`: the depth of call chains for them.
-    pub other_chain_depth: usize,
+    pub(crate) other_chain_depth: usize,
     /// `s`: how many samples to leave out at the start.
-    pub skip: u64,
+    pub(crate) skip: u64,
 }
 
 impl Itrace {
-    /// What `decode` does unless told otherwise.
-    pub const DEFAULT: &str = "i10000il64";
-    pub const MAX_DEPTH: usize = 1024;
+    pub(crate) const MAX_DEPTH: usize = 1024;
+
+    /// Whether it samples once in each period (`i`).
+    pub fn is_periodic(&self) -> bool {
+        self.period.is_some()
+    }
+
+    /// Whether it asks for a record of each gap (`e`).
+    pub fn lists_gaps(&self) -> bool {
+        self.errors.is_some()
+    }
+
+    /// The depth of its branch stacks (`l`), if it has any.
+    pub fn stack_depth(&self) -> Option<usize> {
+        Some(self.stack_depth).filter(|&depth| depth != 0)
+    }
 
     pub(crate) fn wants(&self, Branch { kind, .. }: &Branch) -> bool {
         self.branches || self.calls && kind.is_call() || self.returns && *kind == Kind::Return
@@ -83,8 +98,7 @@ impl Itrace {
 
 /// What is wrong with an `--itrace` string.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
-#[non_exhaustive]
-pub enum ItraceError {
+enum ItraceError {
     #[error("`{letter}` ({meaning}) is not implemented; the letters that are: {LETTERS}")]
     NotImplemented { letter: char, meaning: &'static str },
     #[error("`{0}` is not an --itrace letter; the letters are: {LETTERS}")]
@@ -178,9 +192,15 @@ impl Spec<'_> {
 }
 
 impl FromStr for Itrace {
-    type Err = ItraceError;
+    type Err = Error;
 
-    fn from_str(text: &str) -> Result<Self, ItraceError> {
+    fn from_str(text: &str) -> Result<Self, Error> {
+        Self::read(text).map_err(Error::setting)
+    }
+}
+
+impl Itrace {
+    fn read(text: &str) -> Result<Self, ItraceError> {
         let (mut itrace, mut spec) = (Self::default(), Spec(text));
         while let Some(letter) = spec.letter() {
             match letter {
@@ -235,7 +255,7 @@ mod tests {
 
     #[test]
     fn mistakes_are_named() {
-        let error = |text: &str| text.parse::<Itrace>().unwrap_err();
+        let error = |text: &str| Itrace::read(text).unwrap_err();
         assert_eq!(error("i1000l64"), ItraceError::NoUnit(1000));
         assert_eq!(error("l1025"), ItraceError::Depth('l'));
         assert_eq!(error("i99999999999999999999i"), ItraceError::TooLarge('i'));

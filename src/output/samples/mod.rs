@@ -13,7 +13,7 @@ mod trail;
 
 use std::io::{self, Seek, Write};
 
-pub use itrace::{Itrace, ItraceError, Period};
+pub use itrace::{Itrace, Period};
 pub(super) use lead_up::{LeadUps, is_context_marker};
 
 use crate::capture::Capture;

@@ -2,7 +2,6 @@
 
 /// What one line is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum View {
     Branches,
     /// One line for each block, or for as much of it as ran.

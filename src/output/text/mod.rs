@@ -11,7 +11,7 @@ use foldhash::HashMap;
 
 pub(super) use fields::choose;
 pub use fields::{Columns, UnknownField, View};
-pub use packets::PacketColumns;
+pub use packets::PacketView;
 
 use super::names::Location;
 use crate::capture::Capture;

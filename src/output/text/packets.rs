@@ -2,7 +2,8 @@
 
 use std::io::{self, Write};
 
-use super::fields::{UnknownField, choose};
+use super::fields::choose;
+use crate::Error;
 use crate::capture::Capture;
 use crate::pipeline::{ListedPacket, Options, list_packets};
 
@@ -19,13 +20,13 @@ enum Field {
     Packet,
 }
 
-/// The columns of the list of packets, in order.
+/// What [`Decoder::write_packets`](crate::Decoder::write_packets) prints.
 #[derive(Clone, Debug)]
-pub struct PacketColumns(Vec<Field>);
+pub struct PacketView(Vec<Field>);
 
-impl PacketColumns {
-    /// The fields with these names or, if there are none, a layout for people to read.
-    pub fn new(names: &[String]) -> Result<Self, UnknownField> {
+impl PacketView {
+    /// The fields that `trace show packets -F` has by these names or, with none, a layout for people to read.
+    pub fn new(names: &[String]) -> Result<Self, Error> {
         let table = [
             ("offset", Field::Offset),
             ("source", Field::Source),
@@ -34,11 +35,11 @@ impl PacketColumns {
             ("bytes", Field::Bytes),
             ("packet", Field::Packet),
         ];
-        choose(table.into_iter(), names).map(Self)
+        choose(table.into_iter(), names).map(Self).map_err(Error::setting)
     }
 
     /// Writes a line for each packet of the chosen CPUs, and gives their number.
-    pub fn write(
+    pub(crate) fn write(
         &self,
         capture: &Capture,
         options: &Options,

@@ -9,7 +9,7 @@ mod tracks;
 use std::io::Write;
 
 use foldhash::HashMap;
-pub use length::{Length, LengthError};
+pub use length::Length;
 use proto::{INCREMENTAL_STATE_CLEARED, Interned, InternedData, TracePacket, TrackEvent};
 use slices::Slices;
 use tracks::Tracks;
@@ -28,8 +28,9 @@ fn name_iid(function: FunctionId) -> u64 {
     u64::from(function.0) + 1
 }
 
-/// What has been written.
+/// What [`Decoder::write_timeline`](crate::Decoder::write_timeline) has written.
 pub struct Timeline {
+    /// The totals and the gaps.
     pub report: Report,
     /// What the horizontal axis measures, for people.
     pub axis: String,
@@ -56,7 +57,7 @@ impl Size {
 
 impl Timeline {
     /// How many calls it holds.
-    pub fn slices(&self) -> u64 {
+    pub fn calls(&self) -> u64 {
         self.size.with_digits(0)
     }
 
@@ -69,7 +70,6 @@ impl Timeline {
 
 /// Why no timeline was written.
 #[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
 pub enum Error {
     #[error(transparent)]
     Decode(#[from] pipeline::Error),

@@ -66,11 +66,6 @@ impl Auxtrace {
 pub struct HwId(pub u64);
 
 impl HwId {
-    /// With a sink it has version 0.1, in which ids are unique only for each sink.
-    pub fn coresight(trace_id: u8, sink: Option<u32>) -> Self {
-        Self(u64::from(trace_id) | sink.map_or(0, |sink| 1 << 56 | u64::from(sink) << 8))
-    }
-
     pub fn major_version(self) -> u8 {
         (self.0 >> 60) as u8
     }

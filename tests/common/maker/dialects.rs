@@ -1,6 +1,6 @@
 //! Rewrites a perf.data file as other recorders would have written it.
 
-use auxtrace::perfdata::{Reader, feature, kind};
+use auxtrace::internals::perfdata::{Reader, feature, kind};
 
 /// In pipe mode, without features, and perhaps as `perf record -z` compresses it.
 pub fn piped(file: &[u8], compress: bool) -> Vec<u8> {

@@ -26,8 +26,8 @@ use std::fs::{self, File};
 use std::io::BufWriter;
 use std::path::{Path, PathBuf};
 
-pub use auxtrace::perfdata::Thread;
-use auxtrace::perfdata::{
+pub use auxtrace::internals::perfdata::Thread;
+use auxtrace::internals::perfdata::{
     Aux, Auxtrace, BuildId, Comm, Features, Mmap, NONE, Record, SampleId, Switch, Task, Writer,
     misc,
 };

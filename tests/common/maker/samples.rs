@@ -1,7 +1,7 @@
 //! Samples of a counter and of a tracepoint, beside the trace.
 
-use auxtrace::perfdata::sample_type::{AUX, CALLCHAIN, PERIOD, RAW};
-use auxtrace::perfdata::{Attr, Event, Record, Sample, SampleId, attr_flag, misc};
+use auxtrace::internals::perfdata::sample_type::{AUX, CALLCHAIN, PERIOD, RAW};
+use auxtrace::internals::perfdata::{Attr, Event, Record, Sample, SampleId, attr_flag, misc};
 use auxtrace::tracepoint::TracingData;
 
 use super::{KERNEL_TICKS, Maker};

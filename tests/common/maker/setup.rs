@@ -1,6 +1,6 @@
 //! The machine and the recording, and the header that describes them.
 
-use auxtrace::perfdata::{
+use auxtrace::internals::perfdata::{
     Attr, AuxtraceInfo, CsEtmCpu, CsEtmInfo, CsEtmRegisters, Etm4Registers, Event, Features, HwId,
     IntelPtInfo, TimeConv, attr_flag, feature, sample_type,
 };

@@ -6,7 +6,10 @@
 
 mod vector;
 
+use std::collections::BTreeMap;
+
 /// The size of a frame.
+#[doc(hidden)]
 pub const FRAME: usize = 16;
 /// The bytes of content in a frame.
 const CONTENT: usize = 15;
@@ -27,13 +30,39 @@ static SPREAD: [u128; 256] = {
     table
 };
 
+/// The trace under each id in `frames`, which hold no trace port's sync words.
+///
+/// Data before the first id, and padding, are left out. It stops at a barrier, which Linux writes
+/// where trace was lost, and also gives the frames after that: decode them afresh.
+///
+/// ```
+/// // Id 0x10, three bytes of data, and then the null id.
+/// let frame = [0x21, 7, 8, 9, 0x01, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0];
+/// let barrier = [0xff, 0xff, 0xff, 0x7f].repeat(4);
+/// let frames = [&frame[..], &barrier, &frame].concat();
+/// let (sources, rest) = auxtrace_etm::frames::split(&frames);
+/// assert_eq!((sources, rest), ([(0x10, vec![7, 8, 9])].into(), &frame[..]));
+/// ```
+pub fn split(frames: &[u8]) -> (BTreeMap<u8, Vec<u8>>, &[u8]) {
+    let (mut unpacked, mut sources) = (Unpacked::default(), BTreeMap::<u8, Vec<u8>>::new());
+    let done = unpacked.unpack(frames, 0, &mut None);
+    for (piece, data) in unpacked.pieces().filter(|(_, data)| !data.is_empty()) {
+        if let Some(id) = piece.id.filter(|&id| !is_padding(id)) {
+            sources.entry(id).or_default().extend(data);
+        }
+    }
+    (sources, frames.get(done + FRAME..).unwrap_or_default())
+}
+
 /// Whether data under this id only fills frames: the null id, flush responses and triggers.
+#[doc(hidden)]
 pub fn is_padding(id: u8) -> bool {
     matches!(id, 0 | 0x7b | 0x7d)
 }
 
 /// The start of some data with one owner and no id byte in it. It lasts until the next piece.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[doc(hidden)]
 pub struct Piece {
     /// None for data before the first id.
     pub id: Option<u8>,
@@ -44,17 +73,20 @@ pub struct Piece {
 }
 
 /// Where in the frames a piece's byte is, given where the piece starts and the byte's index in it.
+#[doc(hidden)]
 pub fn offset_in_piece(start: usize, index: usize) -> usize {
     start + index + (start % FRAME + index) / CONTENT
 }
 
 /// The id in force after `frames`, if they name one.
+#[doc(hidden)]
 pub fn last_id(frames: &[u8]) -> Option<u8> {
     frames.iter().step_by(2).rfind(|&byte| byte & 1 != 0).map(|byte| byte >> 1)
 }
 
 /// The data of some frames, with the ids and flags taken out. Reuse it, to keep its memory.
 #[derive(Debug, Default)]
+#[doc(hidden)]
 pub struct Unpacked {
     /// Longer than the data, so that whole vectors can be stored.
     buffer: Vec<u8>,
@@ -62,6 +94,7 @@ pub struct Unpacked {
     pieces: Vec<Piece>,
 }
 
+#[doc(hidden)]
 impl Unpacked {
     pub fn clear(&mut self) {
         self.len = 0;

@@ -105,7 +105,8 @@ fn a_load_in_progress_has_run() {
 
 #[test]
 fn before_thumb_2_a_call_has_two_atoms() {
-    let config = Config { etmidr: 0x4100_f210, ..etm3() };
+    let mut config = etm3();
+    config.etmidr = 0x4100_f210;
     assert_eq!(from(&config, 0x1d, &[&executed(1)]).instructions, []);
     assert_eq!(from(&config, 0x1d, &[&executed(2)]).branches, [(0x101c, 0x1020)]);
     assert_eq!(from(&etm3(), 0x1d, &[&executed(1)]).branches, [(0x101c, 0x1020)]);
@@ -113,7 +114,8 @@ fn before_thumb_2_a_call_has_two_atoms() {
 
 #[test]
 fn cycles_add_up() {
-    let config = Config { etmcr: 1 << 12, ..etm3() };
+    let mut config = etm3();
+    config.etmcr = 1 << 12;
     // Eight waits; a count of 130; two waits and an E.
     let flow = from(&config, 0, &[&[0xbc], &[0x04, 0x82, 0x01], &[0xe4]]);
     assert_eq!(flow.events, [(1, Event::Cycles(140))]);
@@ -176,7 +178,8 @@ fn a_change_of_state_is_no_exception() {
 #[test]
 fn data_barriers_are_waypoints_only_if_the_unit_says_so() {
     assert_eq!(from(&ptm(), 0x0c, &[&[0x84]]).instructions, [0x100c, 0x1010, 0x1014]);
-    let config = Config { etmccer: 1 << 24, ..ptm() };
+    let mut config = ptm();
+    config.etmccer = 1 << 24;
     assert_eq!(from(&config, 0x0c, &[&[0x84]]).instructions, [0x100c]);
 }
 

@@ -26,7 +26,8 @@ fn code() -> Vec<u8> {
 }
 
 fn decode(protocol: Protocol, start: &[u8], packets: &[&[u8]]) -> Flow {
-    let config = Config { profile: Profile::M7, ..Config::new(protocol) };
+    let mut config = Config::new(protocol);
+    config.profile = Profile::M7;
     let flow = crate::decode(&config, 0x100, &code(), &[start, &packets.concat()].concat());
     assert_eq!(flow.gaps, []);
     flow
@@ -121,7 +122,9 @@ fn an_exception_return_is_a_speculative_element_on_every_m_profile() {
     let packets: [&[u8]; 7] =
         [ETM4_START, &exception(11, 0x108), E, EXCEPTION_RETURN, &address(0x108), E, &commit];
     for profile in [Profile::M7, Profile::M8] {
-        let config = Config { profile, trcidr8: 8, ..Config::new(Protocol::Etm4) };
+        let mut config = Config::new(Protocol::Etm4);
+        config.profile = profile;
+        config.trcidr8 = 8;
         let flow = crate::decode(&config, 0x100, &code(), &packets.concat());
         assert_eq!(flow.instructions, [0x100, 0x102, 0x106, 0x10a, 0x10c], "{profile:?}");
         assert_eq!(flow.gaps, []);

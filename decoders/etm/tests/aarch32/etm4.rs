@@ -18,7 +18,8 @@ const TRACE_INFO: &[u8] = &[0x01, 0x00];
 const E: &[u8] = &[0xf7];
 
 fn decode(speculation: u32, packets: &[&[u8]]) -> Flow {
-    let config = Config { trcidr8: speculation, ..Config::new(Protocol::Ete) };
+    let mut config = Config::new(Protocol::Ete);
+    config.trcidr8 = speculation;
     crate::decode(&config, 0x100, &A32.map(u32::to_le_bytes).concat(), &packets.concat())
 }
 

@@ -23,7 +23,8 @@ const WINDOW: usize = 32;
 
 type Window = [u8; WINDOW];
 
-/// Decodes one stream of Intel PT. It leaves the last 31 bytes or so of each slice for next time.
+/// Decodes one stream of Intel PT.
+// It leaves the last 31 bytes or so of each slice for next time.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Decoder {
     config: Config,
@@ -88,6 +89,7 @@ struct Cursor<'c, 'w, 'a> {
 }
 
 impl Decoder {
+    /// At the start of a stream that was traced with these settings.
     pub fn new(config: &Config) -> Self {
         let errata = config.errata();
         Self {

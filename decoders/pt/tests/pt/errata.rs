@@ -32,7 +32,7 @@ fn overflow() -> [Cause; 1] {
 #[test]
 fn the_processor_selects_them_and_more_can_be_added() {
     let names = |errata: Errata| {
-        let all = Erratum::ALL.into_iter().filter(|&it| errata.has(it));
+        let all = Erratum::ALL.iter().copied().filter(|&it| errata.has(it));
         all.map(Erratum::name).collect::<Vec<_>>().join(" ")
     };
     assert_eq!(names(Errata::of(None)), "BDM70");
@@ -40,8 +40,8 @@ fn the_processor_selects_them_and_more_can_be_added() {
     let skylake = "BDM70 SKD007 SKD010 SKD022 SKL014 SKL168";
     assert_eq!(names(Errata::of(cpu(0x5e))), skylake);
     assert_eq!(names(Errata::of(cpu(0x8f))), "BDM70 SKD022 SKZ84");
-    let config =
-        Config { cpu: cpu(0x5c), more_errata: [Skz84].into_iter().collect(), ..Config::default() };
+    let mut config = Config::default();
+    (config.cpu, config.more_errata) = (cpu(0x5c), [Skz84].into_iter().collect());
     assert_eq!(names(config.errata()), "APL11 APL12 SKZ84");
 }
 

@@ -19,15 +19,14 @@ pub fn memory(programs: &[Program]) -> Memory {
 
 /// What a recorder would say of an encoder with these options.
 pub fn config(options: &Options) -> Config {
-    Config {
-        tsc: options.timing >= Timing::Tsc,
-        no_return_compression: !options.return_compression,
-        mtc_period: (options.timing >= Timing::Mtc).then_some(pt::MTC_PERIOD),
-        tsc_ctc_ratio: Some((pt::TSC_PER_CTC, 1)),
-        nominal_ratio: Some(pt::CORE_RATIO),
-        filters: options.filter.iter().cloned().collect(),
-        ..Config::default()
-    }
+    let mut config = Config::default();
+    config.tsc = options.timing >= Timing::Tsc;
+    config.no_return_compression = !options.return_compression;
+    config.mtc_period = (options.timing >= Timing::Mtc).then_some(pt::MTC_PERIOD);
+    config.tsc_ctc_ratio = Some((pt::TSC_PER_CTC, 1));
+    config.nominal_ratio = Some(pt::CORE_RATIO);
+    config.filters = options.filter.iter().cloned().collect();
+    config
 }
 
 #[derive(Debug, Default, PartialEq)]

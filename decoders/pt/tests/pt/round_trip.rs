@@ -1,9 +1,9 @@
 //! Random flows through the encoder and back.
 
-use auxtrace_flow::{Decoder as _, Event, Reason, Workspace};
+use auxtrace_flow::{Decoder as _, Element, Event, Reason, Workspace, follow};
 use auxtrace_pt::{Decoder, Erratum, find_psb};
 use auxtrace_synth::pt::{self, Encoder, Options, Timing};
-use auxtrace_synth::{Arch, Expected, Odds, Program, Runner, Step};
+use auxtrace_synth::{Arch, Branch, Expected, Odds, Program, Runner, Step};
 use fastrand::Rng;
 
 use crate::harness::{State, assert_same, config, decode, decode_cut, memory};
@@ -32,7 +32,7 @@ fn every_flow_comes_back_wherever_the_trace_is_cut() {
         let (expected, mut config) = (Expected::of(&flow), config(&options));
         // Allowing for errata does no harm to sound trace.
         if seed % 3 == 0 {
-            config.more_errata = Erratum::ALL.into_iter().collect();
+            config.more_errata = Erratum::ALL.iter().copied().collect();
         }
         let decoded = decode(&config, &trace, &memory(&programs));
         assert_same(&decoded.instructions, &expected.instructions);
@@ -40,6 +40,26 @@ fn every_flow_comes_back_wherever_the_trace_is_cut() {
         let overflows = vec![Reason::Overflow.into(); expected.overflows];
         assert_eq!(decoded.causes(), overflows);
     }
+}
+
+#[test]
+fn follow_gives_a_long_flow_and_its_gaps() {
+    let (programs, options) = (programs(1), Options::default());
+    let flow = Runner::new(&programs, Odds::WILD, 1).flow(100_000);
+    // The gap before the first sync point is longer than what `follow` takes at a time.
+    let trace = [vec![0x0a; 100_000], pt::encode(&flow, options.clone(), 1)].concat();
+    let (decoder, expected) = (Decoder::new(&config(&options)), Expected::of(&flow));
+    let (mut branches, mut causes) = (Vec::new(), Vec::new());
+    let gaps = follow(decoder, &trace, &memory(&programs), |element| match element {
+        Element::Branch(it) => branches.push(Branch { from: it.from, to: it.to }),
+        Element::Gap(cause) => causes.push(cause),
+        _ => {}
+    });
+    assert_same(&branches, &expected.branches);
+    assert!(trace.len() > 2 << 16 && expected.overflows > 0);
+    assert_eq!((gaps[0].cause.reason, gaps[0].bytes.clone()), (Reason::NoSync, 0..100_000));
+    assert_eq!(gaps.len(), 1 + expected.overflows);
+    assert!(gaps.iter().map(|gap| gap.cause).eq(causes));
 }
 
 #[test]
@@ -158,7 +178,7 @@ fn damage_costs_nothing_after_the_next_psb() {
             rng.fill(&mut trace[start..half.min(start + (1 << (seed % 7)))]);
         }
         let mut config = config(&options);
-        config.more_errata = Erratum::ALL.into_iter().filter(|_| rng.bool()).collect();
+        config.more_errata = Erratum::ALL.iter().copied().filter(|_| rng.bool()).collect();
         let memory = memory(&programs);
         let workspace = &mut Workspace::new(&memory);
         let decoded = decode_cut(&config, &trace, [], workspace);

@@ -7,12 +7,11 @@ use auxtrace_synth::pt::Packets;
 
 /// The time after each packet that follows a TSC of 10,000. A crystal tick is 12.5 TSC ticks.
 fn times(mtc_period: u8, packets: &[Packet]) -> Vec<u64> {
-    let mut clock = Clock::new(&Config {
-        mtc_period: Some(mtc_period),
-        tsc_ctc_ratio: Some((25, 2)),
-        nominal_ratio: Some(20),
-        ..Config::default()
-    });
+    let mut config = Config::default();
+    config.mtc_period = Some(mtc_period);
+    config.tsc_ctc_ratio = Some((25, 2));
+    config.nominal_ratio = Some(20);
+    let mut clock = Clock::new(&config);
     [Mtc(1), Cyc(5)].into_iter().for_each(|it| clock.update(it));
     assert_eq!(clock.now(), None);
     clock.update(Tsc(10_000));

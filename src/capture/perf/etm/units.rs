@@ -17,23 +17,20 @@ pub(super) fn unit(registers: CsEtmRegisters) -> (Config, u8, Option<TidField>) 
         CsEtmRegisters::Etm3(it) => {
             // ETMIDR's major architecture version is 2 for ETMv3 and 3 for PTM.
             let ptm = it.etmidr >> 8 & 0xf == 3;
-            let config = Config::new(if ptm { Protocol::Ptm } else { Protocol::Etm3 });
-            let config =
-                Config { etmcr: it.etmcr, etmccer: it.etmccer, etmidr: it.etmidr, ..config };
+            let mut config = Config::new(if ptm { Protocol::Ptm } else { Protocol::Etm3 });
+            (config.etmcr, config.etmccer, config.etmidr) = (it.etmcr, it.etmccer, it.etmidr);
             let field = (it.etmcr >> 14 & 3 != 0).then_some(TidField::ContextId);
             (config, it.etmtraceidr as u8 & 0x7f, field)
         }
         CsEtmRegisters::Etm4(it) => {
             const CID: u32 = 1 << 6;
             const VMID_OR_VMIDOPT: u32 = 1 << 7 | 1 << 15;
-            let config = Config {
-                trcconfigr: it.trcconfigr,
-                trcidr0: it.trcidr0,
-                trcidr1: it.trcidr1,
-                trcidr2: it.trcidr2,
-                trcidr8: it.trcidr8,
-                ..Config::new(it.trcdevarch.map_or(Protocol::Etm4, |_| Protocol::Ete))
-            };
+            let mut config = Config::new(it.trcdevarch.map_or(Protocol::Etm4, |_| Protocol::Ete));
+            config.trcconfigr = it.trcconfigr;
+            config.trcidr0 = it.trcidr0;
+            config.trcidr1 = it.trcidr1;
+            config.trcidr2 = it.trcidr2;
+            config.trcidr8 = it.trcidr8;
             // A kernel at EL2 keeps the tid in CONTEXTIDR_EL2, which is traced as the VMID.
             let field = match it.trcconfigr {
                 bits if bits & VMID_OR_VMIDOPT != 0 => Some(TidField::Vmid),

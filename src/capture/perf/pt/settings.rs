@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use auxtrace_pt::{Config, Cpu, Errata};
+use auxtrace_pt::{Config, Cpu};
 
 use crate::capture::perf::buffer::Place;
 use crate::capture::perf::scan::Scan;
@@ -43,17 +43,16 @@ pub(in crate::capture::perf) fn config(
     let mtc_period =
         (attr.config & info.mtc_freq_bits).unbounded_shr(info.mtc_freq_bits.trailing_zeros());
     let positive = |value: u64| u32::try_from(value).ok().filter(|&value| value > 0);
-    Config {
-        cpu: features.string(feature::CPUID).and_then(|text| cpu(&text)),
-        more_errata: Errata::default(),
-        tsc: on(info.tsc_bit),
-        no_branches: on(PASS_THROUGH) && !on(BRANCH_EN),
-        no_return_compression: on(info.noretcomp_bit),
-        mtc_period: on(info.mtc_bit).then_some(mtc_period as u8 & 0xf),
-        tsc_ctc_ratio: positive(info.tsc_ctc_numerator).zip(positive(info.tsc_ctc_denominator)),
-        nominal_ratio: positive(info.max_non_turbo_ratio).and_then(|it| it.try_into().ok()),
-        filters: filters(&info.filter, sideband).unwrap_or_default(),
-    }
+    let mut config = Config::default();
+    config.cpu = features.string(feature::CPUID).and_then(|text| cpu(&text));
+    config.tsc = on(info.tsc_bit);
+    config.no_branches = on(PASS_THROUGH) && !on(BRANCH_EN);
+    config.no_return_compression = on(info.noretcomp_bit);
+    config.mtc_period = on(info.mtc_bit).then_some(mtc_period as u8 & 0xf);
+    config.tsc_ctc_ratio = positive(info.tsc_ctc_numerator).zip(positive(info.tsc_ctc_denominator));
+    config.nominal_ratio = positive(info.max_non_turbo_ratio).and_then(|it| it.try_into().ok());
+    config.filters = filters(&info.filter, sideband).unwrap_or_default();
+    config
 }
 
 /// Reads `GenuineIntel,FAMILY,MODEL,STEPPING`.

@@ -49,8 +49,8 @@ pub fn better_settings(capture: &Capture, report: &Report) -> Option<String> {
         return None;
     };
     let changes = match given.protocol {
-        Protocol::Etm4 | Protocol::Ete => ETM4_CHANGES,
         Protocol::Etm3 | Protocol::Ptm => ETM3_CHANGES,
+        _ => ETM4_CHANGES,
     };
     let (mut capture, mut left) = (capture.clone(), SAMPLE);
     let runs = capture.streams.iter_mut().flat_map(|stream| &mut stream.runs);
@@ -105,7 +105,7 @@ fn options(mut given: Config, mut better: Config) -> String {
     if better.profile != given.profile {
         words.push(format!("--core {}", if better.profile == Profile::M7 { "v7m" } else { "v8m" }));
     }
-    for name in Unit::Etm(better).registers() {
+    for name in better.protocol.registers() {
         let changed =
             better.register(name).filter(|value| Some(&**value) != given.register(name).as_deref());
         words.extend(changed.map(|value| format!("--reg {name}={value:#x}")));

@@ -1,0 +1,171 @@
+//! Chooses a part of a capture's flow, and what to turn it into.
+
+use std::io::{self, Seek, Write};
+use std::marker::PhantomData;
+use std::ops::RangeInclusive;
+use std::sync::Mutex;
+
+use super::visitors::{InOrder, InParallel};
+use super::{Flow, Listed, View};
+use crate::capture::Capture;
+use crate::output::calls::Folded;
+use crate::output::profile::Counts;
+use crate::output::samples::{self, Itrace, Sampling};
+use crate::output::text::PacketView;
+use crate::output::timeline::{self, Length, Timeline};
+use crate::pipeline::{self, Finished, Options, Output, Report};
+use crate::{Error, ErrorKind};
+
+/// Decodes a capture in parallel, with the same result for any number of threads.
+///
+/// Each method that gives a result decodes the capture anew, in memory that does not grow with it.
+#[derive(Clone)]
+#[must_use]
+pub struct Decoder<'a> {
+    pub(super) capture: &'a Capture,
+    pub(super) options: Options,
+    pub(super) progress: &'a (dyn Fn(u64) + Sync),
+}
+
+impl<'a> Decoder<'a> {
+    pub(super) fn new(capture: &'a Capture) -> Self {
+        Self { capture, options: Options::default(), progress: &|_| {} }
+    }
+
+    /// Uses this many threads. The default, and 0, is one for each core.
+    pub fn jobs(mut self, jobs: usize) -> Self {
+        self.options.jobs = Some(jobs);
+        self
+    }
+
+    /// Keeps only this thread's flow.
+    pub fn tid(mut self, tid: i32) -> Self {
+        self.options.tid = Some(tid);
+        self
+    }
+
+    /// Keeps only the flow on these CPUs, and on those of earlier calls.
+    pub fn cpus(mut self, cpus: RangeInclusive<u32>) -> Self {
+        self.options.cpus.get_or_insert_default().push(cpus);
+        self
+    }
+
+    /// Keeps only the flow within this time, as [`Flow::time`] gives it.
+    pub fn time(mut self, time: RangeInclusive<u64>) -> Self {
+        self.options.time = Some(time);
+        self
+    }
+
+    /// Tells `progress` from time to time how many of the capture's trace bytes are done.
+    pub fn progress(self, progress: &'a (dyn Fn(u64) + Sync)) -> Self {
+        Self { progress, ..self }
+    }
+
+    /// Divides the trace into chunks of this size, to test that it makes no difference.
+    #[cfg(feature = "internals")]
+    #[doc(hidden)]
+    pub fn chunk_bytes(mut self, bytes: Option<usize>) -> Self {
+        self.options.chunk_bytes = bytes;
+        self
+    }
+
+    /// Calls `visit` for each stretch of flow, on all threads at once and in no fixed order.
+    ///
+    /// Each thread gives it a `T` of its own to add to, and they are all returned.
+    pub fn fold<T: Default + Send>(
+        &self,
+        visit: impl Fn(&mut T, &Flow) + Sync,
+    ) -> Result<(Vec<T>, Report), Error> {
+        let finished =
+            self.run(&InParallel { capture: self.capture, visit, tally: PhantomData })?;
+        Ok((finished.tallies, finished.report))
+    }
+
+    /// Calls `visit` for each stretch of flow in turn, in the order in which `trace show` prints.
+    ///
+    /// The trace is still decoded in parallel, but no faster than `visit` takes it.
+    pub fn for_each(&self, visit: impl FnMut(&Flow) + Send) -> Result<Report, Error> {
+        Ok(self.run(&InOrder { capture: self.capture, visit: Mutex::new(visit) })?.report)
+    }
+
+    /// Decodes only for the totals and the gaps.
+    pub fn report(&self) -> Result<Report, Error> {
+        Ok(self.run(&())?.report)
+    }
+
+    /// Adds every branch and range to `counts`.
+    pub fn count_branches(&self, counts: &mut Counts) -> Result<Report, Error> {
+        counts.add(self.capture, &self.options, self.progress).map_err(stopped)
+    }
+
+    /// Adds every instruction to its call stack in `stacks`.
+    pub fn count_stacks(&self, stacks: &mut Folded) -> Result<Report, Error> {
+        stacks.add(self.capture, &self.options, self.progress).map_err(stopped)
+    }
+
+    /// Writes the samples that `itrace` asks for as a perf.data file. `out` must be empty.
+    pub fn write_samples(
+        &self,
+        itrace: &Itrace,
+        out: &mut (impl Write + Seek + Send),
+    ) -> Result<Report, Error> {
+        self.sample(&Sampling::Itrace(itrace.clone()), out)
+    }
+
+    /// Writes a perf.data file of samples whose branch stacks together hold every branch exactly
+    /// once. `depth` is brought within 2 to 1,024, and `out` must be empty.
+    pub fn write_exact_samples(
+        &self,
+        depth: usize,
+        out: &mut (impl Write + Seek + Send),
+    ) -> Result<Report, Error> {
+        self.sample(&Sampling::Exact(depth), out)
+    }
+
+    /// Writes a Perfetto trace with a slice for each call that lasts at least `shortest`.
+    pub fn write_timeline(
+        &self,
+        shortest: Option<Length>,
+        out: &mut (dyn Write + Send),
+    ) -> Result<Timeline, Error> {
+        let written = timeline::write(self.capture, &self.options, shortest, out, self.progress);
+        written.map_err(|error| match error {
+            timeline::Error::Decode(error) => stopped(error),
+            error => Error::new(ErrorKind::Unavailable, error),
+        })
+    }
+
+    /// Writes the lines of `view`.
+    pub fn write_text(&self, view: &View, out: &mut (dyn Write + Send)) -> Result<Listed, Error> {
+        view.write(self, out).map_err(stopped)
+    }
+
+    /// Writes a line for each packet of the chosen CPUs, and gives their number. It needs no code.
+    pub fn write_packets(&self, view: &PacketView, out: &mut impl Write) -> Result<u64, Error> {
+        view.write(self.capture, &self.options, out).map_err(Error::write)
+    }
+
+    fn sample(
+        &self,
+        sampling: &Sampling,
+        out: &mut (impl Write + Seek + Send),
+    ) -> Result<Report, Error> {
+        let written = samples::write(self.capture, &self.options, sampling, out, self.progress);
+        written.map(|(report, samples)| Report { samples, ..report }).map_err(stopped)
+    }
+
+    fn run<O: Output>(&self, output: &O) -> Result<Finished<O>, Error> {
+        pipeline::run(self.capture, &self.options, output, &mut io::sink(), self.progress)
+            .map_err(stopped)
+    }
+}
+
+fn stopped(error: pipeline::Error) -> Error {
+    use pipeline::Error::{Samples, Threads, Write};
+    let kind = match error {
+        Write(_) | Threads(_) => ErrorKind::System,
+        Samples(_) => ErrorKind::Input,
+        _ => ErrorKind::Unavailable,
+    };
+    Error::new(kind, error)
+}

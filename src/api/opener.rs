@@ -1,0 +1,88 @@
+//! Says where the code is, and opens captures.
+
+use std::env;
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+
+use auxtrace_pt::Erratum;
+
+use super::Capture;
+use crate::Error;
+use crate::capture::{Input, Options, Raw, Unit};
+use crate::image::{Given, Images, Search};
+
+/// Opens captures. Those that one opener opens share their binaries, which are read only once.
+///
+/// By default, binaries are looked for at their recorded paths and in `~/.debug`.
+#[derive(Default)]
+#[must_use]
+pub struct Opener {
+    search: Search,
+    raw: Option<Raw>,
+    errata: Vec<Erratum>,
+    /// Made from `search` for the first capture.
+    images: OnceLock<Images>,
+}
+
+impl Opener {
+    /// An opener with the default settings.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Looks for binaries only under `folder` and in its `.debug`.
+    pub fn symfs(self, folder: impl Into<PathBuf>) -> Self {
+        self.searching(|search| search.symfs = Some(folder.into()))
+    }
+
+    /// Adds code. With an `address`, an ELF file's lowest segment or a flat dump is placed there.
+    /// Without one, an ELF file stands in for the mapping with its build id or name, or else loads
+    /// at its own addresses.
+    pub fn image(self, path: impl Into<PathBuf>, address: Option<u64>) -> Self {
+        self.searching(|search| search.images.push(Given { path: path.into(), address }))
+    }
+
+    /// Takes the kernel's code from this file.
+    pub fn vmlinux(self, path: impl Into<PathBuf>) -> Self {
+        self.searching(|search| search.vmlinux = Some(path.into()))
+    }
+
+    /// Reads captures as bare trace, the one kind of input that does not say what it is.
+    pub fn raw(self, raw: Raw) -> Self {
+        Self { raw: Some(raw), ..self }
+    }
+
+    /// Allows for these Intel PT errata, besides those of the recorded processor.
+    pub fn errata(mut self, errata: impl IntoIterator<Item = Erratum>) -> Self {
+        self.errata.extend(errata);
+        self
+    }
+
+    /// Opens a perf.data file or directory, an Arm snapshot directory, an archive or a raw dump;
+    /// `-` is standard input. It need not hold trace.
+    pub fn open(&self, path: impl AsRef<Path>) -> Result<Capture, Error> {
+        let options = Options { images: self.images()?.for_capture(None), raw: self.raw.clone() };
+        let input = Input::open(path.as_ref(), &options).map_err(Error::input)?;
+        let mut model = input.read().map_err(Error::input)?;
+        for source in &mut model.sources {
+            if let Unit::Pt(config) = &mut source.unit {
+                config.more_errata = self.errata.iter().copied().collect();
+            }
+        }
+        Ok(Capture { model, input })
+    }
+
+    fn searching(mut self, change: impl FnOnce(&mut Search)) -> Self {
+        change(&mut self.search);
+        Self { images: OnceLock::new(), ..self }
+    }
+
+    fn images(&self) -> Result<&Images, Error> {
+        if let Some(images) = self.images.get() {
+            return Ok(images);
+        }
+        let search = Search { home: env::home_dir(), ..self.search.clone() };
+        let images = Images::new(search).map_err(Error::input)?;
+        Ok(self.images.get_or_init(|| images))
+    }
+}

@@ -1,0 +1,60 @@
+//! The outputs that hand the flow to a user's closure.
+
+use std::marker::PhantomData;
+use std::sync::{Mutex, PoisonError};
+
+use auxtrace_flow::CodeReader;
+
+use super::flow::{Flow, each_in};
+use crate::capture::Capture;
+use crate::pipeline::{Output, Passage};
+
+/// Small enough that one chunk of trace keeps several workers busy with a slow closure.
+const BATCH_INSTRUCTIONS: u64 = 1 << 18;
+
+pub(super) struct InParallel<'a, T, F> {
+    pub capture: &'a Capture,
+    pub visit: F,
+    pub tally: PhantomData<fn() -> T>,
+}
+
+impl<T: Default + Send, F: Fn(&mut T, &Flow) + Sync> Output for InParallel<'_, T, F> {
+    type Carry = ();
+    type Prelude = ();
+    type Tally = T;
+
+    fn batch_instructions(&self) -> u64 {
+        BATCH_INSTRUCTIONS
+    }
+
+    fn prepare(&self, (): &mut (), _: &[Passage], _: &mut CodeReader) {}
+
+    fn render(
+        &self,
+        (): (),
+        batch: &[Passage],
+        code: &mut CodeReader,
+        tally: &mut T,
+        _: &mut Vec<u8>,
+    ) {
+        each_in(self.capture, batch, code, |flow| (self.visit)(tally, flow));
+    }
+}
+
+pub(super) struct InOrder<'a, F> {
+    pub capture: &'a Capture,
+    pub visit: Mutex<F>,
+}
+
+impl<F: FnMut(&Flow) + Send> Output for InOrder<'_, F> {
+    type Carry = ();
+    type Prelude = ();
+    type Tally = ();
+
+    fn prepare(&self, (): &mut (), batch: &[Passage], code: &mut CodeReader) {
+        let mut visit = self.visit.lock().unwrap_or_else(PoisonError::into_inner);
+        each_in(self.capture, batch, code, &mut *visit);
+    }
+
+    fn render(&self, (): (), _: &[Passage], _: &mut CodeReader, (): &mut (), _: &mut Vec<u8>) {}
+}

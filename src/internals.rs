@@ -1,0 +1,41 @@
+//! What this repository's own tests, benchmarks and fuzz targets reach for. None of it is promised.
+
+pub mod capture {
+    pub use crate::capture::*;
+
+    impl Capture {
+        pub fn open(path: &std::path::Path, options: &Options) -> Result<Self, Error> {
+            Input::open(path, options)?.read()
+        }
+    }
+}
+
+pub mod file {
+    pub use crate::file::*;
+}
+
+pub mod image {
+    pub use crate::image::*;
+}
+
+pub mod perfdata {
+    pub use crate::perfdata::*;
+
+    /// With the flags that only tests look at.
+    pub mod attr_flag {
+        pub use crate::perfdata::attr_flag::*;
+
+        pub const DISABLED: u64 = 1 << 0;
+        pub const INHERIT: u64 = 1 << 1;
+        pub const EXCLUDE_HV: u64 = 1 << 6;
+        pub const COMM_EXEC: u64 = 1 << 24;
+        pub const CONTEXT_SWITCH: u64 = 1 << 26;
+    }
+
+    impl HwId {
+        /// With a sink it has version 0.1, in which ids are unique only for each sink.
+        pub fn coresight(trace_id: u8, sink: Option<u32>) -> Self {
+            Self(u64::from(trace_id) | sink.map_or(0, |sink| 1 << 56 | u64::from(sink) << 8))
+        }
+    }
+}
