@@ -77,7 +77,7 @@ fn a_call_into_anonymous_code_is_a_gap_until_an_image_supplies_it() {
     let mut trace = Packets::new();
     trace.sync(main).tip(JIT).tnt("NTN").pgd(None);
     let dump = Dump::new(trace.pge(exit).pgd(None));
-    dump.expect("", &[main, exit], &[("no_mapping", Some(JIT))]);
+    dump.expect("", &[main, exit], &[("no-mapping", Some(JIT))]);
     // jz .+2; ret
     fs::write(dump.0.path().join("jit"), [0x74, 0, 0xc3]).unwrap();
     let all = [main, JIT, JIT + 2, back, exit, exit];
@@ -112,5 +112,5 @@ fn a_jump_to_itself_is_a_gap_up_to_the_next_psb() {
     let [guard, spin, exit] = labels(["guard", "spin", "exit"]);
     let mut trace = Packets::new();
     trace.sync(guard).tnt("TNTTNN").tnt("NT").sync(exit).pgd(None);
-    Dump::new(&mut trace).expect("", &[guard, exit], &[("endless_loop", Some(spin))]);
+    Dump::new(&mut trace).expect("", &[guard, exit], &[("endless-loop", Some(spin))]);
 }

@@ -45,9 +45,11 @@ fn every_flow_comes_back_wherever_the_trace_is_cut() {
 #[test]
 fn follow_gives_a_long_flow_and_its_gaps() {
     let (programs, options) = (programs(1), Options::default());
-    let flow = Runner::new(&programs, Odds::WILD, 1).flow(100_000);
-    // The gap before the first sync point is longer than what `follow` takes at a time.
-    let trace = [vec![0x0a; 100_000], pt::encode(&flow, options.clone(), 1)].concat();
+    let flow = Runner::new(&programs, Odds::WILD, 1).flow(30_000);
+    // `follow` takes 64 KiB at a time: once it stops in the first gap, and once in the flow.
+    let trace = pt::encode(&flow, options.clone(), 1);
+    let junk = (128 << 10) - trace.len() / 2;
+    let trace = [vec![0x0a; junk], trace].concat();
     let (decoder, expected) = (Decoder::new(&config(&options)), Expected::of(&flow));
     let (mut branches, mut causes) = (Vec::new(), Vec::new());
     let gaps = follow(decoder, &trace, &memory(&programs), |element| match element {
@@ -56,8 +58,8 @@ fn follow_gives_a_long_flow_and_its_gaps() {
         _ => {}
     });
     assert_same(&branches, &expected.branches);
-    assert!(trace.len() > 2 << 16 && expected.overflows > 0);
-    assert_eq!((gaps[0].cause.reason, gaps[0].bytes.clone()), (Reason::NoSync, 0..100_000));
+    assert!(expected.overflows > 0);
+    assert_eq!((gaps[0].cause.reason, gaps[0].bytes.clone()), (Reason::NoSync, 0..junk));
     assert_eq!(gaps.len(), 1 + expected.overflows);
     assert!(gaps.iter().map(|gap| gap.cause).eq(causes));
 }
