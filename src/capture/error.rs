@@ -18,7 +18,7 @@ pub struct Error {
 pub enum Problem {
     #[error(transparent)]
     Io(#[from] io::Error),
-    #[error("the file is empty")]
+    #[error("it is empty; record or copy it again")]
     Empty,
     #[error("this is {0}")]
     NotACapture(&'static str),

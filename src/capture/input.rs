@@ -35,7 +35,7 @@ impl Input {
         } else if snapshot::is_index(path) && path.is_file() {
             return Self::open(&path.with_file_name("."), options);
         } else {
-            let bytes = read(path).map_err(|error| fail(error.into()))?;
+            let bytes = read(path).map_err(|error| unreadable(path, &error))?;
             if !archive::is_tar(&bytes) {
                 let content = Content::of_file(bytes, options.raw.clone()).map_err(fail)?;
                 return Ok(Self::new(path, content, options));
@@ -110,7 +110,10 @@ impl Content {
                 | [b'P', b'K', 3, 4, ..],
                 None,
             ) => "a compressed file; unpack it first, or pipe it in and name the capture `-`",
-            _ => "neither a perf.data file nor an archive; if it is bare trace, say so with --raw",
+            _ => {
+                "neither a perf.data file nor an archive; if it is bare trace, say so with --raw, \
+                 and if it is part of a snapshot, name the folder"
+            }
         };
         Err(Problem::NotACapture(what))
     }
@@ -129,21 +132,36 @@ impl Content {
             }
         }
         Err(Problem::NotACapture(
-            "no capture: it holds neither a snapshot's snapshot.ini nor perf's `data` file",
+            "no capture: it holds neither a snapshot's snapshot.ini nor perf's `data` file; \
+             to read a file in it, such as perf.data, name that file",
         ))
     }
+}
+
+fn unreadable(path: &Path, error: &io::Error) -> Error {
+    let remedy = match error.kind() {
+        io::ErrorKind::NotFound => "; name a capture, or make one with `trace record`",
+        io::ErrorKind::PermissionDenied => {
+            "; a recording is for its owner alone, so chown it or run as that user"
+        }
+        io::ErrorKind::InvalidInput => "; to read from a pipe or device, redirect it and name `-`",
+        _ => "",
+    };
+    Error::description(path, format!("{error}{remedy}"))
 }
 
 /// A pipe is first copied to a temporary file, since the whole capture is needed to decode any of it.
 fn read(path: &Path) -> io::Result<Bytes> {
     if path == Path::new("-") {
         if io::IsTerminal::is_terminal(&io::stdin()) {
-            return Err(io::Error::other("standard input is a terminal, not a capture"));
+            return Err(io::Error::other(
+                "standard input is a terminal, not a capture; pipe one in",
+            ));
         }
         return Bytes::spool(|out| io::copy(&mut io::stdin().lock(), out).map(drop));
     }
     // A shell's `<(command)` always has a writer. Any other FIFO could block for ever.
-    if path.starts_with("/dev/fd") || path.starts_with("/proc/self/fd") || path == "/dev/stdin" {
+    if ["/dev/fd", "/proc/self/fd", "/dev/stdin"].iter().any(|it| path.starts_with(it)) {
         return Bytes::spool(|out| io::copy(&mut File::open(path)?, out).map(drop));
     }
     Bytes::open(path)

@@ -6,15 +6,19 @@ use std::process::ExitCode;
 use bytesize::ByteSize;
 
 use super::input::{CaptureArg, InputArgs};
-use super::staged::Staged;
+use super::message;
+use super::staged::{self, Staged};
 
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  trace archive perf.data -o run.tar")]
+#[command(after_help = "\
+Examples:
+  trace archive perf.data -o run.tar
+  trace archive perf.data -o - | zstd > run.tar.zst")]
 pub struct Args {
     #[command(flatten)]
     capture: CaptureArg,
 
-    /// The archive, a tar file that every command reads as it is
+    /// The archive, an uncompressed tar file that every command reads as it is; - is standard output
     #[arg(short, long, value_name = "OUT")]
     output: PathBuf,
 
@@ -27,26 +31,22 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let capture = args.input.opener().open(args.capture.path())?;
+    staged::spare_terminal(&args.output, "an archive")?;
+    let capture = args.input.opener()?.open(args.capture.path())?;
     let archive = capture.archive()?;
     let mut inputs = capture.code_files();
     inputs.extend(args.input.files().chain([capture.path()]).map(Path::to_owned));
     let mut out = Staged::create(&args.output, &inputs)?;
     out.write_with(|out| archive.write(out))?;
-    out.commit(&inputs)?;
+    out.commit()?;
 
-    for warning in capture.warnings() {
-        eprintln!("warning: {warning}");
-    }
-    for missing in &archive.lacking {
-        eprintln!("warning: {missing}");
-    }
-    eprintln!(
-        "Wrote {} ({}): the capture, and {} of its {} binaries",
-        args.output.display(),
+    capture.warnings().iter().for_each(message::warn);
+    archive.lacking.iter().for_each(message::warn);
+    message::note(format_args!(
+        "the archive ({}) has the capture, and {} of its {} binaries\n",
         ByteSize(archive.size()),
         archive.found,
         archive.found + archive.lacking.len()
-    );
+    ));
     Ok(ExitCode::from(if args.strict && !archive.lacking.is_empty() { 3 } else { 0 }))
 }

@@ -9,9 +9,13 @@ use auxtrace::Itrace;
 
 use super::flow::FlowArgs;
 use super::input::CaptureArg;
+use super::{message, staged};
 
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  trace decode perf.data --itrace=i1000il64 -o samples.data")]
+#[command(after_help = "\
+Examples:
+  trace decode perf.data --itrace=i1000il64 -o samples.data
+  trace decode perf.data --exact --symfs rootfs/")]
 pub struct Args {
     #[command(flatten)]
     capture: CaptureArg,
@@ -38,12 +42,12 @@ pub struct Args {
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let is_periodic = args.exact || args.itrace.is_periodic();
     let lists_gaps = args.itrace.lists_gaps();
-    let mut decoding = args.flow.start();
+    let mut decoding = args.flow.start()?;
     let capture = decoding.open(args.capture.path())?;
     let mut out = decoding.create(&args.output)?;
     ensure!(
-        args.output.as_os_str() != "-" && out.file.stream_position().is_ok(),
-        "BOLT and AutoFDO cannot read perf.data from a pipe; name a file with -o"
+        !staged::is_standard(&args.output) && out.file.stream_position().is_ok(),
+        message::usage("BOLT and AutoFDO cannot read perf.data from a pipe; name a file with -o")
     );
     let report = decoding.run(&capture, true, |decoder| match args.exact {
         true => decoder.write_exact_samples(args.itrace.stack_depth().unwrap_or(64), &mut out.file),
@@ -53,11 +57,13 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     decoding.add(&capture, report)?;
     decoding.summary.samples = Some(samples);
     if samples == 0 && !is_periodic && !lists_gaps {
-        eprintln!("warning: the trace holds nothing of the kinds that --itrace samples");
+        message::warn("the trace holds nothing of the kinds that --itrace samples");
     } else if samples == 0 && is_periodic {
-        eprintln!(
-            "warning: the trace is too short for any sample; try --exact, or a shorter period such as --itrace=i100il64"
+        message::warn(
+            "the trace is too short for any sample; try --exact, or a shorter period such as --itrace=i100il64",
         );
     }
-    decoding.finish(Some(out))
+    let status = decoding.finish(Some(out))?;
+    message::note(format_args!("the samples are in {}\n", args.output.display()));
+    Ok(status)
 }

@@ -1,12 +1,12 @@
 //! `trace show events`: the trace's events, with samples and tracepoints among them.
 
-use std::io::{self, IsTerminal};
+use std::io;
 use std::process::ExitCode;
 
 use anyhow::ensure;
 use auxtrace::{Itrace, View};
 
-use super::show::{ViewArgs, valid};
+use super::show::{ViewArgs, prints_to_file};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -29,11 +29,11 @@ fn flow_letters(text: &str) -> anyhow::Result<Itrace> {
 }
 
 pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
-    let view = valid(View::events(&args.view.fields, args.itrace.clone().unwrap_or_default()));
-    let mut decoding = args.view.flow.start();
+    let view = View::events(&args.view.fields, args.itrace.clone().unwrap_or_default())?;
+    let mut decoding = args.view.flow.start()?;
     let capture = decoding.open(args.view.capture.path())?;
     let mut out = io::stdout();
-    let listed = decoding.run(&capture, !out.is_terminal(), |it| it.write_text(&view, &mut out))?;
+    let listed = decoding.run(&capture, prints_to_file(), |it| it.write_text(&view, &mut out))?;
     ensure!(
         !listed.is_empty || capture.has_trace_unit(),
         "{}: no sample or event in it matches; `trace info` says what it holds",

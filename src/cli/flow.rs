@@ -5,12 +5,13 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Instant;
 
-use anyhow::{anyhow, ensure};
+use anyhow::{Context, anyhow, ensure};
 use auxtrace::{Capture, Decoder, Erratum, Opener, Report};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 
 use super::input::InputArgs;
+use super::message;
 use super::staged::Staged;
 use super::summary::Summary;
 
@@ -18,7 +19,7 @@ const MAX_JOBS: u64 = 1024;
 
 #[derive(clap::Args)]
 pub struct FlowArgs {
-    /// Only this thread
+    /// Only the thread with this id
     #[arg(long, value_name = "N", help_heading = "Selection")]
     tid: Option<i32>,
 
@@ -39,7 +40,7 @@ pub struct FlowArgs {
     #[arg(long)]
     strict: bool,
 
-    /// Write the summary, with every gap, as JSON
+    /// Write the summary, with every gap, as JSON; - is standard output
     #[arg(long, value_name = "FILE")]
     report: Option<PathBuf>,
 
@@ -59,6 +60,7 @@ pub struct Decoding<'a> {
     pub summary: Summary,
     /// The files that have been read, which no output may replace.
     inputs: Vec<PathBuf>,
+    report: Option<Staged>,
     started: Instant,
 }
 
@@ -68,19 +70,25 @@ impl FlowArgs {
         self.strict || self.report.is_some()
     }
 
-    /// Whether the options ask for only a part of the flow.
-    pub fn selects(&self) -> bool {
-        self.tid.is_some() || self.cpu.is_some() || self.time.is_some()
+    /// Whether the options choose by something that only decoding can tell.
+    pub fn selects_flow(&self) -> bool {
+        self.tid.is_some() || self.time.is_some()
     }
 
-    pub fn start(&self) -> Decoding<'_> {
-        Decoding {
+    /// Whether the options ask for only a part of the flow.
+    pub fn selects(&self) -> bool {
+        self.selects_flow() || self.cpu.is_some()
+    }
+
+    pub fn start(&self) -> anyhow::Result<Decoding<'_>> {
+        Ok(Decoding {
             args: self,
             started: Instant::now(),
-            opener: self.input.opener().errata(self.errata.iter().copied()),
+            opener: self.input.opener()?.errata(self.errata.iter().copied()),
             summary: Summary::default(),
             inputs: self.input.files().map(Path::to_owned).collect(),
-        }
+            report: self.report.as_deref().map(|path| Staged::create(path, &[])).transpose()?,
+        })
     }
 
     fn decoder<'c>(&self, capture: &'c Capture) -> Decoder<'c> {
@@ -95,9 +103,7 @@ impl Decoding<'_> {
     /// Opens a capture, which need not hold trace, and prints its warnings.
     pub fn open(&mut self, path: &Path) -> anyhow::Result<Capture> {
         let capture = self.opener.open(path)?;
-        for warning in capture.warnings() {
-            eprintln!("warning: {warning}");
-        }
+        capture.warnings().iter().for_each(message::warn);
         self.inputs.push(capture.path().into());
         Ok(capture)
     }
@@ -109,11 +115,16 @@ impl Decoding<'_> {
 
     /// Starts a file that appears only once it is whole, and never in place of an input.
     pub fn create(&self, path: &Path) -> anyhow::Result<Staged> {
-        Staged::create(path, &self.inputs)
+        let output = Staged::create(path, &self.inputs)?;
+        ensure!(
+            self.report.as_ref().is_none_or(|report| !report.has_same_target(&output)),
+            message::usage("--report and the output go to the same file; choose another")
+        );
+        Ok(output)
     }
 
     /// Runs `decode`, which is given a decoder that moves the progress bar. The bar is left out
-    /// where results go to the same terminal.
+    /// where results may reach the same terminal.
     pub fn run<T>(
         &self,
         capture: &Capture,
@@ -133,7 +144,9 @@ impl Decoding<'_> {
     /// Adds a capture's report to the summary. It is an error if no instruction was decoded.
     pub fn add(&mut self, capture: &Capture, report: Report) -> anyhow::Result<()> {
         if let Some(options) = capture.better_settings(&report) {
-            eprintln!("warning: the settings seem wrong; far less is lost if you add {options}");
+            message::warn(format!(
+                "the settings seem wrong; far less is lost if you add {options}"
+            ));
         }
         ensure!(
             report.instructions != 0,
@@ -147,9 +160,7 @@ impl Decoding<'_> {
 
     /// Adds a report to the summary, whether or not it has instructions.
     pub fn add_as_is(&mut self, capture: &Capture, report: Report) {
-        for warning in &report.warnings {
-            eprintln!("warning: {warning}");
-        }
+        report.warnings.iter().for_each(message::warn);
         self.inputs.extend(capture.code_files());
         self.summary.add(capture, report);
     }
@@ -175,19 +186,14 @@ impl Decoding<'_> {
     }
 
     /// Puts the output, if there is one, and the report in their places, and prints the summary.
-    pub fn finish(self, output: Option<Staged>) -> anyhow::Result<ExitCode> {
-        let mut report = self.args.report.as_deref().map(|path| self.create(path)).transpose()?;
-        if let Some(report) = &mut report {
-            ensure!(
-                output.as_ref().is_none_or(|output| !output.has_same_target(report)),
-                "--report and -o name the same file; choose another"
-            );
+    pub fn finish(mut self, output: Option<Staged>) -> anyhow::Result<ExitCode> {
+        // Decoding has found more inputs: the binaries.
+        output.iter().chain(&self.report).try_for_each(|staged| staged.spare(&self.inputs))?;
+        if let Some(report) = &mut self.report {
             report.write_with(|out| self.summary.write_json(out))?;
         }
-        for staged in output.into_iter().chain(report) {
-            staged.commit(&self.inputs)?;
-        }
-        eprint!("{}", self.summary.text(self.started.elapsed()));
+        output.into_iter().chain(self.report).try_for_each(Staged::commit)?;
+        message::note(self.summary.text(self.started.elapsed()));
         Ok(ExitCode::from(if self.args.strict && self.summary.has_gaps() { 3 } else { 0 }))
     }
 }
@@ -201,7 +207,8 @@ fn erratum() -> impl TypedValueParser<Value = Erratum> {
 
 fn cpu_range(text: &str) -> anyhow::Result<RangeInclusive<u32>> {
     let (first, last) = text.split_once('-').unwrap_or((text, text));
-    let range = first.trim().parse()?..=last.trim().parse()?;
+    let cpu = |text: &str| text.trim().parse().context("expected a list such as 0,4-7");
+    let range = cpu(first)?..=cpu(last)?;
     ensure!(!range.is_empty(), "the range runs backwards");
     Ok(range)
 }

@@ -4,7 +4,6 @@ use std::fmt::Write;
 
 use auxtrace::{GapKind, GapRecord, Reason, Report, printable};
 use bytesize::ByteSize;
-use indicatif::HumanCount;
 
 /// `--report` has them all.
 const MAX_KINDS: usize = 12;
@@ -14,8 +13,7 @@ pub fn describe(report: &Report) -> String {
     let mut text = String::new();
     for GapKind { count, bytes, first, .. } in report.gap_kinds.iter().take(MAX_KINDS) {
         let share = 100.0 * *bytes as f64 / report.trace_bytes.max(1) as f64;
-        let gaps =
-            if *count == 1 { "1 gap".into() } else { format!("{} gaps", HumanCount(*count)) };
+        let gaps = super::message::count(*count, "gap", "gaps");
         let address =
             first.address.map(|address| format!(", address {address:x}")).unwrap_or_default();
         let _ = writeln!(

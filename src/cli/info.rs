@@ -6,7 +6,10 @@ use std::process::ExitCode;
 use super::input::{CaptureArg, InputArgs};
 
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  trace info perf.data --symfs rootfs/")]
+#[command(after_help = "\
+Examples:
+  trace info perf.data --symfs rootfs/
+  trace info perf.data --json")]
 pub struct Args {
     #[command(flatten)]
     capture: CaptureArg,
@@ -20,7 +23,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let info = args.input.opener().open(args.capture.path())?.info();
+    let info = args.input.opener()?.open(args.capture.path())?.info();
     let mut out = BufWriter::new(io::stdout().lock());
     if args.json {
         writeln!(out, "{}", serde_json::to_string_pretty(&info)?)?;

@@ -7,7 +7,6 @@ use anyhow::Context;
 use auxtrace::Opener;
 use auxtrace::raw::{Core, Port, Raw, RawProtocol, Register};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use clap::error::ErrorKind;
 
 #[derive(clap::Args)]
 pub struct CaptureArg {
@@ -98,27 +97,17 @@ pub struct InputArgs {
 }
 
 impl InputArgs {
-    /// Exits, as clap does, if the options contradict each other.
-    pub fn opener(&self) -> Opener {
+    pub fn opener(&self) -> anyhow::Result<Opener> {
         let opener = self.symfs.iter().fold(Opener::new(), Opener::symfs);
         let opener = self.vmlinux.iter().fold(opener, Opener::vmlinux);
         let opener = self.image.iter().fold(opener, |it, (path, address)| it.image(path, *address));
         let Some(mut raw) = self.raw.map(Raw::new) else {
-            return opener;
+            return Ok(opener);
         };
         (raw.frames, raw.port, raw.core) = (self.frames, self.port, self.core);
         (raw.trace_ids, raw.registers) = (self.trace_id.clone(), self.reg.clone());
-        if let Err(complaint) = raw.check() {
-            clap::Error::raw(
-                ErrorKind::ValueValidation,
-                format!(
-                    "{complaint}
-"
-                ),
-            )
-            .exit();
-        }
-        opener.raw(raw)
+        raw.check()?;
+        Ok(opener.raw(raw))
     }
 
     /// The files that the options name, which no output may replace.

@@ -10,7 +10,14 @@ use auxtrace::tracepoint::{self, Format, Tracepoint};
 use glob::{MatchOptions, Pattern};
 use perf_event_open_sys::bindings::perf_event_attr;
 
+const EXAMPLES: &str = "\
+Examples:
+  trace list units                       The trace unit and its sinks, or why there is none
+  trace list 'sched:*'                   The scheduler's tracepoints, with their fields
+  trace list 'cpu/event=0x0e,umask=1/u'  How an event is encoded";
+
 #[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
 pub struct Args {
     /// Part of a name or description; a wildcard (`sched:*`); a section (units, hardware,
     /// software, cache, vendor, tracepoint, or a PMU); or an event as -e takes it, to see its

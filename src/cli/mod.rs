@@ -1,6 +1,7 @@
 //! The command line: one file for each subcommand, which parses, calls the library and prints.
 
 mod archive;
+mod completions;
 mod decode;
 mod disassembly;
 mod events;
@@ -10,22 +11,38 @@ mod info;
 mod input;
 #[cfg(target_os = "linux")]
 mod list;
+mod man;
+mod message;
 mod profile;
 #[cfg(target_os = "linux")]
 mod record;
 mod show;
+#[cfg(unix)]
+mod signals;
 mod staged;
 mod summary;
 mod timeline;
 
-use std::io;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 /// Records hardware instruction trace (Arm CoreSight, Intel PT) and decodes it in parallel.
 #[derive(Parser)]
 #[command(name = "trace", version, max_term_width = 100)]
+#[command(after_help = "\
+Examples:
+  trace record --etm -- ./program      Trace a run into perf.data; on Intel, with --pt
+  trace info                           What was recorded, and whether its binaries are at hand
+  trace show calls                     Its call tree
+  trace decode                         Its branch samples, for perf
+  trace profile --format bolt -o out   Its exact profile, for BOLT
+
+Exit status, but for `record`:
+  0  Done, perhaps with gaps in the trace, which standard error names
+  1  The input is unusable or the output cannot be written; no output file is left
+  2  Wrong usage
+  3  Gaps, under --strict")]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -40,7 +57,7 @@ enum Command {
     Decode(decode::Args),
     /// Counts every branch, for BOLT, LLVM, AutoFDO or a flame graph
     Profile(profile::Args),
-    /// Prints the flow
+    /// Prints branches, instructions, calls, events or packets
     Show(show::Args),
     /// Writes calls and returns for Perfetto
     Timeline(timeline::Args),
@@ -51,6 +68,10 @@ enum Command {
     /// Lists this machine's trace units, sinks and events, or shows an event's encoding
     #[cfg(target_os = "linux")]
     List(list::Args),
+    /// Prints a shell's script for tab completion
+    Completions(completions::Args),
+    /// Writes the man pages
+    Man(man::Args),
 }
 
 impl Command {
@@ -66,18 +87,12 @@ impl Command {
             Self::Archive(args) => archive::run(args),
             #[cfg(target_os = "linux")]
             Self::List(args) => list::run(args),
+            Self::Completions(args) => completions::run(args, Cli::command()),
+            Self::Man(args) => man::run(args, Cli::command()),
         }
     }
 }
 
 pub fn main() -> ExitCode {
-    Cli::parse().command.run().unwrap_or_else(|error| {
-        // A reader such as `head` has had all that it wants.
-        let mut causes = error.chain().filter_map(|cause| cause.downcast_ref::<io::Error>());
-        if causes.any(|cause| cause.kind() == io::ErrorKind::BrokenPipe) {
-            return ExitCode::SUCCESS;
-        }
-        eprintln!("trace: {error:#}");
-        ExitCode::FAILURE
-    })
+    Cli::parse().command.run().unwrap_or_else(|error| message::fail(&error))
 }

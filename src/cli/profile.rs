@@ -1,16 +1,16 @@
 //! `trace profile`: exact counts, for optimisers.
 
 use std::fs::File;
-use std::io::{self, IsTerminal, Read, Write};
+use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, ensure};
 use auxtrace::profile::{self, Counts, Folded};
-use clap::error::ErrorKind;
 use indicatif::HumanCount;
 
 use super::flow::{Decoding, FlowArgs};
+use super::{message, staged};
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -29,16 +29,16 @@ pub struct Args {
     input: Vec<PathBuf>,
 
     /// What to write
-    #[arg(long)]
+    #[arg(long, ignore_case = true)]
     format: Format,
 
     /// The program or library to write the profile of [default: the traced program]
     #[arg(long, value_name = "FILE")]
     binary: Option<PathBuf>,
 
-    /// The file to write [default: standard output]
-    #[arg(short, long, value_name = "OUT")]
-    output: Option<PathBuf>,
+    /// The file to write; - is standard output
+    #[arg(short, long, value_name = "OUT", default_value = "-")]
+    output: PathBuf,
 
     #[command(flatten)]
     flow: FlowArgs,
@@ -71,18 +71,19 @@ impl Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let output = args.output.as_deref().filter(|path| *path != Path::new("-"));
-    if args.format == Format::Counts && output.is_none() && io::stdout().is_terminal() {
-        let complaint = "saved counts are not text; name a file with -o\n";
-        clap::Error::raw(ErrorKind::MissingRequiredArgument, complaint).exit();
+    if args.format == Format::Counts {
+        staged::spare_terminal(&args.output, "a file of saved counts")?;
     }
-    let mut decoding = args.flow.start();
+    let (piped, named): (Vec<_>, Vec<_>) =
+        args.inputs().into_iter().partition(|path| staged::is_standard(path));
+    ensure!(piped.len() < 2, message::usage("standard input can be read only once; name files"));
+    let mut decoding = args.flow.start()?;
     // A mistyped name should not wait for all the captures before it to be decoded.
-    for path in args.inputs().into_iter().filter(|path| *path != Path::new("-")) {
-        path.metadata().with_context(|| path.display().to_string())?;
+    for absent in named.into_iter().filter(|path| !path.exists()) {
+        decoding.open(absent)?;
     }
     decoding.protect(args.inputs().into_iter().chain(args.binary.as_deref()));
-    let mut staged = output.map(|path| decoding.create(path)).transpose()?;
+    let mut out = decoding.create(&args.output)?;
 
     let binary = args.binary.as_deref();
     let mut text = |format| describe(&count(&args, &mut decoding)?, binary, format);
@@ -94,12 +95,9 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         Format::Counts => (count(&args, &mut decoding)?.save(binary)?, String::new()),
         Format::Folded | Format::Svg => (fold(&args, &mut decoding)?, String::new()),
     };
-    match &mut staged {
-        Some(staged) => staged.write_with(|out| out.write_all(&bytes))?,
-        None => io::stdout().write_all(&bytes).and_then(|()| io::stdout().flush())?,
-    }
-    let status = decoding.finish(staged)?;
-    eprint!("{note}");
+    out.write_with(|out| out.write_all(&bytes))?;
+    let status = decoding.finish(Some(out))?;
+    message::note(note);
     Ok(status)
 }
 
@@ -126,7 +124,7 @@ fn count(args: &Args, decoding: &mut Decoding) -> anyhow::Result<Counts> {
 
 fn fold(args: &Args, decoding: &mut Decoding) -> anyhow::Result<Vec<u8>> {
     if args.binary.is_some() {
-        eprintln!("warning: call stacks cover all binaries, so --binary is ignored");
+        message::warn("call stacks cover all binaries, so --binary is ignored");
     }
     let (mut folded, mut out) = (Folded::default(), Vec::new());
     for path in args.inputs() {

@@ -1,17 +1,18 @@
 //! `trace show`: the flow, as text.
 
-use std::io::{self, BufWriter, IsTerminal, Write};
+use std::io::{self, BufWriter, Write};
 use std::process::ExitCode;
 
 use anyhow::ensure;
-use auxtrace::{Error, PacketView, View};
-use clap::error::ErrorKind;
+use auxtrace::{PacketView, View};
 
 use super::disassembly::disassemble;
 use super::flow::FlowArgs;
 use super::input::CaptureArg;
+use super::message;
 
 #[derive(clap::Args)]
+#[command(subcommand_value_name = "VIEW", subcommand_help_heading = "Views")]
 #[command(after_help = "Example:\n  trace show branches perf.data -F tid,from,to")]
 pub struct Args {
     #[command(subcommand)]
@@ -45,8 +46,8 @@ Fields: kind, depth, sym, dso, line (of the call), duration, insns, pid, tid, cp
 Example:\n  trace show calls perf.data --tid 4100 --depth 5")]
     Calls {
         /// Only the outermost N frames
-        #[arg(long, value_name = "N")]
-        depth: Option<std::num::NonZeroUsize>,
+        #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+        depth: Option<u32>,
 
         #[command(flatten)]
         args: ViewArgs,
@@ -80,41 +81,45 @@ pub struct ViewArgs {
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     match args.view {
-        Subject::Branches(args) => flow(View::branches(&args.fields), &args),
-        Subject::Ranges(args) => flow(View::ranges(&args.fields), &args),
-        Subject::Insns(args) => flow(View::instructions(&args.fields, disassemble), &args),
+        Subject::Branches(args) => flow(View::branches(&args.fields)?, &args),
+        Subject::Ranges(args) => flow(View::ranges(&args.fields)?, &args),
+        Subject::Insns(args) => flow(View::instructions(&args.fields, disassemble)?, &args),
         Subject::Calls { depth, args } => {
-            flow(View::calls(&args.fields, depth.map_or(usize::MAX, usize::from)), &args)
+            flow(View::calls(&args.fields, depth.map_or(usize::MAX, |it| it as usize))?, &args)
         }
         Subject::Events(args) => super::events::run(&args),
         Subject::Packets(args) => packets(&args),
     }
 }
 
-/// Exits, as clap does, if a field is unknown.
-pub fn valid<T>(view: Result<T, Error>) -> T {
-    view.unwrap_or_else(|error| {
-        clap::Error::raw(ErrorKind::InvalidValue, format!("{error}\n")).exit()
-    })
+/// Lines that go down a pipe mostly end up on the terminal too, where a progress bar garbles them.
+pub fn prints_to_file() -> bool {
+    std::path::Path::new("/dev/stdout").is_file()
 }
 
-fn flow(view: Result<View, Error>, args: &ViewArgs) -> anyhow::Result<ExitCode> {
-    let view = valid(view);
-    let mut decoding = args.flow.start();
+fn flow(view: View, args: &ViewArgs) -> anyhow::Result<ExitCode> {
+    let mut decoding = args.flow.start()?;
     let (capture, mut out) = (decoding.open(args.capture.path())?, io::stdout());
-    let listed = decoding.run(&capture, !out.is_terminal(), |it| it.write_text(&view, &mut out))?;
+    let listed = decoding.run(&capture, prints_to_file(), |it| it.write_text(&view, &mut out))?;
     decoding.add(&capture, listed.report)?;
     decoding.finish(None)
 }
 
 fn packets(args: &ViewArgs) -> anyhow::Result<ExitCode> {
-    let view = valid(PacketView::new(&args.fields));
-    let mut decoding = args.flow.start();
+    let view = PacketView::new(&args.fields)?;
+    let mut decoding = args.flow.start()?;
     let capture = decoding.open(args.capture.path())?;
+    if args.flow.selects_flow() {
+        message::warn("--tid and --time do not select packets; only --cpu does");
+    }
     let mut out = BufWriter::new(io::stdout().lock());
     let count = decoding.run(&capture, false, |it| it.write_packets(&view, &mut out))?;
     out.flush()?;
-    let why = || capture.why_undecodable().unwrap_or("no packet is on those CPUs".into());
+    let why = || {
+        capture
+            .why_undecodable()
+            .unwrap_or("no packet is on those CPUs; `trace info` lists the traced ones".into())
+    };
     ensure!(count != 0, "{}: {}", capture.path().display(), why());
     if !args.flow.judges_gaps() {
         return Ok(ExitCode::SUCCESS);

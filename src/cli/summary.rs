@@ -6,8 +6,9 @@ use std::time::Duration;
 
 use auxtrace::{Capture, GapRecord, Report};
 use bytesize::ByteSize;
-use indicatif::HumanCount;
 use serde::Serialize;
+
+use super::message::count;
 
 #[derive(Default)]
 pub struct Summary {
@@ -67,14 +68,14 @@ impl Summary {
             return String::new();
         }
         if let (Some(samples), 0) = (self.samples, self.total(|it| it.trace_bytes)) {
-            return format!("{} samples, and no trace\n", HumanCount(samples));
+            return format!("{}, and no trace\n", count(samples, "sample", "samples"));
         }
         let (instructions, seconds) = (self.total(|it| it.instructions), elapsed.as_secs_f64());
-        let samples = self.samples.map(|count| format!(", {} samples", HumanCount(count)));
+        let samples = self.samples.map(|it| format!(", {}", count(it, "sample", "samples")));
         let mut text = format!(
-            "{} instructions, {} branches{} from {} of trace in {seconds:.2} s ({:.0} M instructions/s); {}\n",
-            HumanCount(instructions),
-            HumanCount(self.total(|it| it.branches)),
+            "{}, {}{} from {} of trace in {seconds:.2} s ({:.0} M instructions/s); {}\n",
+            count(instructions, "instruction", "instructions"),
+            count(self.total(|it| it.branches), "branch", "branches"),
             samples.unwrap_or_default(),
             ByteSize(self.total(|it| it.trace_bytes)),
             instructions as f64 / seconds / 1e6,

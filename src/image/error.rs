@@ -7,7 +7,7 @@ use crate::file::printable;
 
 /// A file or folder that the user named cannot be used.
 #[derive(Debug, thiserror::Error)]
-#[error("{}: {reason}", path.display())]
+#[error("{}: {reason}{}", path.display(), reason.remedy())]
 pub struct Error {
     pub path: PathBuf,
     pub reason: Unusable,
@@ -44,6 +44,23 @@ pub enum Unusable {
     NotInTree,
     #[error("that build id is not among the first {0} files; give a smaller folder")]
     TreeTooLarge(usize),
+}
+
+impl Unusable {
+    /// The next step, for a file that the user named.
+    fn remedy(&self) -> &'static str {
+        match self {
+            Self::Absent => "; check its name",
+            Self::NoFolder => "; --symfs takes a folder of binaries, and --image a single one",
+            Self::Io(error) if error.kind() == io::ErrorKind::IsADirectory => {
+                "; name a file in it, or give a folder of binaries with --symfs"
+            }
+            Self::NotElf => "; give the ELF file that the build made, uncompressed",
+            Self::Damaged(_) | Self::CutShort => "; copy or build it again",
+            Self::NoCode => "; give the binary that ran",
+            _ => "",
+        }
+    }
 }
 
 impl From<io::Error> for Unusable {

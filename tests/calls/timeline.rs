@@ -266,5 +266,5 @@ fn too_many_calls_earn_a_warning_with_a_remedy_that_works() {
     assert!(said.contains("has 1,000,001 calls") && said.contains("--time"), "{said}");
     assert!(said.contains("--min-duration 10i leaves 1,"), "{said}");
     let said = run("--min-duration 10i");
-    assert!(said.contains("has 1 calls") && !said.contains("warning"), "{said}");
+    assert!(said.contains("has 1 call ") && !said.contains("warning"), "{said}");
 }

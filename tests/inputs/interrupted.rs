@@ -23,22 +23,36 @@ fn a_full_disk_leaves_no_partial_output() {
     }
 }
 
-#[test]
-fn ctrl_c_leaves_no_partial_output() {
+/// Sends `signals` to a command that has started its output and waits for its input.
+fn status_after(wrapper: &str, signals: &[&str]) -> Option<i32> {
     let Snapshot { scratch, .. } = Snapshot::new();
     scratch.write("to/out", "as it was");
-    // Nobody reads the report, so the command cannot get as far as naming its output.
-    scratch.tool("mkfifo report");
-    let mut command = Command::new(TRACE);
-    command.args(["decode", "s", "-o", "to/out", "--report", "report"]).stderr(Stdio::null());
+    let mut command = Command::new(wrapper);
+    command.args([TRACE, "profile", "-", "--format", "bolt", "-o", "to/out"]);
+    command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
     let mut child = command.current_dir(scratch.path("")).spawn().unwrap();
+    let _input = child.stdin.take();
     while scratch.tool("ls -A to") == "out\n" {
         assert_eq!(child.try_wait().unwrap(), None);
         sleep(Duration::from_millis(10));
     }
-    scratch.write("script", format!("kill -INT {}", child.id()));
-    scratch.tool("sh script");
-    assert_eq!(child.wait().unwrap().code(), Some(130));
+    for signal in signals {
+        scratch.write("script", format!("kill -{signal} {}", child.id()));
+        scratch.tool("sh script");
+    }
+    let status = child.wait().unwrap().code();
     assert_eq!(scratch.tool("ls -A to"), "out\n");
     assert_eq!(scratch.read("to/out"), b"as it was");
+    status
+}
+
+#[test]
+fn ctrl_c_leaves_no_partial_output() {
+    assert_eq!(status_after("env", &["INT"]), Some(130));
+    assert_eq!(status_after("env", &["TERM"]), Some(143));
+}
+
+#[test]
+fn a_hang_up_does_not_end_a_command_under_nohup() {
+    assert_eq!(status_after("nohup", &["HUP", "TERM"]), Some(143));
 }

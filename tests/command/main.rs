@@ -1,0 +1,6 @@
+//! The command as a user meets it: help, messages, exit statuses, pipes and terminals.
+
+mod help;
+mod mistakes;
+mod shell;
+mod streams;
