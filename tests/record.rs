@@ -258,7 +258,7 @@ fn wrong_usage_exits_with_2() {
         ("-a -c 0", "not in 1.."),
         ("-a -m 0", "not a size"),
         ("-a -m ,lots", "not a size"),
-        ("-C 3-1", "such as 0-3"),
+        ("-C 3-1", "runs backwards"),
         ("-a --duty 5/5", "longer period"),
         ("-a --duty NaN/1e300", "longer period"),
         ("-a --duty 1/5 -S", "cannot be used with"),

@@ -87,12 +87,8 @@ pub fn texts() {
     for (number, print) in PRINTS.iter().enumerate() {
         let format = format!("{FORMAT}{print}\n");
         seed("text", &format!("format-{number}"), &[b"format", format.as_bytes(), record]);
-        let data = TracingData {
-            long_size: 8,
-            formats: [("system".into(), vec![format])].into(),
-            printk_formats: "0x1000 : \"idle\"\n".into(),
-            ..TracingData::default()
-        };
+        let mut data = TracingData::with_format("system", &format);
+        data.printk_formats = "0x1000 : \"idle\"\n".into();
         seed("text", "tracing-data", &[b"tracing data", &data.to_bytes(), record]);
     }
     for (path, text) in SYSFS.lines().filter_map(|line| line.split_once(' ')) {

@@ -14,10 +14,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let [parser, first, second] = split(input);
     let text = String::from_utf8_lossy(first);
     match parser {
-        b"format" => {
-            let formats = [("system".into(), vec![text.into()])].into();
-            tracepoint(&TracingData { long_size: 8, formats, ..Default::default() }, second);
-        }
+        b"format" => tracepoint(&TracingData::with_format("system", &text), second),
         b"tracing data" => drop(TracingData::from_bytes(first).map(|it| tracepoint(&it, second))),
         b"event" => {
             static CATALOG: LazyLock<Catalog> = LazyLock::new(catalog);

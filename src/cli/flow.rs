@@ -205,7 +205,7 @@ fn erratum() -> impl TypedValueParser<Value = Erratum> {
     })
 }
 
-fn cpu_range(text: &str) -> anyhow::Result<RangeInclusive<u32>> {
+pub fn cpu_range(text: &str) -> anyhow::Result<RangeInclusive<u32>> {
     let (first, last) = text.split_once('-').unwrap_or((text, text));
     let cpu = |text: &str| text.trim().parse().context("expected a list such as 0,4-7");
     let range = cpu(first)?..=cpu(last)?;

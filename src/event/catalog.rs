@@ -1,29 +1,30 @@
-//! Finds what the names in an event string mean on one machine.
+//! The sources of one machine's events.
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
-use super::syntax::{self, EventText, GroupText, Term};
 use super::vendor::{self, VendorEvent};
-use super::{Error, Event, Group, Modifiers, Pmu, generic};
-use crate::tracepoint::{self, Tracefs};
+use super::{Error, Pmu, generic};
+use crate::tracepoint::{self, Format, Tracefs, Tracepoint};
 
 /// The events of one machine.
 #[derive(Debug)]
 pub struct Catalog {
     pmus: Vec<Arc<Pmu>>,
-    vendor: Vec<VendorEvent>,
+    pub(super) vendor: Vec<VendorEvent>,
     /// Found on first use, since that may mount it.
     tracefs: OnceLock<Tracefs>,
 }
 
 /// A named event, for a list.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Listed {
-    /// `hardware`, `software`, `cache`, `vendor` or a PMU's name.
+    /// `hardware`, `software`, `cache`, `vendor`, `tracepoint` or a PMU's name.
     pub source: String,
     /// What to write after `-e`, the usual name first.
     pub names: Vec<String>,
+    /// What it counts; for a PMU's alias its terms, and for a tracepoint its fields' names.
     pub description: String,
 }
 
@@ -55,16 +56,22 @@ impl Catalog {
     }
 
     /// Every PMU, by name.
-    pub fn pmus(&self) -> impl Iterator<Item = &Arc<Pmu>> + Clone {
+    pub(crate) fn pmus(&self) -> impl Iterator<Item = &Arc<Pmu>> + Clone {
         self.pmus.iter()
     }
 
-    pub fn pmu(&self, name: &str) -> Option<&Arc<Pmu>> {
-        self.pmus().find(|pmu| pmu.name == name)
+    /// The PMU of this name, such as `cpu` or `cs_etm`.
+    pub fn pmu(&self, name: &str) -> Option<&Pmu> {
+        self.pmus().find(|pmu| pmu.name == name).map(Arc::as_ref)
+    }
+
+    /// Whether the CPUs have counters, for the generic hardware and cache events.
+    pub fn has_counters(&self) -> bool {
+        self.pmus().any(|pmu| pmu.is_core())
     }
 
     /// The tracefs that tracepoints come from.
-    pub fn tracefs(&self) -> Result<&Tracefs, tracepoint::Error> {
+    pub(crate) fn tracefs(&self) -> Result<&Tracefs, tracepoint::Error> {
         if let Some(tracefs) = self.tracefs.get() {
             return Ok(tracefs);
         }
@@ -92,246 +99,17 @@ impl Catalog {
         all
     }
 
-    /// Encodes the argument of one `-e`. An event outside braces is a group of one.
-    pub fn parse(&self, text: &str) -> Result<Vec<Group>, Error> {
-        let mut groups = Vec::new();
-        for GroupText { events, modifiers } in syntax::parse(text)? {
-            let mut members = Vec::new();
-            for event in &events {
-                members.extend(self.encode(event, modifiers.unwrap_or_default())?);
-            }
-            match modifiers {
-                Some(_) => groups.extend(split_by_core(members)),
-                None => groups.extend(members.into_iter().map(|event| vec![event])),
-            }
-        }
-        // The kernel takes these two from a leader only.
-        for member in groups.iter_mut().flat_map(|group| group.iter_mut().skip(1)) {
-            (member.modifiers.pinned, member.modifiers.exclusive) = (false, false);
-        }
-        Ok(groups)
-    }
-
-    fn encode(&self, text: &EventText, group_modifiers: &str) -> Result<Vec<Event>, Error> {
-        let (name, letters) = self.split_modifiers(text);
-        let mut terms = text.terms.clone().unwrap_or_default();
-        let mut events = match self.pmu(name).filter(|_| text.terms.is_some()) {
-            Some(pmu) => vec![self.on_pmu(pmu, &mut terms)?],
-            None if name.starts_with("mem:") => vec![breakpoint(name)?],
-            None if name.contains(':') => self.tracepoints(name)?,
-            None => self.named(name, &terms)?,
+    /// Every tracepoint. Reading them usually takes root.
+    pub fn list_tracepoints(&self) -> Result<Vec<Listed>, Error> {
+        let listed = |format: Format| Listed {
+            source: "tracepoint".into(),
+            names: vec![format!("{}:{}", format.system, format.name)],
+            description: Vec::from_iter(format.fields.into_iter().map(|it| it.name)).join(", "),
         };
-        if events.is_empty() {
-            return Err(self.unknown_name(name, text.terms.is_some()));
-        }
-        let several = events.len() > 1;
-        for event in &mut events {
-            event.name = match (&event.tracepoint, &event.pmu) {
-                (Some(tracepoint), _) => text.whole.replacen(name, &tracepoint.to_string(), 1),
-                (_, Some(pmu)) if several => format!("{}/{name}/{letters}", pmu.name),
-                _ => text.whole.to_owned(),
-            };
-            event.apply(&terms)?;
-            let pmu = event.pmu.as_ref();
-            let max_precise = pmu.and_then(|pmu| pmu.caps.get("max_precise")?.parse().ok());
-            event.modifiers =
-                Modifiers::parse(&letters, group_modifiers, max_precise.unwrap_or(0).min(3))?;
-        }
-        Ok(events)
+        Ok(self.formats(&self.tracefs()?.find("*:*")?)?.into_iter().map(listed).collect())
     }
 
-    /// Tells `cycles:u` from `sched:sched_switch`, and `mem:0x10:w` from `mem:0x10:u`.
-    fn split_modifiers<'a>(&self, text: &EventText<'a>) -> (&'a str, String) {
-        let ends_in_modifiers = |(name, last): &(&str, &str)| match name.strip_prefix("mem:") {
-            Some(_) => !last.starts_with(['r', 'w', 'x']),
-            None => {
-                let is_event = || self.named(name, &[]).map_or(true, |found| !found.is_empty());
-                name.contains(':') || Modifiers::resemble(last) || is_event()
-            }
-        };
-        let split = text.head.rsplit_once(':').filter(ends_in_modifiers);
-        let (name, letters) = split.unwrap_or((text.head, ""));
-        (name, [letters, text.modifiers].concat())
+    pub(super) fn formats(&self, of: &[Tracepoint]) -> Result<Vec<Format>, Error> {
+        Ok(self.tracefs()?.tracing_data(of)?.parsed().collect())
     }
-
-    /// `pmu/terms/`. The terms that name events are applied and taken out, so that the rest
-    /// override them wherever they stand.
-    fn on_pmu(&self, pmu: &Arc<Pmu>, terms: &mut Vec<Term>) -> Result<Event, Error> {
-        let mut event = blank(Some(pmu), pmu.kind, 0);
-        let given = std::mem::take(terms);
-        for term in &given {
-            let name = match (term.name, term.value) {
-                ("event", Some(name)) if name.starts_with(char::is_alphabetic) => name,
-                (name, None | Some("1")) if !Event::is_term(pmu, name) => name,
-                _ => {
-                    terms.push(*term);
-                    continue;
-                }
-            };
-            if let Some(alias) = self.alias(pmu, name)? {
-                event.apply_alias(alias, &given)?;
-            } else if let Some((kind @ (generic::HARDWARE | generic::CACHE), config)) =
-                generic::find(name).filter(|_| pmu.is_core())
-            {
-                event = self.generic_on(Some(pmu), kind, config);
-            } else {
-                let vendor = self.vendor.iter().filter(|event| event.is_on(pmu));
-                return Err(event.unknown_term(name, vendor.map(|event| event.name.as_str())));
-            }
-        }
-        if given.len() - terms.len() > 1 {
-            return Err(Error::value(&pmu.name, "the name of one event at a time"));
-        }
-        Ok(event)
-    }
-
-    /// The terms that `name` stands for on a PMU, from a vendor's list or else from sysfs.
-    fn alias<'a>(&'a self, pmu: &'a Pmu, name: &str) -> Result<Option<&'a str>, Error> {
-        let mut vendor = self.vendor.iter();
-        let Some(event) = vendor.find(|e| e.name.eq_ignore_ascii_case(name) && e.is_on(pmu)) else {
-            let mut aliases = pmu.aliases.iter();
-            let alias = aliases.find(|(alias, _)| alias.eq_ignore_ascii_case(name));
-            return Ok(alias.map(|(_, terms)| terms.as_str()));
-        };
-        event.terms.as_deref().map(Some).map_err(|why| Error::List {
-            path: event.file.clone(),
-            problem: format!("`{name}` cannot be encoded: {why}"),
-        })
-    }
-
-    /// A name without a PMU: one event for each PMU that has it.
-    fn named(&self, name: &str, terms: &[Term]) -> Result<Vec<Event>, Error> {
-        let generic = generic::find(name);
-        let mut events = Vec::new();
-        // An alias such as `read` is not the raw event 0xead.
-        if generic.is_none_or(|(kind, _)| kind == generic::RAW) {
-            for pmu in self.pmus() {
-                if let Some(alias) = self.alias(pmu, name)? {
-                    let mut event = blank(Some(pmu), pmu.kind, 0);
-                    event.apply_alias(alias, terms)?;
-                    events.push(event);
-                }
-            }
-        }
-        let is_unplaced = |e: &VendorEvent| e.unit.is_none() && e.name.eq_ignore_ascii_case(name);
-        if generic.is_none() && self.cores().count() > 1 && self.vendor.iter().any(is_unplaced) {
-            let choices = self.cores().map(|pmu| format!("{}/{name}/", pmu.name));
-            let choices = Vec::from_iter(choices).join(" or ");
-            let expected = format!("the kind of CPU that its list is for: {choices}");
-            return Err(Error::value(name, expected));
-        }
-        if let Some((kind, config)) = generic.filter(|_| events.is_empty()) {
-            let cores = self.cores().filter(|_| kind != generic::SOFTWARE);
-            events.extend(cores.map(|pmu| self.generic_on(Some(pmu), kind, config)));
-            if events.is_empty() {
-                events.push(self.generic_on(None, kind, config));
-            }
-        }
-        Ok(events)
-    }
-
-    fn cores(&self) -> impl Iterator<Item = &Arc<Pmu>> {
-        self.pmus().filter(|pmu| pmu.is_core())
-    }
-
-    /// Where CPUs differ, a generic event says in the top of `config` which kind it is for.
-    fn generic_on(&self, pmu: Option<&Arc<Pmu>>, kind: u32, config: u64) -> Event {
-        match pmu.filter(|_| self.cores().count() > 1) {
-            Some(core) if kind == generic::RAW => blank(pmu, core.kind, config),
-            Some(core) => blank(pmu, kind, config | u64::from(core.kind) << 32),
-            None => blank(pmu, kind, config),
-        }
-    }
-
-    fn tracepoints(&self, pattern: &str) -> Result<Vec<Event>, Error> {
-        let tracefs = self.tracefs()?;
-        let found = tracefs.find(pattern)?;
-        if found.is_empty() {
-            let hint = "; `trace list tracepoint` shows this kernel's".to_owned();
-            return Err(Error::unknown("tracepoint", pattern, tracefs.names()?, hint));
-        }
-        let events = found.into_iter().map(|tracepoint| Event {
-            kind: generic::TRACEPOINT,
-            config: [tracepoint.id, 0, 0, 0],
-            default_period: Some(1),
-            tracepoint: Some(tracepoint),
-            ..Event::default()
-        });
-        Ok(events.collect())
-    }
-
-    fn unknown_name(&self, name: &str, has_terms: bool) -> Error {
-        let mut vendor = self.vendor.iter();
-        if let Some(event) = vendor.find(|event| event.name.eq_ignore_ascii_case(name)) {
-            return Error::List {
-                path: event.file.clone(),
-                problem: format!("this machine has no PMU that counts `{name}`"),
-            };
-        }
-        let pmus: Vec<&str> = self.pmus().map(|pmu| pmu.name.as_str()).collect();
-        let aliases = self.pmus().flat_map(|pmu| pmu.aliases.keys().cloned());
-        let mut valid: Vec<String> = self.list().into_iter().flat_map(|e| e.names).collect();
-        valid.retain(|name| !name.contains('/'));
-        valid.extend(aliases);
-        if has_terms {
-            valid.extend(pmus.iter().map(|pmu| pmu.to_string()));
-            let hint = format!("; this machine's PMUs: {}", pmus.join(", "));
-            return Error::unknown("PMU or event", name, valid, hint);
-        }
-        valid.extend(pmus.iter().map(|pmu| format!("{pmu}//")));
-        let hint = match name.contains(['.', '_']) && self.vendor.is_empty() {
-            true => "; a CPU's own names need its vendor's JSON list (--event-list)",
-            false => "; `trace list` shows this machine's",
-        };
-        Error::unknown("event", name, valid, hint.to_owned())
-    }
-}
-
-fn blank(pmu: Option<&Arc<Pmu>>, kind: u32, config: u64) -> Event {
-    Event { pmu: pmu.cloned(), kind, config: [config, 0, 0, 0], ..Event::default() }
-}
-
-/// `mem:ADDRESS[/LENGTH][:ACCESS]`.
-fn breakpoint(text: &str) -> Result<Event, Error> {
-    let bad = || {
-        let form = "the form mem:ADDRESS[/LENGTH][:ACCESS], with ACCESS r, w, rw or x";
-        Error::value(text, form)
-    };
-    let rest = text.trim_start_matches("mem:");
-    let (place, access) = rest.split_once(':').unwrap_or((rest, "rw"));
-    let (breakpoint_access, usual_length) = match access {
-        "r" => (1, "4"),
-        "w" => (2, "4"),
-        "rw" | "wr" => (3, "4"),
-        "x" if cfg!(target_arch = "aarch64") => (4, "4"),
-        "x" => (4, "8"),
-        _ => return Err(bad()),
-    };
-    let (address, length) = place.split_once('/').unwrap_or((place, usual_length));
-    let [address, length] = [address, length].map(syntax::number);
-    Ok(Event {
-        kind: generic::BREAKPOINT,
-        config: [0, address.ok_or_else(bad)?, length.ok_or_else(bad)?, 0],
-        default_period: Some(1),
-        breakpoint_access,
-        ..Event::default()
-    })
-}
-
-/// A group cannot span two kinds of CPU, so each kind gets its own. Other events join the first.
-fn split_by_core(members: Vec<Event>) -> Vec<Group> {
-    let mut cores = Vec::new();
-    let mut groups = vec![Group::new()];
-    for event in members {
-        let mut index = 0;
-        if let Some(core) = event.pmu.as_ref().filter(|pmu| pmu.is_core()) {
-            if !cores.contains(&core.kind) {
-                cores.push(core.kind);
-                groups.resize(cores.len(), Group::new());
-            }
-            index = cores.iter().take_while(|kind| **kind != core.kind).count();
-        }
-        groups[index].push(event);
-    }
-    groups
 }

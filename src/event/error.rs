@@ -1,38 +1,42 @@
-use std::path::PathBuf;
+use std::fmt::Display;
+use std::path::Path;
 
 use crate::tracepoint;
 
-/// Why an event could not be encoded.
+/// Why an event could not be found or encoded. Its message says what would be right.
 #[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-pub enum Error {
-    #[error("cannot read the event `{text}`: {problem}")]
-    Syntax { text: String, problem: String },
-    /// No event, PMU, term or sink has this name.
-    #[error("unknown {what} `{name}`{}{}", did_you_mean(nearest), hint)]
-    Unknown { what: &'static str, name: String, nearest: Vec<String>, hint: String },
-    #[error("{term}={value:#x} is too wide: the largest value that fits is {max:#x} ({max})")]
-    TooWide { term: String, value: u64, max: u64 },
-    #[error("`{term}` needs {expected}")]
-    Value { term: String, expected: String },
-    #[error("cannot use the event list {}: {problem}", path.display())]
-    List { path: PathBuf, problem: String },
-    #[error(transparent)]
-    Tracepoint(#[from] tracepoint::Error),
+#[error("{0}")]
+pub struct Error(pub(super) String);
+
+impl From<tracepoint::Error> for Error {
+    fn from(error: tracepoint::Error) -> Self {
+        Self(error.to_string())
+    }
 }
 
 impl Error {
+    /// No event, PMU, term or sink has this name.
     pub(super) fn unknown<S: AsRef<str>>(
-        what: &'static str,
+        what: &str,
         name: &str,
         valid: impl IntoIterator<Item = S>,
-        hint: String,
+        hint: &str,
     ) -> Self {
-        Self::Unknown { what, name: name.to_owned(), nearest: nearest(name, valid), hint }
+        Self(format!("unknown {what} `{name}`{}; {hint}", did_you_mean(&nearest(name, valid))))
     }
 
-    pub(super) fn value(term: &str, expected: impl Into<String>) -> Self {
-        Self::Value { term: term.to_owned(), expected: expected.into() }
+    pub(super) fn too_wide(term: &str, value: u64, max: u64) -> Self {
+        Self(format!(
+            "{term}={value:#x} is too wide: the largest value that fits is {max:#x} ({max})"
+        ))
+    }
+
+    pub(super) fn value(term: &str, expected: impl Display) -> Self {
+        Self(format!("`{term}` needs {expected}"))
+    }
+
+    pub(super) fn list(path: &Path, problem: impl Display) -> Self {
+        Self(format!("cannot use the event list {}: {problem}", path.display()))
     }
 }
 

@@ -4,19 +4,24 @@
 //! aliases in sysfs, the tracepoints, and any vendor's list that it is given.
 //!
 //! ```
-//! use auxtrace::event::{Catalog, Sampling};
+//! use auxtrace::event::Catalog;
 //!
-//! let groups = Catalog::from_sysfs("no-sysfs").parse("{cpu-clock/freq=99/,faults}:u")?;
+//! let groups = Catalog::system().parse("{cpu-clock/freq=99/,faults}:u")?;
 //! let [clock, faults] = &groups[0][..] else { unreachable!() };
-//! assert_eq!(clock.sampling, Some(Sampling::Frequency(99)));
-//! assert_eq!((faults.kind, faults.config[0]), (1, 2));
-//! assert!(faults.modifiers.exclude_kernel);
+//! assert_eq!(faults.name(), "faults");
+//! # #[cfg(target_os = "linux")] {
+//!
+//! let mut attr = Default::default();
+//! clock.configure(&mut attr);
+//! assert_eq!((attr.sample_period, attr.freq(), attr.exclude_kernel()), (99, 1, 1));
+//! # }
 //! # Ok::<(), auxtrace::event::Error>(())
 //! ```
 
 #[cfg(target_os = "linux")]
 mod attr;
 mod catalog;
+mod encode;
 mod error;
 mod generic;
 mod modifiers;
@@ -31,9 +36,10 @@ use std::sync::Arc;
 pub use catalog::{Catalog, Listed};
 pub use error::Error;
 pub(crate) use generic::generic_name;
-pub use modifiers::Modifiers;
-pub use pmu::{Field, Pmu};
-pub use unit::why_no_trace_unit;
+use modifiers::Modifiers;
+use pmu::Field;
+pub use pmu::Pmu;
+pub(crate) use unit::TRACE_UNITS;
 
 use crate::tracepoint::Tracepoint;
 
@@ -42,6 +48,7 @@ pub type Group = Vec<Event>;
 
 /// When an event takes a sample.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Sampling {
     /// After this many occurrences.
     Period(u64),
@@ -49,27 +56,26 @@ pub enum Sampling {
     Frequency(u64),
 }
 
-/// One encoded event. `None` in a setting leaves it to the recorder.
+/// One encoded event.
 #[derive(Clone, Debug, Default)]
 pub struct Event {
-    /// As the user wrote it, or its `name=` term. A wildcard gives each match its own name.
-    pub name: String,
+    pub(crate) name: String,
     /// The PMU whose terms it takes, if sysfs has one.
-    pub pmu: Option<Arc<Pmu>>,
+    pub(crate) pmu: Option<Arc<Pmu>>,
     /// `perf_event_attr.type`.
-    pub kind: u32,
+    kind: u32,
     /// `config`, `config1`, `config2` and `config3`.
-    pub config: [u64; 4],
-    pub modifiers: Modifiers,
+    pub(crate) config: [u64; 4],
+    pub(crate) modifiers: Modifiers,
     /// From `period=` or `freq=`, which outrank the recorder's options.
-    pub sampling: Option<Sampling>,
+    pub(crate) sampling: Option<Sampling>,
     /// The period to use if the user asks for none: a vendor's advice, or 1 for a tracepoint.
-    pub default_period: Option<u64>,
+    pub(crate) default_period: Option<u64>,
     /// Bytes of the group leader's trace to attach to each sample.
-    pub aux_sample_size: Option<u32>,
+    pub(crate) aux_sample_size: Option<u32>,
     /// The sink named with `@`. Its id is already in `config`.
-    pub sink: Option<String>,
-    pub tracepoint: Option<Tracepoint>,
+    pub(crate) sink: Option<String>,
+    pub(crate) tracepoint: Option<Tracepoint>,
     aux_output: bool,
     breakpoint_access: u32,
     call_graph: Option<bool>,
@@ -80,28 +86,37 @@ pub struct Event {
 }
 
 impl Event {
+    /// As it was written, or its `name=` term. A wildcard gives each match its own name.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub(crate) fn is_trace(&self) -> bool {
+        self.pmu.as_ref().is_some_and(|pmu| pmu.is_trace_unit())
+    }
+
     /// The value of one of the PMU's terms, or `None` if it has no such term.
-    pub fn get(&self, term: &str) -> Option<u64> {
+    pub(crate) fn get(&self, term: &str) -> Option<u64> {
         Some(self.field(term).ok()?.extract(&self.config))
     }
 
     /// Whether the user chose this term's value, even if that is 0.
-    pub fn is_set(&self, term: &str) -> bool {
+    fn is_set(&self, term: &str) -> bool {
         self.field(term).is_ok_and(|field| self.chosen[field.word] & field.mask != 0)
     }
 
     /// Sets a term, whatever the user chose.
-    pub fn set(&mut self, term: &str, value: u64) -> Result<(), Error> {
+    pub(crate) fn set(&mut self, term: &str, value: u64) -> Result<(), Error> {
         let field = self.field(term)?;
         if value > field.max() {
-            return Err(Error::TooWide { term: term.to_owned(), value, max: field.max() });
+            return Err(Error::too_wide(term, value, field.max()));
         }
         field.insert(&mut self.config, value);
         Ok(())
     }
 
     /// Sets a term, unless the user chose its value or the PMU has no such term.
-    pub fn set_default(&mut self, term: &str, value: u64) -> Result<(), Error> {
+    pub(crate) fn set_default(&mut self, term: &str, value: u64) -> Result<(), Error> {
         if self.get(term).is_none() || self.is_set(term) {
             return Ok(());
         }

@@ -6,7 +6,7 @@ const LETTERS: &str = "ukhGHIpPDe";
 
 /// What the modifiers set in `perf_event_attr`, under its names.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Modifiers {
+pub(crate) struct Modifiers {
     pub exclude_user: bool,
     pub exclude_kernel: bool,
     pub exclude_hv: bool,
@@ -30,14 +30,10 @@ impl Modifiers {
     pub(super) fn parse(own: &str, group: &str, max_precise: u8) -> Result<Self, Error> {
         let letters = [own, group].concat();
         if let Some(letter) = letters.chars().find(|letter| !LETTERS.contains(*letter)) {
-            return Err(Error::Unknown {
-                what: "modifier",
-                name: letter.to_string(),
-                nearest: Vec::new(),
-                hint: "; valid ones: u (user), k (kernel), h (hypervisor), G (guest), H (host), \
-                       I (not idle), p to ppp and P (precise), D (pinned), e (exclusive)"
-                    .into(),
-            });
+            return Err(Error(format!(
+                "unknown modifier `{letter}`; valid ones: u (user), k (kernel), h (hypervisor), G \
+                 (guest), H (host), I (not idle), p to ppp and P (precise), D (pinned), e (exclusive)"
+            )));
         }
         let has = |letter| letters.contains(letter);
         let precise = letters.matches('p').count();

@@ -5,6 +5,7 @@ use std::fmt;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use super::TRACE_UNITS;
 use super::syntax::number;
 
 /// The names of the words of `perf_event_attr` that terms are encoded in.
@@ -12,11 +13,11 @@ pub(super) const WORDS: [&str; 4] = ["config", "config1", "config2", "config3"];
 
 /// Where a term's value goes: a file of the PMU's `format/`, such as `config:0-7,32-35`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Field {
+pub(crate) struct Field {
     /// 0 for `config`, 1 for `config1`, and so on.
-    pub word: usize,
+    pub(crate) word: usize,
     /// The value's bits fill these, lowest first.
-    pub mask: u64,
+    pub(crate) mask: u64,
 }
 
 impl Field {
@@ -36,7 +37,7 @@ impl Field {
     }
 
     /// The largest value that fits.
-    pub fn max(self) -> u64 {
+    pub(crate) fn max(self) -> u64 {
         u64::MAX.unbounded_shr(self.mask.count_zeros())
     }
 
@@ -69,22 +70,24 @@ impl fmt::Display for Field {
     }
 }
 
-/// A directory of `bus/event_source/devices`.
+/// A source of events: a directory of `/sys/bus/event_source/devices`.
+///
+/// It displays as a table of its capabilities, sinks and terms.
 #[derive(Clone, Debug)]
 pub struct Pmu {
-    pub name: String,
+    pub(crate) name: String,
     /// `perf_event_attr.type`.
-    pub kind: u32,
+    pub(crate) kind: u32,
     /// Its directory in sysfs.
-    pub path: PathBuf,
+    pub(crate) path: PathBuf,
     /// `format/`: the terms that its events take.
-    pub fields: BTreeMap<String, Field>,
+    pub(crate) fields: BTreeMap<String, Field>,
     /// `events/`: each alias with the terms that it stands for.
-    pub aliases: BTreeMap<String, String>,
+    pub(crate) aliases: BTreeMap<String, String>,
     /// `caps/`, as text, since the base of a number differs between PMUs.
-    pub caps: BTreeMap<String, String>,
+    pub(crate) caps: BTreeMap<String, String>,
     /// `sinks/`: each CoreSight sink with its id.
-    pub sinks: BTreeMap<String, u64>,
+    pub(crate) sinks: BTreeMap<String, u64>,
     names_its_cpus: bool,
 }
 
@@ -120,24 +123,54 @@ impl Pmu {
         })
     }
 
+    /// What to write before `/terms/`.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
     /// Where a term goes.
-    pub fn field(&self, term: &str) -> Option<Field> {
+    pub(crate) fn field(&self, term: &str) -> Option<Field> {
         self.fields.get(term).copied()
     }
 
     /// The trimmed text of a file below the PMU's directory, such as `cpu0/trcidr/trcidr0`.
-    pub fn read(&self, file: impl AsRef<Path>) -> Option<String> {
+    pub(crate) fn read(&self, file: impl AsRef<Path>) -> Option<String> {
         read(&self.path.join(file))
     }
 
     /// Whether it counts a CPU's own events. Where CPUs differ, there is one for each kind.
-    pub fn is_core(&self) -> bool {
+    pub(crate) fn is_core(&self) -> bool {
         self.name == "cpu" || self.names_its_cpus
     }
 
     /// Whether it writes instruction trace that this crate decodes.
-    pub fn is_trace_unit(&self) -> bool {
-        matches!(self.name.as_str(), "cs_etm" | "intel_pt")
+    pub(crate) fn is_trace_unit(&self) -> bool {
+        TRACE_UNITS.contains(&self.name())
+    }
+}
+
+impl fmt::Display for Pmu {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let spaced = |words: Vec<String>| words.join(" ");
+        let mut rows = self.describe_etms();
+        let mut row = |label: &str, text| rows.push((label.to_owned(), text));
+        row(
+            "capabilities",
+            spaced(self.caps.iter().map(|(cap, n)| format!("{cap}={n}")).collect()),
+        );
+        row("address filters", self.read("nr_addr_filters").unwrap_or_default());
+        if self.name == "cs_etm" {
+            let sinks = spaced(self.sinks.keys().map(|sink| format!("@{sink}")).collect());
+            let none = "none; try `modprobe -a coresight-tmc coresight-trbe`";
+            row("sinks", if sinks.is_empty() { none.into() } else { sinks });
+            row("configurations", spaced(self.aliases.keys().cloned().collect()));
+        }
+        for (index, (term, field)) in self.fields.iter().enumerate() {
+            row(if index == 0 { "terms" } else { "" }, format!("{term:<18} {field}"));
+        }
+        write!(f, "{} (type {})", self.name, self.kind)?;
+        rows.retain(|(_, text)| !text.is_empty());
+        rows.iter().try_for_each(|(label, text)| write!(f, "\n    {label:<16} {text}"))
     }
 }
 

@@ -65,7 +65,9 @@ pub(super) fn terms(text: &str) -> Vec<Term<'_>> {
 }
 
 pub(super) fn parse(text: &str) -> Result<Vec<GroupText<'_>>, Error> {
-    Cursor(text).groups().map_err(|problem| Error::Syntax { text: text.to_owned(), problem })
+    Cursor(text)
+        .groups()
+        .map_err(|problem| Error(format!("cannot read the event `{text}`: {problem}")))
 }
 
 /// The text that is still unread.

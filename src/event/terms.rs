@@ -110,10 +110,10 @@ impl Event {
         let Some((_, &id)) = sinks.clone().find(|(sink, _)| *sink == name) else {
             let valid: Vec<&str> = sinks.map(|(sink, _)| sink.as_str()).collect();
             let hint = match valid.is_empty() {
-                true => "; this PMU has no sinks".to_owned(),
-                false => format!("; valid sinks: {}", valid.join(", ")),
+                true => "this PMU has no sinks".to_owned(),
+                false => format!("valid sinks: {}", valid.join(", ")),
             };
-            return Err(Error::unknown("sink", name, valid, hint));
+            return Err(Error::unknown("sink", name, valid, &hint));
         };
         self.sink = Some(name.to_owned());
         self.choose("sinkid", id)
@@ -129,16 +129,16 @@ impl Event {
         let fields = pmu.iter().flat_map(|pmu| pmu.fields.keys());
         let aliases = pmu.iter().flat_map(|pmu| pmu.aliases.keys());
         let valid: Vec<&str> = (fields.map(String::as_str).chain(WORDS).chain(COMMON)).collect();
-        let hint = format!("; valid terms: {}", valid.join(", "));
+        let hint = format!("valid terms: {}", valid.join(", "));
         let candidates = valid.into_iter().chain(aliases.map(String::as_str));
-        Error::unknown("term", name, candidates.chain(names), hint)
+        Error::unknown("term", name, candidates.chain(names), &hint)
     }
 }
 
 fn at_most(term: &Term, max: u64) -> Result<u64, Error> {
     match term.number()? {
         value if value <= max => Ok(value),
-        value => Err(Error::TooWide { term: term.name.to_owned(), value, max }),
+        value => Err(Error::too_wide(term.name, value, max)),
     }
 }
 

@@ -4,17 +4,23 @@ use std::collections::BTreeMap;
 use std::fs;
 
 use super::syntax::number;
-use super::{Catalog, Pmu};
+use super::{Catalog, Error, Pmu};
 
-/// Why a machine has no trace unit and what would help, ending with the assurance that decoding
-/// needs none.
-pub fn why_no_trace_unit(catalog: &Catalog) -> String {
-    let cpuinfo = fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
-    let cause = match catalog.pmu("cs_etm") {
-        Some(_) => NO_ETM,
-        None => cause(std::env::consts::ARCH, &cpuinfo),
-    };
-    format!("{cause}. Decoding still works here: it needs no trace hardware")
+pub(crate) const TRACE_UNITS: [&str; 2] = ["cs_etm", "intel_pt"];
+
+impl Catalog {
+    /// The machine's trace unit. The error says why it has none, and what would help.
+    pub fn trace_unit(&self) -> Result<&Pmu, Error> {
+        let cause = match TRACE_UNITS.into_iter().find_map(|name| self.pmu(name)) {
+            Some(pmu) if pmu.name == "cs_etm" && pmu.describe_etms().is_empty() => NO_ETM,
+            Some(pmu) => return Ok(pmu),
+            None => {
+                let cpuinfo = fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
+                cause(std::env::consts::ARCH, &cpuinfo)
+            }
+        };
+        Err(Error(format!("{cause}. Decoding still works here: it needs no trace hardware")))
+    }
 }
 
 const NO_ETM: &str = "the CoreSight core is loaded but found no CPU's trace unit; try `modprobe \
@@ -45,12 +51,17 @@ fn cause(arch: &str, cpuinfo: &str) -> &'static str {
 }
 
 impl Pmu {
-    /// For CoreSight, each CPU's trace unit in words: its architecture and what it can trace.
-    pub fn etm_capabilities(&self) -> BTreeMap<u32, String> {
+    /// For CoreSight, each run of like CPUs, with its units' architecture and what they can trace.
+    pub(super) fn describe_etms(&self) -> Vec<(String, String)> {
         let entries = fs::read_dir(&self.path).into_iter().flatten().flatten();
         let cpus =
             entries.filter_map(|e| e.file_name().to_str()?.strip_prefix("cpu")?.parse().ok());
-        cpus.map(|cpu| (cpu, self.describe_etm(cpu))).collect()
+        let sorted: BTreeMap<u32, String> = cpus.map(|cpu| (cpu, self.describe_etm(cpu))).collect();
+        let row = |alike: &[(u32, String)]| match alike {
+            [first, .., last] => (format!("CPUs {}-{}", first.0, last.0), first.1.clone()),
+            _ => (format!("CPU {}", alike[0].0), alike[0].1.clone()),
+        };
+        Vec::from_iter(sorted).chunk_by(|a, b| a.0 + 1 == b.0 && a.1 == b.1).map(row).collect()
     }
 
     fn describe_etm(&self, cpu: u32) -> String {

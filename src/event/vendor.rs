@@ -56,7 +56,7 @@ impl VendorEvent {
 pub(super) fn load(path: &Path) -> Result<Vec<VendorEvent>, Error> {
     let mut files = vec![path.to_owned()];
     if path.is_dir() {
-        let entries = fs::read_dir(path).map_err(|error| problem(path, error))?;
+        let entries = fs::read_dir(path).map_err(|error| Error::list(path, error))?;
         files = entries.flatten().map(|entry| entry.path()).collect();
         files.retain(|file| (file.extension()).is_some_and(|e| e.eq_ignore_ascii_case("json")));
         files.sort();
@@ -80,28 +80,25 @@ pub(super) fn load(path: &Path) -> Result<Vec<VendorEvent>, Error> {
     }
     if events.is_empty() {
         let remedy = "it has no events; name one CPU's JSON file, or the directory of its files";
-        return Err(problem(path, remedy));
+        return Err(Error::list(path, remedy));
     }
     Ok(events)
 }
 
-fn problem(path: &Path, problem: impl ToString) -> Error {
-    Error::List { path: path.to_owned(), problem: problem.to_string() }
-}
-
 fn entries(file: &Path) -> Result<Vec<Entry>, Error> {
-    let bytes = fs::read(file).map_err(|error| problem(file, error))?;
+    let bytes = fs::read(file).map_err(|error| Error::list(file, error))?;
     let json = serde_json::from_str(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}'));
-    let list = match json.map_err(|error| problem(file, format!("not JSON in UTF-8: {error}")))? {
-        Value::Object(mut object) => object.remove("Events").unwrap_or_default(),
-        list => list,
-    };
+    let list =
+        match json.map_err(|error| Error::list(file, format!("not JSON in UTF-8: {error}")))? {
+            Value::Object(mut object) => object.remove("Events").unwrap_or_default(),
+            list => list,
+        };
     // Files of metrics and their groups lie beside those of events, in other shapes.
     Ok(serde_json::from_value(list).unwrap_or_default())
 }
 
 fn architecture_events(near: &Path) -> Result<BTreeMap<String, Entry>, Error> {
-    let full = fs::canonicalize(near).map_err(|error| problem(near, error))?;
+    let full = fs::canonicalize(near).map_err(|error| Error::list(near, error))?;
     let directories = full.ancestors().skip(1).take(3);
     let files = directories.flat_map(|directory| ARCHITECTURE_FILES.map(|n| directory.join(n)));
     let mut events = BTreeMap::new();
@@ -115,7 +112,7 @@ fn architecture_events(near: &Path) -> Result<BTreeMap<String, Entry>, Error> {
     if events.is_empty() {
         let file = ARCHITECTURE_FILES[0];
         let remedy = format!("it refers to events in perf's {file}; put that file beside it");
-        return Err(problem(near, remedy));
+        return Err(Error::list(near, remedy));
     }
     Ok(events)
 }

@@ -16,9 +16,10 @@ pub(super) enum Request {
 }
 
 /// Controls a recording from another thread, or from a signal handler.
-#[derive(Clone)]
+#[derive(Clone, Debug)]
 pub struct Remote(Arc<Shared>);
 
+#[derive(Debug)]
 struct Shared {
     requests: AtomicU8,
     wake: OwnedFd,

@@ -1,24 +1,27 @@
 //! A recording from start to end: set-up that can still be undone, the session, and the report.
 
+use std::collections::BTreeSet;
 use std::io;
 use std::path::{Path, PathBuf};
 
 use rustix::process::{Resource, getrlimit, setrlimit};
 
-use super::binaries::Binaries;
-use super::buffers::Buffers;
-use super::child::Held;
-use super::descriptor::Abilities;
-use super::file::{RecordFile, machine_features};
-use super::kernel::{self, Kcore};
-use super::output::Output;
+use super::command::Held;
+use super::file::RecordFile;
+use super::file::binaries::Binaries;
+use super::file::features::machine_features;
+use super::file::kcore::Kcore;
+use super::file::output::Output;
+use super::perf::abilities::Abilities;
+use super::perf::buffers::Buffers;
 use super::plan::{Plan, Role};
 use super::remote::Request;
-use super::report::warnings;
+use super::session::trigger::Breakpoints;
 use super::session::{Ending, Session};
+use super::system::{kernel, procfs};
 use super::target::Scope;
-use super::trigger::Breakpoints;
-use super::{Failure, Mode, Notice, Recorder, Report, Snapshots, Target, Warning, procfs};
+use super::warning::warnings;
+use super::{Failure, Mode, Notice, Recorder, Report, Snapshots, Target, Warning};
 use crate::perfdata::feature;
 
 pub fn record(
@@ -122,7 +125,16 @@ fn scope(recorder: &Recorder) -> Result<Scope, Failure> {
             return refuse("a buffer for each thread cannot go with a choice of CPUs");
         }
         (_, _, true) => None,
-        (_, cpus, false) => Some(cpus.as_ref().unwrap_or(&online).clone()),
+        (_, None, false) => Some(online.clone()),
+        (_, Some(ranges), false) => {
+            let chosen = ranges.iter().cloned().flatten();
+            if let Some(cpu) = chosen.clone().find(|cpu| !online.contains(cpu)) {
+                return refuse(&format!(
+                    "CPU {cpu} is not online: /sys/devices/system/cpu/online lists those that are"
+                ));
+            }
+            Some(BTreeSet::from_iter(chosen).into_iter().collect())
+        }
     };
     Scope::new(recorder.target.clone(), cpus, online)
 }

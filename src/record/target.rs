@@ -2,8 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use super::descriptor::Place;
-use super::{Failure, procfs};
+use super::Failure;
+use super::perf::descriptor::Place;
+use super::system::procfs;
 
 /// What to record. With any but [`Command`](Self::Command), a command only sets the duration.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -47,11 +48,6 @@ pub struct Scope {
 impl Scope {
     /// `cpus` is `None` for a buffer for each thread.
     pub fn new(target: Target, cpus: Option<Vec<u32>>, online: Vec<u32>) -> Result<Self, Failure> {
-        if let Some(cpu) = cpus.iter().flatten().find(|cpu| !online.contains(cpu)) {
-            return Err(Failure::Options(format!(
-                "CPU {cpu} is not online: /sys/devices/system/cpu/online lists those that are"
-            )));
-        }
         let (what, ids) = match &target {
             Target::Processes(pids) => ("process", &pids[..]),
             Target::Threads(tids) => ("thread", &tids[..]),

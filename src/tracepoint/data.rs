@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::Error;
+use super::{Error, Format};
 
 const MAGIC: &[u8] = b"\x17\x08\x44tracing";
 const VERSION: &str = "0.6";
@@ -11,12 +11,15 @@ const FTRACE: &str = "ftrace";
 
 /// The `TRACING_DATA` section of a perf.data file.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct TracingData {
     /// The size of a `long` in bytes.
     pub long_size: u8,
+    /// In bytes.
     pub page_size: u32,
     /// The layout of ftrace's own ring, which perf insists on but does not use.
     pub header_page: String,
+    /// Likewise, the layout of that ring's entries.
     pub header_event: String,
     /// The text of each `format` file, by system.
     pub formats: BTreeMap<String, Vec<String>>,
@@ -25,6 +28,19 @@ pub struct TracingData {
 }
 
 impl TracingData {
+    /// The data for one tracepoint of a 64-bit kernel, from the text of its `format` file.
+    pub fn with_format(system: &str, format: &str) -> Self {
+        let formats = [(system.to_owned(), vec![format.to_owned()])].into();
+        Self { long_size: 8, page_size: 4096, formats, ..Self::default() }
+    }
+
+    /// The formats, but for any that are damaged.
+    pub(crate) fn parsed(&self) -> impl Iterator<Item = Format> {
+        self.formats.iter().flat_map(move |(system, texts)| {
+            texts.iter().filter_map(move |text| Format::parse(system, text, self.long_size).ok())
+        })
+    }
+
     /// The section's bytes.
     pub fn to_bytes(&self) -> Vec<u8> {
         fn name(out: &mut Vec<u8>, name: &str) {
@@ -70,11 +86,12 @@ impl TracingData {
     /// Reads a section that perf or [`to_bytes`](Self::to_bytes) wrote.
     pub fn from_bytes(bytes: &[u8]) -> Result<Self, Error> {
         let rest = bytes.strip_prefix(MAGIC);
-        let mut input = Input(rest.ok_or(Error::Data("it does not start as tracing data does"))?);
+        let mut input =
+            Input(rest.ok_or_else(|| damaged("it does not start as tracing data does"))?);
         let _version = input.name()?;
         let [big_endian, long_size] = input.array()?;
         if big_endian != 0 {
-            return Err(Error::Data("it is from a big-endian machine"));
+            return Err(damaged("it is from a big-endian machine"));
         }
         let page_size = input.count()?;
         let (_, header_page) = (input.name()?, input.file()?);
@@ -92,18 +109,24 @@ impl TracingData {
 
 struct Input<'a>(&'a [u8]);
 
-const CUT_SHORT: Error = Error::Data("it is cut short");
+fn damaged(problem: &str) -> Error {
+    Error(format!("cannot read the recording's tracepoint formats: {problem}"))
+}
+
+fn cut_short() -> Error {
+    damaged("it is cut short")
+}
 
 impl Input<'_> {
     fn array<const N: usize>(&mut self) -> Result<[u8; N], Error> {
-        let (array, rest) = self.0.split_first_chunk().ok_or(CUT_SHORT)?;
+        let (array, rest) = self.0.split_first_chunk().ok_or_else(cut_short)?;
         self.0 = rest;
         Ok(*array)
     }
 
     fn text(&mut self, size: u64) -> Result<String, Error> {
-        let size = usize::try_from(size).map_err(|_| CUT_SHORT)?;
-        let text = self.0.split_off(..size).ok_or(CUT_SHORT)?;
+        let size = usize::try_from(size).map_err(|_| cut_short())?;
+        let text = self.0.split_off(..size).ok_or_else(cut_short)?;
         Ok(String::from_utf8_lossy(text).into_owned())
     }
 
@@ -112,7 +135,7 @@ impl Input<'_> {
     }
 
     fn name(&mut self) -> Result<String, Error> {
-        let name = self.text(memchr::memchr(0, self.0).ok_or(CUT_SHORT)? as u64);
+        let name = self.text(memchr::memchr(0, self.0).ok_or_else(cut_short)? as u64);
         self.array::<1>().and(name)
     }
 

@@ -15,6 +15,7 @@ pub struct Decoder {
 /// One hit of a tracepoint.
 #[derive(Clone, Copy, Debug)]
 pub struct Record<'a> {
+    /// Which tracepoint it is, and its layout.
     pub format: &'a Format,
     bytes: &'a [u8],
     strings: &'a HashMap<u64, String>,
@@ -23,10 +24,6 @@ pub struct Record<'a> {
 impl Decoder {
     /// A format that is damaged is left out, so that the other tracepoints still decode.
     pub fn new(data: &TracingData) -> Self {
-        let formats = data.formats.iter().flat_map(|(system, texts)| {
-            let parse = |text: &String| Format::parse(system, text, data.long_size).ok();
-            texts.iter().filter_map(parse)
-        });
         // Each line is `0xffffffff82825f24 : "text"`.
         let strings = data.printk_formats.lines().filter_map(|line| {
             let (address, text) = line.strip_prefix("0x")?.split_once(" : \"")?;
@@ -34,7 +31,7 @@ impl Decoder {
             Some((u64::from_str_radix(address, 16).ok()?, text))
         });
         Self {
-            formats: formats.map(|format| (format.id, format)).collect(),
+            formats: data.parsed().map(|format| (format.id, format)).collect(),
             strings: strings.collect(),
         }
     }

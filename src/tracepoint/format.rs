@@ -8,7 +8,9 @@ use super::value::Value;
 /// The layout of one tracepoint's records.
 #[derive(Clone, Debug)]
 pub struct Format {
+    /// The part of its name before the colon.
     pub system: String,
+    /// The part after it.
     pub name: String,
     /// The first two bytes of each of its records.
     pub id: u16,
@@ -20,6 +22,7 @@ pub struct Format {
 /// One `field:` line.
 #[derive(Clone, Debug)]
 pub struct Field {
+    /// As filters and [`Record::get`](super::Record::get) take it.
     pub name: String,
     /// As C declares it, such as `char prev_comm[16]`.
     pub declaration: String,
@@ -56,9 +59,9 @@ impl Format {
         let lines = layout.lines().map(str::trim);
         let property = |key| lines.clone().find_map(|line| line.strip_prefix(key));
         let name = property("name:").map(str::trim);
-        let bad = |problem: String| Error::Format {
-            name: format!("{system}:{}", name.unwrap_or("?")),
-            problem,
+        let bad = |problem: String| {
+            let name = name.unwrap_or("?");
+            Error(format!("cannot read the format of the tracepoint {system}:{name}: {problem}"))
         };
         let name = name.ok_or_else(|| bad("it has no name".into()))?;
         let id = property("ID:").and_then(|id| id.trim().parse().ok());

@@ -12,8 +12,7 @@
 //!     field:int door; offset:8; size:4; signed:1;
 //!
 //! print fmt: "at the %s", __print_symbolic(REC->door, { -1, "back" }, { 1, "front" })"#;
-//! let formats = [("house".into(), vec![format.into()])].into();
-//! let decoder = Decoder::new(&TracingData { long_size: 8, formats, ..Default::default() });
+//! let decoder = Decoder::new(&TracingData::with_format("house", format));
 //!
 //! let record = decoder.decode(&[7, 0, 0, 0, 0, 0, 0, 0, 255, 255, 255, 255]).unwrap();
 //! let door = record.get("door").unwrap();
@@ -31,9 +30,6 @@ mod tests;
 mod tracefs;
 mod value;
 
-use std::io;
-use std::path::PathBuf;
-
 pub use data::TracingData;
 pub use decoder::{Decoder, Record};
 pub use format::{Field, Format};
@@ -42,24 +38,5 @@ pub use value::{FieldValue, Value};
 
 /// Why tracepoints could not be found or understood.
 #[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-pub enum Error {
-    #[error(
-        "tracepoints need tracefs, which is not mounted, and mounting it failed: {0}; \
-         as root, run `mount -t tracefs nodev /sys/kernel/tracing`"
-    )]
-    NotMounted(io::Error),
-    #[error(
-        "no permission to read {}; run as root, or let a group in with \
-         `mount -o remount,gid=GROUP,mode=750 /sys/kernel/tracing`", .0.display()
-    )]
-    Denied(PathBuf),
-    #[error("cannot read {}: {error}", path.display())]
-    Read { path: PathBuf, error: io::Error },
-    #[error("`{pattern}` is not a valid pattern: {problem}")]
-    Pattern { pattern: String, problem: &'static str },
-    #[error("cannot read the recording's tracepoint formats: {0}")]
-    Data(&'static str),
-    #[error("cannot read the format of the tracepoint {name}: {problem}")]
-    Format { name: String, problem: String },
-}
+#[error("{0}")]
+pub struct Error(String);

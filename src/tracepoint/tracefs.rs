@@ -16,8 +16,11 @@ pub struct Tracefs {
 
 /// A tracepoint of the running kernel. It displays as `system:name`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
 pub struct Tracepoint {
+    /// The part of its name before the colon.
     pub system: String,
+    /// The part after it.
     pub name: String,
     /// `perf_event_attr.config`.
     pub id: u64,
@@ -48,13 +51,13 @@ impl Tracefs {
         if let Some(root) = mounted.next() {
             return Ok(Self::at(root.replace("\\040", " ")));
         }
-        mount().map_err(Error::NotMounted)?;
+        mount().map_err(|error| {
+            Error(format!(
+                "tracepoints need tracefs, which is not mounted, and mounting it failed: {error}; \
+                 as root, run `mount -t tracefs nodev {MOUNT_POINT}`"
+            ))
+        })?;
         Ok(Self::at(MOUNT_POINT))
-    }
-
-    /// Every tracepoint's `system:name`, sorted.
-    pub fn names(&self) -> Result<Vec<String>, Error> {
-        Ok(self.find("*:*")?.iter().map(|t| t.to_string()).collect())
     }
 
     /// The tracepoints that match `system:name`, sorted. Both parts take `*`, `?` and `[…]`.
@@ -108,7 +111,7 @@ impl Tracefs {
 
 fn directories(parent: &Path, pattern: &str) -> Result<Vec<String>, Error> {
     let glob = glob::Pattern::new(pattern)
-        .map_err(|error| Error::Pattern { pattern: pattern.to_owned(), problem: error.msg })?;
+        .map_err(|error| Error(format!("`{pattern}` is not a valid pattern: {}", error.msg)))?;
     let entries = fs::read_dir(parent).map_err(|error| unreadable(parent, error))?;
     let mut names: Vec<String> = (entries.flatten())
         .filter(|entry| entry.file_type().is_ok_and(|kind| !kind.is_file()))
@@ -120,11 +123,14 @@ fn directories(parent: &Path, pattern: &str) -> Result<Vec<String>, Error> {
 }
 
 fn unreadable(path: &Path, error: io::Error) -> Error {
-    let path = path.to_owned();
-    match error.kind() {
-        io::ErrorKind::PermissionDenied => Error::Denied(path),
-        _ => Error::Read { path, error },
-    }
+    let path = path.display();
+    Error(match error.kind() {
+        io::ErrorKind::PermissionDenied => format!(
+            "no permission to read {path}; run as root, or let a group into tracefs with \
+             `mount -o remount,gid=GROUP,mode=750 {MOUNT_POINT}`"
+        ),
+        _ => format!("cannot read {path}: {error}"),
+    })
 }
 
 #[cfg(target_os = "linux")]

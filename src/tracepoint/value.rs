@@ -1,12 +1,18 @@
+//! The values of a record's fields.
+
 use std::fmt;
 
 use super::integer::Int;
 
 /// What a field holds.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Value {
+    /// An unsigned integer of any width.
     Unsigned(u64),
+    /// A signed integer of any width.
     Signed(i64),
+    /// An address in the kernel or in a process.
     Pointer(u64),
     /// A fixed or dynamic string. Bytes that are not UTF-8 become U+FFFD.
     Text(String),
@@ -40,8 +46,11 @@ impl fmt::Display for Value {
 
 /// One field of a record. It displays as `name=value`, with its label as the value if it has one.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct FieldValue<'a> {
+    /// As the format has it.
     pub name: &'a str,
+    /// As the record has it.
     pub value: Value,
     /// What the kernel calls the value: its flags (`O_WRONLY|O_CREAT`), its symbolic name, or
     /// the constant string that it points to.

@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 use std::process::Command;
 
-use auxtrace::event::{Catalog, Event, Sampling};
+use auxtrace::event::{Catalog, Event};
 use auxtrace::tracepoint::Tracefs;
 use auxtrace_synth::oracle;
-use perf_event_open_sys::bindings::{self as sys, perf_event_attr};
+use perf_event_open_sys::bindings::{self as sys};
 
-use crate::machine::{Machine, PERF_LIST, one};
+use crate::machine::{Machine, PERF_LIST, attr, configs, encodings, one};
 
 #[rustfmt::skip]
 const TABLE: &[&str] = &[
@@ -41,12 +41,6 @@ const TABLE: &[&str] = &[
 ];
 
 type Fields = BTreeMap<&'static str, u64>;
-
-fn attr(event: &Event) -> perf_event_attr {
-    let mut attr = perf_event_attr::default();
-    event.configure(&mut attr);
-    attr
-}
 
 /// Every field that an event's name and modifiers decide, under the name that perf prints.
 fn fields(event: &Event) -> Fields {
@@ -140,7 +134,7 @@ fn terms_override_a_name_wherever_they_stand() {
         ("cpu/event=mem-loads/", 0x01cd, 3),
         (" cpu/ MEM-LOADS , umask = 2 /:u ", 0x02cd, 3),
     ] {
-        assert_eq!(one(&catalog, text).config, [config, config1, 0, 0], "{text}");
+        assert_eq!(configs(&catalog, text), [config, config1, 0, 0], "{text}");
     }
 }
 
@@ -158,23 +152,14 @@ fn reference_cycles_are_never_bus_cycles() {
         ("cpu/bus-cycles/", (4, 0x13c)),
         ("cpu_clk_unhalted.ref_xclk", (4, 0x13c)),
     ] {
-        let event = one(&catalog, text);
-        assert_eq!((event.kind, event.config[0]), encoding, "{text}");
+        assert_eq!(encodings(&catalog, text), [encoding], "{text}");
     }
 }
 
 #[test]
-fn defaults_fill_only_what_the_user_left_open() {
-    let catalog = Machine::arm().catalog();
+fn sinks_and_configurations_go_where_sysfs_says() {
     let text = "cs_etm/@tmc_etr0,autofdo,preset=9,timestamp=0,cc_threshold=256/u";
-    let mut event = one(&catalog, text);
-    for term in ["timestamp", "contextid", "preset", "absent"] {
-        event.set_default(term, 1).unwrap();
-    }
-    assert_eq!(event.config, [1 << 14 | 9, 0, 0xa7c3_dddd_a0b1_c2d3, 256]);
-    assert_eq!(event.sink.as_deref(), Some("tmc_etr0"));
-    assert!(event.is_set("timestamp") && !event.is_set("contextid"));
-    assert!(one(&catalog, "cs_etm/config=0/").is_set("contextid"));
+    assert_eq!(configs(&Machine::arm().catalog(), text), [9, 0, 0xa7c3_dddd_a0b1_c2d3, 256]);
 }
 
 #[test]
@@ -182,7 +167,7 @@ fn own_terms_outrank_the_recorder_and_advice_does_not() {
     let machine = Machine::intel();
     let catalog = machine.catalog_with(PERF_LIST);
     let over = |text, period| {
-        let mut attr = attr(&Event::default());
+        let mut attr = attr(&one(&catalog, "cs"));
         attr.sample_period = period;
         one(&catalog, text).configure(&mut attr);
         (attr.sample_period, attr.freq())
@@ -195,16 +180,16 @@ fn own_terms_outrank_the_recorder_and_advice_does_not() {
 
     let event = one(&catalog, "cycles/aux-sample-size=8192,call-graph=fp,period=5/P");
     let attr = attr(&event);
-    assert_eq!(event.sampling, Some(Sampling::Period(5)));
+    assert_eq!((attr.sample_period, attr.freq()), (5, 0));
     assert_eq!((attr.aux_sample_size, attr.precise_ip()), (8192, 3));
     let parts = sys::PERF_SAMPLE_AUX | sys::PERF_SAMPLE_CALLCHAIN;
     assert_eq!(attr.sample_type, u64::from(parts));
 }
 
 fn names(catalog: &Catalog, text: &str) -> Vec<String> {
-    let names = |group: Vec<Event>| Vec::from_iter(group.into_iter().map(|event| event.name));
+    let names = |group: Vec<Event>| Vec::from_iter(group.iter().map(Event::name)).join(" ");
     let groups = catalog.parse(text).unwrap().into_iter();
-    groups.map(|group| names(group).join(" ")).collect()
+    groups.map(names).collect()
 }
 
 #[test]
@@ -215,19 +200,18 @@ fn a_wildcard_gives_each_match_its_name() {
     assert_eq!(names(&catalog, "sched:*:k,cs"), apart);
     let together = ["cs irq:entry sched:sched_waking"];
     assert_eq!(names(&catalog, "{cs,*:*[gy]}"), together);
-    assert_eq!(one(&catalog, "sched:sched_waking").config[0], 301);
+    assert_eq!(configs(&catalog, "sched:sched_waking")[0], 301);
 }
 
 #[test]
 fn each_kind_of_core_gets_its_own_event_and_group() {
     let machine = Machine::hybrid();
     let catalog = machine.catalog();
-    let events = catalog.parse("instructions,r1a8").unwrap().concat();
-    let encodings: Vec<_> = events.iter().map(|e| (e.kind, e.config[0])).collect();
+    let encodings = encodings(&catalog, "instructions,r1a8");
     let expected = [(0, 10 << 32 | 1), (0, 4 << 32 | 1), (10, 0x1a8), (4, 0x1a8)];
     assert_eq!(encodings, expected);
     let groups =
         ["cpu_atom/cycles/u cpu_atom/mem-loads/ cs", "cpu_core/cycles/u cpu_core/mem-loads/"];
     assert_eq!(names(&catalog, "{cycles:u,mem-loads,cs}"), groups);
-    assert_eq!(one(&catalog, "cpu_atom/branches/").config[0], 10 << 32 | 4);
+    assert_eq!(configs(&catalog, "cpu_atom/branches/")[0], 10 << 32 | 4);
 }

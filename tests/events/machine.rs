@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use auxtrace::event::{Catalog, Event};
 use auxtrace::tracepoint::Tracefs;
+use perf_event_open_sys::bindings::perf_event_attr;
 use tempfile::TempDir;
 
 const CORE_FORMAT: &str = "
@@ -148,4 +149,22 @@ pub fn one(catalog: &Catalog, text: &str) -> Event {
     let mut events = catalog.parse(text).unwrap().concat();
     assert_eq!(events.len(), 1, "{text}");
     events.remove(0)
+}
+
+pub fn attr(event: &Event) -> perf_event_attr {
+    let mut attr = perf_event_attr::default();
+    event.configure(&mut attr);
+    attr
+}
+
+/// `config` to `config3` of a single event.
+pub fn configs(catalog: &Catalog, text: &str) -> [u64; 4] {
+    let attr = attr(&one(catalog, text));
+    [attr.config, attr.config1, attr.config2, attr.config3]
+}
+
+/// The type and config of each event.
+pub fn encodings(catalog: &Catalog, text: &str) -> Vec<(u32, u64)> {
+    let events = catalog.parse(text).unwrap().concat();
+    events.iter().map(attr).map(|attr| (attr.type_, attr.config)).collect()
 }

@@ -1,6 +1,6 @@
 //! Vendors' lists in each of their forms.
 
-use crate::machine::{Machine, PERF_LIST, one};
+use crate::machine::{Machine, PERF_LIST, configs, encodings};
 
 const INTEL_LIST: &str = r#"{"Header": {"Info": "made up"}, "Events": [
   {"EventCode": "0x0E", "UMask": "0x01", "EventName": "UOPS_ISSUED.STALL_CYCLES", "MSRIndex": "0x00",
@@ -18,9 +18,9 @@ fn intels_form_reads_like_perfs_however_it_was_saved() {
     let saved = format!("\u{feff}{}", INTEL_LIST.replace('\n', "\r\n"));
     let (intel, perf) = (machine.catalog_with(&saved), machine.catalog_with(PERF_LIST));
     for name in ["uops_issued.stall_cycles", "inst_retired.any"] {
-        assert_eq!(one(&intel, name).config, one(&perf, name).config);
+        assert_eq!(configs(&intel, name), configs(&perf, name));
     }
-    assert_eq!(one(&intel, "ocr.any").config, [0x12a, 0x3f_bfc0_0001, 0, 0]);
+    assert_eq!(configs(&intel, "ocr.any"), [0x12a, 0x3f_bfc0_0001, 0, 0]);
     let message = intel.parse("broken").unwrap_err().to_string();
     assert!(message.contains("EventCode `zero` is not a number"));
 }
@@ -39,9 +39,7 @@ fn a_directory_for_arm_takes_the_architectures_events_from_above() {
     let common = r#"[{"EventName": "L1D_CACHE_REFILL", "EventCode": "0x03"}]"#;
     machine.file("arm64/common-and-microarch.json", common);
     catalog.add_list(file.parent().unwrap()).unwrap();
-    let events = catalog.parse("l1d_cache_refill,own").unwrap().concat();
-    let encodings: Vec<_> = events.iter().map(|e| (e.kind, e.config[0])).collect();
-    assert_eq!(encodings, [(8, 3), (8, 0x4005)]);
+    assert_eq!(encodings(&catalog, "l1d_cache_refill,own"), [(8, 3), (8, 0x4005)]);
 }
 
 #[test]
@@ -51,15 +49,13 @@ fn a_name_goes_to_the_cores_that_its_list_is_for() {
         r#"[{"EventName": "A", "EventCode": "1", "Unit": "cpu_atom"},
             {"EventName": "A", "EventCode": "2", "Unit": "cpu_core"}]"#,
     );
-    let events = catalog.parse("a").unwrap().concat();
-    let encodings: Vec<_> = events.iter().map(|e| (e.kind, e.config[0])).collect();
-    assert_eq!(encodings, [(10, 1), (4, 2)]);
+    assert_eq!(encodings(&catalog, "a"), [(10, 1), (4, 2)]);
 
     // Intel's own files do not say which core they are for, and the other counts something else.
     catalog.add_list(machine.file("one.json", INTEL_LIST)).unwrap();
     let message = catalog.parse("ocr.any").unwrap_err().to_string();
     assert!(message.contains("cpu_core/ocr.any/"), "{message}");
-    assert_eq!(one(&catalog, "cpu_core/ocr.any/").kind, 4);
+    assert_eq!(encodings(&catalog, "cpu_core/ocr.any/"), [(4, 0x12a)]);
 }
 
 #[test]

@@ -39,8 +39,7 @@ fn the_sched_switch_tracepoint_serves_as_well() {
         \tfield:unsigned short common_type;\toffset:0;\tsize:2;\tsigned:0;\n\n\
         \tfield:pid_t next_pid;\toffset:8;\tsize:4;\tsigned:1;\n\n\
         print fmt: \"%d\", REC->next_pid\n";
-    let formats = [("sched".into(), vec![format.into()])].into();
-    let data = TracingData { long_size: 8, page_size: 4096, formats, ..Default::default() };
+    let data = TracingData::with_format("sched", format);
     file.features.set(feature::TRACING_DATA, data.to_bytes());
     file.fork(100, 101).run(0);
     for (time, tid, next) in [(20, 100, 101u32), (30, 101, 0)] {

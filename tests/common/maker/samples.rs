@@ -65,13 +65,8 @@ impl Samples {
     }
 
     pub(super) fn tracing_data() -> Vec<u8> {
-        let data = TracingData {
-            long_size: 8,
-            page_size: 4096,
-            header_page: PAGE_HEADER.into(),
-            formats: [("house".into(), vec![FORMAT.into()])].into(),
-            ..TracingData::default()
-        };
+        let mut data = TracingData::with_format("house", FORMAT);
+        data.header_page = PAGE_HEADER.into();
         data.to_bytes()
     }
 }

@@ -7,20 +7,16 @@ use std::rc::Rc;
 use bytesize::ByteSize;
 use perf_event_open_sys::bindings::perf_event_attr;
 use rustix::io::Errno;
-use rustix::param::page_size;
 
 use super::descriptor::{Descriptor, Place, dummy};
-use super::error::{Unmapped, explain_open};
-use super::plan::{Plan, Planned, Role};
+use super::refusal::{Unmapped, explain_open};
 use super::ring::Ring;
-use super::target::{Reach, Scope};
-use super::{Failure, Mode, Warning, snapshot};
+use super::sizes::Sizes;
+use crate::record::plan::{Plan, Planned, Role};
+use crate::record::session::snapshot;
+use crate::record::target::{Reach, Scope};
+use crate::record::{Failure, Warning};
 
-const DEFAULT_RECORDS: usize = 512 << 10;
-const DEFAULT_TRACE: usize = 4 << 20;
-/// A default size shrinks no further.
-const SMALLEST: usize = 16 << 10;
-const LARGEST: u64 = 1 << 30;
 /// How often to start again because a thread appeared while attaching.
 const ATTACH_RETRIES: u32 = 5;
 
@@ -38,12 +34,6 @@ impl Buffer {
     pub fn place(&self) -> Place {
         self.writers[0].place
     }
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Sizes {
-    pub records: usize,
-    pub trace: usize,
 }
 
 pub struct Buffers {
@@ -76,7 +66,8 @@ impl Buffers {
         chosen: [Option<u64>; 2],
         warn: &mut dyn FnMut(Warning),
     ) -> Result<Self, Failure> {
-        let (mut sizes, floor) = sizes(plan, chosen)?;
+        let (mut sizes, floor) =
+            Sizes::first_and_least(plan.unit.as_ref().map(|_| &plan.mode), chosen)?;
         let sink = plan.unit.as_ref().and_then(|unit| unit.sink());
         let (mut retries, mut shrunk_for) = (0, None);
         let buffers = loop {
@@ -86,7 +77,7 @@ impl Buffers {
                 Ok(buffers) => break buffers,
                 Err(Setback::Other(error)) => return Err(error),
                 Err(Setback::Unmapped(unmapped)) => {
-                    let Some(smaller) = shrink(sizes, floor, &unmapped) else {
+                    let Some(smaller) = sizes.shrink(floor, &unmapped) else {
                         return Err(unmapped.into_failure());
                     };
                     (sizes, shrunk_for) = (smaller, Some(unmapped.cause()));
@@ -114,18 +105,10 @@ impl Buffers {
         sink: Option<&'a str>,
     ) -> Result<Self, Setback<'a>> {
         // The kernel tells the newest event first, so a bell rings after the record is written.
-        let mut bell = Planned {
-            name: "dummy:u".into(),
-            attr: bell_attr(plan.inherit),
-            role: Role::Sideband,
-            reach: Reach::Processes,
-            leader: None,
-            cpus: None,
-            filter: None,
-        };
+        let mut bell = Planned::sideband(bell_attr(plan.inherit), Reach::Processes);
         let bells = open_event(&mut bell, scope, None);
 
-        let overwrites = plan.overwrites();
+        let overwrites = plan.mode.overwrites();
         let mut events: Vec<Vec<Rc<Descriptor>>> = Vec::new();
         for event in &mut plan.events {
             if event.role == Role::Trace && !overwrites {
@@ -138,8 +121,7 @@ impl Buffers {
         let writers =
             roles.zip(&events).flat_map(|(role, all)| all.iter().map(move |it| (role, it)));
         let rings = map(writers, sizes, overwrites, sink)?;
-        let small = Sizes { records: SMALLEST.max(page_size()), trace: 0 };
-        let bells = map(bells?.iter().map(|it| (Role::Sideband, it)), small, false, None)?;
+        let bells = map(bells?.iter().map(|it| (Role::Sideband, it)), Sizes::bell(), false, None)?;
         Ok(Self { events, rings, bells, sizes })
     }
 
@@ -156,54 +138,6 @@ fn bell_attr(inherit: bool) -> perf_event_attr {
     attr.set_watermark(1);
     attr.wakeup_watermark = 1;
     attr
-}
-
-/// The sizes to try first, and the least that they may shrink to.
-fn sizes(plan: &Plan, [records, trace]: [Option<u64>; 2]) -> Result<(Sizes, Sizes), Failure> {
-    let rounded = |size: u64, least: usize| match size {
-        ..=LARGEST => Ok((size as usize).next_power_of_two().max(least)),
-        _ => Err(Failure::Options(format!("a buffer can have at most {}", ByteSize(LARGEST)))),
-    };
-    let needed = match &plan.mode {
-        Mode::Snapshots(snapshots) => snapshots.size,
-        Mode::Samples { size } => Some(u64::from(*size)),
-        _ => None,
-    };
-    // Intel PT fills one half of a ring while the other is read.
-    let least_trace = page_size() * if plan.overwrites() { 1 } else { 2 };
-    let records = records.map(|size| rounded(size, page_size())).transpose()?;
-    let trace = trace.or(needed).map(|size| rounded(size, least_trace)).transpose()?;
-    if let Some((needed, trace)) =
-        needed.zip(trace).filter(|&(needed, trace)| needed > trace as u64)
-    {
-        return Err(Failure::Options(format!(
-            "{} of trace do not fit a buffer of {}: choose a larger one with `-m ,SIZE`",
-            ByteSize(needed),
-            ByteSize(trace as u64)
-        )));
-    }
-    let trace = if plan.unit.is_some() { trace } else { Some(0) };
-    let or = |default_records, default_trace| Sizes {
-        records: records.unwrap_or(default_records),
-        trace: trace.unwrap_or(default_trace),
-    };
-    let floor = or(SMALLEST.max(page_size()), SMALLEST.max(least_trace));
-    Ok((or(DEFAULT_RECORDS, DEFAULT_TRACE), floor))
-}
-
-/// Halves the larger of the sizes that may shrink, and whose shrinking can help.
-fn shrink(mut sizes: Sizes, floor: Sizes, unmapped: &Unmapped) -> Option<Sizes> {
-    let (records, trace) = match Errno::from_io_error(&unmapped.error)? {
-        Errno::PERM => (true, true),
-        Errno::NOMEM => (!unmapped.is_aux, unmapped.is_aux),
-        _ => return None,
-    };
-    match (records && sizes.records > floor.records, trace && sizes.trace > floor.trace) {
-        (false, false) => return None,
-        (true, trace) if !trace || sizes.records >= sizes.trace => sizes.records /= 2,
-        _ => sizes.trace /= 2,
-    }
-    Some(sizes)
 }
 
 /// Opens an event in each of its places; a member of a group, wherever its leader is.

@@ -6,10 +6,10 @@ mod pt;
 mod tests;
 
 use super::filter::Filter;
-use super::ring::Clock;
-use super::{Failure, Warning};
 use crate::event::{Event, Pmu};
 use crate::perfdata::AuxtraceInfo;
+use crate::record::perf::ring::Clock;
+use crate::record::{Failure, Warning};
 
 /// How the unit is to be used.
 #[derive(Clone, Copy)]

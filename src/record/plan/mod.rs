@@ -1,19 +1,23 @@
 //! From the options to the attrs that are opened. Nothing here touches the kernel's perf events.
 
+pub mod filter;
+mod groups;
+mod sideband;
+pub mod unit;
+
 use perf_event_open_sys::bindings::{self as sys, perf_event_attr};
 
-use super::descriptor::{Abilities, dummy};
-use super::filter::{self, Filter};
+use self::filter::Filter;
+use self::unit::{Unit, Usage};
+use super::perf::abilities::Abilities;
+use super::system::procfs;
 use super::target::{Reach, Scope};
-use super::unit::{Unit, Usage};
-use super::{Failure, Mode, Recorder, Target, Warning, is_trace, procfs};
+use super::{Failure, Mode, Recorder, Target, Warning};
 use crate::event::{Event, Sampling};
 use crate::perfdata::sample_type::{CPU, IDENTIFIER, IP, PERIOD, TID, TIME};
 use crate::tracepoint::Tracepoint;
 
 const DEFAULT_FREQUENCY: u64 = 4000;
-/// A whole sample must fit a record's 16-bit size.
-const MAX_AUX_SAMPLE: u32 = 60 << 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
@@ -50,9 +54,6 @@ pub struct Plan {
     address_filters: Vec<Filter>,
 }
 
-/// An event, and the filters that were given for it.
-type Chosen<'a> = (Event, &'a [String]);
-
 impl Plan {
     pub fn new(
         recorder: &Recorder,
@@ -60,11 +61,11 @@ impl Plan {
         abilities: Abilities,
         warn: &mut dyn FnMut(Warning),
     ) -> Result<Self, Failure> {
-        let (groups, mode) = arrange(recorder)?;
+        let (groups, mode) = groups::arrange(recorder)?;
         let events = || groups.iter().flatten().map(|(event, _)| event);
         let per_cpu = scope.cpus.is_some();
-        let timed = per_cpu || !events().all(is_trace);
-        let has_counter = events().any(|it| !is_trace(it) && it.tracepoint.is_none());
+        let timed = per_cpu || !events().all(Event::is_trace);
+        let has_counter = events().any(|it| !it.is_trace() && it.tracepoint.is_none());
         let mut plan = Self {
             events: Vec::new(),
             unit: None,
@@ -85,7 +86,7 @@ impl Plan {
                     let event = event.name.clone();
                     warn(Warning::UserOnly { event });
                 }
-                let mut planned = if is_trace(&event) {
+                let mut planned = if event.is_trace() {
                     plan.trace(event, filters, scope, timed, warn)?
                 } else {
                     // Beside counters, a rate is meant for them: a tracepoint still gives every hit.
@@ -208,116 +209,11 @@ impl Plan {
         }
     }
 
-    /// Adds the events that say what ran where: always mappings, and for trace what it needs.
-    fn add_sideband(&mut self, scope: &Scope) {
-        let (abilities, per_cpu) = (self.abilities, scope.cpus.is_some());
-        let mut tracking = dummy();
-        tracking.set_mmap(1);
-        tracking.set_mmap2(1);
-        tracking.set_build_id(abilities.build_id.into());
-        tracking.set_comm(1);
-        tracking.set_comm_exec(1);
-        tracking.set_task(1);
-        tracking.set_ksymbol(abilities.text_poke.into());
-
-        let mut machine = dummy();
-        let is_pt = self.unit.as_ref().is_some_and(Unit::is_pt);
-        let sees_machine = is_pt && per_cpu && abilities.cpu_wide;
-        if is_pt && per_cpu {
-            self.switches = if sees_machine { 3 } else { 2 };
-        }
-        if sees_machine && scope.target != Target::Machine {
-            // A thread's own record of a switch comes after its trace has begun.
-            machine.set_context_switch(1);
-        } else if self.unit.is_some() && (per_cpu || !is_pt) {
-            tracking.set_context_switch(1);
-        }
-        if sees_machine && abilities.text_poke && self.covers_kernel(|role| role == Role::Trace) {
-            machine.set_text_poke(1);
-            machine.set_ksymbol(1);
-            tracking.set_ksymbol(0);
-        }
-
-        let is_needed = machine.context_switch() != 0 || machine.text_poke() != 0;
-        let machine = is_needed.then_some((machine, Reach::Machine));
-        for (mut attr, reach) in machine.into_iter().chain([(tracking, Reach::Processes)]) {
-            attr.set_inherit(self.inherit.into());
-            self.events.push(Planned {
-                name: "dummy:u".into(),
-                attr,
-                role: Role::Sideband,
-                reach,
-                leader: None,
-                cpus: None,
-                filter: None,
-            });
-        }
-    }
-
     pub fn covers_kernel(&self, roles: impl Fn(Role) -> bool) -> bool {
         (self.events.iter()).any(|it| roles(it.role) && it.attr.exclude_kernel() == 0)
     }
 
     pub fn trace_event(&self) -> Option<&Planned> {
         self.events.iter().find(|event| event.role == Role::Trace)
-    }
-
-    /// Whether new trace replaces the oldest, rather than waiting to be read.
-    pub fn overwrites(&self) -> bool {
-        matches!(self.mode, Mode::Snapshots(_) | Mode::Samples { .. })
-    }
-}
-
-/// The groups to open, the trace unit's first, and the mode that they imply.
-fn arrange(recorder: &Recorder) -> Result<(Vec<Vec<Chosen<'_>>>, Mode), Failure> {
-    let refuse = |problem: &str| Err(Failure::Options(problem.into()));
-    let mut groups: Vec<Vec<Chosen>> = Vec::new();
-    for selection in &recorder.selections {
-        let chosen = |event: &Event| (event.clone(), &selection.filters[..]);
-        groups.extend(selection.groups.iter().map(|group| group.iter().map(chosen).collect()));
-    }
-    groups.sort_by_key(|group| !group.iter().any(|(event, _)| is_trace(event)));
-    let events = || groups.iter().flatten().map(|(event, _)| event);
-    let own_size = events().filter_map(|event| event.aux_sample_size).max().filter(|&it| it > 0);
-    let mode = match (recorder.mode.clone(), own_size) {
-        (Mode::Continuous, Some(_)) => Mode::Samples { size: 0 },
-        (Mode::Duty { .. } | Mode::Snapshots(_), Some(_)) => {
-            return refuse("`aux-sample-size` cannot go with snapshots or a duty cycle");
-        }
-        (mode, _) => mode,
-    };
-    match (events().filter(|event| is_trace(event)).count(), &mode) {
-        _ if groups.is_empty() => return refuse("there is no event to record"),
-        (2.., _) => {
-            return refuse("a recording has one trace unit: put all its terms in one event");
-        }
-        (0, Mode::Continuous) => {}
-        (0, _) => {
-            return refuse("-S, --duty and --aux-sample need a trace unit: add --etm or --pt");
-        }
-        (_, Mode::Duty { on, period }) if on.is_zero() || on >= period => {
-            return refuse(
-                "a duty cycle's window must be longer than 0, and shorter than its period",
-            );
-        }
-        _ => {}
-    }
-    let Mode::Samples { size } = mode else {
-        return Ok((groups, mode));
-    };
-
-    // A sample takes trace from its group's leader. As in perf, a unit that is alone leads all.
-    if groups[0].len() == 1 {
-        groups = vec![groups.concat()];
-    }
-    groups[0].sort_by_key(|(event, _)| !is_trace(event));
-    let sizes =
-        (groups[0][1..].iter_mut()).map(|(event, _)| *event.aux_sample_size.get_or_insert(size));
-    match sizes.max().unwrap_or(0) {
-        0 => refuse(
-            "--aux-sample needs an event to sample beside the trace unit, such as -e cycles:u",
-        ),
-        size @ ..=MAX_AUX_SAMPLE => Ok((groups, Mode::Samples { size })),
-        _ => refuse("a sample holds at most 60 KiB of trace"),
     }
 }

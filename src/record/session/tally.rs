@@ -2,10 +2,10 @@
 
 use bytesize::ByteSize;
 
-use super::buffers::Buffers;
-use super::plan::{Plan, Role};
-use super::{Mode, Report, Warning};
 use crate::perfdata::{Aux, Record};
+use crate::record::perf::buffers::Buffers;
+use crate::record::plan::{Plan, Role};
+use crate::record::{Mode, Report, Warning};
 
 const LOST_SAMPLES: u32 = perf_event_open_sys::bindings::PERF_RECORD_LOST_SAMPLES;
 const THROTTLE: u32 = perf_event_open_sys::bindings::PERF_RECORD_THROTTLE;

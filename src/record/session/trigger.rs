@@ -7,14 +7,15 @@ use perf_event_open_sys::bindings::{self as sys, perf_event_attr};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 
-use super::buffers::Buffer;
-use super::descriptor::{Descriptor, Place, dummy};
-use super::error::explain_open;
-use super::plan::Plan;
-use super::symbols::{self, Code};
-use super::{Failure, Trigger, procfs};
 use crate::image::BuildId;
 use crate::perfdata::{FileIdentity, Mmap, RecordHeader, kind, sample_type};
+use crate::record::perf::buffers::Buffer;
+use crate::record::perf::descriptor::{Descriptor, Place, dummy};
+use crate::record::perf::refusal::explain_open;
+use crate::record::plan::Plan;
+use crate::record::system::procfs;
+use crate::record::system::symbols::{self, Code};
+use crate::record::{Failure, Trigger};
 
 /// What the kernel takes as the length of an instruction.
 const BREAKPOINT_LEN: u64 = if cfg!(target_arch = "x86_64") { 8 } else { 4 };

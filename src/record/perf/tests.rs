@@ -9,7 +9,7 @@ use rustix::fs::{MemfdFlags, memfd_create};
 use rustix::param::page_size;
 
 use super::ring::Ring;
-use super::snapshot::Cursor;
+use crate::record::session::snapshot::Cursor;
 
 struct Kernel {
     memory: File,

@@ -1,5 +1,10 @@
 //! The loop that runs while events are on: wait, drain, snapshot.
 
+mod duty;
+pub mod snapshot;
+pub mod tally;
+pub mod trigger;
+
 use std::io;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
@@ -7,15 +12,15 @@ use std::time::{Duration, Instant};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 
-use super::buffers::Buffers;
-use super::child::Paused;
-use super::descriptor::Descriptor;
-use super::duty::Cycle;
+use self::duty::Cycle;
+use self::tally::Tally;
+use super::command::Paused;
 use super::file::RecordFile;
+use super::perf::buffers::Buffers;
+use super::perf::descriptor::Descriptor;
 use super::plan::{Plan, Role};
 use super::remote::{Remote, Request};
-use super::report::warnings;
-use super::tally::Tally;
+use super::warning::warnings;
 use super::{Mode, Notice, Warning};
 use crate::perfdata::Features;
 
@@ -214,8 +219,9 @@ impl<'a> Session<'a> {
         let rings = self.buffers.rings.iter_mut().zip(&mut self.histories);
         for (idx, (buffer, history)) in rings.enumerate() {
             // The head is read first, so that the records for all trace that is saved precede it.
-            let waiting = if self.plan.overwrites() { 0..0 } else { buffer.ring.waiting_trace() };
-            let size = if self.plan.overwrites() { 0 } else { buffer.ring.aux_size() };
+            let waiting =
+                if self.plan.mode.overwrites() { 0..0 } else { buffer.ring.waiting_trace() };
+            let size = if self.plan.mode.overwrites() { 0 } else { buffer.ring.aux_size() };
             history.was_crowded |= size > 0 && waiting.end - waiting.start >= size / 2;
             let crowded_from = match size {
                 0 => u64::MAX,

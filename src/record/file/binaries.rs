@@ -13,11 +13,11 @@ use std::path::{Path, PathBuf};
 use std::sync::mpsc::{Sender, channel};
 use std::thread::{self, JoinHandle};
 
-use super::Warning;
-use super::procfs::Maps;
 use crate::file::{Bytes, printable};
 use crate::image::{BuildId, cache};
 use crate::perfdata::{self, Features, FileIdentity, Mmap, misc};
+use crate::record::Warning;
+use crate::record::system::procfs::{Maps, paths_to};
 
 const VDSO: &[u8] = b"[vdso]";
 /// How many files that could not be kept are named.
@@ -143,23 +143,6 @@ impl Binaries {
             });
         }
     }
-}
-
-/// The paths that may lead to a mapped file, the surest first.
-pub fn paths_to(mmap: &Mmap) -> impl Iterator<Item = PathBuf> + use<> {
-    let (process, end) = (format!("/proc/{}", mmap.tid), mmap.start.wrapping_add(mmap.len));
-    let path = Path::new(OsStr::from_bytes(mmap.path));
-    let paths = path.strip_prefix("/").ok().map(|relative| {
-        [
-            // It reaches even a deleted file, but takes privileges.
-            format!("{process}/map_files/{:x}-{end:x}", mmap.start).into(),
-            Path::new(&process).join("root").join(relative),
-            path.to_owned(),
-        ]
-    });
-    let program = PathBuf::from(format!("{process}/exe"));
-    let is_program = fs::read_link(&program).is_ok_and(|link| link == path);
-    paths.into_iter().flatten().chain(is_program.then_some(program))
 }
 
 /// The file at `path`, if it is the one that `key` describes.

@@ -3,8 +3,9 @@
 use super::{Usage, hex, is_on};
 use crate::event::{Event, Pmu};
 use crate::perfdata::IntelPtInfo;
-use crate::record::filter::{Action, Filter};
-use crate::record::{Failure, Warning, procfs};
+use crate::record::plan::filter::{Action, Filter};
+use crate::record::system::procfs;
+use crate::record::{Failure, Warning};
 
 /// A sync point every 16 KiB of trace, and an MTC packet every 8 ticks of the crystal clock.
 const PREFERRED_PERIOD: u64 = 3;

@@ -7,10 +7,10 @@ use tempfile::TempDir;
 use super::*;
 use crate::event::Catalog;
 use crate::perfdata::{CsEtmInfo, CsEtmRegisters, Etm4Registers};
-use crate::record::descriptor::Abilities;
-use crate::record::plan::{Plan, Role};
+use crate::record::perf::abilities::Abilities;
+use crate::record::plan::{Plan, Role, filter};
 use crate::record::target::Scope;
-use crate::record::{Mode, Recorder, Target, filter};
+use crate::record::{Mode, Recorder, Target};
 
 const PER_CPU: Usage = Usage {
     cpus: &[0, 1],
@@ -212,7 +212,7 @@ fn aux_samples_put_the_unit_at_the_head_of_a_group() {
     assert_eq!(all.mode, Mode::Samples { size: 8192 });
     // Sync points are as frequent as they can be, and the ring is never read.
     assert_eq!((all.events[0].role, all.events[0].attr.config), (Role::Trace, 0xe601));
-    assert!(all.overwrites());
+    assert!(all.mode.overwrites());
 
     let some = plan(&["cs:u", "{faults,intel_pt//}:u"], mode.clone()).unwrap();
     assert_eq!(samples(&some), [(Some(0), 4096, AUX), (None, 0, 0)]);

@@ -3,8 +3,8 @@
 use super::{Usage, hex, is_on};
 use crate::event::{Event, Pmu};
 use crate::perfdata::{CsEtmCpu, CsEtmInfo, CsEtmRegisters, Etm3Registers, Etm4Registers};
-use crate::record::error::CPUS_WITH_FIXED_TRACE_IDS;
-use crate::record::filter::{Action, Filter};
+use crate::record::perf::refusal::CPUS_WITH_FIXED_TRACE_IDS;
+use crate::record::plan::filter::{Action, Filter};
 use crate::record::{Failure, Warning};
 
 /// From this version on the kernel allots trace ids, and announces them in records.

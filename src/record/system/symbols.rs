@@ -9,7 +9,7 @@ use std::{env, fs};
 
 use object::{Architecture, Object, ObjectSegment, ObjectSymbol, SegmentFlags, SymbolKind, elf};
 
-use super::procfs::Maps;
+use super::procfs::{Maps, paths_to};
 use crate::file::Bytes;
 use crate::image::BuildId;
 
@@ -19,7 +19,7 @@ pub fn mapped_files(processes: &[u32]) -> Vec<(PathBuf, PathBuf)> {
     for maps in processes.iter().filter_map(|&pid| Maps::of(pid)) {
         for mmap in maps.code() {
             let name = Path::new(OsStr::from_bytes(mmap.path));
-            let reached = super::binaries::paths_to(&mmap).find(|path| File::open(path).is_ok());
+            let reached = paths_to(&mmap).find(|path| File::open(path).is_ok());
             if let Some(reached) = reached.filter(|_| files.iter().all(|(seen, _)| seen != name)) {
                 files.push((name.to_owned(), reached));
             }

@@ -1,7 +1,9 @@
 //! What `/proc` and `/sys` say about processes, CPUs and limits.
 
+use std::ffi::OsStr;
 use std::fs;
-use std::path::Path;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use crate::perfdata::{FileIdentity, Mmap};
@@ -149,6 +151,23 @@ impl Maps {
         };
         mmap.is_executable().then_some(mmap)
     }
+}
+
+/// The paths that may lead to a mapped file, the surest first.
+pub fn paths_to(mmap: &Mmap) -> impl Iterator<Item = PathBuf> + use<> {
+    let (process, end) = (format!("/proc/{}", mmap.tid), mmap.start.wrapping_add(mmap.len));
+    let path = Path::new(OsStr::from_bytes(mmap.path));
+    let paths = path.strip_prefix("/").ok().map(|relative| {
+        [
+            // It reaches even a deleted file, but takes privileges.
+            format!("{process}/map_files/{:x}-{end:x}", mmap.start).into(),
+            Path::new(&process).join("root").join(relative),
+            path.to_owned(),
+        ]
+    });
+    let program = PathBuf::from(format!("{process}/exe"));
+    let is_program = fs::read_link(&program).is_ok_and(|link| link == path);
+    paths.into_iter().flatten().chain(is_program.then_some(program))
 }
 
 #[cfg(test)]

@@ -1,19 +1,21 @@
 //! `trace record`
 
+mod selectors;
+mod signals;
+mod values;
+
 use std::ffi::OsString;
+use std::ops::RangeInclusive;
 use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
 use std::process::{Command, ExitCode};
-use std::time::Duration;
 
 use auxtrace::event::{Catalog, Sampling};
-use auxtrace::record::{
-    Mode, Notice, Recorder, Remote, Report, Snapshots, Target, Trigger, cpu_list,
-};
+use auxtrace::record::{Mode, Notice, Recorder, Report, Snapshots, Target, Trigger};
 use bytesize::ByteSize;
-use clap::{Arg, ArgAction, ArgGroup, ArgMatches, value_parser};
-use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGUSR2, SIGXFSZ};
-use signal_hook::iterator::Signals;
+use clap::{ArgGroup, value_parser};
+
+use self::selectors::{Selector, Selectors};
 
 const WHAT: &str = "What to record";
 const WHERE: &str = "Where";
@@ -37,7 +39,7 @@ pub struct Args {
 
     /// The sizes of each ring of records and of trace, in pages or with B, K, M or G
     /// [default: 512K,4M, or less if that cannot be had]
-    #[arg(short, long, value_name = "PAGES,AUX", value_parser = buffers)]
+    #[arg(short, long, value_name = "PAGES,AUX", value_parser = values::buffers)]
     mmap_pages: Option<[Option<u64>; 2]>,
 
     /// Copy the running kernel's code too; the output is then a directory
@@ -84,8 +86,8 @@ pub struct Args {
 
     /// Whatever runs on these CPUs, such as 0-3,8; with -p or -t, only those threads
     #[arg(short = 'C', long, value_name = "LIST", help_heading = WHERE, group = "something")]
-    #[arg(value_parser = |text: &str| cpu_list(text).ok_or("expected a list such as 0-3,8"))]
-    cpu: Option<std::vec::Vec<u32>>,
+    #[arg(value_delimiter = ',', value_parser = super::flow::cpu_range)]
+    cpu: Option<Vec<RangeInclusive<u32>>>,
 
     /// A buffer for each thread rather than for each CPU; new threads are not followed
     #[arg(long, help_heading = WHERE, conflicts_with_all = ["all_cpus", "cpu"])]
@@ -98,7 +100,7 @@ pub struct Args {
     /// Save only the newest trace: on SIGUSR2, and at the end if `e` is given or there was no
     /// other snapshot. SIZE limits what is saved of each buffer
     #[arg(short = 'S', long, value_name = "e|SIZE", help_heading = HOW_MUCH)]
-    #[arg(num_args = 0..=1, default_missing_value = "", value_parser = snapshots)]
+    #[arg(num_args = 0..=1, default_missing_value = "", value_parser = values::snapshots)]
     snapshot: Option<Snapshots>,
 
     /// Take a snapshot when any thread calls this function; implies -S
@@ -111,12 +113,12 @@ pub struct Args {
     calls: u64,
 
     /// Trace for N milliseconds in every M
-    #[arg(long, value_name = "N/M", help_heading = HOW_MUCH, value_parser = duty)]
+    #[arg(long, value_name = "N/M", help_heading = HOW_MUCH, value_parser = values::duty)]
     #[arg(conflicts_with_all = ["snapshot", "snapshot_on"])]
     duty: Option<Mode>,
 
     /// Save only the trace that leads up to each sample of the other events [default: 4K]
-    #[arg(long, value_name = "SIZE", help_heading = HOW_MUCH, value_parser = size)]
+    #[arg(long, value_name = "SIZE", help_heading = HOW_MUCH, value_parser = values::size)]
     #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "4K")]
     #[arg(conflicts_with_all = ["snapshot", "snapshot_on", "duty"])]
     aux_sample: Option<u64>,
@@ -126,114 +128,10 @@ pub struct Args {
     command: Vec<OsString>,
 }
 
-/// Events and filters in the order given, since a filter belongs to the event before it.
-struct Selectors(Vec<Selector>);
-
-enum Selector {
-    Event(String),
-    Filter(String),
-}
-
-const SHORTHANDS: [(&str, &str, &str); 2] = [
-    ("etm", "cs_etm//u", "Trace with Arm CoreSight: short for -e cs_etm//u"),
-    ("pt", "intel_pt//u", "Trace with Intel PT: short for -e intel_pt//u"),
-];
-
-impl clap::Args for Selectors {
-    fn augment_args(command: clap::Command) -> clap::Command {
-        let shorthands = SHORTHANDS.map(|(name, event, help)| {
-            (Arg::new(name).long(name).help(help).action(ArgAction::Set))
-                .num_args(0)
-                .default_missing_value(event)
-        });
-        let event = Arg::new("event").short('e').long("event").value_name("EVENT").help(
-            "A trace unit with its terms, an event to sample or a tracepoint, in perf's syntax; \
-             repeatable [default: this machine's trace unit]",
-        );
-        let filter = Arg::new("filter").long("filter").value_name("FILTER").help(
-            "For the event before it. Trace: a file, or `filter|start|stop|tracestop START \
-             [/ SIZE] [@ FILE]` with addresses or symbols. Tracepoints: a test of their fields",
-        );
-        let repeated = [event, filter].map(|arg| arg.action(ArgAction::Append));
-        command.args(shorthands.into_iter().chain(repeated).map(|arg| arg.help_heading(WHAT)))
-    }
-
-    fn augment_args_for_update(command: clap::Command) -> clap::Command {
-        Self::augment_args(command)
-    }
-}
-
-impl clap::FromArgMatches for Selectors {
-    fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
-        let mut found = Vec::new();
-        for id in ["etm", "pt", "event", "filter"] {
-            let selector = if id == "filter" { Selector::Filter } else { Selector::Event };
-            let values = matches.get_many(id).into_iter().flatten().cloned().map(selector);
-            found.extend(matches.indices_of(id).into_iter().flatten().zip(values));
-        }
-        // A filter that comes before every event belongs to the first.
-        let is_event = |(_, selector): &(usize, Selector)| matches!(selector, Selector::Event(_));
-        found.sort_by_key(|(index, _)| *index);
-        if let Some(first) = found.iter().position(is_event) {
-            found[..=first].rotate_right(1);
-        }
-        Ok(Self(found.into_iter().map(|(_, it)| it).collect()))
-    }
-
-    fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
-        Self::from_arg_matches(matches).map(|selectors| *self = selectors)
-    }
-}
-
-/// As in perf, K, M and G are powers of two.
-fn size(text: &str) -> Result<u64, String> {
-    let is_binary = text.ends_with(['k', 'K', 'm', 'M', 'g', 'G']);
-    match format!("{text}{}", if is_binary { "iB" } else { "" }).parse() {
-        Ok(ByteSize(size @ 1..)) => Ok(size),
-        _ => Err(format!("`{text}` is not a size such as 64K or 16M")),
-    }
-}
-
-fn buffers(text: &str) -> Result<[Option<u64>; 2], String> {
-    let one = |text: &str| match text.parse::<u64>() {
-        _ if text.is_empty() => Ok(None),
-        Ok(pages @ 1..) => Ok(Some(pages.saturating_mul(rustix::param::page_size() as u64))),
-        _ => size(text).map(Some),
-    };
-    let (records, trace) = text.split_once(',').unwrap_or((text, ""));
-    Ok([one(records)?, one(trace)?])
-}
-
-fn snapshots(text: &str) -> Result<Snapshots, String> {
-    let rest = text.strip_prefix('e');
-    let limit = Some(rest.unwrap_or(text)).filter(|it| !it.is_empty()).map(size);
-    let mut snapshots = Snapshots::default();
-    snapshots.at_exit = rest.is_some();
-    snapshots.size = (limit.transpose())
-        .map_err(|_| "expected `e`, a size or both, as in -Se64K; put `--` before COMMAND")?;
-    Ok(snapshots)
-}
-
-fn duty(text: &str) -> Result<Mode, &'static str> {
-    const DAY: Duration = Duration::from_secs(86_400);
-    let time = |text: &str| {
-        let milliseconds: f64 = text.trim().trim_end_matches("ms").parse().ok()?;
-        Duration::try_from_secs_f64(milliseconds / 1e3).ok()
-    };
-    match text.split_once('/').and_then(|(on, period)| time(on).zip(time(period))) {
-        Some((on, period)) if !on.is_zero() && on < period && period <= DAY => {
-            Ok(Mode::Duty { on, period })
-        }
-        _ => Err(
-            "expected milliseconds, as in 2/100: a window, and a longer period of at most a day",
-        ),
-    }
-}
-
 impl Args {
     pub fn run(self) -> anyhow::Result<ExitCode> {
         let recorder = self.recorder()?;
-        forward_signals(recorder.remote())?;
+        signals::forward(recorder.remote())?;
         let report = recorder.record(&self.output, |notice| match notice {
             Notice::Started if self.quiet || !self.command.is_empty() => {}
             Notice::Started => say(format_args!("recording; Ctrl-C ends it")),
@@ -314,26 +212,6 @@ impl Args {
             self.duty.clone().unwrap_or_default()
         }
     }
-}
-
-/// Handlers, unlike an ignored signal, do not pass on to the command.
-fn forward_signals(remote: Remote) -> std::io::Result<()> {
-    // Under nohup a hang-up is ignored, and must stay so.
-    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
-    let ignored = status.lines().find_map(|line| line.strip_prefix("SigIgn:"));
-    let ignored = ignored.and_then(|mask| u64::from_str_radix(mask.trim(), 16).ok());
-    let hang_up = Some(SIGHUP).filter(|signal| ignored.unwrap_or(0) >> (signal - 1) & 1 == 0);
-    let mut signals = Signals::new([SIGINT, SIGTERM, SIGUSR2, SIGXFSZ].into_iter().chain(hang_up))?;
-    std::thread::spawn(move || {
-        for signal in &mut signals {
-            match signal {
-                SIGUSR2 => remote.snapshot(),
-                SIGXFSZ => {} // The write fails instead, as on a full disk.
-                _ => remote.stop(),
-            }
-        }
-    });
-    Ok(())
 }
 
 /// A terminal that has gone must not end the recording, as `eprintln!` would.

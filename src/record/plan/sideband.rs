@@ -1,0 +1,56 @@
+//! The events that nobody asks for, and without which a recording cannot be read.
+
+use perf_event_open_sys::bindings::perf_event_attr;
+
+use super::unit::Unit;
+use super::{Plan, Planned, Role};
+use crate::record::Target;
+use crate::record::perf::descriptor::dummy;
+use crate::record::target::{Reach, Scope};
+
+impl Planned {
+    pub fn sideband(attr: perf_event_attr, reach: Reach) -> Self {
+        let (name, role) = ("dummy:u".into(), Role::Sideband);
+        Self { name, attr, role, reach, leader: None, cpus: None, filter: None }
+    }
+}
+
+impl Plan {
+    /// Adds the events that say what ran where: always mappings, and for trace what it needs.
+    pub(super) fn add_sideband(&mut self, scope: &Scope) {
+        let (abilities, per_cpu) = (self.abilities, scope.cpus.is_some());
+        let mut tracking = dummy();
+        tracking.set_mmap(1);
+        tracking.set_mmap2(1);
+        tracking.set_build_id(abilities.build_id.into());
+        tracking.set_comm(1);
+        tracking.set_comm_exec(1);
+        tracking.set_task(1);
+        tracking.set_ksymbol(abilities.text_poke.into());
+
+        let mut machine = dummy();
+        let is_pt = self.unit.as_ref().is_some_and(Unit::is_pt);
+        let sees_machine = is_pt && per_cpu && abilities.cpu_wide;
+        if is_pt && per_cpu {
+            self.switches = if sees_machine { 3 } else { 2 };
+        }
+        if sees_machine && scope.target != Target::Machine {
+            // A thread's own record of a switch comes after its trace has begun.
+            machine.set_context_switch(1);
+        } else if self.unit.is_some() && (per_cpu || !is_pt) {
+            tracking.set_context_switch(1);
+        }
+        if sees_machine && abilities.text_poke && self.covers_kernel(|role| role == Role::Trace) {
+            machine.set_text_poke(1);
+            machine.set_ksymbol(1);
+            tracking.set_ksymbol(0);
+        }
+
+        let is_needed = machine.context_switch() != 0 || machine.text_poke() != 0;
+        let machine = is_needed.then_some((machine, Reach::Machine));
+        for (mut attr, reach) in machine.into_iter().chain([(tracking, Reach::Processes)]) {
+            attr.set_inherit(self.inherit.into());
+            self.events.push(Planned::sideband(attr, reach));
+        }
+    }
+}

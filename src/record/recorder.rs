@@ -1,0 +1,175 @@
+//! The options of a recording.
+
+use std::ops::RangeInclusive;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use super::{Error, Failure, Mode, Notice, Remote, Report, Target, setup};
+use crate::event::{Catalog, Group, Sampling, TRACE_UNITS};
+
+/// The events of one `-e`, and the filters that followed it.
+pub(super) struct Selection {
+    pub(super) groups: Vec<Group>,
+    pub(super) filters: Vec<String>,
+}
+
+/// Sets up a recording, and runs it.
+pub struct Recorder {
+    pub(super) catalog: Catalog,
+    pub(super) selections: Vec<Selection>,
+    pub(super) sampling: Option<Sampling>,
+    pub(super) mode: Mode,
+    pub(super) target: Target,
+    pub(super) command: Option<Command>,
+    pub(super) cpus: Option<Vec<RangeInclusive<u32>>>,
+    pub(super) per_thread: bool,
+    pub(super) inherit: bool,
+    pub(super) record_buffer: Option<u64>,
+    pub(super) trace_buffer: Option<u64>,
+    pub(super) kcore: bool,
+    pub(super) cache: Option<PathBuf>,
+    pub(super) remote: Remote,
+}
+
+impl Recorder {
+    /// A recorder of the events in `catalog`.
+    pub fn new(catalog: Catalog) -> Result<Self, Error> {
+        Ok(Self {
+            catalog,
+            selections: Vec::new(),
+            sampling: None,
+            mode: Mode::default(),
+            target: Target::default(),
+            command: None,
+            cpus: None,
+            per_thread: false,
+            inherit: true,
+            record_buffer: None,
+            trace_buffer: None,
+            kcore: false,
+            cache: None,
+            remote: Remote::new().map_err(Failure::System)?,
+        })
+    }
+
+    /// Adds events, in perf's syntax.
+    pub fn event(mut self, text: &str) -> Result<Self, Error> {
+        let is_absent = |unit: &&str| {
+            let mut names = text.split(['{', ',', '/', ' ']);
+            self.catalog.pmu(unit).is_none() && names.any(|name| name == *unit)
+        };
+        if let Some(absent) = TRACE_UNITS.into_iter().find(is_absent) {
+            let present = self.trace_unit_name()?;
+            return Err(Failure::NoTraceUnit(format!(
+                "this machine has no {absent}: its trace unit is {present}, as in `-e {present}//u`"
+            ))
+            .into());
+        }
+        let (groups, filters) = (self.catalog.parse(text).map_err(Failure::from)?, Vec::new());
+        self.selections.push(Selection { groups, filters });
+        Ok(self)
+    }
+
+    /// Adds whichever trace unit this machine has, for user space.
+    pub fn trace_unit(self) -> Result<Self, Error> {
+        let event = format!("{}//u", self.trace_unit_name()?);
+        self.event(&event)
+    }
+
+    fn trace_unit_name(&self) -> Result<&str, Failure> {
+        let unit = self.catalog.trace_unit();
+        Ok(unit.map_err(|why| Failure::NoTraceUnit(why.to_string()))?.name())
+    }
+
+    /// Filters the events that were added last: a trace unit by address, tracepoints by field.
+    pub fn filter(mut self, text: &str) -> Result<Self, Error> {
+        let takes_filter = |selection: &&mut Selection| {
+            (selection.groups.iter().flatten()).any(|it| it.is_trace() || it.tracepoint.is_some())
+        };
+        let selection = self.selections.last_mut().filter(takes_filter);
+        let selection = selection.ok_or_else(|| Failure::Filter {
+            filter: text.into(),
+            problem: "it must follow a trace unit or a tracepoint".into(),
+        })?;
+        selection.filters.push(text.into());
+        Ok(self)
+    }
+
+    /// How often to sample events that have no rate of their own; by default 4000 times a second.
+    pub fn sampling(mut self, sampling: Option<Sampling>) -> Self {
+        self.sampling = sampling;
+        self
+    }
+
+    /// Which of the trace to save; by default all of it.
+    pub fn mode(mut self, mode: Mode) -> Self {
+        self.mode = mode;
+        self
+    }
+
+    /// What to record; by default the command.
+    pub fn target(mut self, target: Target) -> Self {
+        self.target = target;
+        self
+    }
+
+    /// Runs `command` once everything is ready, and records until it ends.
+    pub fn command(mut self, command: Command) -> Self {
+        self.command = Some(command);
+        self
+    }
+
+    /// Records the target only while it is on these CPUs.
+    pub fn cpus(mut self, cpus: Option<Vec<RangeInclusive<u32>>>) -> Self {
+        self.cpus = cpus;
+        self
+    }
+
+    /// Gives each thread a buffer, rather than each CPU. New threads are then not followed.
+    pub fn per_thread(mut self, per_thread: bool) -> Self {
+        self.per_thread = per_thread;
+        self
+    }
+
+    /// Whether to follow the threads and processes that the target starts, as by default.
+    pub fn inherit(mut self, inherit: bool) -> Self {
+        self.inherit = inherit;
+        self
+    }
+
+    /// The bytes in each ring of records and of trace, which are rounded up to a power of two.
+    /// A size that is left to the default shrinks if it must.
+    pub fn buffers(mut self, records: Option<u64>, trace: Option<u64>) -> Self {
+        (self.record_buffer, self.trace_buffer) = (records, trace);
+        self
+    }
+
+    /// Makes the output a directory, with a copy of the running kernel's code.
+    pub fn kcore(mut self, kcore: bool) -> Self {
+        self.kcore = kcore;
+        self
+    }
+
+    /// Copies each binary that is mapped into this build-id cache, such as `~/.debug`.
+    pub fn build_id_cache(mut self, cache: Option<PathBuf>) -> Self {
+        self.cache = cache;
+        self
+    }
+
+    /// A handle that stops the recording or takes snapshots while [`record`](Self::record) runs.
+    pub fn remote(&self) -> Remote {
+        self.remote.clone()
+    }
+
+    /// Records until the command or the target ends, or until [`Remote::stop`].
+    ///
+    /// If set-up fails, the command does not run and an earlier `output` is untouched; otherwise
+    /// that is kept as `.old`. This raises the process's limit on open files.
+    pub fn record(
+        self,
+        output: impl AsRef<Path>,
+        mut notify: impl FnMut(Notice),
+    ) -> Result<Report, Error> {
+        Ok(setup::record(self, output.as_ref(), &mut notify)?)
+    }
+}

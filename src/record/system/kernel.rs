@@ -1,0 +1,163 @@
+//! The running kernel's code: where it is, its functions and its build ids.
+
+use std::collections::HashMap;
+use std::fs;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use object::Endianness;
+use object::elf::{self, FileHeader64};
+use object::read::elf::NoteIterator;
+use rustix::param::page_size;
+
+use super::symbols::{Code, Function};
+use crate::image::BuildId;
+
+/// kallsyms has no sizes. The last function of a module or BPF program is taken to end within this.
+const LONGEST_FUNCTION: u64 = 64 << 10;
+pub const HIDDEN: &str =
+    "the kernel's addresses are hidden: run as root, with kernel.kptr_restrict below 2";
+
+/// A line of kallsyms.
+struct Symbol<'a> {
+    address: u64,
+    kind: &'a str,
+    name: &'a str,
+    in_module: bool,
+}
+
+pub struct Kallsyms {
+    pub file: String,
+}
+
+impl Kallsyms {
+    pub fn read() -> Self {
+        Self { file: fs::read_to_string("/proc/kallsyms").unwrap_or_default() }
+    }
+
+    fn symbols(&self) -> impl Iterator<Item = Symbol<'_>> {
+        self.file.lines().filter_map(|line| {
+            let mut fields = line.split_ascii_whitespace();
+            Some(Symbol {
+                address: u64::from_str_radix(fields.next()?, 16).ok()?,
+                kind: fields.next()?,
+                name: fields.next()?,
+                in_module: fields.next().is_some(),
+            })
+        })
+    }
+
+    fn functions(&self) -> impl Iterator<Item = Symbol<'_>> {
+        (self.symbols()).filter(|symbol| matches!(symbol.kind, "t" | "T" | "w" | "W"))
+    }
+
+    /// The symbol that the kernel's own code starts at, and that code; `None` if it is hidden.
+    pub fn text(&self) -> Option<(&'static str, Range<u64>)> {
+        let find = |name| self.symbols().find(|it| it.name == name).map(|it| it.address);
+        let (first, start) =
+            (["_text", "_stext"].into_iter()).find_map(|it| Some((it, find(it)?)))?;
+        Some((first, start..find("_etext")?)).filter(|(_, text)| !text.is_empty())
+    }
+
+    /// Whole pages that cover the image's `text` and the code outside it.
+    pub fn code_pages(&self, text: Range<u64>) -> Vec<Range<u64>> {
+        let outside = self.functions().filter(|symbol| symbol.in_module);
+        let outside = outside.map(|it| it.address..it.address.saturating_add(LONGEST_FUNCTION));
+        let mut ranges: Vec<Range<u64>> = outside.chain([text]).collect();
+        ranges.sort_by_key(|range| range.start);
+        let mask = page_size() as u64 - 1;
+        let mut merged: Vec<Range<u64>> = Vec::new();
+        for range in ranges {
+            let range = range.start & !mask..range.end.saturating_add(mask) & !mask;
+            match merged.last_mut() {
+                Some(last) if range.start <= last.end => last.end = last.end.max(range.end),
+                _ => merged.push(range),
+            }
+        }
+        merged
+    }
+}
+
+/// The kernel's functions, for filters.
+pub fn code() -> Result<Code, String> {
+    let kallsyms = Kallsyms::read();
+    let (_, text) = kallsyms.text().ok_or(HIDDEN)?;
+    let mut symbols: Vec<Symbol> = kallsyms.functions().collect();
+    symbols.sort_by_key(|symbol| symbol.address);
+    let function = |symbol: &Symbol| {
+        let next = symbols.get(symbols.partition_point(|it| it.address <= symbol.address));
+        let limit = symbol.address.saturating_add(LONGEST_FUNCTION);
+        Function {
+            name: symbol.name.to_owned(),
+            range: symbol.address..next.map_or(limit, |next| next.address.min(limit)),
+            global: matches!(symbol.kind, "T" | "W"),
+        }
+    };
+    Ok(Code {
+        functions: symbols.iter().map(function).collect(),
+        segments: vec![text],
+        build_id: None,
+    })
+}
+
+/// The kernel's image, or a module.
+pub struct Part {
+    pub name: String,
+    /// For the image, the symbol at its start, by which a reader sees how far it was moved.
+    pub anchor: Option<&'static str>,
+    pub range: Range<u64>,
+    pub build_id: Option<BuildId>,
+}
+
+/// The image, then the modules; `None` if their addresses are hidden.
+pub fn parts() -> Option<Vec<Part>> {
+    let (anchor, range) = Kallsyms::read().text()?;
+    let image = Part {
+        name: "[kernel.kallsyms]".into(),
+        anchor: Some(anchor),
+        range,
+        build_id: build_id("/sys/kernel/notes"),
+    };
+    let files = module_files();
+    let modules = fs::read_to_string("/proc/modules").unwrap_or_default();
+    let module = |line: &str| {
+        let [name, size, _, _, _, start, ..] = line.split(' ').collect::<Vec<_>>()[..] else {
+            return None;
+        };
+        let start = u64::from_str_radix(start.strip_prefix("0x")?, 16).ok()?;
+        Some(Part {
+            name: (files.get(name)).map_or(format!("[{name}]"), |file| file.display().to_string()),
+            anchor: None,
+            range: start..start.checked_add(size.parse().ok()?)?,
+            build_id: build_id(&format!("/sys/module/{name}/notes/.note.gnu.build-id")),
+        })
+    };
+    let mut modules: Vec<Part> = modules.lines().filter_map(module).collect();
+    // A module's size includes its data, which lies elsewhere.
+    modules.sort_by_key(|module| module.range.start);
+    for next in 1..modules.len() {
+        modules[next - 1].range.end = modules[next - 1].range.end.min(modules[next].range.start);
+    }
+    Some([image].into_iter().chain(modules).collect())
+}
+
+/// The file of each installed module, by its name.
+fn module_files() -> HashMap<String, PathBuf> {
+    let uname = rustix::system::uname();
+    let folder = Path::new("/lib/modules").join(&*uname.release().to_string_lossy());
+    let list = fs::read_to_string(folder.join("modules.dep")).unwrap_or_default();
+    let entry = |line: &str| {
+        let (file, _) = line.split_once(':')?;
+        let (name, _) = file.rsplit('/').next()?.split_once(".ko")?;
+        Some((name.replace('-', "_"), folder.join(file)))
+    };
+    list.lines().filter_map(entry).collect()
+}
+
+fn build_id(notes: &str) -> Option<BuildId> {
+    let (notes, endian) = (fs::read(notes).ok()?, Endianness::default());
+    let notes = NoteIterator::<FileHeader64<Endianness>>::new(endian, 4, &notes).ok()?;
+    let note = (notes.map_while(Result::ok))
+        .find(|it| it.name() == elf::ELF_NOTE_GNU && it.n_type(endian) == elf::NT_GNU_BUILD_ID)?;
+    BuildId::new(note.desc())
+}
