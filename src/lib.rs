@@ -30,7 +30,6 @@ mod advice;
 mod api;
 mod capture;
 mod error;
-#[allow(missing_docs, unnameable_types)]
 pub mod event;
 mod file;
 mod image;
@@ -41,10 +40,8 @@ mod output;
 mod perfdata;
 mod pipeline;
 #[cfg(target_os = "linux")]
-#[allow(missing_docs, unnameable_types)]
 pub mod record;
 mod sideband;
-#[allow(missing_docs, unnameable_types)]
 pub mod tracepoint;
 
 pub use api::{Archive, Capture, Decoder, Flow, Listed, Location, Opener, View};

@@ -136,6 +136,17 @@ fn lost_samples_are_counted() {
 }
 
 #[test]
+fn a_ring_with_room_is_not_blamed_for_dropped_samples() {
+    let Some(folder) = Folder::for_event("cpu-clock:u") else {
+        return;
+    };
+    // At this rate some kernels drop samples. All of them would fit the ring.
+    let run = folder.record(&["-N", "-e", "cpu-clock:u", "-c", "1"], "/bin/true");
+    run.said(0, "samples");
+    assert!(!run.messages.contains("filled up"), "{}", run.messages);
+}
+
+#[test]
 fn a_tracepoint_takes_the_filters_that_follow_it() {
     let (exec, exit) = ("sched:sched_process_exec", "sched:sched_process_exit");
     let Some(folder) = Folder::for_event(exec) else {

@@ -58,7 +58,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     if units {
         match catalog.trace_unit() {
             Ok(unit) => writeln!(out, "Trace units:\n  {unit}\n")?,
-            Err(why) => writeln!(out, "Trace units:\n  None: {why}.\n")?,
+            Err(why) => writeln!(out, "Trace units:\n  There is {why}.\n")?,
         }
     } else if let Some(pmu) = pmu {
         writeln!(out, "PMU:\n  {pmu}\n")?;

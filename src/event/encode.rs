@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::syntax::{self, EventText, GroupText, Term};
 use super::vendor::VendorEvent;
-use super::{Catalog, Error, Event, Group, Modifiers, Pmu, generic};
+use super::{Catalog, Error, Event, Group, Modifiers, Pmu, TRACE_UNITS, generic};
 
 impl Catalog {
     /// Encodes the argument of one `-e`. An event outside braces is a group of one.
@@ -178,6 +178,9 @@ impl Catalog {
     }
 
     fn unknown_name(&self, name: &str, has_terms: bool) -> Error {
+        if let (true, Err(why)) = (TRACE_UNITS.contains(&name), self.trace_unit()) {
+            return why;
+        }
         let mut vendor = self.vendor.iter();
         if let Some(event) = vendor.find(|event| event.name.eq_ignore_ascii_case(name)) {
             return Error::list(

@@ -19,7 +19,9 @@ impl Catalog {
                 cause(std::env::consts::ARCH, &cpuinfo)
             }
         };
-        Err(Error(format!("{cause}. Decoding still works here: it needs no trace hardware")))
+        Err(Error(format!(
+            "no trace unit: {cause}. Decoding still works: it needs no trace hardware"
+        )))
     }
 }
 

@@ -59,15 +59,17 @@ pub(super) enum Failure {
     Open { event: String, problem: String },
     #[error("cannot map {size} for {what}: {problem}")]
     Map { what: &'static str, size: ByteSize, problem: String },
-    #[error("cannot run `{program}`: {cause}")]
+    #[error(
+        "cannot run `{program}`: {cause}. Name a program in PATH, or an executable file as ./NAME"
+    )]
     Command { program: String, cause: io::Error },
-    #[error("cannot create {}: {cause}", path.display())]
+    #[error("cannot create {}: {cause}. Choose another file with -o", path.display())]
     Create { path: PathBuf, cause: io::Error },
     #[error("cannot write to {}: {cause}. What it holds so far still decodes", path.display())]
     Write { path: PathBuf, cause: io::Error },
     #[error("cannot wait for the command, which may still run: {0}")]
     Wait(io::Error),
-    #[error("cannot copy the kernel's code: {0}")]
+    #[error("cannot copy the kernel's code: {0}. Without --kcore, decode with --vmlinux")]
     Kcore(String),
     #[error("the trace unit gave no trace. Likely causes:\n  - {}", causes.join("\n  - "))]
     NoTrace { causes: Vec<String> },

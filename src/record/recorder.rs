@@ -77,8 +77,9 @@ impl Recorder {
     }
 
     fn trace_unit_name(&self) -> Result<&str, Failure> {
-        let unit = self.catalog.trace_unit();
-        Ok(unit.map_err(|why| Failure::NoTraceUnit(why.to_string()))?.name())
+        let absent =
+            |why| Failure::NoTraceUnit(format!("{why}. Nor does sampling: `-e cpu-clock`"));
+        Ok(self.catalog.trace_unit().map_err(absent)?.name())
     }
 
     /// Filters the events that were added last: a trace unit by address, tracepoints by field.

@@ -19,7 +19,7 @@ pub struct Report {
     pub snapshots: u64,
     /// The samples of all events, and the hits of tracepoints.
     pub samples: u64,
-    /// Samples and other records that a ring had no room for.
+    /// Samples and other records that a ring had no room for, or that the kernel dropped.
     pub lost_records: u64,
     /// How the command ended, unless there was none, or it only set the duration and was cut short.
     pub status: Option<ExitStatus>,

@@ -68,7 +68,7 @@ pub(super) enum Warning {
         size.as_u64() >> 8
     )]
     Lost { count: u64, what: String, size: ByteSize },
-    #[error("the hardware dropped {0} samples: sample less often")]
+    #[error("the kernel or the hardware dropped {0} samples: sample less often")]
     Dropped(u64),
     #[error(
         "the kernel throttled sampling {0} times, so samples are missing: lower -F, or raise -c"

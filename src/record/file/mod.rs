@@ -161,6 +161,7 @@ impl RecordFile {
         let (mut records, attr) = (std::mem::take(&mut self.records), self.attr);
         records.clear();
         buffer.ring.take_records(&mut records);
+        self.tally.fullest = self.tally.fullest.max(records.len());
         let (mut at, mut written, mut stopped) = (0, 0, false);
         while let Some(raw) = RawRecord::new(&records[at..], &attr) {
             let end = at + raw.header.record_size();

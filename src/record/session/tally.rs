@@ -9,16 +9,19 @@ use crate::record::{Mode, Report, Warning};
 
 const LOST_SAMPLES: u32 = perf_event_open_sys::bindings::PERF_RECORD_LOST_SAMPLES;
 const THROTTLE: u32 = perf_event_open_sys::bindings::PERF_RECORD_THROTTLE;
+const LARGEST_RECORD: usize = u16::MAX as usize;
 
 #[derive(Default)]
 pub struct Tally {
     pub report: Report,
+    /// The most bytes of records that waited in a ring.
+    pub fullest: usize,
     runs: u64,
     /// Runs that ended at once, though there was room.
     refused: u64,
     incomplete: u64,
     throttled: u64,
-    /// Samples that the hardware dropped.
+    /// Samples that were lost though their ring had room.
     dropped: u64,
     /// Whether the trace unit was ever started.
     started: bool,
@@ -78,10 +81,16 @@ impl Tally {
         }
         let known: u64 = losses.iter().map(|(count, _)| count).sum();
         losses.push((self.report.lost_records.saturating_sub(known), "records".into()));
-        self.report.lost_records = self.report.lost_records.max(known) + self.dropped;
-        for (count, what) in losses.into_iter().filter(|(count, _)| *count > 0) {
-            warn(Warning::Lost { count, what, size: records });
+        // Some kernels also count samples that they dropped for other reasons.
+        if self.report.lost_records == 0 && self.fullest + LARGEST_RECORD < buffers.sizes.records {
+            self.dropped += known;
+        } else {
+            self.report.lost_records = self.report.lost_records.max(known);
+            for (count, what) in losses.into_iter().filter(|(count, _)| *count > 0) {
+                warn(Warning::Lost { count, what, size: records });
+            }
         }
+        self.report.lost_records += self.dropped;
 
         let refused = if self.report.trace_bytes > 0 { self.refused } else { 0 };
         for (count, warning) in [
