@@ -14,12 +14,6 @@ Examples:
   trace list 'sched:*'                   The scheduler's tracepoints, with their fields
   trace list 'cpu/event=0x0e,umask=1/u'  How an event is encoded";
 
-const EXAMPLES: &str = "\
-Examples:
-  trace list units                       The trace unit and its sinks, or why there is none
-  trace list 'sched:*'                   The scheduler's tracepoints, with their fields
-  trace list 'cpu/event=0x0e,umask=1/u'  How an event is encoded";
-
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Args {
