@@ -25,6 +25,8 @@
 //! The default feature `cli` builds the `trace` command. Switch it off to use the library alone.
 
 #![cfg_attr(not(feature = "internals"), warn(missing_docs, unnameable_types))]
+// The recorder is the only user of some of what the other modules offer.
+#![cfg_attr(not(target_os = "linux"), allow(dead_code, unused_imports))]
 
 mod advice;
 mod api;

@@ -1,3 +1,5 @@
+//! Why an input is unusable.
+
 use std::io;
 use std::path::PathBuf;
 

@@ -32,6 +32,12 @@ impl Capture {
         spans.map(|span| span.bytes.len() as u64).sum()
     }
 
+    /// As `uname -m` gives it.
+    pub fn architecture(&self) -> &'static str {
+        let is_intel = self.sources.iter().any(|source| matches!(source.unit, Unit::Pt(_)));
+        if is_intel { "x86_64" } else { "aarch64" }
+    }
+
     /// Whether every source's trace says what time it is.
     pub fn has_timestamps(&self) -> bool {
         self.sources.iter().all(|source| source.unit.has_timestamps())

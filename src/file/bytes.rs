@@ -1,3 +1,5 @@
+//! Shared bytes, mapped from a file or held in memory.
+
 use std::fs::{self, File};
 use std::io::BufWriter;
 use std::ops::{Deref, Range};

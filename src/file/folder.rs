@@ -1,3 +1,5 @@
+//! A folder on disk or inside a tar file.
+
 use std::collections::BTreeMap;
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;

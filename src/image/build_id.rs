@@ -1,3 +1,5 @@
+//! GNU build ids.
+
 use std::fmt;
 use std::hash::{Hash, Hasher};
 

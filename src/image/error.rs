@@ -1,3 +1,5 @@
+//! Why a binary was not found, or cannot be used.
+
 use std::path::PathBuf;
 use std::{fmt, io};
 

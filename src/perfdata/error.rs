@@ -1,3 +1,5 @@
+//! Why perf.data cannot be read.
+
 /// Why a perf.data file, or one of its records, cannot be read.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {

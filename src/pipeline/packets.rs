@@ -15,7 +15,6 @@ use crate::capture::{Capture, Source};
 const CHUNK_BYTES: usize = 1 << 20;
 
 /// A packet, or bytes that are none.
-#[non_exhaustive]
 pub struct ListedPacket<'a> {
     pub source: &'a Source,
     /// Of its first byte, in the file that holds it.

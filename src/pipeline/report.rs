@@ -28,6 +28,7 @@ pub struct Report {
     /// The part that is in gaps.
     pub gap_bytes: u64,
     /// Trace that could not be decoded in parallel, for want of sync points.
+    #[doc(hidden)]
     pub serial_bytes: u64,
     /// The instructions that ran, of those asked for.
     pub instructions: u64,

@@ -24,7 +24,6 @@ pub const MAX_BUFFERS: u32 = 1 << 16;
 
 /// Why a perf.data file gives no capture.
 #[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
 pub enum Error {
     #[error(transparent)]
     Format(#[from] perfdata::Error),

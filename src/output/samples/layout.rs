@@ -4,7 +4,7 @@
 //! perf keeps the file's order: it is the true one even where the trace has no time.
 
 use super::announce::cpumode;
-use crate::capture::{Capture, Unit};
+use crate::capture::Capture;
 use crate::perfdata::sample_type::{
     ADDR, BRANCH_STACK, CALLCHAIN, CPU, ID, IP, PERIOD, RAW, TID, TIME,
 };
@@ -126,8 +126,7 @@ impl<'a> Layout<'a> {
     pub fn features(&self) -> Features<'static> {
         use feature::{ARCH, CMDLINE, CPUDESC, CPUID, HOSTNAME, NRCPUS, OSRELEASE};
         let (sources, mut features) = (&self.capture.sources, Features::default());
-        let is_intel = sources.iter().any(|source| matches!(source.unit, Unit::Pt(_)));
-        features.set_string(ARCH, if is_intel { "x86_64" } else { "aarch64" });
+        features.set_string(ARCH, self.capture.architecture());
         let cpus =
             sources.iter().filter_map(|source| source.cpu).max().unwrap_or(0).saturating_add(1);
         features.set_cpu_counts(cpus, cpus);

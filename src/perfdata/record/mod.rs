@@ -36,7 +36,6 @@ pub struct RawRecord<'a> {
 
 /// The records that matter to trace.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub enum Record<'a> {
     /// MMAP or MMAP2; always written as MMAP2.
     Mmap(Mmap<'a>),
