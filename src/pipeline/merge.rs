@@ -45,6 +45,10 @@ impl Timeline {
     pub fn starting_at(key: u64) -> Self {
         Self { key, ..Self::default() }
     }
+
+    pub fn latest(&self) -> u64 {
+        self.key
+    }
 }
 
 pub struct Merge {
@@ -78,24 +82,24 @@ impl Merge {
                     if !continued {
                         timeline.key = timeline.key.max(ticks);
                     }
-                    self.close(timeline);
+                    self.close(timeline, 0);
                     self.hold((timeline.key, source), entry);
                 }
                 _ => timeline.undated.push(entry),
             }
             if timeline.undated.len() > MAX_UNDATED {
-                self.close(timeline);
+                self.close(timeline, 0);
             }
         }
     }
 
-    /// Dates what is undated by the latest time, and gives that time.
-    pub fn close(&mut self, timeline: &mut Timeline) -> u64 {
+    /// Dates what is undated by the source's latest time. If it never had one, its flow still needs
+    /// a place in the order, which is `otherwise`.
+    pub fn close(&mut self, timeline: &mut Timeline, otherwise: u64) {
+        let time = Some(timeline.key).filter(|&key| key != 0);
         for entry in timeline.undated.drain(..) {
-            let time = Some(timeline.key).filter(|&key| key != 0);
-            self.hold((timeline.key, entry.source), Entry { time, ..entry });
+            self.hold((time.unwrap_or(otherwise), entry.source), Entry { time, ..entry });
         }
-        timeline.key
     }
 
     fn hold(&mut self, key: (u64, usize), mut entry: Entry) {

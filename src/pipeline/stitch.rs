@@ -192,6 +192,7 @@ impl<'s, 'a> Stitcher<'s, 'a> {
     }
 
     fn end_strands(&mut self, run: &Run, buffer: &mut Buffer, workspace: &mut Workspace) {
+        let mut timelines = Vec::new();
         for (source, mut strand) in std::mem::take(&mut buffer.strands) {
             let (site, mut tape) = (self.site(run, source), self.shared.tape(0));
             let (rest, offsets) = (std::mem::take(&mut strand.rest), strand.rest_offsets.clone());
@@ -203,8 +204,10 @@ impl<'s, 'a> Stitcher<'s, 'a> {
             self.adopt(source, &mut strand, tape, |position| {
                 *offsets.get(position).unwrap_or(&end)
             });
-            buffer.time = buffer.time.max(self.merge.close(&mut strand.timeline));
+            buffer.time = buffer.time.max(strand.timeline.latest());
+            timelines.push(strand.timeline);
         }
+        timelines.iter_mut().for_each(|timeline| self.merge.close(timeline, buffer.time));
     }
 
     fn note_stray(&mut self, chunk: &Chunk, stray: &Stray, buffer: &mut Buffer) {
@@ -233,7 +236,7 @@ impl<'s, 'a> Stitcher<'s, 'a> {
             0
         });
         self.adopt(source, &mut strand, tape, |_| offset);
-        self.merge.close(&mut strand.timeline);
+        self.merge.close(&mut strand.timeline, 0);
     }
 }
 
