@@ -41,7 +41,9 @@ fn a_library_is_missing(arch: Arch) {
             there += possible.len();
         }
     }
-    assert!(found > there * 3 / 4, "resumed late: {found} of {there}");
+    // PT cannot resume at a TIP while TNT bits may be pending, nor at a compressed return.
+    let least = if arch == Arch::A64 { there * 3 / 4 } else { there * 2 / 3 };
+    assert!(found > least, "resumed late: {found} of {there}");
 }
 
 #[test]

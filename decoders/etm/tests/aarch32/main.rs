@@ -64,8 +64,8 @@ fn decode_by(stride: usize, config: &Config, trace: &[u8], workspace: &mut Works
         for visit in reader.replay(Space(0), step).collect::<Vec<_>>() {
             let instructions = reader.instructions(Space(0), &visit);
             flow.instructions.extend(instructions.map(|(at, _)| at));
-            flow.branches.extend(visit.branch().map(|b| (b.from, b.to)));
         }
+        flow.branches.extend(reader.branches(Space(0), step).iter().map(|b| (b.from, b.to)));
         before.push(flow.instructions.len());
     }
     flow.events = tape.events.iter().map(|&(at, e)| (before[at], e)).collect();

@@ -31,12 +31,20 @@ pub fn config(options: &Options) -> Config {
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Decoded {
-    pub steps: Vec<Step>,
+    /// Where the flow is unbroken. Its steps are not kept, as they end wherever the trace is cut.
+    stretches: Vec<Stretch>,
     pub instructions: Vec<u64>,
     pub branches: Vec<Branch>,
     /// Each with the number of instructions before it.
     pub events: Vec<(usize, Event)>,
     pub gaps: Vec<(Cause, Range<usize>)>,
+}
+
+#[derive(Debug, PartialEq)]
+struct Stretch {
+    instructions_before: usize,
+    start: u64,
+    next: u64,
 }
 
 impl Decoded {
@@ -47,7 +55,12 @@ impl Decoded {
     /// Adds a tape whose positions count from `origin`.
     fn add(&mut self, tape: Tape, origin: usize, reader: &mut CodeReader) {
         let mut counts = vec![self.instructions.len()];
-        for step in &tape.steps {
+        for step @ &Step { start, next, .. } in &tape.steps {
+            let instructions_before = self.instructions.len();
+            match self.stretches.last_mut() {
+                Some(last) if last.next == start => last.next = next,
+                _ => self.stretches.push(Stretch { instructions_before, start, next }),
+            }
             for visit in reader.replay(Space::default(), step).collect::<Vec<_>>() {
                 let instructions = reader.instructions(Space::default(), &visit);
                 self.instructions.extend(instructions.map(|it| it.0));
@@ -56,7 +69,6 @@ impl Decoded {
             }
             counts.push(self.instructions.len());
         }
-        self.steps.extend(tape.steps);
         let events = tape.events.into_iter();
         self.events.extend(events.map(|(step, event)| (counts[step], event)));
         for gap in tape.gaps {
