@@ -18,6 +18,15 @@ pub mod image {
     pub use crate::image::*;
 }
 
+pub mod output {
+    pub use crate::output::samples::{Exact, Sampler};
+}
+
+pub mod pipeline {
+    pub use crate::pipeline::stages::*;
+    pub use crate::pipeline::{Options, Output, Passage, list_packets, run};
+}
+
 pub mod perfdata {
     pub use crate::perfdata::*;
 

@@ -44,7 +44,7 @@ impl Flow<'_, '_> {
     /// Each taken branch, oldest first. Exceptions, system calls and their returns are not branches.
     pub fn branches(&self) -> impl Iterator<Item = Branch> {
         self.spell(|code, space, step, branches| {
-            branches.extend(code.replay(space, step).filter_map(|visit| visit.branch()));
+            branches.extend(code.branches(space, step));
         })
     }
 

@@ -76,13 +76,10 @@ impl<'a> Batcher<'a> {
     }
 
     fn push(&mut self, mut passage: Passage) {
-        let mut room = self.limit - self.batch_instructions;
+        let room = self.limit - self.batch_instructions;
         if passage.instructions > room {
-            let filled = passage.steps().iter().position(|step| {
-                room = room.saturating_sub(step.instructions.into());
-                room == 0
-            });
-            let front = passage.split_front(filled.map_or(0, |index| index + 1));
+            let fills = passage.pass(0..passage.steps().len(), &mut (room - 1));
+            let front = passage.split_front(fills + 1);
             self.overflow = Some(std::mem::replace(&mut passage, front));
         }
         self.batch_instructions += passage.instructions;

@@ -131,6 +131,7 @@ impl<'a, O: Output> Driver<'a, O> {
         while let Some(bytes) = rendering.wait() {
             out.write_all(&bytes)?;
         }
-        Ok((batcher.complete(stitcher.ledger.finish()), carry))
+        let report = batcher.complete(stitcher.ledger.finish());
+        Ok((Report { task_time: decoding.waited + rendering.waited, ..report }, carry))
     }
 }

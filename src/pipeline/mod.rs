@@ -37,6 +37,15 @@ pub use packets::{ListedPacket, list_packets};
 pub use passage::Passage;
 pub use report::{GapKind, GapRecord, Report};
 
+/// For timing the stages one by one.
+#[cfg(feature = "internals")]
+pub mod stages {
+    pub use super::ahead::{Decoded, Shared};
+    pub use super::merge::Merge;
+    pub use super::schedule::{Schedule, default_chunk_bytes};
+    pub use super::stitch::Stitcher;
+}
+
 /// How to decode, and which part of the flow to keep.
 #[derive(Clone, Debug, Default)]
 pub struct Options {

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use auxtrace_flow::{Event, Space, Step, Tape, Thread};
+use auxtrace_flow::{Event, Space, Step, Tape, Thread, Totals};
 
 use super::pool::Pooled;
 
@@ -38,6 +38,27 @@ impl Passage {
         &self.tape.steps[self.steps.clone()]
     }
 
+    /// Goes past as many whole `steps` as `instructions` pays for, and gives the next one's index.
+    #[inline]
+    pub fn pass(&self, steps: Range<usize>, instructions: &mut u64) -> usize {
+        let first = self.steps.start;
+        self.tape.pass(first + steps.start..first + steps.end, instructions) - first
+    }
+
+    /// Tells the time at which a step ran, for indices that never go back.
+    pub fn clock(&self) -> impl FnMut(usize) -> Option<u64> {
+        let (mut events, mut time) = (&self.tape.events[self.events.clone()], self.time);
+        move |index| {
+            let is_past = |event: &(usize, Event)| event.0 <= self.steps.start + index;
+            if events.first().is_some_and(is_past) {
+                let past;
+                (past, events) = events.split_at(events.partition_point(is_past));
+                time = past.iter().rev().find_map(|(_, event)| event.time()).or(time);
+            }
+            time
+        }
+    }
+
     /// Each event, with the index of the step that it comes before. That may be one past the last.
     pub fn events(&self) -> impl DoubleEndedIterator<Item = (usize, Event)> {
         let events = &self.tape.events[self.events.clone()];
@@ -61,10 +82,7 @@ impl Passage {
     }
 
     pub(super) fn times(&self) -> impl DoubleEndedIterator<Item = (usize, u64)> {
-        self.events().filter_map(|(step, event)| match event {
-            Event::Time(ticks) => Some((step, ticks)),
-            _ => None,
-        })
+        self.events().filter_map(|(step, event)| Some((step, event.time()?)))
     }
 
     /// Takes off the steps and events before the first timestamp that `is_wanted`, if there is one.
@@ -89,8 +107,8 @@ impl Passage {
             events: self.events.start..event,
             ..self.clone()
         };
-        front.instructions = front.steps().iter().map(|step| u64::from(step.instructions)).sum();
-        front.branches = front.steps().iter().map(|step| u64::from(step.branches)).sum();
+        Totals { instructions: front.instructions, branches: front.branches } =
+            self.tape.totals(front.steps.clone());
         (self.steps.start, self.events.start) = (step, event);
         self.time = front.last_time();
         self.after_gap = false;

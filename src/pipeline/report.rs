@@ -44,6 +44,9 @@ pub struct Report {
     pub gap_kinds: Vec<GapKind>,
     /// What the user should know about the output.
     pub warnings: Vec<String>,
+    /// For the benchmarks, and not promised. On one thread, it is the part that more could share.
+    #[doc(hidden)]
+    pub task_time: std::time::Duration,
 }
 
 /// Trace that was lost, or could not be followed.

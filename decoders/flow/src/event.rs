@@ -47,6 +47,14 @@ pub enum Event {
     Gap(Cause),
 }
 
+impl Event {
+    /// The clock's reading, if this is one.
+    #[inline]
+    pub fn time(self) -> Option<u64> {
+        if let Event::Time(ticks) = self { Some(ticks) } else { None }
+    }
+}
+
 /// The life of a hardware transaction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Transaction {

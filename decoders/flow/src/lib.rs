@@ -48,6 +48,6 @@ pub use {
     replay::Visit,
     scope::{Context, Scheduler, Scope, Security, Time},
     step::{Ending, Step},
-    tape::{Opening, Segment, Tape},
+    tape::{Opening, Segment, Tape, Totals},
     walker::{Track, Walker, Workspace},
 };

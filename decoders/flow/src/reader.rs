@@ -5,7 +5,7 @@ use std::ops::Range;
 use auxtrace_isa::{Error, Isa};
 
 use crate::block::BlockMap;
-use crate::{Absent, Block, Cause, Memory, Reason, Space};
+use crate::{Absent, Block, Branch, Cause, Memory, Reason, Space, Step};
 
 /// Flow moves among a few libraries at a time.
 const RECENT: usize = 8;
@@ -37,11 +37,13 @@ pub struct CodeReader<'a> {
     memory: &'a dyn Memory,
     /// The most recently used first.
     recent: Vec<Window<'a>>,
+    /// Room for one step's.
+    pub(crate) branches: [Branch; Step::MAX_BLOCKS as usize],
 }
 
 impl<'a> CodeReader<'a> {
     pub fn new(memory: &'a dyn Memory) -> Self {
-        Self { memory, recent: Vec::with_capacity(RECENT) }
+        Self { memory, recent: Vec::with_capacity(RECENT), branches: Default::default() }
     }
 
     /// The block that starts at `address`.

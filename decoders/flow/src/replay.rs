@@ -1,5 +1,7 @@
 //! Spells a step out into blocks, branches and instructions.
 
+use std::hint::select_unpredictable;
+
 use auxtrace_isa::{Instructions, Isa, Kind};
 
 use crate::{CodeReader, Space, Step};
@@ -47,6 +49,27 @@ impl<'a> CodeReader<'a> {
     pub fn replay(&mut self, space: Space, step: &Step) -> impl Iterator<Item = Visit> {
         let (mut rest, mut link) = (*step, 0);
         std::iter::from_fn(move || self.next_visit(space, &mut rest, &mut link))
+    }
+
+    /// The branches of [`replay`](Self::replay), sooner: a processor need not guess which blocks
+    /// end in one.
+    #[inline]
+    pub fn branches(&mut self, space: Space, step: &Step) -> &[Branch] {
+        let Step { mut start, mut path, mut instructions, isa, .. } = *step;
+        let (mut count, mut link) = (0, 0);
+        while count < usize::from(step.branches)
+            && let Ok(block) = self.block(space, isa, start)
+        {
+            let (kind, end, taken) = (block.kind(), block.end(start), path & 1 != 0);
+            instructions -= block.instructions();
+            let indirect = select_unpredictable(instructions == 0, step.next, link);
+            let to = select_unpredictable(kind.is_direct(), block.target(start, isa), indirect);
+            self.branches[count] = Branch { from: block.last(start), to, kind };
+            link = select_unpredictable((kind == Kind::Call) & taken & (to != end), end, link);
+            start = select_unpredictable(taken, to, end);
+            (count, path) = (count + usize::from(taken), path >> 1);
+        }
+        &self.branches[..count]
     }
 
     /// The address and bytes of each instruction of a visit.

@@ -4,6 +4,9 @@ use std::ops::Range;
 
 use crate::{Event, Gap, Scope, Step, Time};
 
+/// The steps from one running total to the next.
+const MARK_STRIDE: usize = 64;
+
 /// Decoded flow, compact and the same for every protocol.
 #[derive(Debug, Default)]
 pub struct Tape {
@@ -13,6 +16,25 @@ pub struct Tape {
     /// They cover the steps and the events, in order.
     pub segments: Vec<Segment>,
     pub gaps: Vec<Gap>,
+    /// The totals before every [`MARK_STRIDE`]th step, so that readers need not add up the steps.
+    marks: Vec<Totals>,
+}
+
+/// What some steps hold.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Totals {
+    pub instructions: u64,
+    pub branches: u64,
+}
+
+impl Totals {
+    #[inline]
+    fn and(self, steps: &[Step]) -> Self {
+        steps.iter().fold(self, |Self { instructions, branches }, step| Self {
+            instructions: instructions + u64::from(step.instructions),
+            branches: branches + u64::from(step.branches),
+        })
+    }
 }
 
 impl Tape {
@@ -22,6 +44,59 @@ impl Tape {
         self.events.clear();
         self.segments.clear();
         self.gaps.clear();
+        self.marks.clear();
+    }
+
+    /// Brings the marks up to the last step.
+    pub(crate) fn mark(&mut self) {
+        if self.marks.is_empty() {
+            self.marks.push(Totals::default());
+        }
+        let last = self.marks.len() - 1;
+        let mut totals = self.marks[last];
+        let (groups, _) = self.steps[last * MARK_STRIDE..].as_chunks::<MARK_STRIDE>();
+        self.marks.extend(groups.iter().map(|steps| {
+            totals = totals.and(steps);
+            totals
+        }));
+    }
+
+    /// The totals of `steps`, which must lie in closed segments.
+    pub fn totals(&self, steps: Range<usize>) -> Totals {
+        if steps.len() < MARK_STRIDE {
+            return Totals::default().and(&self.steps[steps]);
+        }
+        let [first, last] = [steps.start, steps.end].map(|index| {
+            self.marks[index / MARK_STRIDE].and(&self.steps[index - index % MARK_STRIDE..index])
+        });
+        Totals {
+            instructions: last.instructions - first.instructions,
+            branches: last.branches - first.branches,
+        }
+    }
+
+    /// Goes past as many whole `steps` as `instructions` pays for, and gives the next one's index.
+    #[inline]
+    pub fn pass(&self, steps: Range<usize>, instructions: &mut u64) -> usize {
+        let marked = steps.start.next_multiple_of(MARK_STRIDE).min(steps.end);
+        let reached = self.pass_singly(steps.start..marked, instructions);
+        if reached < marked || marked == steps.end {
+            return reached;
+        }
+        let marks = &self.marks[marked / MARK_STRIDE..=steps.end / MARK_STRIDE];
+        let cost = |mark: &Totals| mark.instructions - marks[0].instructions;
+        let groups = marks.partition_point(|mark| cost(mark) <= *instructions) - 1;
+        *instructions -= cost(&marks[groups]);
+        self.pass_singly(marked + groups * MARK_STRIDE..steps.end, instructions)
+    }
+
+    #[inline]
+    fn pass_singly(&self, steps: Range<usize>, instructions: &mut u64) -> usize {
+        let pays = |step: &&Step| {
+            let left = instructions.checked_sub(step.instructions.into());
+            left.inspect(|&left| *instructions = left).is_some()
+        };
+        steps.start + self.steps[steps].iter().take_while(pays).count()
     }
 }
 
@@ -49,4 +124,32 @@ pub enum Opening {
     Resumed,
     /// A gap began, or the stream ended in mid-flow.
     Gap,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn marks_give_what_adding_up_the_steps_does() {
+        let mut tape = Tape::default();
+        for index in 0..4 * MARK_STRIDE as u16 {
+            let (instructions, branches) = (1 + index * 7 % 23, index as u8 % 5);
+            tape.steps.push(Step { instructions, branches, ..Step::default() });
+            if index % 50 == 0 {
+                tape.mark();
+            }
+        }
+        tape.mark();
+        let edges = [0, 1, 63, 64, 65, 128, 200, 255, 256];
+        for steps in edges.into_iter().flat_map(|start| edges.map(|end| start..end.max(start))) {
+            let totals = Totals::default().and(&tape.steps[steps.clone()]);
+            assert_eq!(tape.totals(steps.clone()), totals);
+            for budget in 0..totals.instructions + 2 {
+                let (mut left, mut wanted) = (budget, budget);
+                let reached = tape.pass_singly(steps.clone(), &mut wanted);
+                assert_eq!((tape.pass(steps.clone(), &mut left), left), (reached, wanted));
+            }
+        }
+    }
 }

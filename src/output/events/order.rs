@@ -78,7 +78,7 @@ impl Order {
         for (step, event) in events.chain([(passage.steps().len(), None)]) {
             let steps = &passage.steps()[std::mem::replace(&mut passed, step)..step];
             for step in steps.iter().take_while(|_| view.itrace.samples_branches()) {
-                let branches = code.replay(passage.space, step).filter_map(|visit| visit.branch());
+                let branches = code.branches(passage.space, step).iter().copied();
                 for branch in branches.filter(|branch| view.itrace.wants(branch)) {
                     hold(What::Branch(branch), Some(branch.from), time);
                 }

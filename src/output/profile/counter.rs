@@ -61,10 +61,7 @@ fn position_after(before: Position, passage: &Passage, code: &mut CodeReader) ->
     from_last_branch.iter().fold(before, |position, step| {
         let open = match step.branches {
             0 => position.open.filter(|_| position.next == step.start),
-            _ => {
-                let targets = code.replay(passage.space, step).filter_map(|visit| visit.target);
-                targets.last().map(|target| (passage.space, target))
-            }
+            _ => code.branches(passage.space, step).last().map(|last| (passage.space, last.to)),
         };
         Position { next: step.next, open }
     })

@@ -176,7 +176,7 @@ impl<'a> Tally<'a> {
 
     fn spell_out(&mut self, key: Key, step: &Step, code: &mut CodeReader) {
         let (mut start, before) = (key.open, self.spelling.len());
-        for branch in code.replay(key.space, step).filter_map(|visit| visit.branch()) {
+        for branch in code.branches(key.space, step) {
             let [from, to] = [branch.from, branch.to].map(|at| self.places.of(key.space, at));
             let fresh = self.numbers.len() as u32;
             self.spelling.push(*self.numbers.entry(Leg { start, from, to }).or_insert(fresh));

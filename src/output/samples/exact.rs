@@ -93,9 +93,7 @@ impl Output for Exact<'_> {
                     }
                     trail.enter(step);
                     *stamp = now;
-                    for branch in
-                        code.replay(passage.space, step).filter_map(|visit| visit.branch())
-                    {
+                    for &branch in code.branches(passage.space, step) {
                         trail.push(branch);
                         fresh += 1;
                         if fresh == self.depth() {

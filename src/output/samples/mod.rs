@@ -13,17 +13,17 @@ mod trail;
 
 use std::io::{self, Seek, Write};
 
+pub use exact::Exact;
 pub use itrace::{Itrace, Period};
 pub(super) use lead_up::{LeadUps, is_context_marker};
+pub use sampler::Sampler;
 
 use crate::capture::Capture;
 use crate::perfdata::{RawRecord, Writer, feature, kind};
 use crate::pipeline::{self, Error, Options, Output, Report};
 use announce::Announcer;
-use exact::Exact;
 use layout::Layout;
 use others::Others;
-use sampler::Sampler;
 use threads::Threads;
 
 /// About how much one batch should render to.

@@ -1,5 +1,7 @@
 //! Samples by `--itrace`. Only the steps that hold one, or lead up to one, are replayed.
 
+use std::ops::Range;
+
 use auxtrace_flow::{CodeReader, Event, Step, Visit};
 
 use super::itrace::{Itrace, Period};
@@ -133,12 +135,12 @@ impl<'p> Pass<'_, 'p, '_> {
         }
         let by_count_only = self.period != u64::MAX && !sampler.itrace.samples_branches();
         let each_event = sampler.itrace.samples_events();
-        if by_count_only && !each_event && self.due >= passage.instructions {
-            return self.thread.trail.defer(passage.space, passage.steps());
+        if by_count_only && !each_event {
+            return self.by_count();
         }
         let (mut time, mut done) = (passage.time, 0);
         for (index, event) in passage.events() {
-            self.steps_at(time, &passage.steps()[done..index]);
+            self.steps_at(time, done..index);
             done = index;
             match event {
                 Event::Time(ticks) => time = Some(ticks),
@@ -146,7 +148,17 @@ impl<'p> Pass<'_, 'p, '_> {
                 _ => {}
             }
         }
-        self.steps_at(time, &passage.steps()[done..]);
+        self.steps_at(time, done..passage.steps().len());
+    }
+
+    /// Goes from sample to sample, and reads neither the steps nor the events between them.
+    fn by_count(&mut self) {
+        let (passage, mut clock) = (self.passage, self.passage.clock());
+        let mut steps = 0..passage.steps().len();
+        while let Some(index) = self.next_due(&mut steps) {
+            self.thread.stamp = self.sampler.layout.stamp(passage, clock(index));
+            self.step(&passage.steps()[index]);
+        }
     }
 
     fn event(&mut self, time: Option<u64>, event: Event) {
@@ -164,8 +176,9 @@ impl<'p> Pass<'_, 'p, '_> {
         }
     }
 
-    fn steps_at(&mut self, time: Option<u64>, steps: &'p [Step]) {
-        let (sampler, Some(last)) = (self.sampler, steps.last()) else {
+    fn steps_at(&mut self, time: Option<u64>, mut steps: Range<usize>) {
+        let (sampler, all) = (self.sampler, self.passage.steps());
+        let Some(last) = all[steps.clone()].last() else {
             return;
         };
         self.thread.stamp = sampler.layout.stamp(self.passage, time);
@@ -175,26 +188,25 @@ impl<'p> Pass<'_, 'p, '_> {
         {
             self.due = 0;
         }
-        self.steps(steps);
+        if sampler.itrace.samples_branches() {
+            all[steps].iter().for_each(|step| self.step(step));
+        } else {
+            while let Some(index) = self.next_due(&mut steps) {
+                self.step(&all[index]);
+            }
+        }
         self.thread.next = last.next;
     }
 
-    fn steps(&mut self, mut steps: &'p [Step]) {
-        let each_branch = self.sampler.itrace.samples_branches();
-        loop {
-            let mut due = self.due;
-            let passes = |step: &&Step| {
-                let left = due.checked_sub(step.instructions.into()).filter(|_| !each_branch);
-                left.inspect(|&left| due = left).is_some()
-            };
-            let (passed, rest) = steps.split_at(steps.iter().take_while(passes).count());
-            self.position += self.due - due;
-            self.due = due;
-            self.thread.trail.defer(self.passage.space, passed);
-            let [step, later @ ..] = rest else { return };
-            self.step(step);
-            steps = later;
-        }
+    /// Takes off `steps` those up to the next that holds a sample, and gives that one's index.
+    #[inline]
+    fn next_due(&mut self, steps: &mut Range<usize>) -> Option<usize> {
+        let due = self.due;
+        let reached = self.passage.pass(steps.clone(), &mut self.due);
+        self.position += due - self.due;
+        self.thread.trail.defer(self.passage.space, &self.passage.steps()[steps.start..reached]);
+        steps.start = reached;
+        steps.next()
     }
 
     fn step(&mut self, step: &Step) {

@@ -35,7 +35,7 @@ pub struct Prelude {
     latest: HashMap<usize, Latest>,
     /// For each passage, the records that must come before its samples.
     pub notices: Vec<Vec<u8>>,
-    pub journal: Journal,
+    pub(super) journal: Journal,
 }
 
 /// A thread while a batch is rendered.

@@ -106,9 +106,7 @@ impl<'p> Trail<'p> {
         for &(space, steps) in &backlog[first.unwrap_or(0)..] {
             for step in steps {
                 self.enter(step);
-                code.replay(space, step)
-                    .filter_map(|visit| visit.branch())
-                    .for_each(|b| self.push(b));
+                code.branches(space, step).iter().for_each(|&branch| self.push(branch));
             }
         }
         backlog.clear();

@@ -130,20 +130,19 @@ impl Lines<'_> {
     fn step(&mut self, step: &Step, code: &mut CodeReader) {
         let row =
             |addresses, count, kind| Row { addresses, count, kind, isa: step.isa, bytes: &[] };
-        let visits = code.replay(self.space, step);
         match self.text.columns.view {
             View::Branches => {
-                for branch in visits.filter_map(|visit| visit.branch()) {
+                for branch in code.branches(self.space, step) {
                     self.line(&row([branch.from, branch.to], 1, branch.kind));
                 }
             }
             View::Ranges => {
-                for visit in visits {
+                for visit in code.replay(self.space, step) {
                     self.line(&row([visit.start, visit.end], visit.instructions, visit.kind));
                 }
             }
             View::Instructions => {
-                for visit in visits.collect::<Vec<_>>() {
+                for visit in code.replay(self.space, step).collect::<Vec<_>>() {
                     for (address, bytes) in code.instructions(self.space, &visit) {
                         self.line(&Row { bytes, ..row([address; 2], 1, Kind::Plain) });
                     }

@@ -3,7 +3,7 @@
 use auxtrace_isa::Isa;
 
 use super::{Place, Walker};
-use crate::{Cause, Context, Event, Gap, Opening, Segment, Time};
+use crate::{Cause, Context, Event, Gap, Opening, Segment, Time, Totals};
 
 impl Walker<'_, '_> {
     pub fn isa(&self) -> Isa {
@@ -162,14 +162,13 @@ impl Walker<'_, '_> {
     }
 
     pub(super) fn close_segment(&mut self) {
-        let Some(segment) = self.tape.segments.last_mut() else {
+        let Some(mut segment) = self.tape.segments.pop() else {
             return;
         };
         segment.steps.end = self.tape.steps.len();
         segment.events.end = self.tape.events.len();
-        for step in &self.tape.steps[segment.steps.clone()] {
-            segment.instructions += u64::from(step.instructions);
-            segment.branches += u64::from(step.branches);
-        }
+        self.tape.mark();
+        let Totals { instructions, branches } = self.tape.totals(segment.steps.clone());
+        self.tape.segments.push(Segment { instructions, branches, ..segment });
     }
 }
