@@ -18,6 +18,9 @@
 //! # Ok::<(), auxtrace::event::Error>(())
 //! ```
 
+// Much of it serves only the recorder.
+#![cfg_attr(not(target_os = "linux"), allow(dead_code, unused_imports))]
+
 #[cfg(target_os = "linux")]
 mod attr;
 mod catalog;

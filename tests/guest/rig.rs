@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::{Mutex, OnceLock};
+use std::sync::OnceLock;
 use std::{env, fs};
 
 use auxtrace_synth::{Arch, Branch, Expected, Odds, Program, Runner, etm, pt};
@@ -39,9 +39,6 @@ impl Guest {
     }
 
     fn boot(is_etm: bool) -> Self {
-        // Two emulators at once only slow each other.
-        static TURN: Mutex<()> = Mutex::new(());
-        let _turn = TURN.lock();
         let (name, compiler, arch) = match is_etm {
             true => ("arm64", "aarch64-linux-gnu-gcc", Arch::A64),
             false => ("amd64", "gcc", Arch::X86_64),
@@ -81,17 +78,20 @@ impl Guest {
         fs::copy(recorder, folder.join("trace")).unwrap();
 
         let files = ["trace", "workload", "contained", "stripped", "first.trace", "second.trace"];
-        let output = Command::new(setting("TRACE_GUEST_RIG"))
+        // A file, so that a guest that hangs can be watched.
+        let console = fs::File::create(folder.join("console")).unwrap();
+        let status = Command::new(setting("TRACE_GUEST_RIG"))
             .arg("run")
             .arg(Path::new(&setting("TRACE_GUEST_CACHE")).join(format!("guest-{name}")))
             .args([sources.join("scenarios.sh"), folder.join("out")])
             .args(files.map(|file| folder.join(file)))
-            .output()
+            .stdout(console.try_clone().unwrap())
+            .stderr(console)
+            .status()
             .unwrap();
-        let console =
-            String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
-        fs::write(folder.join("console"), &console).unwrap();
-        Self { is_etm, folder, flows, failure: (!output.status.success()).then_some(console) }
+        let printed = fs::read(folder.join("console")).unwrap();
+        let failure = (!status.success()).then(|| String::from_utf8_lossy(&printed).into());
+        Self { is_etm, folder, flows, failure }
     }
 
     pub fn path(&self, file: &str) -> PathBuf {
