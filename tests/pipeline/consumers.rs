@@ -59,6 +59,21 @@ fn perf_prints_the_true_samples_and_names_their_code() {
     }
 }
 
+#[test]
+fn perf_reports_on_user_space_without_a_warning() {
+    if !oracle::available("perf") {
+        return;
+    }
+    let setup = Setup::per_cpu(Unit::etm(), 2);
+    let (case, _) = Case::record(setup, |maker| Workload::default().record(maker));
+    decode(case.folder(), &["--itrace=i97il8"]);
+    let mut perf = Command::new("perf");
+    perf.args(["report", "-i", "decoded.data", "--symfs", ".", "--stdio"]);
+    let report = perf.current_dir(case.folder()).output().unwrap();
+    assert!(String::from_utf8_lossy(&report.stdout).contains("main"), "{report:?}");
+    assert!(!String::from_utf8_lossy(&report.stderr).contains("Warning"), "{report:?}");
+}
+
 fn mixed_layouts(unit: Unit) -> Setup {
     Setup { mixed_layouts: true, ..Setup::per_cpu(unit, 2) }
 }

@@ -9,7 +9,7 @@ use crate::perfdata::sample_type::{
     ADDR, BRANCH_STACK, CALLCHAIN, CPU, ID, IP, PERIOD, RAW, TID, TIME,
 };
 use crate::perfdata::{Attr, BranchEntry, Event, Features, NONE, Reader, Sample, SampleId};
-use crate::perfdata::{branch_sample_type, feature};
+use crate::perfdata::{attr_flag::EXCLUDE_KERNEL, branch_sample_type, feature};
 use crate::pipeline::Passage;
 
 /// What a sample counts. The value is the event's id.
@@ -72,6 +72,9 @@ impl<'a> Layout<'a> {
             | flag(counters.iter().any(|it| it.0.event().1 != 0), RAW)
             | flag(each_branch, ADDR)
             | flag(depth != 0, BRANCH_STACK);
+        // Unless told that the kernel was left out, `perf report` warns that its map is missing.
+        let is_user = |event: &Event| event.attr.has_flag(EXCLUDE_KERNEL);
+        let is_user_only = input(capture).is_some_and(|input| input.events().iter().all(is_user));
         let event = |&(counter, sample_period): &(Counter, u64)| {
             let (name, kind, config) = counter.event();
             let branch_sample_type = flag(depth != 0, branch_sample_type::ANY);
@@ -81,6 +84,7 @@ impl<'a> Layout<'a> {
                 sample_period,
                 sample_type,
                 branch_sample_type,
+                flags: flag(is_user_only, EXCLUDE_KERNEL),
                 ..Attr::default()
             };
             Event { attr, ids: vec![counter as u64], name: name.into() }
@@ -130,7 +134,7 @@ impl<'a> Layout<'a> {
         let cpus =
             sources.iter().filter_map(|source| source.cpu).max().unwrap_or(0).saturating_add(1);
         features.set_cpu_counts(cpus, cpus);
-        let input = self.capture.system.perf_data().first().and_then(|file| Reader::new(file).ok());
+        let input = input(self.capture);
         for kept in [HOSTNAME, OSRELEASE, ARCH, NRCPUS, CPUDESC, CPUID, CMDLINE] {
             if let Some(bytes) = input.as_ref().and_then(|input| input.features().get(kept)) {
                 features.set(kept, bytes.to_vec());
@@ -138,4 +142,8 @@ impl<'a> Layout<'a> {
         }
         features
     }
+}
+
+fn input(capture: &Capture) -> Option<Reader<'_>> {
+    Reader::new(capture.system.perf_data().first()?).ok()
 }
