@@ -18,7 +18,7 @@ pub struct Error {
 /// What is wrong with an input, and what to do about it.
 #[derive(Debug, thiserror::Error)]
 pub enum Problem {
-    #[error(transparent)]
+    #[error("{0}; make sure that the whole capture was copied, and that you can read it")]
     Io(#[from] io::Error),
     #[error("it is empty; record or copy it again")]
     Empty,

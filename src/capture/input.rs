@@ -41,7 +41,7 @@ impl Input {
                 return Ok(Self::new(path, content, options));
             }
             Folder::from_tar(path, &bytes).map_err(|error| {
-                Error::description(path, format!("the archive is damaged: {error}"))
+                Error::description(path, format!("the archive is damaged: {error}; copy it again"))
             })?
         };
         if archive::is_bundle(&folder) {
@@ -140,11 +140,13 @@ impl Content {
 
 fn unreadable(path: &Path, error: &io::Error) -> Error {
     let remedy = match error.kind() {
+        io::ErrorKind::InvalidInput => "; to read from a pipe or device, redirect it and name `-`",
+        // The fault lies with the temporary copy, as the error says.
+        _ if error.raw_os_error().is_none() => "",
         io::ErrorKind::NotFound => "; name a capture, or make one with `trace record`",
         io::ErrorKind::PermissionDenied => {
             "; a recording is for its owner alone, so chown it or run as that user"
         }
-        io::ErrorKind::InvalidInput => "; to read from a pipe or device, redirect it and name `-`",
         _ => "",
     };
     Error::description(path, format!("{error}{remedy}"))

@@ -41,6 +41,20 @@ fn a_wrong_capture() {
 }
 
 #[test]
+fn a_capture_that_is_not_all_there() {
+    let shell = shell();
+    shell.output("trace archive -o whole.tar && head -c 9000 whole.tar > cut.tar");
+    refuses(&shell, "info cut.tar", 1, "cut short", "copy it again");
+    shell.output(
+        "printf '[device_list]\\ncpu=cpu.ini\\n[trace]\\nmetadata=trace.ini' > folder/snapshot.ini",
+    );
+    refuses(&shell, "info folder", 1, ".ini: No such file", "the whole capture was copied");
+
+    let said = shell.run("TMPDIR=absent trace info - < perf.data").err;
+    assert!(said.contains("TMPDIR") && !said.contains("trace record"), "{said}");
+}
+
+#[test]
 fn wrong_code() {
     let shell = shell();
     for (options, cause, remedy) in [
