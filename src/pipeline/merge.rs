@@ -1,10 +1,11 @@
 //! Puts the segments of all sources in one order: by time if they have it, else as they come.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use auxtrace_flow::{Opening, Segment, Tape, Time};
 
+use super::backlog::Backlog;
 use super::pool::Pooled;
 
 /// The most steps that are held back. Only trace whose time makes no sense gets there.
@@ -30,11 +31,14 @@ impl Entry {
     }
 }
 
+/// A source, and the stream that holds this part of its trace.
+type Origin = (usize, usize);
+
 /// Where one source has got to in time.
-#[derive(Default)]
 pub struct Timeline {
-    /// The place in the order of its latest segment. It never goes back.
-    key: u64,
+    origin: Origin,
+    /// The time of its latest segment.
+    time: Option<u64>,
     /// After a pause, an ETM gives the time only some way into the flow. The time before the pause
     /// will not do, since the thread may have run elsewhere since.
     undated: Vec<Entry>,
@@ -42,28 +46,29 @@ pub struct Timeline {
 }
 
 impl Timeline {
-    pub fn starting_at(key: u64) -> Self {
-        Self { key, ..Self::default() }
+    pub fn new(source: usize, stream: usize, time: Option<u64>) -> Self {
+        Self { origin: (source, stream), time, undated: Vec::new(), started: false }
     }
 
-    pub fn latest(&self) -> u64 {
-        self.key
+    pub fn latest(&self) -> Option<u64> {
+        self.time
     }
 }
 
 pub struct Merge {
     timed: bool,
-    /// The segments under each time and source, in the order in which they came.
-    held: BTreeMap<(u64, usize), VecDeque<Entry>>,
+    backlogs: BTreeMap<Origin, Backlog<Entry>>,
+    /// Each backlog that holds something, under the time of its next segment.
+    fronts: BTreeSet<(u64, Origin)>,
     held_steps: usize,
 }
 
 impl Merge {
     pub fn new(timed: bool) -> Self {
-        Self { timed, held: BTreeMap::new(), held_steps: 0 }
+        Self { timed, backlogs: BTreeMap::new(), fronts: BTreeSet::new(), held_steps: 0 }
     }
 
-    pub fn add(&mut self, source: usize, timeline: &mut Timeline, tape: Pooled<Tape>) {
+    pub fn add(&mut self, timeline: &mut Timeline, tape: Pooled<Tape>) {
         let tape = Arc::new(tape);
         for (index, segment) in tape.segments.iter().enumerate() {
             let continued = segment.opening == Opening::Continued && timeline.started;
@@ -71,54 +76,64 @@ impl Merge {
             let entry = Entry {
                 tape: tape.clone(),
                 index,
-                source,
+                source: timeline.origin.0,
                 is_first,
                 time: segment.time.ticks(),
                 horizon: None,
             };
             match segment.time {
-                _ if !self.timed => self.hold((0, 0), entry),
+                _ if !self.timed => self.hold(Origin::default(), None, entry),
                 Time::At(ticks) => {
                     if !continued {
-                        timeline.key = timeline.key.max(ticks);
+                        timeline.time = Some(ticks);
                     }
-                    self.close(timeline, 0);
-                    self.hold((timeline.key, source), entry);
+                    self.close(timeline, None);
+                    self.hold(timeline.origin, timeline.time, entry);
                 }
                 _ => timeline.undated.push(entry),
             }
             if timeline.undated.len() > MAX_UNDATED {
-                self.close(timeline, 0);
+                self.close(timeline, None);
             }
         }
     }
 
     /// Dates what is undated by the source's latest time. If it never had one, its flow still needs
     /// a place in the order, which is `otherwise`.
-    pub fn close(&mut self, timeline: &mut Timeline, otherwise: u64) {
-        let time = Some(timeline.key).filter(|&key| key != 0);
+    pub fn close(&mut self, timeline: &mut Timeline, otherwise: Option<u64>) {
+        let Timeline { origin, time, .. } = *timeline;
         for entry in timeline.undated.drain(..) {
-            self.hold((time.unwrap_or(otherwise), entry.source), Entry { time, ..entry });
+            self.hold(origin, time.or(otherwise), Entry { time, ..entry });
         }
     }
 
-    fn hold(&mut self, key: (u64, usize), mut entry: Entry) {
-        entry.horizon = self.timed.then_some(key.0);
+    fn hold(&mut self, origin: Origin, time: Option<u64>, entry: Entry) {
         self.held_steps += entry.segment().steps.len() + 1;
-        self.held.entry(key).or_default().push_back(entry);
+        let backlog =
+            self.backlogs.entry(origin).or_insert_with(|| Backlog::new(time.unwrap_or(0)));
+        let before = backlog.front();
+        backlog.push(time.unwrap_or(backlog.latest()), entry);
+        if backlog.front() != before {
+            if let Some(time) = before {
+                self.fronts.remove(&(time, origin));
+            }
+            self.fronts.extend(backlog.front().map(|time| (time, origin)));
+        }
     }
 
     /// The next segment, if none that is still to come can be older than it.
     pub fn pop(&mut self, floor: u64) -> Option<Entry> {
-        let mut oldest = self.held.first_entry()?;
-        if oldest.key().0 >= floor && floor != u64::MAX && self.held_steps <= MAX_HELD_STEPS {
+        let &(time, origin) = self.fronts.first()?;
+        if time >= floor && floor != u64::MAX && self.held_steps <= MAX_HELD_STEPS {
             return None;
         }
-        let entry = oldest.get_mut().pop_front()?;
-        if oldest.get().is_empty() {
-            oldest.remove();
+        let backlog = self.backlogs.get_mut(&origin)?;
+        let entry = backlog.pop()?;
+        if backlog.front() != Some(time) {
+            self.fronts.pop_first();
+            self.fronts.extend(backlog.front().map(|time| (time, origin)));
         }
         self.held_steps -= entry.segment().steps.len() + 1;
-        Some(entry)
+        Some(Entry { horizon: self.timed.then_some(time), ..entry })
     }
 }

@@ -10,6 +10,7 @@
 //! | [`Output::render`] | in parallel | Turns the batch into bytes, or into counts. |
 
 mod ahead;
+mod backlog;
 mod batch;
 mod chunk;
 mod driver;

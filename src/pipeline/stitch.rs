@@ -32,11 +32,12 @@ struct Strand {
 
 #[derive(Default)]
 struct Buffer {
+    stream: usize,
     strands: BTreeMap<usize, Strand>,
     strays: BTreeMap<Option<u8>, GapId>,
     id: Option<u8>,
     /// The time of the latest flow that has ended.
-    time: u64,
+    time: Option<u64>,
     /// Whether nothing has been decoded since trace was last lost.
     just_lost: bool,
 }
@@ -50,8 +51,9 @@ pub struct Stitcher<'s, 'a> {
 
 impl<'s, 'a> Stitcher<'s, 'a> {
     pub fn new(shared: &'s Shared<'a>, merge: Merge) -> Self {
-        let buffers = shared.capture.streams.iter().map(|_| Buffer::default()).collect();
-        Self { shared, buffers, ledger: Ledger::new(shared.capture), merge }
+        let buffers =
+            (0..shared.capture.streams.len()).map(|stream| Buffer { stream, ..Buffer::default() });
+        Self { shared, buffers: buffers.collect(), ledger: Ledger::new(shared.capture), merge }
     }
 
     pub fn stitch(&mut self, mut decoded: Decoded<'a>, workspace: &mut Workspace) {
@@ -72,7 +74,10 @@ impl<'s, 'a> Stitcher<'s, 'a> {
             }
             for (lane, body) in part.lanes.iter().zip(bodies) {
                 let site = self.site(run, lane.source);
-                let strand = buffer.strands.entry(lane.source).or_insert_with(|| Strand::new(site));
+                let strand = buffer
+                    .strands
+                    .entry(lane.source)
+                    .or_insert_with(|| Strand::new(site, stream, None));
                 self.stitch_lane(site, chunk, lane, body, strand, workspace);
                 buffer.just_lost = false;
             }
@@ -168,7 +173,7 @@ impl<'s, 'a> Stitcher<'s, 'a> {
             self.ledger.extend(id, gap.bytes.len());
             strand.gap = Some(id);
         }
-        self.merge.add(source, &mut strand.timeline, tape);
+        self.merge.add(&mut strand.timeline, tape);
     }
 
     fn end_run(&mut self, chunk: &Chunk, buffer: &mut Buffer, workspace: &mut Workspace) {
@@ -188,7 +193,7 @@ impl<'s, 'a> Stitcher<'s, 'a> {
             buffer.just_lost = false;
             self.note_loss(chunk.run, loss, buffer, workspace);
         }
-        *buffer = Buffer { time: buffer.time, ..Buffer::default() };
+        *buffer = Buffer { stream: buffer.stream, time: buffer.time, ..Buffer::default() };
     }
 
     fn end_strands(&mut self, run: &Run, buffer: &mut Buffer, workspace: &mut Workspace) {
@@ -204,9 +209,9 @@ impl<'s, 'a> Stitcher<'s, 'a> {
             self.adopt(source, &mut strand, tape, |position| {
                 *offsets.get(position).unwrap_or(&end)
             });
-            buffer.time = buffer.time.max(strand.timeline.latest());
             timelines.push(strand.timeline);
         }
+        buffer.time = timelines.iter().filter_map(Timeline::latest).max().or(buffer.time);
         timelines.iter_mut().for_each(|timeline| self.merge.close(timeline, buffer.time));
     }
 
@@ -229,20 +234,20 @@ impl<'s, 'a> Stitcher<'s, 'a> {
             return;
         };
         let (site, mut tape) = (self.site(run, source), self.shared.tape(0));
-        let mut strand =
-            Strand { timeline: Timeline::starting_at(buffer.time), ..Strand::new(site) };
+        let mut strand = Strand::new(site, buffer.stream, buffer.time);
         strand.state.walk(site, 0, workspace, &mut tape, |_, walker| {
             walker.lose(cause, 0);
             0
         });
         self.adopt(source, &mut strand, tape, |_| offset);
-        self.merge.close(&mut strand.timeline, 0);
+        self.merge.close(&mut strand.timeline, None);
     }
 }
 
 impl Strand {
-    fn new(site: Site) -> Self {
-        let (rest, rest_offsets, timeline) = Default::default();
+    fn new(site: Site, stream: usize, time: Option<u64>) -> Self {
+        let (rest, rest_offsets) = Default::default();
+        let timeline = Timeline::new(site.source, stream, time);
         Self { state: State::fresh(site), rest, rest_offsets, end: 0, gap: None, timeline }
     }
 }
