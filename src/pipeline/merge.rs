@@ -49,10 +49,6 @@ impl Timeline {
     pub fn new(source: usize, stream: usize, time: Option<u64>) -> Self {
         Self { origin: (source, stream), time, undated: Vec::new(), started: false }
     }
-
-    pub fn latest(&self) -> Option<u64> {
-        self.time
-    }
 }
 
 pub struct Merge {
@@ -105,6 +101,11 @@ impl Merge {
         for entry in timeline.undated.drain(..) {
             self.hold(origin, time.or(otherwise), Entry { time, ..entry });
         }
+    }
+
+    /// Where in the order a source has got to, if it has given a time.
+    pub fn reached(&self, timeline: &Timeline) -> Option<u64> {
+        timeline.time.and(self.backlogs.get(&timeline.origin)).map(Backlog::latest)
     }
 
     fn hold(&mut self, origin: Origin, time: Option<u64>, entry: Entry) {

@@ -211,7 +211,8 @@ impl<'s, 'a> Stitcher<'s, 'a> {
             });
             timelines.push(strand.timeline);
         }
-        buffer.time = timelines.iter().filter_map(Timeline::latest).max().or(buffer.time);
+        let reached = timelines.iter().filter_map(|timeline| self.merge.reached(timeline));
+        buffer.time = reached.max().or(buffer.time);
         timelines.iter_mut().for_each(|timeline| self.merge.close(timeline, buffer.time));
     }
 

@@ -141,7 +141,7 @@ fn etm_that_starts_at_any_byte_invents_nothing() {
         let (thread, expected) = (&decoded.threads[&PROCESS.tid], Expected::of(&flow));
         assert!(expected.instructions.ends_with(&thread.instructions), "{case}");
         assert!(expected.branches.ends_with(&thread.branches), "{case}");
-        assert!(thread.branches.len() > expected.branches.len() / 2, "{case}");
+        assert!(thread.instructions.len() > expected.instructions.len() / 2, "{case}");
     }
 }
 
