@@ -37,7 +37,12 @@ fn decode(capture: &Capture) {
             profiles(&counts);
             report
         }
-        4 => text(View::events(&[], "cL4G4".parse().unwrap()).unwrap()),
+        4 => {
+            let events = |itrace: &str| View::events(&[], itrace.parse().unwrap()).unwrap();
+            // `L` and `G` are refused unless there are samples on the trace's clock.
+            let listed = decoder.write_text(&events("cL4G4"), &mut io::sink());
+            listed.map_or_else(|_| text(events("c")), |listed| listed.report)
+        }
         5 => decoder.write_timeline(None, &mut out).unwrap().report,
         6 => decoder.count_stacks(&mut Folded::default()).unwrap(),
         _ => {
