@@ -19,7 +19,7 @@ use auxtrace_flow::{CodeReader, Workspace};
 use auxtrace_synth::{Odds, etm};
 use divan::Bencher;
 use divan::counter::{BytesCount, ItemsCount};
-use maker::{Maker, Setup, Unit, Workload};
+use maker::{Maker, Setup, Sink, Unit, Workload};
 use tempfile::TempDir;
 
 const PROTOCOLS: [&str; 2] = ["etm", "pt"];
@@ -30,7 +30,9 @@ fn main() {
 }
 
 static CAPTURES: LazyLock<[(Capture, TempDir); 2]> = LazyLock::new(|| {
-    [Unit::etm(), Unit::pt()].map(|unit| {
+    // Without frames, as the walk by itself would not know their trace id.
+    let ete = Unit::Etm(etm::Options { ete: true, ..etm::Options::default() }, Sink::Trbe);
+    [ete, Unit::pt()].map(|unit| {
         let folder = tempfile::tempdir().unwrap();
         let mut maker = Maker::new(folder.path(), Setup::per_cpu(unit, 1));
         let (functions, slice_length, odds) = (200, 5_000_000, Odds::CALM);
