@@ -1,6 +1,6 @@
 //! Takes a chunk apart into one plain stream of bytes for each source.
 
-use auxtrace_etm::frames::{self, FRAME, Unpacked};
+use auxtrace_etm::frames::{self, CONTENT, FRAME, Unpacked};
 
 use super::chunk::Chunk;
 use super::pool::{Pool, Pooled};
@@ -64,6 +64,15 @@ pub struct Part<'a> {
     pub other_bytes: usize,
     /// Where in the chunk the barrier that ends this part is.
     pub barrier: Option<usize>,
+}
+
+impl Part<'_> {
+    fn add_stray(&mut self, id: Option<u8>, index: usize, bytes: usize) {
+        match self.strays.iter_mut().find(|stray| stray.id == id) {
+            Some(stray) => stray.bytes += bytes,
+            None => self.strays.push(Stray { id, index, bytes }),
+        }
+    }
 }
 
 /// `id` is the trace id in force, before and after.
@@ -138,7 +147,14 @@ fn gather<'a>(unpacked: &Unpacked, owners: &[Owner; 128]) -> Part<'a> {
     for (piece, bytes) in unpacked.pieces().filter(|(_, bytes)| !bytes.is_empty()) {
         match piece.id.map(|id| (id, owners[usize::from(id)])) {
             Some((id, _)) if frames::is_padding(id) => {}
-            None if bytes.iter().all(|&byte| byte == 0) => {}
+            // Frames of zeros were never written. Each is judged alone, as a chunk may end after any.
+            None => {
+                for (frame, data) in bytes.chunks(CONTENT).enumerate() {
+                    if data.iter().any(|&byte| byte != 0) {
+                        part.add_stray(None, piece.offset + frame * FRAME, data.len());
+                    }
+                }
+            }
             Some((_, Owner::Other)) => part.other_bytes += bytes.len(),
             Some((id, Owner::Source(source))) => {
                 let lane = &mut lane_of_id[usize::from(id)];
@@ -155,14 +171,7 @@ fn gather<'a>(unpacked: &Unpacked, owners: &[Owner; 128]) -> Part<'a> {
                     data.extend_from_slice(bytes);
                 }
             }
-            _ => match part.strays.iter_mut().find(|stray| stray.id == piece.id) {
-                Some(stray) => stray.bytes += bytes.len(),
-                None => part.strays.push(Stray {
-                    id: piece.id,
-                    index: piece.offset,
-                    bytes: bytes.len(),
-                }),
-            },
+            Some(_) => part.add_stray(piece.id, piece.offset, bytes.len()),
         }
     }
     part

@@ -1,5 +1,6 @@
 //! Damage loses only what it touches, and every byte is accounted for.
 
+use auxtrace::Report;
 use auxtrace::internals::perfdata::Aux;
 use auxtrace_flow::Reason;
 use auxtrace_synth::etm::{self, Buffer, Encoder, Formatter, Options};
@@ -187,4 +188,16 @@ fn trace_under_an_unclaimed_id_is_a_gap() {
     assert_eq!(decoded.report.instructions, 1000);
     assert_eq!(decoded.report.gap_bytes, trace.len() as u64);
     assert!(decoded.reasons().iter().all(|&reason| reason == Reason::UnknownSource));
+}
+
+#[test]
+fn before_the_first_id_only_frames_of_zeros_are_padding() {
+    let programs = [Program::random(Arch::A64, 0x40_0000, 20, 1)];
+    let flow = Runner::new(&programs, Odds::BUSY, 1).flow(1000);
+    let mut frames = [[0; 16], [0; 16], [2; 16], [0; 16], [4; 16]].concat();
+    frames.extend(etm::frames(0x10, &etm::encode(&flow, Options::default(), 1)));
+    let case = Case::snapshot(&programs, &[(0x10, Options::default())], Buffer::Frames(&frames));
+    let Report { instructions, gaps, .. } = case.decode_every_way().report;
+    let gaps: Vec<_> = gaps.iter().map(|gap| (gap.reason, gap.offset, gap.bytes)).collect();
+    assert_eq!((instructions, &gaps[..]), (1000, &[(Reason::NoSync, 32, 30)][..]));
 }

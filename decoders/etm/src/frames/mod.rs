@@ -12,7 +12,8 @@ use std::collections::BTreeMap;
 #[doc(hidden)]
 pub const FRAME: usize = 16;
 /// The bytes of content in a frame.
-const CONTENT: usize = 15;
+#[doc(hidden)]
+pub const CONTENT: usize = 15;
 /// What Linux writes over a frame where trace was lost.
 const BARRIER: u128 = 0x7fff_ffff_7fff_ffff_7fff_ffff_7fff_ffff;
 /// Bit 0 of each even byte.
