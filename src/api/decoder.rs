@@ -18,7 +18,7 @@ use crate::{Error, ErrorKind};
 
 /// Decodes a capture in parallel, with the same result for any number of threads.
 ///
-/// Each method that gives a result decodes the capture anew, in memory that does not grow with it.
+/// Each method that gives a result decodes the capture anew, and lets trace go as it is decoded.
 #[derive(Clone)]
 #[must_use]
 pub struct Decoder<'a> {
