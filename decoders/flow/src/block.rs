@@ -26,13 +26,12 @@ const MAX_INSTRUCTIONS: u64 = (1 << (JUMP - INSTRUCTIONS)) - 1;
 const MAX_SIZE: u64 = (1 << (INSTRUCTIONS - SIZE)) - 16;
 
 impl Block {
-    /// Decodes from `code[offset]`, taking only instructions that start within `limit` bytes.
+    /// Decodes from `code[offset]`, taking only whole instructions.
     pub(crate) fn decode(
         isa: Isa,
         code: &[u8],
         offset: usize,
         address: u64,
-        limit: u64,
     ) -> Result<Self, Error> {
         let (mut size, mut count, mut last) = (0, 0, Default::default());
         for decoded in Instructions::new(isa, code, offset, address) {
@@ -43,8 +42,7 @@ impl Block {
             }
             size += u64::from(last.size);
             count += 1;
-            if last.kind != Kind::Plain || count == MAX_INSTRUCTIONS || size >= limit.min(MAX_SIZE)
-            {
+            if last.kind != Kind::Plain || count == MAX_INSTRUCTIONS || size >= MAX_SIZE {
                 break;
             }
         }
@@ -154,7 +152,7 @@ impl BlockMap {
         if known & ((1 << KIND) - 1) == tag {
             return Ok(Block(known));
         }
-        let block = Block(Block::decode(isa, code, offset, address, u64::MAX)?.0 | tag);
+        let block = Block(Block::decode(isa, code, offset, address)?.0 | tag);
         slot.store(block.0, Relaxed);
         Ok(block)
     }

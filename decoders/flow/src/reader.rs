@@ -1,16 +1,20 @@
 //! One thread's view of a capture's code.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
-use auxtrace_isa::{Error, Isa};
+use auxtrace_isa::{Error, Instructions, Isa};
 
 use crate::block::BlockMap;
-use crate::{Absent, Block, Branch, Cause, Memory, Reason, Space, Step};
+use crate::{Absent, Block, Branch, Cause, Memory, Reason, Region, Space, Step};
 
 /// Flow moves among a few libraries at a time.
 const RECENT: usize = 8;
 
-/// A [`Region`](crate::Region) with its indirections resolved.
+/// In bytes; it is one of x86.
+const LONGEST_INSTRUCTION: usize = 15;
+
+/// A [`Region`] with its indirections resolved.
 #[derive(Clone)]
 struct Window<'a> {
     space: Space,
@@ -20,7 +24,16 @@ struct Window<'a> {
     offset: usize,
 }
 
-impl Window<'_> {
+impl<'a> Window<'a> {
+    fn new(space: Space, Region { addresses, code, offset }: Region<'a>) -> Self {
+        Self { space, addresses, bytes: code.bytes(), blocks: code.blocks(), offset }
+    }
+
+    #[inline]
+    fn locate(&self, address: u64) -> (&'a [u8], usize) {
+        (&self.bytes[..self.offset_of(self.addresses.end)], self.offset_of(address))
+    }
+
     #[inline]
     fn holds(&self, space: Space, address: u64) -> bool {
         self.space == space && self.addresses.contains(&address)
@@ -51,27 +64,56 @@ impl<'a> CodeReader<'a> {
     pub fn block(&mut self, space: Space, isa: Isa, address: u64) -> Result<Block, Cause> {
         let window = self.window(space, address).map_err(|absent| absent.reason.at(address))?;
         let (offset, room) = (window.offset_of(address), window.addresses.end - address);
-        let block = match window.blocks.get(isa, window.bytes, offset, address) {
-            // Other code may be mapped over the rest of it.
-            Ok(block) if block.size() > room => {
-                Block::decode(isa, window.bytes, offset, address, room)
-            }
-            block => block,
-        };
-        block.map_err(|error| match error {
-            Error::Truncated => Reason::MissingCode.at(address),
-            Error::Invalid => Reason::Mismatch.at(address),
+        match window.blocks.get(isa, window.bytes, offset, address) {
+            Ok(block) if block.size() <= room => Ok(block),
+            _ => self.block_at_edge(space, isa, address),
+        }
+    }
+
+    /// Other code may be mapped over the rest of a block, so it ends with its region. An
+    /// instruction that lies in several regions is a block of its own.
+    #[cold]
+    fn block_at_edge(&mut self, space: Space, isa: Isa, address: u64) -> Result<Block, Cause> {
+        let (code, offset) = self.locate(space, address).map_err(|it| it.reason.at(address))?;
+        Block::decode(isa, code, offset, address).or_else(|_| {
+            let bytes = gather(self.memory, space, isa, address).map_err(|it| it.at(address))?;
+            Block::decode(isa, &bytes, 0, address).map_err(|_| Reason::Mismatch.at(address))
         })
     }
 
-    /// The code that holds `address`, and where in it that address is.
+    /// The address and bytes of each instruction from `address` on, as far as there is code.
+    pub(crate) fn straight_on(
+        &mut self,
+        space: Space,
+        isa: Isa,
+        mut address: u64,
+    ) -> impl Iterator<Item = (u64, Cow<'a, [u8]>)> + use<'a> {
+        let memory = self.memory;
+        let (mut code, mut offset) = self.locate(space, address).unwrap_or_default();
+        let mut instructions = Instructions::new(isa, code, offset, address);
+        std::iter::from_fn(move || {
+            let start = address;
+            if let Ok(instruction) = instructions.next()? {
+                let bytes = &code[offset..][..instruction.size.into()];
+                (offset, address) = (offset + bytes.len(), start.wrapping_add(bytes.len() as u64));
+                return Some((start, bytes.into()));
+            }
+            let bytes = gather(memory, space, isa, start).ok()?;
+            address = start.wrapping_add(bytes.len() as u64);
+            let next = memory.region(space, address).map(|it| Window::new(space, it));
+            (code, offset) = next.map(|window| window.locate(address)).unwrap_or_default();
+            instructions = Instructions::new(isa, code, offset, address);
+            Some((start, bytes.into()))
+        })
+    }
+
+    /// The code that holds `address`, up to its region's end, and where in it that address is.
     pub(crate) fn locate(
         &mut self,
         space: Space,
         address: u64,
     ) -> Result<(&'a [u8], usize), Absent> {
-        let window = self.window(space, address)?;
-        Ok((window.bytes, window.offset_of(address)))
+        Ok(self.window(space, address)?.locate(address))
     }
 
     #[inline]
@@ -88,10 +130,27 @@ impl<'a> CodeReader<'a> {
             return Ok(());
         }
         let region = self.memory.region(space, address)?;
-        let (bytes, blocks) = (region.code.bytes(), region.code.blocks());
         self.recent.truncate(RECENT - 1);
-        let (addresses, offset) = (region.addresses, region.offset);
-        self.recent.insert(0, Window { space, addresses, bytes, blocks, offset });
+        self.recent.insert(0, Window::new(space, region));
         Ok(())
+    }
+}
+
+/// The bytes of the instruction at `address`, from as many regions as it lies in.
+fn gather(memory: &dyn Memory, space: Space, isa: Isa, address: u64) -> Result<Vec<u8>, Reason> {
+    let mut bytes = Vec::new();
+    loop {
+        let next = address.wrapping_add(bytes.len() as u64);
+        let region = memory.region(space, next).map_err(|absent| match absent.reason {
+            Reason::NoMapping => Reason::MissingCode,
+            reason => reason,
+        })?;
+        let (code, offset) = Window::new(space, region).locate(next);
+        bytes.extend(code[offset..].iter().take(LONGEST_INSTRUCTION - bytes.len()));
+        match Instructions::new(isa, &bytes, 0, address).next() {
+            Some(Ok(instruction)) => return Ok(bytes[..instruction.size.into()].to_vec()),
+            Some(Err(Error::Truncated)) if bytes.len() < LONGEST_INSTRUCTION => {}
+            _ => return Err(Reason::Mismatch),
+        }
     }
 }

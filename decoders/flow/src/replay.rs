@@ -1,8 +1,9 @@
 //! Spells a step out into blocks, branches and instructions.
 
+use std::borrow::Cow;
 use std::hint::select_unpredictable;
 
-use auxtrace_isa::{Instructions, Isa, Kind};
+use auxtrace_isa::{Isa, Kind};
 
 use crate::{CodeReader, Space, Step};
 
@@ -77,25 +78,8 @@ impl<'a> CodeReader<'a> {
         &mut self,
         space: Space,
         visit: &Visit,
-    ) -> impl Iterator<Item = (u64, &'a [u8])> + use<'a> {
+    ) -> impl Iterator<Item = (u64, Cow<'a, [u8]>)> + use<'a> {
         self.straight_on(space, visit.isa, visit.start).take(visit.instructions.into())
-    }
-
-    /// The instructions from `address` on, as far as one piece of code goes.
-    pub(crate) fn straight_on(
-        &mut self,
-        space: Space,
-        isa: Isa,
-        mut address: u64,
-    ) -> impl Iterator<Item = (u64, &'a [u8])> + use<'a> {
-        let (code, mut offset) = self.locate(space, address).unwrap_or_default();
-        Instructions::new(isa, code, offset, address).map_while(move |decoded| {
-            let size = decoded.ok()?.size;
-            let item = (address, &code[offset..][..size.into()]);
-            offset += usize::from(size);
-            address = address.wrapping_add(size.into());
-            Some(item)
-        })
     }
 
     /// Takes the first block off `rest`. `link` is where the step's latest call returns to.

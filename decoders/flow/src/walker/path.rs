@@ -1,5 +1,7 @@
 //! Moving along the code, one packet at a time.
 
+use std::borrow::Cow;
+
 use auxtrace_isa::{Instructions, Isa};
 
 use super::{Place, Walker};
@@ -122,7 +124,7 @@ impl<'a> Walker<'_, 'a> {
     pub fn instructions(
         &mut self,
         address: u64,
-    ) -> impl Iterator<Item = (u64, &'a [u8])> + use<'a> {
+    ) -> impl Iterator<Item = (u64, Cow<'a, [u8]>)> + use<'a> {
         self.workspace.reader.straight_on(self.track.scope.space, self.track.isa, address)
     }
 
@@ -132,6 +134,8 @@ impl<'a> Walker<'_, 'a> {
         let (code, offset) = found.unwrap_or_default();
         match Instructions::new(self.track.isa, code, offset, start).nth(index) {
             Some(Ok(instruction)) if instruction.conditional => Ok(()),
+            // It lies in several regions, and so is the whole block.
+            Some(Err(_)) if self.block(start)?.is_conditional() => Ok(()),
             _ => Err(Reason::Mismatch.at(start)),
         }
     }
