@@ -1,6 +1,5 @@
 //! One thread's view of a capture's code.
 
-use std::borrow::Cow;
 use std::ops::Range;
 
 use auxtrace_isa::{Error, Instructions, Isa};
@@ -77,7 +76,7 @@ impl<'a> CodeReader<'a> {
         let (code, offset) = self.locate(space, address).map_err(|it| it.reason.at(address))?;
         Block::decode(isa, code, offset, address).or_else(|_| {
             let bytes = gather(self.memory, space, isa, address).map_err(|it| it.at(address))?;
-            Block::decode(isa, &bytes, 0, address).map_err(|_| Reason::Mismatch.at(address))
+            Block::decode(isa, bytes, 0, address).map_err(|_| Reason::Mismatch.at(address))
         })
     }
 
@@ -87,7 +86,7 @@ impl<'a> CodeReader<'a> {
         space: Space,
         isa: Isa,
         mut address: u64,
-    ) -> impl Iterator<Item = (u64, Cow<'a, [u8]>)> + use<'a> {
+    ) -> impl Iterator<Item = (u64, &'a [u8])> + use<'a> {
         let memory = self.memory;
         let (mut code, mut offset) = self.locate(space, address).unwrap_or_default();
         let mut instructions = Instructions::new(isa, code, offset, address);
@@ -96,14 +95,14 @@ impl<'a> CodeReader<'a> {
             if let Ok(instruction) = instructions.next()? {
                 let bytes = &code[offset..][..instruction.size.into()];
                 (offset, address) = (offset + bytes.len(), start.wrapping_add(bytes.len() as u64));
-                return Some((start, bytes.into()));
+                return Some((start, bytes));
             }
             let bytes = gather(memory, space, isa, start).ok()?;
             address = start.wrapping_add(bytes.len() as u64);
             let next = memory.region(space, address).map(|it| Window::new(space, it));
             (code, offset) = next.map(|window| window.locate(address)).unwrap_or_default();
             instructions = Instructions::new(isa, code, offset, address);
-            Some((start, bytes.into()))
+            Some((start, bytes))
         })
     }
 
@@ -137,7 +136,7 @@ impl<'a> CodeReader<'a> {
 }
 
 /// The bytes of the instruction at `address`, from as many regions as it lies in.
-fn gather(memory: &dyn Memory, space: Space, isa: Isa, address: u64) -> Result<Vec<u8>, Reason> {
+fn gather(memory: &dyn Memory, space: Space, isa: Isa, address: u64) -> Result<&[u8], Reason> {
     let mut bytes = Vec::new();
     loop {
         let next = address.wrapping_add(bytes.len() as u64);
@@ -145,10 +144,13 @@ fn gather(memory: &dyn Memory, space: Space, isa: Isa, address: u64) -> Result<V
             Reason::NoMapping => Reason::MissingCode,
             reason => reason,
         })?;
-        let (code, offset) = Window::new(space, region).locate(next);
+        let window = Window::new(space, region);
+        let (code, offset) = window.locate(next);
         bytes.extend(code[offset..].iter().take(LONGEST_INSTRUCTION - bytes.len()));
         match Instructions::new(isa, &bytes, 0, address).next() {
-            Some(Ok(instruction)) => return Ok(bytes[..instruction.size.into()].to_vec()),
+            Some(Ok(instruction)) => {
+                return Ok(window.blocks.keep(&bytes[..instruction.size.into()]));
+            }
             Some(Err(Error::Truncated)) if bytes.len() < LONGEST_INSTRUCTION => {}
             _ => return Err(Reason::Mismatch),
         }

@@ -1,6 +1,5 @@
 //! Spells a step out into blocks, branches and instructions.
 
-use std::borrow::Cow;
 use std::hint::select_unpredictable;
 
 use auxtrace_isa::{Isa, Kind};
@@ -78,7 +77,7 @@ impl<'a> CodeReader<'a> {
         &mut self,
         space: Space,
         visit: &Visit,
-    ) -> impl Iterator<Item = (u64, Cow<'a, [u8]>)> + use<'a> {
+    ) -> impl Iterator<Item = (u64, &'a [u8])> + use<'a> {
         self.straight_on(space, visit.isa, visit.start).take(visit.instructions.into())
     }
 

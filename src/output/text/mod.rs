@@ -144,7 +144,7 @@ impl Lines<'_> {
             View::Instructions => {
                 for visit in code.replay(self.space, step).collect::<Vec<_>>() {
                     for (address, bytes) in code.instructions(self.space, &visit) {
-                        self.line(&Row { bytes: &bytes, ..row([address; 2], 1, Kind::Plain) });
+                        self.line(&Row { bytes, ..row([address; 2], 1, Kind::Plain) });
                     }
                 }
             }

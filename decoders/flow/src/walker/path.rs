@@ -1,7 +1,5 @@
 //! Moving along the code, one packet at a time.
 
-use std::borrow::Cow;
-
 use auxtrace_isa::{Instructions, Isa};
 
 use super::{Place, Walker};
@@ -124,7 +122,7 @@ impl<'a> Walker<'_, 'a> {
     pub fn instructions(
         &mut self,
         address: u64,
-    ) -> impl Iterator<Item = (u64, Cow<'a, [u8]>)> + use<'a> {
+    ) -> impl Iterator<Item = (u64, &'a [u8])> + use<'a> {
         self.workspace.reader.straight_on(self.track.scope.space, self.track.isa, address)
     }
 
