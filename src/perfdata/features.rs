@@ -27,6 +27,7 @@ pub mod feature {
     pub const PMU_MAPPINGS: u8 = 16;
     pub const AUXTRACE: u8 = 18;
     pub const SIMPLEPERF_META_INFO: u8 = 129;
+    pub const SIMPLEPERF_INIT_MAP: u8 = 134;
 }
 
 /// A file's feature sections. One that is cut or corrupt reads as absent.

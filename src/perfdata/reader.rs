@@ -83,6 +83,14 @@ impl<'a> Reader<'a> {
             .with_index(self.features.auxtrace_offsets())
     }
 
+    /// The names and mappings that were there before a system-wide recording by simpleperf. They
+    /// come before all other records, and if they are compressed, are a stream of their own.
+    pub fn initial_records(&self) -> Option<Records<'_>> {
+        let section = self.features.get(feature::SIMPLEPERF_INIT_MAP)?;
+        let start = section.as_ptr().addr() - self.file.as_ptr().addr();
+        Some(Records::new(self, self.file, start, Some((start + section.len()) as u64)))
+    }
+
     /// The records of a `data.N` file beside this one, which has no header of its own.
     pub fn records_of<'b>(&'b self, part: &'b [u8]) -> Records<'b> {
         Records::new(self, part, 0, None)

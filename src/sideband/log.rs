@@ -1,5 +1,7 @@
 //! Collects sideband records as the file has them.
 
+mod untraced;
+
 use std::sync::Arc;
 
 use foldhash::HashMap;

@@ -125,3 +125,26 @@ fn a_capture_can_hold_no_trace_at_all() {
     let capture = file.open().capture;
     assert_eq!((capture.sources.len(), capture.streams.len()), (4, 0));
 }
+
+#[test]
+fn what_runs_before_the_recorder_restarts_a_full_sink_is_a_loss() {
+    type Then = fn(&mut File) -> &mut File;
+    let cases: [(Then, bool); 6] = [
+        (|it| it, false),
+        (|it| it.at(300).start().at(301).switch(false).at(400).run(1), false),
+        (|it| it.at(300).on(1).switch(false).on(0).at(350).start().at(400).run(1), false),
+        (|it| it.at(300).switch(false).at(350).start().at(400).run(1), true),
+        (|it| it.at(300).switch(false).at(310).switch(true).at(350).start().at(400).run(1), true),
+        (|it| it.at(300).switch(false), true),
+    ];
+    for (number, (then, lost)) in cases.into_iter().enumerate() {
+        let mut file = File::etm(true);
+        file.at(100).start().at(101).switch(false).at(199).switch(true);
+        then(file.at(200).aux(0, 16, Aux::TRUNCATED).trace(0, &[2; 16]));
+        assert_eq!(layout(&file.open().capture)[0], (true, vec![2; 16], lost), "case {number}");
+    }
+    // Without switches, nothing shows that the thread waited.
+    let mut file = File::etm(false);
+    file.aux(0, 16, Aux::TRUNCATED).trace(0, &[2; 16]).start().run(1);
+    assert_eq!(layout(&file.open().capture)[0], (true, vec![2; 16], true));
+}

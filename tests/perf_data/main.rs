@@ -7,4 +7,5 @@ mod file;
 mod kernel;
 mod kernel_flow;
 mod pt;
+mod simpleperf;
 mod threads;

@@ -1,5 +1,6 @@
 //! What a file holds of one AUX buffer.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 use crate::capture::{Origin, Span};
@@ -14,6 +15,8 @@ pub(super) struct Buffer {
     /// In the order of the file.
     pub pieces: Vec<Piece>,
     pub auxes: Vec<AuxNote>,
+    /// The moments of the overflows after which code may have run with no trace.
+    pub untraced_after: BTreeSet<u64>,
 }
 
 /// Trace that was saved in one go.

@@ -10,8 +10,8 @@ use crate::capture::Loss;
 use crate::file::Bytes;
 use crate::perfdata::sample_type::{AUX, CPU, TID, TIME};
 use crate::perfdata::{
-    self, Attr, Auxtrace, AuxtraceInfo, HwId, NONE, RawRecord, Reader, Record, Records, Sample,
-    SampleId, Stop, Thread, TimeConv, attr_flag, feature, kind,
+    self, Attr, Aux, Auxtrace, AuxtraceInfo, HwId, NONE, RawRecord, Reader, Record, Records,
+    Sample, SampleId, Stop, Thread, TimeConv, attr_flag, feature, kind,
 };
 use crate::sideband::{Lane, Log, TooMany};
 use crate::tracepoint::{Decoder, TracingData, Value};
@@ -74,11 +74,17 @@ impl Scan {
             ..Self::default()
         };
         reader.features().build_ids().for_each(|entry| scan.log.add_build_id(entry));
+        if let Some(records) = reader.initial_records() {
+            scan.read(records, &files[0])?;
+            // Damage there costs mappings, and no trace.
+            scan.corrupt += scan.stop.take().map_or(0, |(_, _, bytes)| bytes.max(1));
+        }
         scan.read(reader.records(), &files[0])?;
         for part in &files[1..] {
             scan.read(reader.records_of(part), part)?;
         }
         scan.pair_auxes()?;
+        scan.find_untraced();
         Ok(scan)
     }
 
@@ -217,6 +223,18 @@ impl Scan {
             }
         }
         Ok(())
+    }
+
+    /// An overflow turns the event off until the recorder turns it on again.
+    fn find_untraced(&mut self) {
+        let mut untraced = None;
+        for (&lane, Buffer { auxes, untraced_after, .. }) in &mut self.buffers {
+            for &AuxNote { moment, .. } in auxes.iter().filter(|it| it.aux.has(Aux::TRUNCATED)) {
+                if untraced.get_or_insert_with(|| self.log.untraced()).after(lane, moment) {
+                    untraced_after.insert(moment);
+                }
+            }
+        }
     }
 }
 

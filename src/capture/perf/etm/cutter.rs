@@ -142,7 +142,9 @@ impl<'a> Cutter<'a> {
             run.spans = if bare { spans } else { whole_frames(spans) };
             run.lost_before = missing.map(|_| loss(Reason::LostData, offset));
         }
-        if note.aux.has(Aux::COLLISION | Aux::PARTIAL) || note.aux.has(Aux::TRUNCATED) && bare {
+        let lost_next = bare || self.buffer.untraced_after.contains(&note.moment);
+        if note.aux.has(Aux::COLLISION | Aux::PARTIAL) || note.aux.has(Aux::TRUNCATED) && lost_next
+        {
             match self.runs.last_mut().filter(|_| self.missing.is_none()) {
                 Some(run) => run.lost_after = Some(loss(Reason::LostData, end_of(run))),
                 None => self.missing = self.missing.or(Some(note.file_offset)),
