@@ -47,6 +47,12 @@ impl Opener {
         self.searching(|search| search.vmlinux = Some(path.into()))
     }
 
+    /// Takes the kernel of virtual machines from this file. A capture does not say where a guest
+    /// put it, so give the run-time address of its `_text` unless that is the file's own.
+    pub fn guest_vmlinux(self, path: impl Into<PathBuf>, address: Option<u64>) -> Self {
+        self.searching(|search| search.guest_vmlinux = Some(Given { path: path.into(), address }))
+    }
+
     /// Reads captures as bare trace, the one kind of input that does not say what it is.
     pub fn raw(self, raw: Raw) -> Self {
         Self { raw: Some(raw), ..self }

@@ -11,6 +11,7 @@ use foldhash::{HashMap, HashSet};
 
 use super::{Mapping, System};
 use crate::image::{Binary, Placement};
+use crate::sideband::Guest;
 
 /// A set of Arm's address spaces, a bit for each.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -112,7 +113,10 @@ pub(super) struct Fixed {
     spaces: Vec<Vec<Mapping>>,
     /// For each source, the space of each of [`Spaces::VIEWS`].
     sources: Vec<[Space; Spaces::VIEWS.len()]>,
+    /// For each source, whether it has dumps of EL1 alone, which a guest then runs.
+    describes_el1: Vec<bool>,
     binaries: Vec<Arc<Binary>>,
+    guest: Guest,
 }
 
 impl Fixed {
@@ -133,10 +137,16 @@ impl Fixed {
                 })
             });
             fixed.sources.push(spaces);
+            let el1 = Spaces::EL1S | Spaces::EL1N | Spaces::EL1R;
+            fixed.describes_el1.push(dumps.iter().any(|it| it.spaces.0 & !el1 == 0));
             let binaries = dumps.iter().map(|it| &it.mapping.binary);
             fixed.binaries.extend(binaries.filter(|it| listed.insert(Arc::as_ptr(it))).cloned());
         }
         fixed
+    }
+
+    pub fn with_guest(self, guest: Guest) -> Self {
+        Self { guest, ..self }
     }
 
     fn mappings(&self, space: Space) -> &[Mapping] {
@@ -187,6 +197,9 @@ fn without_overlap<'a>(mappings: impl Iterator<Item = &'a Mapping>) -> Vec<Mappi
 
 impl Memory for Fixed {
     fn region(&self, space: Space, address: u64) -> Result<Region<'_>, Absent> {
+        if !space.is_host() {
+            return self.guest.region(space, address);
+        }
         let absent = |addresses, reason| Absent { addresses, reason };
         let mapping = self.find(space, address).map_err(|hole| absent(hole, Reason::NoMapping))?;
         let addresses = mapping.addresses.clone();
@@ -203,15 +216,16 @@ impl System for Fixed {
     fn scope(&self, _run: usize, source: usize, context: &Context, _time: Time) -> Scope {
         // Linux keeps the thread's id in the context id. Software that does not leaves it 0.
         let tid = context.context_id.filter(|&id| id != 0).map(|id| id as i32);
+        let guest = context.machine.space().filter(|_| !self.describes_el1[source]);
         Scope {
             thread: tid.map_or(Thread::UNKNOWN, |tid| Thread { pid: tid, tid }),
-            space: self.sources[source][Spaces::view(context)],
+            space: guest.unwrap_or(self.sources[source][Spaces::view(context)]),
             ..Scope::default()
         }
     }
 
     fn mapping(&self, space: Space, address: u64) -> Option<Mapping> {
-        self.find(space, address).ok().cloned()
+        self.find(space, address).ok().cloned().or_else(|| self.guest.mapping(space, address))
     }
 
     fn mappings_since(&self, known: Option<Space>, space: Space) -> Vec<Mapping> {

@@ -45,6 +45,10 @@ fn explain(gap: &GapRecord) -> String {
         Reason::NoMapping => "no code is known at that address; give it with --image FILE@ADDR, \
                               or the kernel's with --vmlinux FILE"
             .into(),
+        Reason::Guest => "a virtual machine ran there, or may have after lost trace; give its kernel \
+                          with --guest-vmlinux FILE[@ADDR], where ADDR is its _text. A guest's \
+                          programs and modules are not decoded"
+            .into(),
         Reason::AmbiguousCode => {
             "two files were mapped there in turn, and the trace does not say when; \
                                   record with timestamps, or with address randomisation on"

@@ -18,6 +18,8 @@ pub struct Search {
     pub symfs: Option<PathBuf>,
     pub images: Vec<Given>,
     pub vmlinux: Option<PathBuf>,
+    /// The kernel of virtual machines, and the address of its `_text` if it was moved.
+    pub guest_vmlinux: Option<Given>,
     /// The folder whose `.debug` is the user's build-id cache.
     pub home: Option<PathBuf>,
 }
@@ -35,6 +37,7 @@ pub struct Images {
     finder: Finder,
     /// The `--image` files that have an address.
     fixed: Vec<Placement>,
+    guest_kernel: Vec<Placement>,
     binaries: Mutex<HashMap<Recorded, Arc<Binary>>>,
 }
 
@@ -86,13 +89,31 @@ impl Images {
                 machines: Arc::default(),
             },
             fixed: Vec::new(),
+            guest_kernel: Vec::new(),
             binaries: Mutex::default(),
         };
         for given in search.images {
             let bytes = Bytes::open(&given.path);
             images.give(given, bytes)?;
         }
+        if let Some(given) = search.guest_vmlinux {
+            images.guest_kernel = images.place_guest_kernel(given)?;
+        }
         Ok(images)
+    }
+
+    fn place_guest_kernel(&self, Given { path, address }: Given) -> Result<Vec<Placement>, Error> {
+        let source = Source::read(path.clone(), Bytes::open(&path)).map_err(|it| it.reason);
+        let image = source.and_then(|source| self.finder.load(source, ""));
+        let image = image.map_err(|reason| refuse(path, reason))?;
+        let first = || image.placements(0).iter().map(|it| it.start).min();
+        let linked = || image.address_of("_text").or_else(first).unwrap_or(0);
+        Ok(image.placements(address.map_or(0, |address| address.wrapping_sub(linked()))))
+    }
+
+    /// The code that `--guest-vmlinux` gave.
+    pub fn guest_kernel(&self) -> &[Placement] {
+        &self.guest_kernel
     }
 
     /// Adds code as `--image` does. `bytes` is the outcome of opening it.
@@ -129,6 +150,7 @@ impl Images {
                 machines: Arc::default(),
             },
             fixed: self.fixed.clone(),
+            guest_kernel: self.guest_kernel.clone(),
             binaries: Mutex::default(),
         }
     }

@@ -7,6 +7,7 @@
 mod announce;
 mod clock;
 mod code;
+mod guest;
 mod history;
 mod jit;
 mod kernel;
@@ -25,6 +26,7 @@ use auxtrace_flow::{Absent, Context, Memory, Region, Scope, Space, Thread, Time}
 use crate::file::Bytes;
 use crate::image::Binary;
 pub(crate) use clock::Clock;
+pub(crate) use guest::Guest;
 use history::{History, NO_PROCESS};
 pub(crate) use log::{Log, Setting};
 use schedule::Schedule;
@@ -76,6 +78,7 @@ pub(crate) struct Sideband {
     schedule: Schedule,
     threads: Threads,
     history: History,
+    guest: Guest,
     binaries: Vec<Arc<Binary>>,
 }
 
@@ -126,7 +129,10 @@ impl Sideband {
 
 impl Memory for Sideband {
     fn region(&self, space: Space, address: u64) -> Result<Region<'_>, Absent> {
-        self.history.region(space.into(), address)
+        match space.is_host() {
+            true => self.history.region(space.into(), address),
+            false => self.guest.region(space, address),
+        }
     }
 }
 
@@ -150,15 +156,21 @@ impl System for Sideband {
         if scope.thread == Thread::UNKNOWN && traced == Some(0) {
             scope.thread = Thread { pid: 0, tid: 0 };
         }
-        scope
+        Scope { space: context.machine.space().unwrap_or(scope.space), ..scope }
     }
 
     fn mapping(&self, space: Space, address: u64) -> Option<Mapping> {
-        self.history.mapping(space.into(), address)
+        match space.is_host() {
+            true => self.history.mapping(space.into(), address),
+            false => self.guest.mapping(space, address),
+        }
     }
 
     fn linked_mapping(&self, space: Space, address: u64) -> Option<Mapping> {
-        self.history.linked_mapping(space.into(), address)
+        match space.is_host() {
+            true => self.history.linked_mapping(space.into(), address),
+            false => self.guest.mapping(space, address),
+        }
     }
 
     fn mappings_since(&self, known: Option<Space>, space: Space) -> Vec<Mapping> {

@@ -12,7 +12,7 @@ use super::layer::{Content, Entry};
 use super::log::{FileMap, Log, Note, Setting};
 use super::schedule::Schedule;
 use super::threads::{Life, Threads};
-use super::{Sideband, TooMany};
+use super::{Guest, Sideband, TooMany};
 use crate::image::{Binary, BuildId};
 use crate::perfdata::{NONE, Task, Thread};
 
@@ -270,6 +270,7 @@ impl Replay<'_> {
             schedule: self.schedule,
             threads: self.threads,
             history: self.history,
+            guest: Guest::new(self.setting.images),
             binaries: binaries.filter(|binary| seen.insert(Arc::as_ptr(binary))).collect(),
         }
     }

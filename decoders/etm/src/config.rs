@@ -73,6 +73,9 @@ pub struct Config {
     pub etmccer: u32,
     /// ETMv3 and PTM: its version.
     pub etmidr: u32,
+    /// ETMv4 and ETE: whether the host's kernel is known to run at EL2, so that EL1 is a guest's.
+    #[doc(hidden)]
+    pub host_at_el2: bool,
 }
 
 impl Config {
@@ -92,6 +95,7 @@ impl Config {
             // Timestamps are 64 bits of plain binary.
             etmccer: if protocol == Protocol::Ptm { 0x34c0_1ac2 } else { 0x3440_08f2 },
             etmidr: if protocol == Protocol::Ptm { 0x411c_f312 } else { 0x410c_f250 },
+            host_at_el2: false,
         }
     }
 

@@ -34,6 +34,18 @@ impl Code {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Space(pub u64);
 
+impl Space {
+    /// That of virtual machines. No memory may use this value, or the next, for the host.
+    pub const GUEST: Self = Self(u64::MAX - 1);
+    /// It holds no code, as either the host or a guest may be running.
+    pub const UNKNOWN_MACHINE: Self = Self(u64::MAX - 2);
+
+    #[inline]
+    pub fn is_host(self) -> bool {
+        self != Self::GUEST && self != Self::UNKNOWN_MACHINE
+    }
+}
+
 /// Addresses that all hold parts of one [`Code`].
 #[derive(Clone)]
 pub struct Region<'a> {

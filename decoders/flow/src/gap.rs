@@ -34,6 +34,8 @@ pub enum Reason {
     UnknownPath,
     /// An instruction set or a mode of tracing that is not decoded.
     Unsupported,
+    /// A virtual machine ran, or may have, and its code at the address was not given.
+    Guest,
 }
 
 impl Reason {
@@ -53,6 +55,7 @@ impl Reason {
             Reason::EndlessLoop => "endless-loop",
             Reason::UnknownPath => "unknown-path",
             Reason::Unsupported => "unsupported",
+            Reason::Guest => "guest",
         }
     }
 

@@ -46,7 +46,7 @@ pub use {
     plan::{Plan, Rules},
     reader::CodeReader,
     replay::Visit,
-    scope::{Context, Scheduler, Scope, Security, Time},
+    scope::{Context, Machine, Scheduler, Scope, Security, Time},
     step::{Ending, Step},
     tape::{Opening, Segment, Tape, Totals},
     walker::{Track, Walker, Workspace},

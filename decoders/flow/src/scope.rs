@@ -12,7 +12,28 @@ pub enum Security {
     Root,
 }
 
-/// What the trace itself says about the running software. Intel PT says none of it.
+/// Whether the traced system itself is running, or a virtual machine on it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Machine {
+    #[default]
+    Host,
+    Guest,
+    /// Trace was lost while they took turns.
+    Unknown,
+}
+
+impl Machine {
+    /// The space of its code, unless it is the host, which has many.
+    pub fn space(self) -> Option<Space> {
+        match self {
+            Machine::Host => None,
+            Machine::Guest => Some(Space::GUEST),
+            Machine::Unknown => Some(Space::UNKNOWN_MACHINE),
+        }
+    }
+}
+
+/// What the trace itself says about the running software. Intel PT gives only the machine.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Context {
     pub context_id: Option<u32>,
@@ -20,6 +41,7 @@ pub struct Context {
     /// Arm's exception level, where the protocol gives it.
     pub level: Option<u8>,
     pub security: Security,
+    pub machine: Machine,
 }
 
 /// The trace's own clock: ETM timestamps, or the TSC.

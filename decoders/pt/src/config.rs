@@ -37,6 +37,9 @@ pub struct Config {
     pub nominal_ratio: Option<u8>,
     /// The address ranges that were traced, if filters chose some and their addresses are known.
     pub filters: Vec<Range<u64>>,
+    /// Whether the traced system is itself a guest, so that PIP's non-root bit means nothing.
+    #[doc(hidden)]
+    pub within_guest: bool,
 }
 
 impl Config {

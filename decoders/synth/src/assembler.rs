@@ -125,6 +125,11 @@ impl Assembler {
         self.either(Op::ExceptionReturn, 0xd69f_03e0, &[0x48, 0xcf])
     }
 
+    /// `ERET`, or `VMRESUME`.
+    pub fn vm_entry(&mut self) -> &mut Self {
+        self.either(Op::ExceptionReturn, 0xd69f_03e0, &[0x0f, 0x01, 0xc3])
+    }
+
     pub fn barrier(&mut self) -> &mut Self {
         self.either(Op::Barrier, 0xd503_3fdf, &[0x0f, 0xae, 0xe8])
     }

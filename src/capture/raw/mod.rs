@@ -12,6 +12,7 @@ use super::{
 };
 use crate::file::Bytes;
 use crate::image::Images;
+use crate::sideband::Guest;
 pub use settings::{Core, Raw, RawProtocol, Register};
 
 /// The trace in a dump.
@@ -31,8 +32,16 @@ impl Raw {
         images: &Images,
     ) -> Result<Capture, Error> {
         self.complaint().map_err(|complaint| Error::description(path, complaint))?;
-        let placed = images.placed();
-        let unit = self.unit(&placed);
+        let mut placed = images.placed();
+        let mut unit = self.unit(&placed);
+        // With no host in the dump, all the code that was given is the guest's.
+        if let Unit::Pt(config) = &mut unit
+            && !self.framed()
+            && auxtrace_pt::is_within_guest(bytes, config)
+        {
+            config.within_guest = true;
+            placed.extend_from_slice(images.guest_kernel());
+        }
         let found =
             if self.framed() { self.in_frames(bytes, &unit) } else { self.bare(bytes, &unit) };
         let mut found = found.map_err(|problem| Error::new(path, problem))?;
@@ -45,11 +54,12 @@ impl Raw {
         }
         let source = |&trace_id| Source { unit: unit.clone(), trace_id, cpu: None };
         let dumps = Dump::given(&placed);
+        let system = Fixed::new(found.trace_ids.iter().map(|_| &dumps[..]));
         Ok(Capture {
             path: path.into(),
             sources: found.trace_ids.iter().map(source).collect(),
             streams: vec![Stream::in_order(found.runs)],
-            system: Arc::new(Fixed::new(found.trace_ids.iter().map(|_| &dumps[..]))),
+            system: Arc::new(system.with_guest(Guest::new(images))),
             warnings: found.warnings,
             facts: vec![("format", format!("raw dump: {}", found.format))],
         })

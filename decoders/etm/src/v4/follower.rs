@@ -1,8 +1,11 @@
 //! What committed packets mean for the flow.
 
-use auxtrace_flow::{Cause, Ending, Event, Isa, Outcomes, Plan, Reason, Transaction, Walker};
+use auxtrace_flow::{
+    Cause, Context, Ending, Event, Isa, Outcomes, Plan, Reason, Transaction, Walker,
+};
 
 use super::features::Features;
+use super::guests::Guests;
 use super::packet::{Address, Packet, PeContext};
 use super::summaries;
 use crate::Profile;
@@ -29,6 +32,8 @@ pub struct Progress {
     interrupted: Option<Address>,
     /// A Q packet of this many instructions awaits its address.
     q: Option<u32>,
+    /// The latest address, if it left the flow in a gap. A context that follows may end that.
+    unplaced: Option<u64>,
 }
 
 impl Progress {
@@ -42,6 +47,7 @@ impl Progress {
 pub struct Follower<'f, 'w, 'a> {
     pub features: &'f Features,
     pub progress: &'f mut Progress,
+    pub guests: &'f mut Guests,
     pub walker: &'f mut Walker<'w, 'a>,
     /// Of the packet that is being read, which may be a later one that commits this one.
     pub position: usize,
@@ -62,7 +68,11 @@ impl Follower<'_, '_, '_> {
         match packet {
             Packet::Atoms(atoms) => self.atoms(atoms)?,
             Packet::Address(address, context) => self.arrive(address, context),
-            Packet::Context(Some(context)) => self.set_context(context),
+            Packet::Context(Some(context)) => {
+                let unplaced = self.progress.unplaced.take();
+                self.set_context(context, unplaced.or(self.walker.address()));
+                unplaced.into_iter().for_each(|address| self.walker.jump(address, self.position));
+            }
             Packet::TraceInfo { .. } => {
                 self.progress.after_info = true;
                 self.walker.sync();
@@ -74,6 +84,7 @@ impl Follower<'_, '_, '_> {
                 self.walker.resume();
                 self.progress.starting = true;
                 self.progress.interrupted = None;
+                self.progress.unplaced = None;
             }
             Packet::Exception { number, address, context, is_target } => {
                 self.exception(number, address, context, is_target);
@@ -127,6 +138,7 @@ impl Follower<'_, '_, '_> {
 
     /// Where the instructions of a P0 element start; nothing within a gap.
     fn start(&mut self) -> Result<Option<u64>, Cause> {
+        self.progress.unplaced = None;
         if let Some(step) = self.walker.branching() {
             let target = self.predicted_target(step.ending).ok_or_else(|| {
                 Reason::Mismatch.at(self.walker.branching_from().map_or(step.start, |it| it.last))
@@ -181,10 +193,11 @@ impl Follower<'_, '_, '_> {
             self.lose(Reason::Mismatch.at(expected));
         }
         if let Some(context) = context.or(self.progress.context) {
-            self.set_context(context);
+            self.set_context(context, Some(value));
         }
         self.set_isa(address);
         self.walker.jump(value, self.position);
+        self.progress.unplaced = self.walker.track().is_lost().then_some(value);
         self.progress.placed = true;
         // The hardware's stack stays empty from Trace Info to its address.
         if std::mem::take(&mut self.progress.after_info) {
@@ -224,7 +237,11 @@ impl Follower<'_, '_, '_> {
         }
         self.leave(None);
         self.progress.interrupted = address.filter(|_| a_profile && self.progress.placed);
-        context.into_iter().for_each(|context| self.set_context(context));
+        self.progress.unplaced = None;
+        context.into_iter().for_each(|context| self.set_context(context, None));
+        if let Some(context) = self.progress.context {
+            self.guests.leave(&context.software, value);
+        }
         self.walker.event(match number {
             CALL if a_profile => Event::SystemCall(value),
             SV_CALL if !a_profile => Event::SystemCall(value),
@@ -242,13 +259,15 @@ impl Follower<'_, '_, '_> {
         }
     }
 
-    fn set_context(&mut self, context: PeContext) {
+    /// The next instruction is at `address`, if that is known.
+    fn set_context(&mut self, context: PeContext, address: Option<u64>) {
         let ids = |context: PeContext| (context.software.context_id, context.software.vmid);
         if self.progress.context.replace(context).map(ids) != Some(ids(context)) {
             // The thread may have left another core since the last timestamp.
             self.walker.distrust_time();
         }
-        self.walker.set_context(context.software);
+        let machine = self.guests.enter(&context.software, address);
+        self.walker.set_context(Context { machine, ..context.software });
         self.set_isa(Address(u64::from(self.walker.isa() == Isa::T32)));
     }
 

@@ -6,6 +6,7 @@
 mod atoms;
 mod features;
 mod follower;
+mod guests;
 mod packet;
 mod parser;
 mod payload;
@@ -17,6 +18,7 @@ use auxtrace_flow::{Isa, Reason, Rules, Walker};
 
 use crate::Config;
 use follower::{Follower, Progress};
+use guests::Guests;
 use packet::Packet;
 use parser::History;
 pub use parser::Parser;
@@ -29,16 +31,17 @@ pub struct Decoder {
     informed: bool,
     speculation: Speculation,
     progress: Progress,
+    guests: Guests,
 }
 
 impl Decoder {
     pub fn new(config: &Config) -> Self {
-        Self::around(Parser::new(config))
+        Self::around(Parser::new(config), Guests::new(config.host_at_el2))
     }
 
-    fn around(parser: Parser) -> Self {
+    fn around(parser: Parser, guests: Guests) -> Self {
         let (speculation, progress) = Default::default();
-        Self { parser, informed: false, speculation, progress }
+        Self { parser, informed: false, speculation, progress, guests }
     }
 
     fn can_sprint(&self, walker: &Walker) -> bool {
@@ -104,7 +107,7 @@ impl Decoder {
 
     fn follow(&mut self, packet: Packet, position: usize, walker: &mut Walker) {
         let (features, progress) = (&self.parser.features, &mut self.progress);
-        Follower { features, progress, walker, position }.follow(packet);
+        Follower { features, progress, guests: &mut self.guests, walker, position }.follow(packet);
     }
 
     /// What is uncommitted never will be. The flow goes on at the next address.
@@ -126,7 +129,7 @@ impl Decoder {
         self.discard(position, walker);
         walker.lose(auxtrace_flow::Cause { reason, address }, position);
         walker.distrust_time();
-        *self = Self::around(Parser { history: History::default(), ..self.parser });
+        *self = Self::around(Parser { history: History::default(), ..self.parser }, self.guests);
     }
 }
 
@@ -173,7 +176,7 @@ impl auxtrace_flow::Decoder for Decoder {
     }
 
     fn guess(&self) -> Self {
-        let mut guess = Self::around(Parser { aligned: false, ..self.parser });
+        let mut guess = Self::around(Parser { aligned: false, ..self.parser }, self.guests);
         guess.progress.context = self.progress.context;
         guess
     }

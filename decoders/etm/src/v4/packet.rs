@@ -97,7 +97,7 @@ impl Display for Address {
 
 impl Display for PeContext {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
-        let Context { context_id, vmid, level, security } = self.software;
+        let Context { context_id, vmid, level, security, .. } = self.software;
         write!(f, "AArch{} {security:?}", if self.aarch64 { 64 } else { 32 })?;
         write!(f, "{}{}", Field("EL", level), Field("vmid=", vmid))?;
         write!(f, "{}", Field("context-id=", context_id))

@@ -307,7 +307,8 @@ impl Reading<'_> {
             (_, 0) => Security::Root,
             (_, _) => Security::Realm,
         };
-        let software = Context { context_id, vmid, level: Some(info & 3), security };
+        let software =
+            Context { context_id, vmid, level: Some(info & 3), security, ..Context::default() };
         Ok(*self.history.context.insert(PeContext { software, aarch64: info & 0x10 != 0 }))
     }
 }

@@ -12,7 +12,9 @@ impl Decoder {
     #[inline]
     pub(super) fn keep_time(&mut self, packet: Packet, walker: &mut Walker) {
         let (time, ratio) = (self.clock.now(), self.clock.core_ratio());
-        self.clock.update(packet);
+        if self.machines.admits(packet) {
+            self.clock.update(packet);
+        }
         match packet {
             Packet::Cyc(cycles) => walker.event(Event::Cycles(cycles)),
             Packet::Cbr(new) if Some(new) != ratio => walker.event(Event::Power(Power::Ratio(new))),
@@ -51,9 +53,9 @@ impl Decoder {
                 Event::Transaction(transaction)
             }
             Packet::TraceStop if self.flow.tracing != Tracing::Off => return self.stop(at.walker),
-            Packet::Pip { cr3, .. } => {
+            Packet::Pip { cr3, non_root } => {
                 // A TIP.PGD must not be put down to this load, which did not stop tracing.
-                if is_on {
+                if !self.cross(non_root, at) && is_on {
                     run_through(at.walker, is_mov_to_cr3);
                 }
                 Event::PageTable(cr3)

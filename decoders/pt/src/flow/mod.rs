@@ -4,6 +4,7 @@ mod ahead;
 mod branches;
 mod events;
 mod fast;
+mod machine;
 mod stops;
 mod sync;
 mod transfers;
@@ -14,6 +15,8 @@ use std::ops::Range;
 use auxtrace_flow::{Cause, Isa, Outcomes, Reason, Rules, Walker};
 
 use crate::{Clock, Config, Errata, Ip, Packet, Parser, find_psb};
+use machine::Machines;
+pub use machine::is_within_guest;
 use sync::{Phase, Suspect};
 use transfers::Binding;
 
@@ -31,6 +34,7 @@ pub struct Decoder {
     errata: Errata,
     parser: Parser,
     clock: Clock,
+    machines: Machines,
     phase: Phase,
     last_ip: u64,
     isa: Isa,
@@ -97,6 +101,7 @@ impl Decoder {
             errata,
             parser: Parser::new(errata),
             clock: Clock::new(config),
+            machines: Machines::default(),
             phase: Phase::Seeking,
             last_ip: 0,
             isa: Isa::X86_64,
@@ -252,14 +257,6 @@ impl auxtrace_flow::Decoder for Decoder {
     }
 
     fn first_time(&self, bytes: &[u8]) -> Option<u64> {
-        let mut parser = Parser::new(self.errata);
-        let mut rest = &bytes[find_psb(bytes)?..];
-        loop {
-            rest = match parser.parse(rest) {
-                Ok((Packet::Tsc(ticks), _)) => return Some(ticks),
-                Ok((_, size)) => &rest[size..],
-                Err(_) => &rest[find_psb(rest)?..],
-            };
-        }
+        machine::first_host_time(bytes, &self.config)
     }
 }

@@ -50,6 +50,7 @@ impl Decoder {
             at.walker.recover(at.packet.start);
         }
         self.phase = Phase::Status { fup: None };
+        self.machines.begin_status(&mut self.clock);
         self.last_ip = 0;
         self.in_transaction = false;
     }
@@ -86,7 +87,8 @@ impl Decoder {
                 self.overflow(at);
             }
             Tnt(_) | Tip(_) | TipPge(_) | TipPgd(_) => return Err(OutOfOrder),
-            Pip { .. } | Vmcs(_) => {}
+            Pip { non_root, .. } => self.restate_machine(non_root, at.walker),
+            Vmcs(_) => {}
             _ => self.event(packet, at),
         }
         Ok(())
@@ -103,6 +105,7 @@ impl Decoder {
         }
         self.change_mode(at.walker);
         at.walker.clear_returns();
+        self.machines.end_status(&mut self.clock);
         if let Some(now) = self.clock.now() {
             at.walker.set_time(now);
         }
@@ -124,6 +127,7 @@ impl Decoder {
     pub(super) fn damage(&mut self, at: &mut Cursor) {
         self.lose(Reason::BadPacket.into(), at);
         self.begin(Tracing::Off, at.walker);
+        self.doubt_machine(at.walker);
         self.phase = Phase::Damaged(Suspect::new(self));
     }
 
@@ -162,7 +166,12 @@ impl Decoder {
                 };
                 return self.ordinary(packet, at);
             }
+            Tsc(_) | Tma { .. } if !self.machines.admits(packet) => {}
             Tsc(_) | Tma { .. } | Mtc(_) | Cyc(_) | Cbr(_) => suspect.clock.update(packet),
+            Pip { non_root: true, .. } if !self.config.within_guest => {
+                self.machines.met_guest = true;
+                self.doubt_machine(at.walker);
+            }
             ModeExec { isa, .. } => suspect.isa = isa,
             Pip { .. } | Vmcs(_) | ModeTsx { .. } => {}
             _ => {

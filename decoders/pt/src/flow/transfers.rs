@@ -121,6 +121,7 @@ impl Decoder {
     pub(super) fn overflow(&mut self, at: &mut Cursor) {
         self.begin(Tracing::Overflowed, at.walker);
         self.lose(Reason::Overflow.into(), at);
+        self.doubt_machine(at.walker);
         if self.config.no_branches {
             self.flow.tracing = Tracing::Off;
             at.walker.recover(at.packet.end);

@@ -49,6 +49,9 @@ pub struct Encoder {
     thread: u32,
     /// The thread that the trace has named since the last sync point.
     named: Option<u32>,
+    /// The exception level, and the one that the next exception or return leads to.
+    level: u8,
+    next_level: u8,
     time: u64,
     time_due: bool,
 }
@@ -69,6 +72,8 @@ impl Encoder {
             failed: false,
             thread: 0,
             named: None,
+            level: 0,
+            next_level: 0,
             time: 0,
             time_due: false,
         }
@@ -77,6 +82,11 @@ impl Encoder {
     /// Names the thread of the flow from the next [`Step::On`].
     pub fn thread(&mut self, tid: u32) {
         self.thread = tid;
+    }
+
+    /// The next [`Step::On`], exception or exception return leads to this exception level.
+    pub fn level(&mut self, level: u8) {
+        self.next_level = level;
     }
 
     /// Stamps what follows, if the options ask for timestamps.
@@ -120,7 +130,7 @@ impl Encoder {
             self.out.write(Element::TraceOn);
         }
         self.return_stack.clear();
-        self.start = address;
+        (self.start, self.level) = (address, self.next_level);
         self.address_and_context();
         self.timestamp();
     }
@@ -135,7 +145,8 @@ impl Encoder {
             _ => {}
         }
         // Q cannot say whether a branch to the next instruction was taken.
-        let q_fits = self.untaken == 0 && taken == (next != Some(end));
+        let q_fits =
+            self.untaken == 0 && taken == (next != Some(end)) && self.level == self.next_level;
         match next {
             Some(next) if self.options.q_elements && q_fits && self.rng.u8(..4) == 0 => {
                 self.prepare(false);
@@ -158,6 +169,9 @@ impl Encoder {
         }
         self.start = next.unwrap_or_default();
         self.after_waypoint(instruction, next.is_some());
+        if instruction.op == Op::ExceptionReturn && next.is_some() {
+            self.change_level();
+        }
     }
 
     fn after_waypoint(&mut self, instruction: Instruction, goes_on: bool) {
@@ -212,9 +226,21 @@ impl Encoder {
         self.end_transaction();
         self.out.write(Element::Exception { number, address, is_target });
         if let Some(handler) = handler {
-            self.out.write(Element::Address(handler));
             self.start = handler;
+            if !self.change_level() {
+                self.out.write(Element::Address(handler));
+            }
         }
+    }
+
+    /// Gives the address with its context, if the level changes here.
+    fn change_level(&mut self) -> bool {
+        let changes = std::mem::replace(&mut self.level, self.next_level) != self.next_level;
+        if changes {
+            self.owed = Owed::Nothing;
+            self.address_and_context();
+        }
+        changes
     }
 
     /// Writes what must, or may, come before the next P0 element.
@@ -275,7 +301,7 @@ impl Encoder {
     fn address_and_context(&mut self) {
         let changed = self.named.replace(self.thread) != Some(self.thread);
         let context = Context {
-            exception_level: 0,
+            exception_level: self.level,
             thread: (changed || !self.options.varied).then_some(self.thread),
         };
         let (address, alone) = (Element::Address(self.start), Element::Context(Some(context)));

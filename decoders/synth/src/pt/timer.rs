@@ -14,11 +14,13 @@ const TSC_PER_MTC: u64 = (TSC_PER_CTC as u64) << MTC_PERIOD;
 pub(super) struct Timer {
     timing: Timing,
     now: u64,
+    /// What the TSC reads more than the time, as it does in a guest.
+    pub offset: u64,
 }
 
 impl Timer {
     pub fn new(timing: Timing) -> Self {
-        Self { timing, now: 0 }
+        Self { timing, now: 0, offset: 0 }
     }
 
     /// Sets the time, with no packet.
@@ -29,7 +31,7 @@ impl Timer {
     /// The timing packets of PSB+.
     pub fn status(&self, packets: &mut Packets) {
         if self.timing >= Timing::Tsc {
-            packets.tsc(self.now);
+            packets.tsc(self.now.wrapping_add(self.offset));
         }
         if self.timing >= Timing::Mtc {
             let ratio = u64::from(TSC_PER_CTC);

@@ -36,6 +36,7 @@ pub(super) fn unit(registers: CsEtmRegisters) -> (Config, u8, Option<TidField>) 
                 bits if bits & VMID_OR_VMIDOPT != 0 => Some(TidField::Vmid),
                 bits => (bits & CID != 0).then_some(TidField::ContextId),
             };
+            config.host_at_el2 = matches!(field, Some(TidField::Vmid));
             (config, it.trctraceidr as u8 & 0x7f, field)
         }
     }
