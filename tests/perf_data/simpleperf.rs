@@ -1,6 +1,8 @@
 //! What simpleperf writes differently from perf.
 
+use auxtrace::internals::capture::Unit;
 use auxtrace::internals::perfdata::*;
+use auxtrace_etm::Protocol;
 use auxtrace_synth::Program;
 
 use crate::file::*;
@@ -41,4 +43,15 @@ fn damage_to_them_costs_no_trace() {
     assert_eq!(opened.code(opened.within(0, 0, TID_A), 0x5000), Ok(1));
     assert_eq!(layout(&opened.capture), [(false, vec![1; 16], false)]);
     assert!(opened.capture.warnings[0].contains("mappings and threads may be missing"));
+}
+
+#[test]
+fn trcdevarch_tells_etmv4_from_ete() {
+    for (trcdevarch, protocol) in [(0x4772_4a13, Protocol::Etm4), (0x4770_5a13, Protocol::Ete)] {
+        let registers = Etm4Registers { trcdevarch: Some(trcdevarch), ..Default::default() };
+        let cpus = vec![CsEtmCpu { cpu: 0, registers: CsEtmRegisters::Etm4(registers) }];
+        let info = CsEtmInfo { version: 1, pmu_type: PMU, snapshot: false, cpus };
+        let capture = File::new(&[attr(true)], AuxtraceInfo::CsEtm(info)).open().capture;
+        assert!(matches!(&capture.sources[0].unit, Unit::Etm(it) if it.protocol == protocol));
+    }
 }

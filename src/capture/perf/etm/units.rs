@@ -25,7 +25,9 @@ pub(super) fn unit(registers: CsEtmRegisters) -> (Config, u8, Option<TidField>) 
         CsEtmRegisters::Etm4(it) => {
             const CID: u32 = 1 << 6;
             const VMID_OR_VMIDOPT: u32 = 1 << 7 | 1 << 15;
-            let mut config = Config::new(it.trcdevarch.map_or(Protocol::Etm4, |_| Protocol::Ete));
+            // simpleperf also gives TRCDEVARCH for ETMv4, whose ARCHVER is 4.
+            let ete = it.trcdevarch.is_some_and(|trcdevarch| trcdevarch >> 12 & 0xf != 4);
+            let mut config = Config::new(if ete { Protocol::Ete } else { Protocol::Etm4 });
             config.trcconfigr = it.trcconfigr;
             config.trcidr0 = it.trcidr0;
             config.trcidr1 = it.trcidr1;
