@@ -1,7 +1,7 @@
 //! Random flows through the encoder and back.
 
 use auxtrace_flow::{Decoder as _, Element, Event, Reason, Workspace, follow};
-use auxtrace_pt::{Decoder, Erratum, find_psb};
+use auxtrace_pt::{Decoder, Erratum, Packet, Parser, find_psb};
 use auxtrace_synth::pt::{self, Encoder, Options, Timing};
 use auxtrace_synth::{Arch, Branch, Expected, Odds, Program, Runner, Step};
 use fastrand::Rng;
@@ -40,6 +40,20 @@ fn every_flow_comes_back_wherever_the_trace_is_cut() {
         let overflows = vec![Reason::Overflow.into(); expected.overflows];
         assert_eq!(decoded.causes(), overflows);
     }
+}
+
+#[test]
+fn the_encoder_can_align_tips_as_silicon_does() {
+    let (programs, options) = (programs(1), Options { aligned_tips: true, ..Options::default() });
+    let flow = Runner::new(&programs, Odds::BUSY, 1).flow(30_000);
+    let trace = pt::encode(&flow, options.clone(), 1);
+    let (mut parser, mut at, mut places) = (Parser::new(config(&options).errata()), 0, vec![]);
+    while let Ok((packet, size)) = parser.parse(&trace[at..]) {
+        places.extend(matches!(packet, Packet::Tip(_)).then_some((size, at % 8)));
+        at += size;
+    }
+    assert!(places.contains(&(3, 5)) && places.contains(&(7, 7)));
+    assert!(places.iter().all(|&(size, at)| if size < 7 { at + size <= 8 } else { at == 7 }));
 }
 
 #[test]

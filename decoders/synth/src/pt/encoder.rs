@@ -33,8 +33,7 @@ pub struct Encoder {
     timer: Timer,
     /// The next instruction, while packets are on.
     here: Option<u64>,
-    /// The bytes that were taken, and the offset of the last PSB among all.
-    taken: usize,
+    /// The position of the last PSB.
     last_psb: Option<usize>,
     /// The TNT that is filling, and the TIPs that wait behind it.
     outcomes: String,
@@ -48,10 +47,9 @@ impl Encoder {
     pub fn new(options: Options, seed: u64) -> Self {
         Self {
             rng: Rng::with_seed(seed),
-            packets: Packets::new(),
+            packets: Packets::aligning_tips(options.aligned_tips),
             timer: Timer::new(options.timing),
             here: None,
-            taken: 0,
             last_psb: None,
             outcomes: String::new(),
             deferred: Vec::new(),
@@ -74,12 +72,11 @@ impl Encoder {
     /// All the trace since the last call.
     pub fn take(&mut self) -> Vec<u8> {
         self.flush();
-        self.taken += self.packets.size();
         self.packets.take()
     }
 
     pub fn step(&mut self, step: &Step) {
-        let since = |psb| self.taken + self.packets.size() - psb;
+        let since = |psb| self.packets.position() - psb;
         let due = |psb| since(psb) >= self.options.psb_period;
         if !self.overflowed && self.last_psb.is_none_or(due) {
             self.psb();
@@ -175,7 +172,7 @@ impl Encoder {
 
     fn psb(&mut self) {
         self.flush();
-        self.last_psb = Some(self.taken + self.packets.size());
+        self.last_psb = Some(self.packets.position());
         self.returns.clear();
         self.packets.psb();
         if let Some(here) = self.here {

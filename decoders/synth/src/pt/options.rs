@@ -27,6 +27,9 @@ pub struct Options {
     pub deferred_tips: bool,
     /// Whether to add padding, and to compress addresses less than is possible.
     pub loose: bool,
+    /// Whether PADs align TIPs as on silicon: one of 3 or 5 bytes crosses no multiple of 8, and the
+    /// address in a longer one starts at such a multiple.
+    pub aligned_tips: bool,
     /// Whether transactions begin and commit at random. An interrupt in one becomes its abort.
     pub transactions: bool,
     /// Whether power and maintenance packets come at random.
@@ -49,6 +52,7 @@ impl Default for Options {
             long_tnt: false,
             deferred_tips: false,
             loose: false,
+            aligned_tips: false,
             transactions: false,
             power: false,
             pebs: false,
@@ -73,6 +77,7 @@ impl Options {
             transactions: rng.bool(),
             power: rng.bool(),
             pebs: rng.bool(),
+            aligned_tips: rng.bool(),
             ..Self::default()
         }
     }

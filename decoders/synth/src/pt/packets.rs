@@ -1,9 +1,14 @@
 //! Packets, written one at a time.
 
+const TIP: u8 = 0x0d;
+
 /// Writes any packets in any order. Addresses are compressed as far as they can be.
 #[derive(Clone, Debug, Default)]
 pub struct Packets {
     bytes: Vec<u8>,
+    /// How many bytes came before those.
+    taken: usize,
+    aligns_tips: bool,
     last_ip: u64,
     /// The next address takes at least this many bytes.
     width: usize,
@@ -14,8 +19,19 @@ impl Packets {
         Self::default()
     }
 
+    /// With the padding of [`Options::aligned_tips`](super::Options::aligned_tips), or none.
+    pub fn aligning_tips(aligns_tips: bool) -> Self {
+        Self { aligns_tips, ..Self::default() }
+    }
+
+    /// How many bytes have been written in all.
+    pub fn position(&self) -> usize {
+        self.taken + self.bytes.len()
+    }
+
     /// What has been written since the last call.
     pub fn take(&mut self) -> Vec<u8> {
+        self.taken = self.position();
         std::mem::take(&mut self.bytes)
     }
 
@@ -61,7 +77,7 @@ impl Packets {
     }
 
     pub fn tip(&mut self, address: u64) -> &mut Self {
-        self.ip(0x0d, address)
+        self.ip(TIP, address)
     }
 
     pub fn pge(&mut self, address: u64) -> &mut Self {
@@ -166,6 +182,15 @@ impl Packets {
             ..=6 if canonical => (3, 6),
             _ => (6, 8),
         };
+        if self.aligns_tips && opcode == TIP {
+            let room = 8 - self.position() % 8;
+            let padding = match size {
+                6.. => room - 1,
+                _ if size < room => 0,
+                _ => room,
+            };
+            self.raw(&[0; 8][..padding]);
+        }
         self.packet(&[ip_bytes << 5 | opcode], address, size)
     }
 
