@@ -1,6 +1,7 @@
 //! GNU build ids.
 
 use std::fmt;
+use std::fs::File;
 use std::hash::{Hash, Hasher};
 
 use super::elf::Layout;
@@ -27,6 +28,11 @@ impl BuildId {
     /// The build id of the ELF file `bytes`.
     pub fn of(bytes: &[u8]) -> Option<Self> {
         Layout::parse(bytes).ok()?.build_id
+    }
+
+    /// The same without mapping the file, for one that may shrink meanwhile. It moves the cursor.
+    pub fn of_file(file: &File) -> Option<Self> {
+        Layout::read(&object::ReadCache::new(file)).ok()?.build_id
     }
 
     pub fn as_bytes(&self) -> &[u8] {

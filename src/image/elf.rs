@@ -2,7 +2,7 @@
 
 use object::elf::{self, FileHeader32, FileHeader64};
 use object::read::elf::{FileHeader, NoteIterator, ProgramHeader, SectionHeader};
-use object::{Endianness, FileKind};
+use object::{Endianness, FileKind, ReadRef};
 
 use super::{BuildId, Unusable};
 
@@ -30,6 +30,10 @@ pub(super) struct Layout {
 
 impl Layout {
     pub fn parse(bytes: &[u8]) -> Result<Self, Unusable> {
+        Self::read(bytes)
+    }
+
+    pub fn read<'a>(bytes: impl ReadRef<'a>) -> Result<Self, Unusable> {
         match FileKind::parse(bytes) {
             Ok(FileKind::Elf32) => Self::parse_as::<FileHeader32<Endianness>>(bytes),
             Ok(FileKind::Elf64) => Self::parse_as::<FileHeader64<Endianness>>(bytes),
@@ -37,7 +41,9 @@ impl Layout {
         }
     }
 
-    fn parse_as<Elf: FileHeader<Endian = Endianness>>(bytes: &[u8]) -> Result<Self, Unusable> {
+    fn parse_as<'a, Elf: FileHeader<Endian = Endianness>>(
+        bytes: impl ReadRef<'a>,
+    ) -> Result<Self, Unusable> {
         let header = Elf::parse(bytes)?;
         let endian = header.endian()?;
         let segments = header.program_headers(endian, bytes)?;
@@ -63,7 +69,7 @@ impl Layout {
             })
             .filter(|it| it.size != 0)
             .collect();
-        if code.iter().any(|it| it.offset.saturating_add(it.size) > bytes.len() as u64) {
+        if code.iter().any(|it| it.offset.saturating_add(it.size) > bytes.len().unwrap_or(0)) {
             return Err(Unusable::CutShort);
         }
 

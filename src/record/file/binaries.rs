@@ -5,15 +5,16 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::ffi::OsStr;
-use std::fs::{self, File};
+use std::fs;
 use std::io;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::mpsc::{Sender, channel};
 use std::thread::{self, JoinHandle};
 
-use crate::file::{Bytes, printable};
+use super::binary::{Binary, Version};
+use crate::file::printable;
 use crate::image::{BuildId, cache};
 use crate::perfdata::{self, Features, FileIdentity, Mmap, misc};
 use crate::record::Warning;
@@ -37,7 +38,7 @@ enum Key {
 #[derive(Default)]
 pub struct Binaries {
     /// The build id, if it has one, of each file that was reached.
-    known: HashMap<(Vec<u8>, Key), Option<BuildId>>,
+    known: HashMap<(Vec<u8>, Key), (Option<BuildId>, Option<Version>)>,
     /// What the BUILD_ID feature lists, under its `cpumode`: the first build seen at each path.
     listed: BTreeMap<Vec<u8>, (u16, BuildId)>,
     unkept: BTreeMap<Vec<u8>, &'static str>,
@@ -46,25 +47,37 @@ pub struct Binaries {
 
 struct Copier {
     cache: PathBuf,
-    queue: Sender<(String, Bytes)>,
-    thread: JoinHandle<io::Result<()>>,
+    queue: Sender<(Vec<u8>, BuildId, Binary)>,
+    /// It gives the paths that were rewritten too soon, and the first failure of the cache.
+    thread: JoinHandle<(Vec<Vec<u8>>, io::Result<()>)>,
+}
+
+impl Copier {
+    fn start(cache: PathBuf) -> Self {
+        let (queue, binaries) = channel::<(Vec<u8>, BuildId, Binary)>();
+        let folder = cache.clone();
+        let thread = thread::spawn(move || {
+            let (mut rewritten, mut result) = (Vec::new(), Ok(()));
+            for (path, id, binary) in binaries {
+                let mut is_same = true;
+                let added = cache::add_with(&folder, &String::from_utf8_lossy(&path), id, |copy| {
+                    is_same = binary.copy_to(copy)? && BuildId::of_file(copy) == Some(id);
+                    is_same.then_some(()).ok_or(io::ErrorKind::InvalidData.into())
+                });
+                match is_same {
+                    true => result = result.and(added),
+                    false => rewritten.push(path),
+                }
+            }
+            (rewritten, result)
+        });
+        Self { cache, queue, thread }
+    }
 }
 
 impl Binaries {
     pub fn new(cache: Option<PathBuf>) -> Self {
-        let copier = cache.map(|cache| {
-            let (queue, files) = channel::<(String, Bytes)>();
-            let folder = cache.clone();
-            let thread = thread::spawn(move || {
-                let mut result = Ok(());
-                for (path, bytes) in files {
-                    result = result.and(cache::add(&folder, &path, &bytes).map(drop));
-                }
-                result
-            });
-            Copier { cache, queue, thread }
-        });
-        Self { copier, ..Self::default() }
+        Self { copier: cache.map(Copier::start), ..Self::default() }
     }
 
     /// Keeps the file behind `mmap`, and gives its build id.
@@ -76,36 +89,38 @@ impl Binaries {
             FileIdentity::Inode { major, minor, inode, .. } => Key::Inode(major, minor, inode),
         };
         let key = (mmap.path.to_vec(), key);
-        if let Some(&id) = self.known.get(&key) {
+        if let Some(&(id, version)) = self.known.get(&key)
+            && !was_rewritten(mmap, key.1, version)
+        {
             return id;
         }
-        let bytes = match key.1 {
-            Key::Vdso { narrow } if narrow != (usize::BITS == 32) => read_memory(mmap),
+        let binary = match key.1 {
+            Key::Vdso { narrow } if narrow != (usize::BITS == 32) => Binary::from_memory(mmap),
             Key::Vdso { .. } => own_vdso(),
             _ => paths_to(mmap).find_map(|path| open_if(&path, key.1)),
         };
-        let id = match (&bytes, key.1) {
+        let id = match (&binary, key.1) {
             (_, Key::BuildId(id)) => id,
-            (bytes, _) => bytes.as_deref().and_then(BuildId::of),
+            (binary, _) => binary.as_ref().and_then(Binary::build_id),
         };
         self.list(misc::USER, mmap.path, id);
-        let Some(bytes) = bytes else {
+        let Some(binary) = binary else {
             // Another process may yet lead to it.
-            let problem = "it is unreadable, or was gone before it could be opened";
+            let problem = "it is unreadable, or was gone or rewritten before it could be opened";
             self.unkept.insert(key.0, problem);
             return id;
         };
         self.unkept.remove(mmap.path);
         let here = || open_if(Path::new(OsStr::from_bytes(mmap.path)), key.1);
-        if id.is_none() && bytes.starts_with(b"\x7fELF") && here().is_none() {
+        if id.is_none() && binary.is_elf_file() && here().is_none() {
             let problem = "it has no build id, and its path here is not the same file";
             self.unkept.insert(mmap.path.to_vec(), problem);
         }
-        if let Some(copier) = self.copier.as_ref().filter(|_| id.is_some()) {
+        self.known.insert(key, (id, binary.metadata().map(Version::of)));
+        if let Some((copier, id)) = self.copier.as_ref().zip(id) {
             // The thread ends only when the queue is dropped.
-            let _ = (copier.queue).send((String::from_utf8_lossy(mmap.path).into(), bytes));
+            let _ = copier.queue.send((mmap.path.to_vec(), id, binary));
         }
-        self.known.insert(key, id);
         id
     }
 
@@ -124,12 +139,15 @@ impl Binaries {
     }
 
     /// Waits for the copies.
-    pub fn finish(self, warn: &mut dyn FnMut(Warning)) {
+    pub fn finish(mut self, warn: &mut dyn FnMut(Warning)) {
         let Some(Copier { cache, queue, thread }) = self.copier else {
             return;
         };
         drop(queue);
-        if let Ok(Err(error)) = thread.join() {
+        let (rewritten, result) = thread.join().unwrap_or((Vec::new(), Ok(())));
+        let problem = "it was rewritten before it could be copied";
+        self.unkept.extend(rewritten.into_iter().map(|path| (path, problem)));
+        if let Err(error) = result {
             let problem = error.to_string();
             warn(Warning::CacheFailed { cache, problem });
         }
@@ -146,29 +164,27 @@ impl Binaries {
 }
 
 /// The file at `path`, if it is the one that `key` describes.
-fn open_if(path: &Path, key: Key) -> Option<Bytes> {
-    // Opening a device or a pipe could have effects, or never return.
-    fs::metadata(path).ok().filter(|it| it.is_file())?;
-    let file = (File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path)).ok()?;
-    let bytes = Bytes::map(&file).ok()?;
-    let is_it = match key {
-        Key::BuildId(id) => BuildId::of(&bytes) == id,
+fn open_if(path: &Path, key: Key) -> Option<Binary> {
+    Binary::open(path).filter(|binary| match key {
+        Key::BuildId(id) => binary.build_id() == id,
         // Overlay and btrfs file systems give `stat` another device than they give a mapping.
-        Key::Inode(_, _, inode) => file.metadata().ok()?.ino() == inode,
+        Key::Inode(_, _, inode) => binary.metadata().is_some_and(|it| it.ino() == inode),
         Key::Vdso { .. } => false,
+    })
+}
+
+/// Whether a file that is known only by its inode has become another build since `version`.
+fn was_rewritten(mmap: &Mmap, key: Key, version: Option<Version>) -> bool {
+    let Key::Inode(_, _, inode) = key else {
+        return false;
     };
-    is_it.then_some(bytes)
+    let now =
+        paths_to(mmap).find_map(|path| fs::metadata(path).ok().filter(|it| it.ino() == inode));
+    now.is_some_and(|now| Some(Version::of(&now)) != version)
 }
 
-fn read_memory(mmap: &Mmap) -> Option<Bytes> {
-    let mut bytes = vec![0; usize::try_from(mmap.len).ok()?];
-    let memory = File::open(format!("/proc/{}/mem", mmap.tid)).ok()?;
-    memory.read_exact_at(&mut bytes, mmap.start).ok()?;
-    Some(bytes.into())
-}
-
-fn own_vdso() -> Option<Bytes> {
+fn own_vdso() -> Option<Binary> {
     let maps = Maps::of(std::process::id())?;
     let vdso = maps.code().find(|mmap| mmap.path == VDSO)?;
-    read_memory(&vdso)
+    Binary::from_memory(&vdso)
 }

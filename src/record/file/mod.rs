@@ -1,6 +1,7 @@
 //! Writes the recording: what was there before it began, what the rings hold, and the features.
 
 pub mod binaries;
+mod binary;
 pub mod features;
 pub mod kcore;
 pub mod output;
