@@ -6,7 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
-use auxtrace::internals::perfdata::{FileIdentity, Reader, Record, attr_flag};
+use auxtrace::internals::perfdata::{FileIdentity, Reader, Record, attr_flag, sample_type};
 use auxtrace_synth::oracle;
 use tempfile::TempDir;
 
@@ -81,6 +81,17 @@ impl Folder {
         counts
     }
 
+    /// The sum of `count` over the records.
+    fn count(&self, count: impl Fn(&Record) -> u64) -> u64 {
+        let bytes = fs::read(self.path("perf.data")).unwrap();
+        let reader = Reader::new(&bytes).unwrap();
+        let (mut sum, mut records) = (0, reader.records());
+        while let Some(record) = records.read().unwrap() {
+            sum += count(&record.parse().unwrap());
+        }
+        sum
+    }
+
     fn perf_script(&self, fields: &str) -> String {
         let mut perf = Command::new("perf");
         perf.current_dir(self.0.path()).env("HOME", self.0.path());
@@ -133,6 +144,82 @@ fn lost_samples_are_counted() {
     let run = folder.record(&["-e", "faults:u", "-c", "1", "-m", "1"], script);
     run.said(0, "filled up");
     run.said(0, "lost records");
+}
+
+#[test]
+fn a_loss_at_the_very_end_is_in_the_file() {
+    let Some(folder) = Folder::for_event("faults:u") else {
+        return;
+    };
+    // Nothing is recorded once the recorder has made room again.
+    let script = "kill -STOP $PPID; for _ in $(seq 20); do /bin/true; done
+        (until grep -q zombie /proc/$$/status; do sleep 0.01; done; kill -CONT $PPID) &";
+    let run =
+        folder.record(&["-N", "-e", "faults:u", "-c", "1", "-m", "1", "--per-thread"], script);
+    let lost = folder.count(|it| if let Record::Lost { count, .. } = it { *count } else { 0 });
+    if !run.messages.contains("lost record") {
+        return oracle::skip("before Linux 6.0, the kernel does not count such records");
+    }
+    run.said(0, &format!(" {lost} lost records"));
+}
+
+#[test]
+fn a_program_that_the_command_rewrites_is_kept_whole_or_not_at_all() {
+    let Some(folder) = Folder::for_event("faults:u") else {
+        return;
+    };
+    let script =
+        "for n in $(seq 30); do cp /bin/cat $n; ./$n </dev/null; sleep 0.00$n; : >$n; done";
+    folder.record(&["-e", "faults:u"], script).said(0, "samples");
+    let copies = Command::new("find").arg(folder.path(".debug")).args(["-type", "f"]).output();
+    let copies = String::from_utf8(copies.unwrap().stdout).unwrap();
+    let own = folder.0.path().file_name().unwrap().to_str().unwrap();
+    for copy in copies.lines().filter(|it| it.matches(own).count() == 2) {
+        assert!(fs::read(copy).unwrap() == fs::read("/bin/cat").unwrap());
+    }
+}
+
+#[test]
+fn samples_take_call_chains_addresses_a_clock_and_switches() {
+    let Some(folder) = Folder::for_event("faults:u") else {
+        return;
+    };
+    let events = ["-e", "faults:u,minor-faults/call-graph=no/u", "-c", "1"];
+    let options = [&events[..], &["-g", "-d", "-k", "CLOCK_REALTIME", "--switch-events"]].concat();
+    let now = || std::time::UNIX_EPOCH.elapsed().unwrap().as_nanos() as u64;
+    let start = now();
+    folder.record(&options, "sleep 0.01").said(0, "samples");
+    let (run, samples) = (start..now(), folder.samples());
+    let count = |wanted: &dyn Fn(&Record) -> bool| folder.count(|it| wanted(it).into()) as usize;
+    let is_whole =
+        |it: &Record| matches!(it, Record::Sample(it) if it.addr != 0 && run.contains(&it.id.time));
+    assert!(samples[0] > 0 && count(&is_whole) == samples[0] + samples[1]);
+    assert_eq!(count(&|it| matches!(it, Record::Sample(it) if it.callchain.len() > 1)), samples[0]);
+    assert!(count(&|it| matches!(it, Record::Switch(_))) >= 2);
+    assert!(count(&|it| matches!(it, Record::Mmap(it) if !it.is_executable())) > 0);
+    let bytes = fs::read(folder.path("perf.data")).unwrap();
+    assert!(Reader::new(&bytes).unwrap().events()[0].attr.samples(sample_type::DATA_SRC));
+    if oracle::available("perf") {
+        // It takes the clock's features to print the time of day.
+        assert!(folder.perf_script("tod,addr").trim_start().starts_with("20"));
+    }
+}
+
+#[test]
+fn a_member_of_a_group_is_opened_only_on_its_own_cpus() {
+    let Some(folder) = Folder::for_event("faults:u") else {
+        return;
+    };
+    // The software PMU, posing as that of one kind of CPU.
+    let pmu = folder.path("sys/bus/event_source/devices/cpu_core");
+    fs::create_dir_all(&pmu).unwrap();
+    for (file, text) in [("type", "1"), ("cpus", "0")] {
+        fs::write(pmu.join(file), text).unwrap();
+    }
+    let mut recorder = folder.recorder(&["-N", "-e", "{faults,cpu_core/config=5/}:u", "true"]);
+    Folder::run(recorder.env("SYSFS_PATH", folder.path("sys"))).said(0, "sample");
+    let bytes = fs::read(folder.path("perf.data")).unwrap();
+    assert_eq!(Reader::new(&bytes).unwrap().events()[1].ids.len(), 1);
 }
 
 #[test]
@@ -251,10 +338,17 @@ fn a_failed_set_up_runs_nothing_and_replaces_nothing() {
 #[test]
 fn a_machine_without_a_trace_unit_says_why() {
     let folder = Folder::new();
-    for options in [&["--etm"][..], &["--pt"], &["-e", "{intel_pt//,faults}:u"], &[]] {
+    for (options, unit) in [
+        (&["--etm"][..], "ETM"),
+        (&["--pt"], "PT"),
+        (&["-e", "{intel_pt//,faults}:u"], "PT"),
+        (&[], "no trace unit"),
+    ] {
         let mut recorder = folder.recorder(options);
         recorder.env("SYSFS_PATH", folder.0.path()).args(["--", "touch", "ran"]);
-        Folder::run(&mut recorder).said(1, "Decoding still works");
+        let run = Folder::run(&mut recorder);
+        run.said(1, "Decoding still works");
+        run.said(1, unit);
     }
     assert_eq!(fs::read_dir(folder.0.path()).unwrap().count(), 0);
 }
@@ -267,6 +361,7 @@ fn wrong_usage_exits_with_2() {
         ("-S program", "put `--` before COMMAND"),
         ("-a --per-thread", "cannot be used with"),
         ("-a -c 0", "not in 1.."),
+        ("-a -k sundial", "expected monotonic"),
         ("-a -m 0", "not a size"),
         ("-a -m ,lots", "not a size"),
         ("-C 3-1", "runs backwards"),

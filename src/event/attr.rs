@@ -29,6 +29,7 @@ impl Event {
         attr.set_pinned(modifiers.pinned.into());
         attr.set_exclusive(modifiers.exclusive.into());
         attr.set_aux_output(self.aux_output.into());
+        attr.aux_action = self.aux_action.map_or(0, |action| action as u32);
 
         let fallback = self.default_period.filter(|_| attr.sample_period == 0);
         if let Some(sampling) = self.sampling.or(fallback.map(Sampling::Period)) {
@@ -86,6 +87,7 @@ impl Catalog {
             ("pinned", attr.pinned()),
             ("exclusive", attr.exclusive()),
             ("aux_output", attr.aux_output()),
+            ("aux_action", attr.aux_action.into()),
             ("aux_sample_size", attr.aux_sample_size.into()),
             ("sample_max_stack", attr.sample_max_stack.into()),
         ];

@@ -178,7 +178,7 @@ impl Catalog {
     }
 
     fn unknown_name(&self, name: &str, has_terms: bool) -> Error {
-        if let (true, Err(why)) = (TRACE_UNITS.contains(&name), self.trace_unit()) {
+        if let (true, Err(why)) = (TRACE_UNITS.contains(&name), self.trace_unit_for(Some(name))) {
             return why;
         }
         let mut vendor = self.vendor.iter();
@@ -244,7 +244,7 @@ fn split_by_core(members: Vec<Event>) -> Vec<Group> {
     let mut groups = vec![Group::new()];
     for event in members {
         let mut index = 0;
-        if let Some(core) = event.pmu.as_ref().filter(|pmu| pmu.is_core()) {
+        if let Some(core) = event.core() {
             if !cores.contains(&core.kind) {
                 cores.push(core.kind);
                 groups.resize(cores.len(), Group::new());
@@ -253,5 +253,6 @@ fn split_by_core(members: Vec<Event>) -> Vec<Group> {
         }
         groups[index].push(event);
     }
+    groups[1..].iter_mut().for_each(|group| group[0].is_split_off = true);
     groups
 }

@@ -59,6 +59,15 @@ pub enum Sampling {
     Frequency(u64),
 }
 
+/// What `aux-action` does to the trace, as bits of `perf_event_attr.aux_action`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum AuxAction {
+    /// On the trace unit itself.
+    StartPaused = 1,
+    Pause = 2,
+    Resume = 4,
+}
+
 /// One encoded event.
 #[derive(Clone, Debug, Default)]
 pub struct Event {
@@ -79,6 +88,9 @@ pub struct Event {
     /// The sink named with `@`. Its id is already in `config`.
     pub(crate) sink: Option<String>,
     pub(crate) tracepoint: Option<Tracepoint>,
+    pub(crate) aux_action: Option<AuxAction>,
+    /// Whether it leads the part of a written group that is for another kind of CPU.
+    pub(crate) is_split_off: bool,
     aux_output: bool,
     breakpoint_access: u32,
     call_graph: Option<bool>,
@@ -96,6 +108,16 @@ impl Event {
 
     pub(crate) fn is_trace(&self) -> bool {
         self.pmu.as_ref().is_some_and(|pmu| pmu.is_trace_unit())
+    }
+
+    /// Whether the kernel takes it only in a group that a trace unit leads.
+    pub(crate) fn acts_on_trace(&self) -> bool {
+        self.aux_output || matches!(self.aux_action, Some(AuxAction::Pause | AuxAction::Resume))
+    }
+
+    /// The PMU of the kind of CPU that counts it.
+    pub(crate) fn core(&self) -> Option<&Pmu> {
+        self.pmu.as_deref().filter(|pmu| pmu.is_core())
     }
 
     /// The value of one of the PMU's terms, or `None` if it has no such term.

@@ -2,10 +2,10 @@
 
 use super::pmu::WORDS;
 use super::syntax::{self, Term};
-use super::{Error, Event, Pmu, Sampling, generic};
+use super::{AuxAction, Error, Event, Pmu, Sampling, generic};
 
 /// The terms that every event takes, beside `config` to `config3`.
-const COMMON: [&str; 9] = [
+const COMMON: [&str; 10] = [
     "name",
     "period",
     "freq",
@@ -13,6 +13,7 @@ const COMMON: [&str; 9] = [
     "max-stack",
     "inherit",
     "no-inherit",
+    "aux-action",
     "aux-output",
     "aux-sample-size",
 ];
@@ -79,6 +80,7 @@ impl Event {
             "max-stack" => self.max_stack = Some(at_most(term, u16::MAX.into())? as u16),
             "inherit" => self.inherit = Some(at_most(term, 1)? == 1),
             "no-inherit" => self.inherit = Some(at_most(term, 1)? == 0),
+            "aux-action" => self.aux_action = Some(aux_action(term, self.is_trace())?),
             "aux-output" => self.aux_output = at_most(term, 1)? == 1,
             // A whole sample must fit a record's 16-bit size.
             "aux-sample-size" => self.aux_sample_size = Some(at_most(term, 60 * 1024)? as u32),
@@ -132,6 +134,18 @@ impl Event {
         let hint = format!("valid terms: {}", valid.join(", "));
         let candidates = valid.into_iter().chain(aliases.map(String::as_str));
         Error::unknown("term", name, candidates.chain(names), &hint)
+    }
+}
+
+fn aux_action(term: &Term, is_trace: bool) -> Result<AuxAction, Error> {
+    match (term.value, is_trace) {
+        (Some("start-paused"), true) => Ok(AuxAction::StartPaused),
+        (Some("pause"), false) => Ok(AuxAction::Pause),
+        (Some("resume"), false) => Ok(AuxAction::Resume),
+        _ => Err(Error::value(
+            term.name,
+            "the value `start-paused` on a trace unit, or `pause` or `resume` on another event",
+        )),
     }
 }
 

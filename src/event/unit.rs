@@ -11,12 +11,17 @@ pub(crate) const TRACE_UNITS: [&str; 2] = ["cs_etm", "intel_pt"];
 impl Catalog {
     /// The machine's trace unit. The error says why it has none, and what would help.
     pub fn trace_unit(&self) -> Result<&Pmu, Error> {
+        self.trace_unit_for(None)
+    }
+
+    /// The same, with an error that speaks of the unit that was `wanted`.
+    pub(crate) fn trace_unit_for(&self, wanted: Option<&str>) -> Result<&Pmu, Error> {
         let cause = match TRACE_UNITS.into_iter().find_map(|name| self.pmu(name)) {
             Some(pmu) if pmu.name == "cs_etm" && pmu.describe_etms().is_empty() => NO_ETM,
             Some(pmu) => return Ok(pmu),
             None => {
                 let cpuinfo = fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
-                cause(std::env::consts::ARCH, &cpuinfo)
+                cause(wanted, std::env::consts::ARCH, &cpuinfo)
             }
         };
         Err(Error(format!(
@@ -25,17 +30,21 @@ impl Catalog {
     }
 }
 
-const NO_ETM: &str = "the CoreSight core is loaded but found no CPU's trace unit; try `modprobe \
+const NO_ETM: &str = "the CoreSight core is loaded but found no CPU's ETM; try `modprobe \
     coresight-etm4x`, and check that the firmware (ACPI or device tree) describes the units";
 
-fn cause(arch: &str, cpuinfo: &str) -> &'static str {
+fn cause(wanted: Option<&str>, arch: &str, cpuinfo: &str) -> &'static str {
     let has = |word| cpuinfo.split_whitespace().any(|found| found == word);
     match arch {
-        "aarch64" | "arm" => {
-            "the kernel has no CoreSight PMU; try `modprobe -a coresight-etm4x coresight-tmc \
+        "aarch64" | "arm" if wanted != Some("intel_pt") => {
+            "the kernel has no CoreSight ETM PMU; try `modprobe -a coresight-etm4x coresight-tmc \
              coresight-trbe`. Virtual machines have none, nor do boards whose firmware does not \
              describe the trace units"
         }
+        _ if wanted == Some("cs_etm") => {
+            "ETM is a part of Arm CoreSight, and this CPU is not Arm's; record on an Arm machine"
+        }
+        "aarch64" | "arm" => "only Intel's CPUs have Intel PT, and this one is Arm's; try --etm",
         "x86" | "x86_64" if !has("GenuineIntel") => {
             "this CPU is not Intel's, and no other x86 CPU has Intel PT"
         }
@@ -107,7 +116,16 @@ mod tests {
             ("aarch64", "", "modprobe"),
             ("riscv64", "", "only Arm"),
         ] {
-            assert!(cause(arch, cpuinfo).contains(expected), "{arch} {cpuinfo}");
+            assert!(cause(None, arch, cpuinfo).contains(expected), "{arch} {cpuinfo}");
+        }
+    }
+
+    #[test]
+    fn the_cause_speaks_of_the_unit_that_was_asked_for() {
+        for arch in ["x86_64", "aarch64", "riscv64"] {
+            let [etm, pt] = super::TRACE_UNITS.map(|it| cause(Some(it), arch, "GenuineIntel"));
+            assert!(etm.contains("ETM") && !etm.contains("Intel"), "{etm}");
+            assert!(pt.contains("PT") && !pt.contains("ETM"), "{pt}");
         }
     }
 }

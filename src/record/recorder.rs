@@ -18,6 +18,10 @@ pub struct Recorder {
     pub(super) catalog: Catalog,
     pub(super) selections: Vec<Selection>,
     pub(super) sampling: Option<Sampling>,
+    pub(super) call_chains: bool,
+    pub(super) data_addresses: bool,
+    pub(super) clock: Option<i32>,
+    pub(super) switch_events: bool,
     pub(super) mode: Mode,
     pub(super) target: Target,
     pub(super) command: Option<Command>,
@@ -38,6 +42,10 @@ impl Recorder {
             catalog,
             selections: Vec::new(),
             sampling: None,
+            call_chains: false,
+            data_addresses: false,
+            clock: None,
+            switch_events: false,
             mode: Mode::default(),
             target: Target::default(),
             command: None,
@@ -59,7 +67,7 @@ impl Recorder {
             self.catalog.pmu(unit).is_none() && names.any(|name| name == *unit)
         };
         if let Some(absent) = TRACE_UNITS.into_iter().find(is_absent) {
-            let present = self.trace_unit_name()?;
+            let present = self.trace_unit_name(Some(absent))?;
             return Err(Failure::NoTraceUnit(format!(
                 "this machine has no {absent}: its trace unit is {present}, as in `-e {present}//u`"
             ))
@@ -72,14 +80,14 @@ impl Recorder {
 
     /// Adds whichever trace unit this machine has, for user space.
     pub fn trace_unit(self) -> Result<Self, Error> {
-        let event = format!("{}//u", self.trace_unit_name()?);
+        let event = format!("{}//u", self.trace_unit_name(None)?);
         self.event(&event)
     }
 
-    fn trace_unit_name(&self) -> Result<&str, Failure> {
+    fn trace_unit_name(&self, wanted: Option<&str>) -> Result<&str, Failure> {
         let absent =
             |why| Failure::NoTraceUnit(format!("{why}. Nor does sampling: `-e cpu-clock`"));
-        Ok(self.catalog.trace_unit().map_err(absent)?.name())
+        Ok(self.catalog.trace_unit_for(wanted).map_err(absent)?.name())
     }
 
     /// Filters the events that were added last: a trace unit by address, tracepoints by field.
@@ -99,6 +107,30 @@ impl Recorder {
     /// How often to sample events that have no rate of their own; by default 4000 times a second.
     pub fn sampling(mut self, sampling: Option<Sampling>) -> Self {
         self.sampling = sampling;
+        self
+    }
+
+    /// Adds the call chain, from frame pointers, to samples of events with no `call-graph` term.
+    pub fn call_chains(mut self, call_chains: bool) -> Self {
+        self.call_chains = call_chains;
+        self
+    }
+
+    /// Adds the address of the data to samples, and records mappings of data too.
+    pub fn data_addresses(mut self, data_addresses: bool) -> Self {
+        self.data_addresses = data_addresses;
+        self
+    }
+
+    /// Times records by this `clockid_t`, such as `CLOCK_MONOTONIC`. A trace unit cannot take one.
+    pub fn clock(mut self, clock: Option<i32>) -> Self {
+        self.clock = clock;
+        self
+    }
+
+    /// Records the target's context switches, even if no trace needs them.
+    pub fn switch_events(mut self, switch_events: bool) -> Self {
+        self.switch_events = switch_events;
         self
     }
 

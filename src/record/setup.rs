@@ -9,7 +9,7 @@ use rustix::process::{Resource, getrlimit, setrlimit};
 use super::command::Held;
 use super::file::RecordFile;
 use super::file::binaries::Binaries;
-use super::file::features::machine_features;
+use super::file::features::{add_clock, machine_features};
 use super::file::kcore::Kcore;
 use super::file::output::Output;
 use super::perf::abilities::Abilities;
@@ -41,6 +41,7 @@ pub fn record(
     };
     let kcore = recorder.kcore.then(Kcore::open).transpose().map_err(Failure::Kcore)?;
     let mut features = machine_features(&recorder.catalog, &scope.online);
+    recorder.clock.into_iter().for_each(|clock| add_clock(&mut features, clock));
     if !plan.tracepoints.is_empty() {
         let data = recorder.catalog.tracefs()?.tracing_data(&plan.tracepoints)?;
         features.set(feature::TRACING_DATA, data.to_bytes());
@@ -160,14 +161,10 @@ fn add_existing(
             None => warn(Warning::KernelHidden),
         }
     }
-    let processes = match scope.target {
-        Target::Machine => procfs::processes(),
-        _ => scope.processes.clone(),
-    };
-    for pid in processes {
+    for pid in scope.running_processes() {
         file.add_threads(pid)?;
         if scope.target != Target::Command {
-            file.add_mappings(pid)?;
+            file.add_mappings(pid, plan.maps_data)?;
         }
     }
     Ok(())

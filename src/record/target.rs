@@ -77,6 +77,19 @@ impl Scope {
         matches!(self.target, Target::Processes(_) | Target::Threads(_))
     }
 
+    /// The running threads that were chosen. A command and the whole machine have none.
+    pub fn thread_count(&self) -> usize {
+        self.threads.len()
+    }
+
+    /// Every process that is a target by now.
+    pub fn running_processes(&self) -> Vec<u32> {
+        match self.target {
+            Target::Machine => procfs::processes(),
+            _ => self.processes.clone(),
+        }
+    }
+
     /// Reads the threads of running processes again, and says whether any is new.
     pub fn rescan(&mut self) -> bool {
         if !self.is_attached() {
@@ -94,8 +107,8 @@ impl Scope {
         any_new
     }
 
-    /// Where to open an event that works only on `usable` CPUs, if it is particular.
-    pub fn places(&self, reach: Reach, usable: Option<&[u32]>) -> Vec<Place> {
+    /// Where to open an event.
+    pub fn places(&self, reach: Reach) -> Vec<Place> {
         let threads = match reach {
             _ if self.target == Target::Machine => None,
             Reach::Target => Some(&self.threads),
@@ -110,8 +123,7 @@ impl Scope {
             Some(ids) => ids.iter().copied().map(Some).collect(),
             None => vec![None],
         };
-        let mut cpus: Vec<Option<u32>> = each(cpus);
-        cpus.retain(|cpu| cpu.zip(usable).is_none_or(|(cpu, usable)| usable.contains(&cpu)));
+        let cpus: Vec<Option<u32>> = each(cpus);
         let threads = each(threads);
         let on = |cpu| threads.iter().map(move |&tid| Place { tid, cpu });
         cpus.into_iter().flat_map(on).collect()

@@ -37,6 +37,29 @@ pub(super) enum Warning {
          process is traced"
     )]
     NoThreadIds(&'static str),
+    #[error(
+        "{0} in a container (a pid namespace), where the kernel gives tasks no context ids. Their \
+         trace is assigned to threads by the time of context switches alone: for one thread, \
+         --per-thread is exact"
+    )]
+    NoContextIds(&'static str),
+    #[error(
+        "{0} threads would share one ETR or ETF buffer, which mixes or loses their trace whenever \
+         two run at once: leave out --per-thread, or choose one thread with -t"
+    )]
+    SharedSink(usize),
+    #[error(
+        "the CPUs share one ETR or ETF buffer, which is read only when tracing stops, so only the \
+         newest bufferful of the run is kept: use --duty, a filter, or a large `-m ,SIZE`"
+    )]
+    SinkNeverDrained,
+    #[error(
+        "-g and -d add to samples, and no event is sampled: add one with -e. Call stacks come from \
+         the trace itself when it is decoded"
+    )]
+    NothingSampled,
+    #[error("`{0}` is pinned and found no free counter, so it stopped: leave out the `D` modifier")]
+    Unpinned(String),
     #[error("threads kept starting while attaching, and the newest of them may not be recorded")]
     ThreadsMissed,
     #[error(
@@ -55,7 +78,10 @@ pub(super) enum Warning {
         size.as_u64() >> 8
     )]
     Overflowed { overflows: u64, runs: u64, size: ByteSize },
-    #[error("the trace unit flagged {0} runs as possibly incomplete; decoding will show the gaps")]
+    #[error(
+        "the trace unit flagged {0} runs as possibly incomplete; decoding will show the gaps. TRBE \
+         has one for each half of its ring, and so fewer with a larger `-m ,SIZE`"
+    )]
     Incomplete(u64),
     #[error(
         "the trace unit failed to start {0} times: another recorder probably holds the sink. End \

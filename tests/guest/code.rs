@@ -12,6 +12,7 @@ use crate::rig::{Guest, hex};
 crate::for_both_units! {
     filters_reach_the_driver_by_symbol_and_by_address,
     a_stripped_program_is_filtered_by_its_name_alone,
+    filters_fit_a_running_process_in_any_layout,
     a_containers_program_is_kept_and_not_the_hosts,
     the_vdso_is_kept,
     kcore_holds_the_running_kernel,
@@ -53,6 +54,21 @@ fn a_stripped_program_is_filtered_by_its_name_alone(guest: &Guest) {
         |it: &object::Segment| (it.address()..it.address() + it.size()).contains(&program.entry());
     let code = program.segments().find(holds_entry).unwrap();
     assert_eq!(*range, mapped.start..mapped.start + code.size());
+}
+
+fn filters_fit_a_running_process_in_any_layout(guest: &Guest) {
+    for layout in ["layout-apart", "layout-packed"] {
+        let program = fs::read(guest.folder.join(layout)).unwrap();
+        let program = object::File::parse(&*program).unwrap();
+        let function = program.symbol_by_name("chosen").unwrap();
+        let said = guest.text(&format!("{layout}.service"));
+        let base = hex(said.strip_prefix("chosen ").unwrap()) - function.address();
+        let loaded = |address, size| base + address..base + address + size;
+        let function = loaded(function.address(), function.size());
+        let mut segments = program.segments().map(|it| loaded(it.address(), it.size()));
+        let code = segments.find(|it| it.contains(&function.start)).unwrap();
+        assert_eq!(filters(guest, layout), [code, function], "{layout}");
+    }
 }
 
 fn a_containers_program_is_kept_and_not_the_hosts(guest: &Guest) {

@@ -49,7 +49,15 @@ impl Guest {
         let _ = fs::remove_dir_all(&folder);
         fs::create_dir_all(&folder).unwrap();
 
-        for (file, option) in [("workload", "-O1"), ("contained", "-O0"), ("stripped", "-s")] {
+        let builds = [
+            ("workload", "-O1"),
+            ("contained", "-O0"),
+            ("stripped", "-s"),
+            // Code on pages of its own, as is GNU ld's way on x86-64, and packed as by lld.
+            ("layout-apart", "-Wl,-z,separate-code,-z,max-page-size=4096"),
+            ("layout-packed", &format!("-T{}", sources.join("packed.ld").display())),
+        ];
+        for (file, option) in builds {
             let mut compile = Command::new(compiler);
             compile.args([option, "-fPIE", "-pie", "-pthread", "-Wl,--build-id", "-o"]);
             compile.args([folder.join(file), sources.join("workload.c")]);
@@ -77,7 +85,7 @@ impl Guest {
         };
         fs::copy(recorder, folder.join("trace")).unwrap();
 
-        let files = ["trace", "workload", "contained", "stripped", "first.trace", "second.trace"];
+        let files = builds.iter().map(|it| it.0).chain(["trace", "first.trace", "second.trace"]);
         // A file, so that a guest that hangs can be watched.
         let console = fs::File::create(folder.join("console")).unwrap();
         let status = Command::new(setting("TRACE_GUEST_RIG"))

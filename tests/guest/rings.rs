@@ -37,6 +37,18 @@ fn tracing_goes_on_after_an_overflow_and_says_so(guest: &Guest) {
     assert_eq!(file.trace_bytes(), file.runs.iter().map(|(aux, _)| aux.size).sum::<u64>());
 }
 
+mod a_unit_that_its_interrupt_stopped_is_restarted {
+    use super::*;
+
+    #[test]
+    #[ignore = "needs the guest"]
+    fn pt() {
+        let file = Guest::pt().recorded("stalled");
+        let after = file.runs.iter().skip_while(|(aux, _)| !aux.has(Aux::TRUNCATED)).skip(1);
+        assert!(after.map(|(aux, _)| aux.size).sum::<u64>() >= 64 << 10);
+    }
+}
+
 fn memory_does_not_grow_with_the_run(guest: &Guest) {
     let messages = guest.text("memory.err");
     assert!(messages.contains("MiB of trace") && !messages.contains("sink"), "{messages}");

@@ -3,7 +3,7 @@
 # A scenario NAME leaves NAME.data, and its output and exit status in NAME.out, NAME.err and
 # NAME.status. Scenarios wait for files and messages, so a slow host changes nothing.
 
-chmod +x workload contained
+chmod +x workload contained layout-*
 chmod 1777 /out
 export HOME=/out/home
 TRACE="-e $EVENT//u"
@@ -92,6 +92,24 @@ record duty $TRACE --per-thread --duty 20/100 -- workload meek nap 600
 record no-duty $TRACE --per-thread -- workload meek nap 600
 ON=
 
+# A ring that fills at the unit's interrupt, on a CPU that no task switch would revive.
+if [ "$EVENT" = intel_pt ]; then
+    head -c 8388608 /dev/zero >zeros
+    play zeros
+    echo 4096 >"$STANDIN/burst"
+    echo 20 >"$STANDIN/pmi_ms"
+    cat >stall <<'END'
+left() { cat $STANDIN/remaining; }
+kill -STOP $PPID
+until [ "$(left)" = "$before" ]; do before=$(left) && usleep 500000; done
+kill -CONT $PPID
+for _ in $(seq 300); do [ $((before - $(left))) -lt 131072 ] && usleep 100000; done
+true
+END
+    ON="taskset 1" record stalled $TRACE -C 1 -m ,32K -- sh stall
+    echo 0 >"$STANDIN/pmi_ms"
+fi
+
 # Snapshots.
 bursts 3056
 record snapshot-wrapped $TRACE --per-thread -S -m ,16K -- workload nap 40
@@ -150,6 +168,13 @@ filter filter-address --filter "filter 0x1000/0x20" --filter "filter 0x3000 / 0x
 cp stripped "/tmp/a b" && chmod +x "/tmp/a b"
 record filter-file $TRACE --filter "/tmp/a b" -- "/tmp/a b" where nap 3
 cat "$STANDIN/filters" >/out/filter-file.filters
+for layout in layout-*; do
+    $layout where write "/tmp/$layout.up" 1 await "/tmp/$layout" nap 3 >"/out/$layout.service" &
+    service=$!
+    workload await "/tmp/$layout.up"
+    attach "$layout" $TRACE -p $service --filter "$layout" --filter "filter chosen @ $layout"
+    cat "$STANDIN/filters" >"/out/$layout.filters"
+done
 record filter-machine $TRACE --filter workload -a -- workload write /out/ran 1
 
 # Beside other events.
@@ -165,6 +190,9 @@ CACHE= record container $TRACE -- unshare -m sh -c \
 until [ -e "$HOME"/.debug/tmp/app/program/*/elf ] || [ -e /out/container.status ]; do usleep 20000; done
 touch /tmp/kept
 wait $!
+unshare -p -f workload write /tmp/pids.up 1 await /tmp/pids nap 3 &
+workload await /tmp/pids.up
+attach pids $TRACE -p "$(cut -d' ' -f1 /proc/$!/task/$!/children)"
 record kcore -e "$EVENT//k" --kcore -- workload nap 3
 perf script -i /out/kcore.data --no-itrace --show-mmap-events >/out/kcore.perf 2>&1
 grep -w _stext /proc/kallsyms >/out/kcore.stext
@@ -207,6 +235,8 @@ paranoid 3
 record forbidden $TRACE -- workload write /out/ran 1
 paranoid 2
 record user $TRACE -m ,256K -- workload nap 3 thread worker
+record user-chains $TRACE -e faults:u -g -m ,256K -- workload nap 3
+record clock $TRACE -k mono -- workload write /out/ran 1
 record user-kernel -e "$EVENT//k" -- workload write /out/ran 1
 record user-machine $TRACE -a -- workload write /out/ran 1
 ON="workload memlock 65536 nobody exec"

@@ -7,6 +7,8 @@ use auxtrace::internals::perfdata::NONE;
 use crate::rig::Guest;
 
 crate::for_both_units! {
+    what_coresight_would_lose_is_said_beforehand,
+    call_chains_need_no_privilege_and_a_clock_is_refused,
     the_unit_is_listed_with_what_it_offers,
     a_command_is_followed_into_its_threads_and_children,
     per_thread_traces_one_thread_into_one_buffer,
@@ -144,4 +146,25 @@ fn a_flow_and_its_tracepoints_are_read_from_one_file(guest: &Guest) {
 
 fn aux_samples_are_refused_where_the_unit_has_none(guest: &Guest) {
     guest.refused("aux-sample", &["cannot attach trace to samples"]);
+}
+
+fn what_coresight_would_lose_is_said_beforehand(guest: &Guest) {
+    for (scenario, warning) in [
+        ("threads-apart", "2 threads would share one ETR"),
+        ("machine", "read only when tracing stops"),
+        ("pids", "no context ids"),
+    ] {
+        guest.said(scenario, 0, &[]);
+        assert_eq!(
+            guest.text(&format!("{scenario}.err")).contains(warning),
+            guest.is_etm,
+            "{scenario}"
+        );
+        assert!(!guest.text("process.err").contains(warning));
+    }
+}
+
+fn call_chains_need_no_privilege_and_a_clock_is_refused(guest: &Guest) {
+    guest.said("user-chains", 0, &["samples"]);
+    guest.refused("clock", &["-k cannot go with a trace unit"]);
 }

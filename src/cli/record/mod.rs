@@ -67,6 +67,23 @@ pub struct Args {
     #[arg(value_parser = value_parser!(u64).range(1..))]
     freq: Option<u64>,
 
+    /// Add the call chain, from frame pointers, to each sample
+    #[arg(short = 'g', help_heading = WHAT)]
+    call_chains: bool,
+
+    /// Add the address of the data to each sample, and record mappings of data
+    #[arg(short, long, help_heading = WHAT)]
+    data: bool,
+
+    /// Time samples by this clock: monotonic, monotonic_raw, realtime, boottime, tai or a number
+    #[arg(short = 'k', long, value_name = "CLOCK", help_heading = WHAT)]
+    #[arg(value_parser = values::clock)]
+    clockid: Option<i32>,
+
+    /// Record context switches, even if no trace needs them
+    #[arg(long, help_heading = WHAT)]
+    switch_events: bool,
+
     /// A CPU's own events: perf's or Intel's JSON file, or a folder of them
     #[arg(long, value_name = "PATH", env = "TRACE_EVENT_LIST", help_heading = WHAT)]
     event_list: Vec<PathBuf>,
@@ -174,6 +191,10 @@ impl Args {
         let home = std::env::home_dir().filter(|_| !self.no_buildid_cache);
         Ok(recorder
             .sampling(self.count.map(Sampling::Period).or(self.freq.map(Sampling::Frequency)))
+            .call_chains(self.call_chains)
+            .data_addresses(self.data)
+            .clock(self.clockid)
+            .switch_events(self.switch_events)
             .mode(self.mode())
             .target(self.target())
             .cpus(self.cpu.clone())

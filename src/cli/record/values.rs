@@ -49,3 +49,19 @@ pub fn duty(text: &str) -> Result<Mode, &'static str> {
         ),
     }
 }
+
+/// By perf's names, in any case and with or without `CLOCK_`, or by number.
+pub fn clock(text: &str) -> Result<i32, &'static str> {
+    let clocks = [
+        (libc::CLOCK_MONOTONIC, ["monotonic", "mono"]),
+        (libc::CLOCK_MONOTONIC_RAW, ["monotonic_raw", "raw"]),
+        (libc::CLOCK_REALTIME, ["realtime", "real"]),
+        (libc::CLOCK_BOOTTIME, ["boottime", "boot"]),
+        (libc::CLOCK_TAI, ["tai", "tai"]),
+    ];
+    let text = text.to_ascii_lowercase();
+    let name = text.trim_start_matches("clock_");
+    let found = clocks.iter().find(|(id, names)| names.contains(&name) || text.parse() == Ok(*id));
+    (found.map(|(id, _)| *id))
+        .ok_or("expected monotonic, monotonic_raw, realtime, boottime or tai, or its number")
+}

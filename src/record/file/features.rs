@@ -1,5 +1,9 @@
 //! What the file says of the machine that it was recorded on.
 
+use std::time::{Duration, SystemTime};
+
+use rustix::time::{ClockId, clock_getres, clock_gettime};
+
 use crate::event::Catalog;
 use crate::perfdata::{Features, feature};
 use crate::record::system::procfs;
@@ -31,4 +35,20 @@ pub fn machine_features(catalog: &Catalog, online: &[u32]) -> Features<'static> 
     let pmus: Vec<(u32, &str)> = catalog.pmus().map(|pmu| (pmu.kind, &*pmu.name)).collect();
     features.set_pmu_mappings(&pmus);
     features
+}
+
+/// Says which clock times the records, and what it read at one time of day.
+pub fn add_clock(features: &mut Features, id: i32) {
+    const CLOCKID: u8 = 23;
+    const CLOCK_DATA: u8 = 29;
+    const VERSION: i32 = 1;
+    let Ok(clock) = ClockId::try_from(id) else {
+        return;
+    };
+    let bytes = |time: Option<Duration>| (time.unwrap_or_default().as_nanos() as u64).to_ne_bytes();
+    let [of_day, now] =
+        [SystemTime::UNIX_EPOCH.elapsed().ok(), clock_gettime(clock).try_into().ok()];
+    let data = [&VERSION.to_ne_bytes()[..], &id.to_ne_bytes(), &bytes(of_day), &bytes(now)];
+    features.set(CLOCK_DATA, data.concat());
+    features.set(CLOCKID, bytes(clock_getres(clock).try_into().ok()).to_vec());
 }

@@ -15,14 +15,15 @@ use self::binaries::Binaries;
 use super::perf::buffers::{Buffer, Buffers};
 use super::perf::descriptor::file_attr;
 use super::plan::Plan;
-use super::session::tally::Tally;
+use super::session::history::History;
+use super::session::tally::{LOST_SAMPLES, Tally};
 use super::session::trigger::Breakpoints;
 use super::system::kernel;
 use super::system::procfs::{self, Maps};
 use super::{Mode, Warning};
 use crate::perfdata::{
-    self, Attr, Auxtrace, Comm, Features, FileIdentity, IdIndexEntry, Mmap, NONE, RawRecord,
-    Record, SampleId, TimeConv, Writer, kind, misc,
+    self, Attr, Aux, Auxtrace, Comm, Features, FileIdentity, IdIndexEntry, Mmap, NONE, RawRecord,
+    Record, SampleId, TimeConv, Writer, kind, misc, sample_type,
 };
 
 /// As many as fit one record.
@@ -96,8 +97,8 @@ impl RecordFile {
         for entries in index.chunks(IDS_IN_A_RECORD) {
             file.write(&Record::IdIndex(entries.to_vec()))?;
         }
-        if let Some((unit, event)) = plan.unit.as_ref().zip(plan.trace_event()) {
-            let info = unit.describe(clock, plan.switches, event.filter.as_deref());
+        if let Some(unit) = &plan.unit {
+            let info = unit.describe(clock, plan.switches, plan.describe_filters());
             file.write(&Record::AuxtraceInfo(info))?;
         }
         Ok(file)
@@ -136,10 +137,14 @@ impl RecordFile {
         Ok(())
     }
 
-    pub fn add_mappings(&mut self, pid: u32) -> io::Result<()> {
-        for mmap in Maps::of(pid).iter().flat_map(Maps::code) {
-            let record = self.identify(mmap, &SampleId::default());
-            self.writer.write_raw(&record)?;
+    pub fn add_mappings(&mut self, pid: u32, with_data: bool) -> io::Result<()> {
+        for mmap in Maps::of(pid).iter().flat_map(Maps::all) {
+            if mmap.is_executable() {
+                let record = self.identify(mmap, &SampleId::default());
+                self.writer.write_raw(&record)?;
+            } else if with_data {
+                self.write(&Record::Mmap(mmap))?;
+            }
         }
         Ok(())
     }
@@ -157,31 +162,77 @@ impl RecordFile {
         record
     }
 
-    /// Saves a ring's records. Says whether one tells that the kernel switched the trace unit off.
-    pub fn save_records(&mut self, buffer: &mut Buffer, crowded_from: u64) -> io::Result<bool> {
+    /// Saves a ring's records. Below the position `crowded_from`, its AUX area had room.
+    pub fn save_records(
+        &mut self,
+        buffer: &mut Buffer,
+        history: &mut History,
+        crowded_from: u64,
+    ) -> io::Result<()> {
         let (mut records, attr) = (std::mem::take(&mut self.records), self.attr);
         records.clear();
         buffer.ring.take_records(&mut records);
         self.tally.fullest = self.tally.fullest.max(records.len());
-        let (mut at, mut written, mut stopped) = (0, 0, false);
+        let (mut at, mut written) = (0, 0);
         while let Some(raw) = RawRecord::new(&records[at..], &attr) {
             let end = at + raw.header.record_size();
             if raw.header.kind == kind::SAMPLE {
                 self.count_sample(raw);
             } else if let Ok(record) = raw.parse() {
-                stopped |= self.tally.count(&record, crowded_from);
-                if let Record::Mmap(mmap) = record {
+                self.tally.count(&record, crowded_from);
+                history.see_record(&record);
+                if let Record::Mmap(mmap) = record
+                    && mmap.is_executable()
+                {
                     let record = self.identify(mmap, &raw.sample_id().unwrap_or_default());
                     self.writer.write_raw(&records[written..at])?;
                     self.writer.write_raw(&record)?;
                     written = end;
                 }
             }
+            if end == records.len() {
+                history.latest = whose(raw).unwrap_or(history.latest);
+            }
             at = end;
         }
         self.writer.write_raw(&records[written..at])?;
         self.records = records;
-        Ok(stopped)
+        Ok(())
+    }
+
+    /// Writes an AUX record that the kernel did not.
+    pub fn save_loss_of_trace(
+        &mut self,
+        loss: Aux,
+        buffer: &Buffer,
+        history: &mut History,
+    ) -> io::Result<()> {
+        let record = Record::Aux(loss);
+        self.tally.count(&record, 0);
+        history.see_record(&record);
+        self.writer.write_record(&record, &now_in(buffer, history)?)
+    }
+
+    /// Writes the losses that no record has told of, as the kernel writes LOST only before the next
+    /// record that fits. If the rings always `had_room`, they are samples that were dropped.
+    pub fn save_last_losses(
+        &mut self,
+        buffers: &Buffers,
+        histories: &[History],
+        had_room: bool,
+    ) -> io::Result<()> {
+        let time = histories.iter().map(|it| it.latest.time).max().unwrap_or(0);
+        for (buffer, history) in buffers.rings.iter().zip(histories) {
+            let all: u64 = buffer.writers.iter().filter_map(|it| it.lost()).sum();
+            let (count, id) = (all.saturating_sub(history.lost), now_in(buffer, history)?);
+            let record = match had_room {
+                _ if count == 0 => continue,
+                true => Record::Other { kind: LOST_SAMPLES, misc: 0, body: &count.to_ne_bytes() },
+                false => Record::Lost { id: id.id, count },
+            };
+            self.writer.write_record(&record, &SampleId { time, ..id })?;
+        }
+        Ok(())
     }
 
     fn count_sample(&mut self, raw: RawRecord) {
@@ -237,4 +288,25 @@ impl RecordFile {
         self.binaries.finish(warn);
         (written, self.tally)
     }
+}
+
+/// The thread and time of any record, since all samples start with the same fields.
+fn whose(raw: RawRecord) -> Option<SampleId> {
+    use sample_type::{IDENTIFIER, IP, TID, TIME};
+    let start =
+        Attr { sample_type: raw.attr.sample_type & (IDENTIFIER | IP | TID | TIME), ..*raw.attr };
+    raw.sample_id().or_else(|| match (RawRecord { attr: &start, ..raw }).parse() {
+        Ok(Record::Sample(sample)) => Some(sample.id),
+        _ => None,
+    })
+}
+
+/// What ends a record that follows the newest in a ring.
+fn now_in(buffer: &Buffer, history: &History) -> io::Result<SampleId> {
+    let (latest, place) = (history.latest, buffer.place());
+    let (tid, cpu) = match place.cpu {
+        Some(cpu) => (latest.tid, cpu),
+        None => (place.tid.unwrap_or(latest.tid), latest.cpu),
+    };
+    Ok(SampleId { tid, cpu, id: buffer.writers[0].id()?, ..latest })
 }

@@ -7,6 +7,7 @@ use std::rc::Rc;
 use bytesize::ByteSize;
 use perf_event_open_sys::bindings::perf_event_attr;
 use rustix::io::Errno;
+use rustix::param::page_size;
 
 use super::descriptor::{Descriptor, Place, dummy};
 use super::refusal::{Unmapped, explain_open};
@@ -33,6 +34,10 @@ pub struct Buffer {
 impl Buffer {
     pub fn place(&self) -> Place {
         self.writers[0].place
+    }
+
+    pub fn switch_trace(&self, on: bool) -> io::Result<()> {
+        self.tracers.iter().try_for_each(|it| it.switch(on))
     }
 }
 
@@ -66,8 +71,9 @@ impl Buffers {
         chosen: [Option<u64>; 2],
         warn: &mut dyn FnMut(Warning),
     ) -> Result<Self, Failure> {
-        let (mut sizes, floor) =
-            Sizes::first_and_least(plan.unit.as_ref().map(|_| &plan.mode), chosen)?;
+        let least =
+            plan.unit.as_ref().map(|it| it.least_pages(plan.mode.overwrites()) * page_size());
+        let (mut sizes, floor) = Sizes::first_and_least(&plan.mode, least, chosen)?;
         let sink = plan.unit.as_ref().and_then(|unit| unit.sink());
         let (mut retries, mut shrunk_for) = (0, None);
         let buffers = loop {
@@ -111,8 +117,10 @@ impl Buffers {
         let overwrites = plan.mode.overwrites();
         let mut events: Vec<Vec<Rc<Descriptor>>> = Vec::new();
         for event in &mut plan.events {
-            if event.role == Role::Trace && !overwrites {
-                event.attr.aux_watermark = (sizes.trace / 4) as u32;
+            if let Some(unit) =
+                plan.unit.as_ref().filter(|_| event.role == Role::Trace && !overwrites)
+            {
+                event.attr.aux_watermark = unit.watermark(sizes.trace);
             }
             let leaders = event.leader.map(|leader| &events[leader][..]);
             events.push(open_event(event, scope, leaders)?);
@@ -127,7 +135,7 @@ impl Buffers {
 
     /// Switches the trace unit on or off everywhere. Off, it has published all that it holds.
     pub fn switch_trace(&self, on: bool) -> io::Result<()> {
-        (self.rings.iter().flat_map(|buffer| &buffer.tracers)).try_for_each(|it| it.switch(on))
+        self.rings.iter().try_for_each(|buffer| buffer.switch_trace(on))
     }
 }
 
@@ -140,24 +148,26 @@ fn bell_attr(inherit: bool) -> perf_event_attr {
     attr
 }
 
-/// Opens an event in each of its places; a member of a group, wherever its leader is.
+/// Opens an event in each of its places; a member of a group, where its leader is too.
 fn open_event(
     event: &mut Planned,
     scope: &Scope,
     leaders: Option<&[Rc<Descriptor>]>,
 ) -> Result<Vec<Rc<Descriptor>>, Failure> {
-    let places: Vec<(Place, Option<&Descriptor>)> = match leaders {
+    let mut places: Vec<(Place, Option<&Descriptor>)> = match leaders {
         Some(leaders) => leaders.iter().map(|it| (it.place, Some(&**it))).collect(),
-        None => (scope.places(event.reach, event.cpus.as_deref()).into_iter().map(|it| (it, None)))
-            .collect(),
+        None => scope.places(event.reach).into_iter().map(|it| (it, None)).collect(),
     };
+    if let Some(usable) = &event.cpus {
+        places.retain(|(place, _)| place.cpu.is_none_or(|cpu| usable.contains(&cpu)));
+    }
     let refuse = |event: &Planned, problem| Failure::Open { event: event.name.clone(), problem };
     let mut problem = "the target has ended, or the event's PMU is on none of the chosen CPUs";
     let mut descriptors = Vec::new();
     for (place, leader) in places {
         let descriptor = match open_one(&mut event.attr, place, leader) {
             Ok(descriptor) => descriptor,
-            Err(error) if Errno::from_io_error(&error) == Some(Errno::SRCH) => {
+            Err(error) if is_gone(&error, place, leader) => {
                 problem = "the target has ended";
                 continue;
             }
@@ -166,10 +176,14 @@ fn open_event(
                 return Err(refuse(event, problem));
             }
         };
-        if let Some(filter) = &event.filter {
+        if let Some(filter) = event.filter_in(place.tid) {
             descriptor.set_filter(filter).map_err(|error| Failure::Filter {
                 filter: filter.clone(),
                 problem: match event.role {
+                    Role::Trace if event.filter.as_ref() != Some(filter) => format!(
+                        "in this running process the file's code must be given by address, which \
+                         before Linux 5.18 needs the `k` modifier too [{error}]"
+                    ),
                     Role::Trace => format!("the trace unit's driver refuses it [{error}]"),
                     _ => format!(
                         "the kernel refuses it for {}: compare the fields that `trace list {0}` \
@@ -184,6 +198,16 @@ fn open_event(
     match descriptors.is_empty() {
         true => Err(refuse(event, problem.into())),
         false => Ok(descriptors),
+    }
+}
+
+/// Whether an open failed because its thread has ended. If that came after the leader was opened,
+/// newer kernels blame the leader.
+fn is_gone(error: &io::Error, place: Place, leader: Option<&Descriptor>) -> bool {
+    match Errno::from_io_error(error) {
+        Some(Errno::SRCH) => true,
+        Some(Errno::NODEV) => leader.is_some() && place.tid.is_some(),
+        _ => false,
     }
 }
 

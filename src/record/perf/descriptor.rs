@@ -7,6 +7,7 @@ use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 
 use perf_event_open_sys::bindings::{self as sys, perf_event_attr};
 use perf_event_open_sys::{ioctls, perf_event_open};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
 use crate::perfdata::Attr;
 
@@ -70,6 +71,18 @@ impl Descriptor {
         // SAFETY: the kernel only reads the string, up to its NUL.
         check(unsafe { ioctls::SET_FILTER(self.fd.as_raw_fd(), filter.as_ptr().cast_mut()) })
             .map(drop)
+    }
+
+    /// Whether its thread has ended, with all that inherited it. This uses up a ring's wake-up.
+    pub fn has_ended(&self) -> bool {
+        let mut fds = [PollFd::new(self, PollFlags::empty())];
+        poll(&mut fds, Some(&Timespec::default())).is_ok()
+            && fds[0].revents().contains(PollFlags::HUP)
+    }
+
+    /// Whether the kernel has given it up, as it does a pinned event that finds no counter.
+    pub fn has_failed(&self) -> bool {
+        rustix::io::read(self, &mut [0; 24]) == Ok(0)
     }
 
     /// The records that its ring had no room for, if `read_format` is ID and LOST.

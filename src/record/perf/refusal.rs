@@ -27,7 +27,8 @@ pub fn explain_open(
         }
         Some(Errno::BUSY) if is_trace => {
             "the trace unit is busy: it serves one recording at a time for a thread, and none \
-             beside a recording of whole CPUs. End the other recorder (trace, perf or a debugger)"
+             beside a recording of whole CPUs. End the other recorder (trace, perf or a debugger). \
+             On older Intel CPUs, a recording of branch stacks (LBR, BTS) holds it too"
         }
         Some(Errno::BUSY) => "its counters are held by another program, such as perf or a watchdog",
         Some(Errno::MFILE) => {
@@ -39,6 +40,18 @@ pub fn explain_open(
         }
         Some(Errno::NOSPC) if attr.type_ == sys::PERF_TYPE_BREAKPOINT => {
             "every hardware breakpoint is in use. Detach any debugger"
+        }
+        Some(Errno::OVERFLOW) => "`max-stack` is above kernel.perf_event_max_stack. Lower it",
+        Some(Errno::INVAL | Errno::OPNOTSUPP) if attr.aux_action != 0 => {
+            "the trace unit cannot pause and resume; that takes Linux 6.13 for Intel PT, and 6.16 \
+             for CoreSight. Use an address filter in place of `aux-action`"
+        }
+        Some(Errno::INVAL)
+            if attr.use_clockid() != 0
+                && attr.type_ != sys::PERF_TYPE_SOFTWARE
+                && ![libc::CLOCK_MONOTONIC, libc::CLOCK_MONOTONIC_RAW].contains(&attr.clockid) =>
+        {
+            "only software events can take that clock. Use `-k monotonic` or `-k monotonic_raw`"
         }
         Some(Errno::INVAL) if attr.aux_sample_size != 0 => {
             "the trace unit cannot attach trace to samples; that takes Intel PT and Linux 5.5. \

@@ -118,9 +118,11 @@ impl Ring {
         (self.aux.as_ref()).map_or([&[], &[]], |aux| aux.slices(0, positions))
     }
 
-    /// Lets the kernel reuse the AUX area up to `position`.
-    pub fn release_trace(&mut self, position: u64) {
-        (self.word(offset_of!(Page, aux_tail))).store(position, Ordering::Release);
+    /// Lets the kernel reuse the AUX area up to `position`. Says whether it had no room until then.
+    pub fn release_trace(&mut self, position: u64) -> bool {
+        let tail = (self.word(offset_of!(Page, aux_tail))).swap(position, Ordering::SeqCst);
+        // The kernel always leaves one byte free.
+        self.waiting_trace().end - tail + 1 >= self.aux_size()
     }
 
     pub fn clock(&self) -> Clock {

@@ -23,10 +23,11 @@ impl Sizes {
         Self { records: SMALLEST.max(page_size()), trace: 0 }
     }
 
-    /// The sizes to try first, and the least that they may shrink to. Without a trace unit there
-    /// is no `mode`.
+    /// The sizes to try first, and the least that they may shrink to. `least_trace` is the trace
+    /// unit's own limit, if there is a unit.
     pub fn first_and_least(
-        mode: Option<&Mode>,
+        mode: &Mode,
+        least_trace: Option<usize>,
         [records, trace]: [Option<u64>; 2],
     ) -> Result<(Self, Self), Failure> {
         let rounded = |size: u64, least: usize| match size {
@@ -34,12 +35,11 @@ impl Sizes {
             _ => Err(Failure::Options(format!("a buffer can have at most {}", ByteSize(LARGEST)))),
         };
         let needed = match mode {
-            Some(Mode::Snapshots(snapshots)) => snapshots.size,
-            Some(Mode::Samples { size }) => Some(u64::from(*size)),
+            Mode::Snapshots(snapshots) => snapshots.size,
+            Mode::Samples { size } => Some(u64::from(*size)),
             _ => None,
         };
-        // Intel PT fills one half of a ring while the other is read.
-        let least_trace = page_size() * if mode.is_some_and(Mode::overwrites) { 1 } else { 2 };
+        let (has_unit, least_trace) = (least_trace.is_some(), least_trace.unwrap_or(0));
         let records = records.map(|size| rounded(size, page_size())).transpose()?;
         let trace = trace.or(needed).map(|size| rounded(size, least_trace)).transpose()?;
         if let Some((needed, trace)) = needed.zip(trace)
@@ -51,7 +51,7 @@ impl Sizes {
                 ByteSize(trace as u64)
             )));
         }
-        let trace = if mode.is_some() { trace } else { Some(0) };
+        let trace = if has_unit { trace } else { Some(0) };
         let least = Self { trace: SMALLEST.max(least_trace), ..Self::bell() };
         let or = |default: Self| Self {
             records: records.unwrap_or(default.records),
@@ -82,7 +82,7 @@ mod tests {
 
     /// Each pair of sizes that is tried, in KiB, while mapping trace fails with `errno`.
     fn tried(chosen: [Option<u64>; 2], errno: Errno) -> Vec<(usize, usize)> {
-        let (first, least) = Sizes::first_and_least(Some(&Mode::Continuous), chosen).unwrap();
+        let (first, least) = Sizes::first_and_least(&Mode::Continuous, Some(8192), chosen).unwrap();
         let unmapped = Unmapped {
             error: errno.into(),
             is_aux: true,
@@ -102,6 +102,18 @@ mod tests {
         assert!(all.iter().all(|&(records, _)| records == 512));
         assert_eq!(tried([None, Some(3 << 20)], Errno::NOMEM), [(512, 4096)]);
         assert_eq!(tried([None, None], Errno::INVAL), [(512, 4096)]);
+    }
+
+    #[test]
+    fn a_ring_of_snapshots_has_two_pages_even_of_64_kib() {
+        let least = 2 * (64 << 10);
+        let snapshots =
+            |size| Mode::Snapshots(crate::record::Snapshots { size, ..Default::default() });
+        for (size, chosen) in [(Some(64 << 10), None), (None, Some(4096)), (None, None)] {
+            let (first, floor) =
+                Sizes::first_and_least(&snapshots(size), Some(least), [None, chosen]).unwrap();
+            assert!(first.trace >= least && floor.trace == least);
+        }
     }
 
     #[test]

@@ -93,7 +93,7 @@ fn trace_arrives_once_and_in_order_across_wraps() {
         let waiting = ring.waiting_trace();
         assert_eq!(waiting.start, read.len() as u64);
         read.extend(ring.trace(waiting.clone()).concat());
-        ring.release_trace(waiting.end);
+        assert_eq!(ring.release_trace(waiting.end), len >= kernel.size - 1);
         assert_eq!(kernel.word(offset_of!(Page, aux_tail)), waiting.end);
     }
     assert!(read == kernel.written);

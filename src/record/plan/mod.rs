@@ -5,16 +5,20 @@ mod groups;
 mod sideband;
 pub mod unit;
 
+use std::collections::BTreeMap;
+
 use perf_event_open_sys::bindings::{self as sys, perf_event_attr};
 
 use self::filter::Filter;
-use self::unit::{Unit, Usage};
+use self::unit::{Contained, Unit, Usage};
 use super::perf::abilities::Abilities;
 use super::system::procfs;
 use super::target::{Reach, Scope};
 use super::{Failure, Mode, Recorder, Target, Warning};
 use crate::event::{Event, Sampling};
-use crate::perfdata::sample_type::{CPU, IDENTIFIER, IP, PERIOD, TID, TIME};
+use crate::perfdata::sample_type::{
+    ADDR, CALLCHAIN, CPU, DATA_SRC, IDENTIFIER, IP, PERIOD, TID, TIME,
+};
 use crate::tracepoint::Tracepoint;
 
 const DEFAULT_FREQUENCY: u64 = 4000;
@@ -39,6 +43,15 @@ pub struct Planned {
     pub cpus: Option<Vec<u32>>,
     /// As the kernel takes it.
     pub filter: Option<String>,
+    /// What takes its place in some running processes.
+    pub filter_by_process: BTreeMap<u32, String>,
+}
+
+impl Planned {
+    pub fn filter_in(&self, tid: Option<u32>) -> Option<&String> {
+        let pid = tid.filter(|_| !self.filter_by_process.is_empty()).and_then(procfs::process_of);
+        pid.and_then(|pid| self.filter_by_process.get(&pid)).or(self.filter.as_ref())
+    }
 }
 
 pub struct Plan {
@@ -49,6 +62,8 @@ pub struct Plan {
     /// perf's `have_sched_switch`: 0 without switch records, 2 the target's, 3 every thread's.
     pub switches: u64,
     pub inherit: bool,
+    /// Whether mappings of data are recorded too.
+    pub maps_data: bool,
     pub abilities: Abilities,
     /// They may hold files open that `Planned::filter` names.
     address_filters: Vec<Filter>,
@@ -61,10 +76,20 @@ impl Plan {
         abilities: Abilities,
         warn: &mut dyn FnMut(Warning),
     ) -> Result<Self, Failure> {
-        let (groups, mode) = groups::arrange(recorder)?;
+        let (groups, mode) = groups::arrange(recorder, scope)?;
         let events = || groups.iter().flatten().map(|(event, _)| event);
         let per_cpu = scope.cpus.is_some();
-        let timed = per_cpu || !events().all(Event::is_trace);
+        let timed = per_cpu || recorder.switch_events || !events().all(Event::is_trace);
+        if recorder.clock.is_some() && events().any(Event::is_trace) {
+            return Err(Failure::Options(
+                "-k cannot go with a trace unit, whose time can be matched only with the kernel's \
+                 default clock: leave out -k"
+                    .into(),
+            ));
+        }
+        if (recorder.call_chains || recorder.data_addresses) && events().all(Event::is_trace) {
+            warn(Warning::NothingSampled);
+        }
         let has_counter = events().any(|it| !it.is_trace() && it.tracepoint.is_none());
         let mut plan = Self {
             events: Vec::new(),
@@ -73,6 +98,7 @@ impl Plan {
             tracepoints: events().filter_map(|it| it.tracepoint.clone()).collect(),
             switches: 0,
             inherit: recorder.inherit && per_cpu,
+            maps_data: recorder.data_addresses,
             abilities,
             address_filters: Vec::new(),
         };
@@ -92,13 +118,21 @@ impl Plan {
                     // Beside counters, a rate is meant for them: a tracepoint still gives every hit.
                     let rate =
                         recorder.sampling.filter(|_| event.tracepoint.is_none() || !has_counter);
-                    plan.samples(event, filters, rate, warn)
+                    plan.samples(event, filters, rate, recorder.call_chains, warn)
                 };
+                if (plan.events.get(leader))
+                    .is_some_and(|it| per_cpu && it.attr.inherit() != planned.attr.inherit())
+                {
+                    return Err(Failure::Options(format!(
+                        "`{}` and its group's leader differ in `inherit`: give both the same term",
+                        planned.name
+                    )));
+                }
                 planned.leader = Some(leader).filter(|&it| it != plan.events.len());
                 plan.events.push(planned);
             }
         }
-        plan.add_sideband(scope);
+        plan.add_sideband(scope, recorder.switch_events);
 
         // Every record ends in the same fields, so that any attr reads it.
         let wants_cpu = timed || plan.unit.as_ref().is_some_and(|unit| !unit.is_pt());
@@ -107,6 +141,11 @@ impl Plan {
         for Planned { attr, leader, reach, .. } in &mut plan.events {
             attr.sample_type |= fields;
             attr.set_sample_id_all(1);
+            // Events that share a ring must share a clock.
+            if let Some(clock) = recorder.clock {
+                attr.set_use_clockid(1);
+                attr.clockid = clock;
+            }
             attr.read_format = sys::PERF_FORMAT_ID.into();
             if abilities.lost {
                 attr.read_format |= u64::from(sys::PERF_FORMAT_LOST);
@@ -133,10 +172,12 @@ impl Plan {
             cpus: scope.cpus.as_ref().unwrap_or(&scope.online),
             per_cpu: scope.cpus.is_some(),
             timed,
+            threads: scope.thread_count(),
             snapshot: matches!(self.mode, Mode::Snapshots(_)),
             aux_samples: matches!(self.mode, Mode::Samples { .. }),
             kernel_version: procfs::kernel_version(),
-            global_pids: procfs::in_initial_pid_namespace(),
+            contained: contained(scope),
+            runs_unbroken: scope.target == Target::Machine && self.mode == Mode::Continuous,
         };
         let pmu = event.pmu.clone().expect("a trace unit is known by its PMU");
         let unit = Unit::new(event, &pmu, usage, warn)?;
@@ -151,10 +192,14 @@ impl Plan {
                 return Err(refuse(problem.into()));
             }
         }
-        let filters: Vec<String> = self.address_filters.iter().map(Filter::to_string).collect();
-        let mut planned = self.planned(&unit.event, Role::Trace, Some(Sampling::Period(1)));
+        let filters = &self.address_filters;
+        let mut planned = self.planned(&unit.event, Role::Trace, Some(Sampling::Period(1)), 0);
         planned.cpus = unit.cpus();
-        planned.filter = (!filters.is_empty()).then(|| filters.join(","));
+        planned.filter = (!filters.is_empty()).then(|| filter::for_kernel(filters));
+        for &pid in &scope.processes {
+            let own = filter::for_process(filters, pid);
+            planned.filter_by_process.extend(own.map(|own| (pid, filter::for_kernel(&own))));
+        }
         self.unit = Some(unit);
         Ok(planned)
     }
@@ -164,11 +209,14 @@ impl Plan {
         event: Event,
         filters: &[String],
         rate: Option<Sampling>,
+        call_chains: bool,
         warn: &mut dyn FnMut(Warning),
     ) -> Planned {
         let default =
             event.default_period.map_or(Sampling::Frequency(DEFAULT_FREQUENCY), Sampling::Period);
-        let mut planned = self.planned(&event, Role::Samples, rate.or(Some(default)));
+        let fields = if call_chains { CALLCHAIN } else { 0 }
+            | if self.maps_data { ADDR | DATA_SRC } else { 0 };
+        let mut planned = self.planned(&event, Role::Samples, rate.or(Some(default)), fields);
         let attr = &mut planned.attr;
         // With PERIOD, the kernel samples every hit of a tracepoint whatever the period is.
         if attr.freq() != 0 || attr.sample_period == 1 {
@@ -188,24 +236,28 @@ impl Plan {
         planned
     }
 
-    fn planned(&self, event: &Event, role: Role, rate: Option<Sampling>) -> Planned {
-        let mut attr = perf_event_attr::default();
+    /// The event's own terms outrank `rate` and the `fields` of its samples.
+    fn planned(&self, event: &Event, role: Role, rate: Option<Sampling>, fields: u64) -> Planned {
+        let mut attr = perf_event_attr { sample_type: fields, ..Default::default() };
         if let Some(rate @ (Sampling::Period(n) | Sampling::Frequency(n))) = rate {
             attr.sample_period = n;
             attr.set_freq(matches!(rate, Sampling::Frequency(_)).into());
         }
         attr.set_inherit(self.inherit.into());
         event.configure(&mut attr);
-        let cpus =
-            (event.pmu.as_ref()).and_then(|pmu| pmu.read("cpus").or_else(|| pmu.read("cpumask")));
+        // Newer kernels refuse a chain that may reach into them, even for an event in user space.
+        if attr.sample_type & CALLCHAIN != 0 && !self.abilities.kernel {
+            attr.set_exclude_callchain_kernel(1);
+        }
         Planned {
             name: event.name.clone(),
             attr,
             role,
             reach: Reach::Target,
             leader: None,
-            cpus: cpus.and_then(|list| procfs::cpu_list(&list)),
+            cpus: cpus_of(event),
             filter: None,
+            filter_by_process: BTreeMap::new(),
         }
     }
 
@@ -213,7 +265,30 @@ impl Plan {
         (self.events.iter()).any(|it| roles(it.role) && it.attr.exclude_kernel() == 0)
     }
 
+    /// The address filters, for the file.
+    pub fn describe_filters(&self) -> String {
+        filter::for_decoder(&self.address_filters)
+    }
+
     pub fn trace_event(&self) -> Option<&Planned> {
         self.events.iter().find(|event| event.role == Role::Trace)
+    }
+}
+
+/// The CPUs that an event's PMU works on, if it is particular.
+fn cpus_of(event: &Event) -> Option<Vec<u32>> {
+    let pmu = event.pmu.as_ref()?;
+    let list = pmu.read("cpus").or_else(|| pmu.read("cpumask"))?;
+    // It is empty while every CPU of a kind is offline.
+    if list.is_empty() { Some(Vec::new()) } else { procfs::cpu_list(&list) }
+}
+
+fn contained(scope: &Scope) -> Contained {
+    let processes = scope.running_processes();
+    match processes.iter().filter(|&&pid| procfs::is_contained(pid)).count() {
+        _ if !procfs::in_initial_pid_namespace() => Contained::All,
+        0 => Contained::None,
+        count if count == processes.len() => Contained::All,
+        _ => Contained::Some,
     }
 }

@@ -11,17 +11,27 @@ use crate::record::target::{Reach, Scope};
 impl Planned {
     pub fn sideband(attr: perf_event_attr, reach: Reach) -> Self {
         let (name, role) = ("dummy:u".into(), Role::Sideband);
-        Self { name, attr, role, reach, leader: None, cpus: None, filter: None }
+        Self {
+            name,
+            attr,
+            role,
+            reach,
+            leader: None,
+            cpus: None,
+            filter: None,
+            filter_by_process: Default::default(),
+        }
     }
 }
 
 impl Plan {
     /// Adds the events that say what ran where: always mappings, and for trace what it needs.
-    pub(super) fn add_sideband(&mut self, scope: &Scope) {
+    pub(super) fn add_sideband(&mut self, scope: &Scope, wants_switches: bool) {
         let (abilities, per_cpu) = (self.abilities, scope.cpus.is_some());
         let mut tracking = dummy();
         tracking.set_mmap(1);
         tracking.set_mmap2(1);
+        tracking.set_mmap_data(self.maps_data.into());
         tracking.set_build_id(abilities.build_id.into());
         tracking.set_comm(1);
         tracking.set_comm_exec(1);
@@ -37,7 +47,7 @@ impl Plan {
         if sees_machine && scope.target != Target::Machine {
             // A thread's own record of a switch comes after its trace has begun.
             machine.set_context_switch(1);
-        } else if self.unit.is_some() && (per_cpu || !is_pt) {
+        } else if wants_switches || self.unit.is_some() && (per_cpu || !is_pt) {
             tracking.set_context_switch(1);
         }
         if sees_machine && abilities.text_poke && self.covers_kernel(|role| role == Role::Trace) {

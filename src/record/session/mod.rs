@@ -1,6 +1,7 @@
 //! The loop that runs while events are on: wait, drain, snapshot.
 
 mod duty;
+pub mod history;
 pub mod snapshot;
 pub mod tally;
 pub mod trigger;
@@ -13,6 +14,7 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 
 use self::duty::Cycle;
+use self::history::History;
 use self::tally::Tally;
 use super::command::Paused;
 use super::file::RecordFile;
@@ -36,25 +38,17 @@ pub enum Ending {
     TargetEnded,
 }
 
-/// What is remembered of one ring's AUX area.
-#[derive(Clone, Default)]
-struct History {
-    /// The kernel switches the unit off when the ring is full, and may do so some time later.
-    /// So after the first time, it is switched on again at every tick.
-    has_stopped: bool,
-    /// Whether it was ever half full. A unit that starts on a full ring stops without a record.
-    was_crowded: bool,
-}
-
 pub struct Session<'a> {
     plan: &'a Plan,
     buffers: Buffers,
     pub file: RecordFile,
     remote: &'a Remote,
     histories: Vec<History>,
-    /// For each ring and bell, and last for the target itself: descriptors that have not hung up.
-    /// One of each is polled. It stands for the others until its thread ends.
+    /// For each ring and bell: descriptors that have not hung up or failed. One of each is polled.
+    /// It stands for the others until its thread ends.
     watched: Vec<Vec<Rc<Descriptor>>>,
+    /// A descriptor for each of the target's threads on each CPU, until it is seen to have ended.
+    alive: Vec<Rc<Descriptor>>,
     /// Whether the trace unit is meant to be on.
     tracing: bool,
     rung: Vec<u8>,
@@ -63,11 +57,11 @@ pub struct Session<'a> {
 impl<'a> Session<'a> {
     pub fn new(plan: &'a Plan, buffers: Buffers, file: RecordFile, remote: &'a Remote) -> Self {
         let rings = buffers.rings.iter().chain(&buffers.bells);
-        let watched = rings.map(|it| &it.writers).chain([&buffers.events[0]]);
         Self {
             plan,
             histories: vec![History::default(); buffers.rings.len()],
-            watched: watched.cloned().collect(),
+            watched: rings.map(|it| it.writers.clone()).collect(),
+            alive: buffers.events[0].clone(),
             buffers,
             file,
             remote,
@@ -143,15 +137,15 @@ impl<'a> Session<'a> {
             paused.take();
 
             let is_spent = self.file.trigger.as_ref().is_some_and(|it| it.remaining == 0);
-            let is_gone = self.watched.last().is_some_and(Vec::is_empty);
             if self.remote.take(Request::Ended) {
                 return Ok(Ending::CommandEnded);
             } else if self.remote.take(Request::Stop) {
                 return Ok(Ending::Stopped);
-            } else if is_attached && is_gone || is_spent && !has_command {
+            } else if is_attached && self.alive.is_empty() || is_spent && !has_command {
                 return Ok(Ending::TargetEnded);
             }
             self.wait(wake)?;
+            while is_attached && self.alive.pop_if(|it| it.has_ended()).is_some() {}
         }
     }
 
@@ -164,7 +158,8 @@ impl<'a> Session<'a> {
             Ok(_) | Err(Errno::INTR) => {}
             Err(error) => return Err(error.into()),
         }
-        let ended: Vec<bool> = fds.iter().map(|it| it.revents().contains(PollFlags::HUP)).collect();
+        let is_over = |fd: &PollFd| fd.revents().intersects(PollFlags::HUP | PollFlags::ERR);
+        let ended: Vec<bool> = fds.iter().map(is_over).collect();
         let alive = self.watched.iter_mut().filter(|all| !all.is_empty());
         for (all, _) in alive.zip(ended).filter(|(_, ended)| *ended) {
             all.pop();
@@ -214,32 +209,54 @@ impl<'a> Session<'a> {
         Ok(())
     }
 
-    /// Saves every ring's records and, unless it overwrites itself, its trace.
+    /// Empties every ring, and revives a trace unit that a full one has stopped.
     fn drain(&mut self, is_tick: bool) -> io::Result<()> {
-        let rings = self.buffers.rings.iter_mut().zip(&mut self.histories);
-        for (idx, (buffer, history)) in rings.enumerate() {
-            // The head is read first, so that the records for all trace that is saved precede it.
-            let waiting =
-                if self.plan.mode.overwrites() { 0..0 } else { buffer.ring.waiting_trace() };
-            let size = if self.plan.mode.overwrites() { 0 } else { buffer.ring.aux_size() };
-            history.was_crowded |= size > 0 && waiting.end - waiting.start >= size / 2;
-            let crowded_from = match size {
-                0 => u64::MAX,
-                _ if history.was_crowded => 0,
-                _ => waiting.start + size / 2,
-            };
-            history.has_stopped |= self.file.save_records(buffer, crowded_from)?;
-            let has_room_now = !waiting.is_empty();
-            if has_room_now {
-                self.file.save_trace(idx, buffer, waiting.clone(), self.plan)?;
-                buffer.ring.release_trace(waiting.end);
+        for idx in 0..self.histories.len() {
+            let has_room_now = self.drain_ring(idx)?;
+            // A unit that fails though it has room is not tried again at once, which would spin.
+            if !self.histories[idx].may_be_off() || self.tracing && !has_room_now && !is_tick {
+                continue;
             }
-            let may_be_off = history.has_stopped || history.was_crowded;
-            if self.tracing && may_be_off && (has_room_now || is_tick) {
-                buffer.tracers.iter().try_for_each(|it| it.switch(true))?;
+            let stops_when_full = self.plan.unit.as_ref().is_some_and(|it| it.stops_when_full());
+            if self.histories[idx].is_stalled && stops_when_full && !self.plan.mode.overwrites() {
+                self.stop_stalled(idx)?;
+            }
+            if self.tracing {
+                self.buffers.rings[idx].switch_trace(true)?;
             }
         }
         self.file.end_round()
+    }
+
+    /// Switches a ring's unit off, so that ENABLE starts it afresh. Should it have come back to
+    /// life meanwhile, this cuts its trace, and the file says so.
+    fn stop_stalled(&mut self, idx: usize) -> io::Result<()> {
+        self.buffers.rings[idx].switch_trace(false)?;
+        self.drain_ring(idx)?;
+        let (buffer, history) = (&self.buffers.rings[idx], &mut self.histories[idx]);
+        if let Some(loss) = history.unrecorded_loss(buffer.ring.waiting_trace().end) {
+            self.file.save_loss_of_trace(loss, buffer, history)?;
+        }
+        history.is_stalled = false;
+        Ok(())
+    }
+
+    /// Saves a ring's records and, unless it overwrites itself, its trace. Says whether it had any.
+    fn drain_ring(&mut self, idx: usize) -> io::Result<bool> {
+        let (buffer, history) = (&mut self.buffers.rings[idx], &mut self.histories[idx]);
+        // The head is read first, so that the records for all trace that is saved precede it.
+        let (waiting, size) = match self.plan.mode.overwrites() {
+            true => (0..0, 0),
+            false => (buffer.ring.waiting_trace(), buffer.ring.aux_size()),
+        };
+        let crowded_from = history.see_trace(&waiting, size);
+        self.file.save_records(buffer, history, crowded_from)?;
+        if !waiting.is_empty() {
+            self.file.save_trace(idx, buffer, waiting.clone(), self.plan)?;
+            // A unit that starts on a full ring stops without a record.
+            history.stall_if(buffer.ring.release_trace(waiting.end));
+        }
+        Ok(!waiting.is_empty())
     }
 
     /// Switches everything off, saves the rest and ends the file, unless `ending` is an error.
@@ -250,9 +267,12 @@ impl<'a> Session<'a> {
         notify: &mut dyn FnMut(Notice),
     ) -> (io::Result<Ending>, Tally) {
         let ending = ending.and_then(|ending| self.save_rest(notify).map(|()| ending));
-        self.file.tally.conclude(self.plan, &self.buffers, &mut warnings(notify));
+        let had_room = self.file.tally.conclude(self.plan, &self.buffers, &mut warnings(notify));
+        let ending = ending.and_then(|ending| {
+            self.file.save_last_losses(&self.buffers, &self.histories, had_room).map(|()| ending)
+        });
         // The command may run on for long, and must not be slowed or keep the unit busy.
-        drop((self.buffers, self.watched));
+        drop((self.buffers, self.watched, self.alive));
         let (written, tally) =
             self.file.finish(ending.is_ok().then_some(features), &mut warnings(notify));
         (ending.and_then(|ending| written.map(|()| ending)), tally)

@@ -7,7 +7,7 @@ use crate::record::perf::buffers::Buffers;
 use crate::record::plan::{Plan, Role};
 use crate::record::{Mode, Report, Warning};
 
-const LOST_SAMPLES: u32 = perf_event_open_sys::bindings::PERF_RECORD_LOST_SAMPLES;
+pub const LOST_SAMPLES: u32 = perf_event_open_sys::bindings::PERF_RECORD_LOST_SAMPLES;
 const THROTTLE: u32 = perf_event_open_sys::bindings::PERF_RECORD_THROTTLE;
 const LARGEST_RECORD: usize = u16::MAX as usize;
 
@@ -28,11 +28,11 @@ pub struct Tally {
 }
 
 impl Tally {
-    /// Counts a record. Says whether the kernel has switched its trace unit off.
+    /// Counts a record.
     ///
     /// Below the position `crowded_from` the ring had room, so a run that is cut before its first
     /// byte was refused by the sink.
-    pub fn count(&mut self, record: &Record, crowded_from: u64) -> bool {
+    pub fn count(&mut self, record: &Record, crowded_from: u64) {
         match *record {
             Record::Aux(aux) => {
                 let is_refusal = aux.size == 0 && aux.offset < crowded_from;
@@ -42,9 +42,8 @@ impl Tally {
                 match aux.has(Aux::TRUNCATED) {
                     true if is_refusal => self.refused += 1,
                     true => self.report.overflows += 1,
-                    false => return false,
+                    false => {}
                 }
-                return true;
             }
             Record::ItraceStart(_) => self.started = true,
             Record::Lost { count, .. } => self.report.lost_records += count,
@@ -54,11 +53,16 @@ impl Tally {
             }
             _ => {}
         }
-        false
     }
 
-    /// Reports every loss. The events are off.
-    pub fn conclude(&mut self, plan: &Plan, buffers: &Buffers, warn: &mut dyn FnMut(Warning)) {
+    /// Reports every loss. The events are off. Says whether the losses that only the descriptors
+    /// count are of samples that were dropped, rather than of records that found a ring full.
+    pub fn conclude(
+        &mut self,
+        plan: &Plan,
+        buffers: &Buffers,
+        warn: &mut dyn FnMut(Warning),
+    ) -> bool {
         let [records, trace] =
             [buffers.sizes.records, buffers.sizes.trace].map(|it| ByteSize(it as u64));
         if self.report.overflows > 0 {
@@ -77,12 +81,17 @@ impl Tally {
                 Role::Trace => "records that say where trace starts and ends".into(),
                 Role::Sideband => "records of mappings, threads or context switches".into(),
             };
+            if event.attr.pinned() != 0 && descriptors.iter().any(|it| it.has_failed()) {
+                warn(Warning::Unpinned(event.name.clone()));
+            }
             losses.push((descriptors.iter().filter_map(|it| it.lost()).sum::<u64>(), what));
         }
         let known: u64 = losses.iter().map(|(count, _)| count).sum();
         losses.push((self.report.lost_records.saturating_sub(known), "records".into()));
         // Some kernels also count samples that they dropped for other reasons.
-        if self.report.lost_records == 0 && self.fullest + LARGEST_RECORD < buffers.sizes.records {
+        let had_room =
+            self.report.lost_records == 0 && self.fullest + LARGEST_RECORD < buffers.sizes.records;
+        if had_room {
             self.dropped += known;
         } else {
             self.report.lost_records = self.report.lost_records.max(known);
@@ -103,6 +112,7 @@ impl Tally {
                 warn(warning(count));
             }
         }
+        had_room
     }
 
     /// Why a trace unit gave nothing, the likeliest cause first.
@@ -125,6 +135,9 @@ impl Tally {
             return vec!["the target never ran on a traced CPU while the recording lasted".into()];
         }
         let mut causes = Vec::new();
+        if trace.is_some_and(|trace| trace.attr.aux_action != 0) {
+            causes.push("it started paused, and no event with `aux-action=resume` occurred".into());
+        }
         if let Some(filter) = trace.and_then(|trace| trace.filter.as_ref()) {
             causes.push(format!("no code ran within `{filter}`: try without the filter"));
         }

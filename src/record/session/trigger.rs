@@ -4,7 +4,6 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use perf_event_open_sys::bindings::{self as sys, perf_event_attr};
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 
 use crate::image::BuildId;
@@ -42,7 +41,7 @@ impl Breakpoints {
     ) -> Result<Self, Failure> {
         let refuse = |problem| Failure::Trigger { function: trigger.function.clone(), problem };
         let files: Vec<PathBuf> = match (&trigger.file, processes) {
-            (Some(file), _) => vec![symbols::locate(file, processes).map_err(refuse)?],
+            (Some(file), _) => vec![symbols::locate(file, processes).map_err(refuse)?.1],
             (None, []) => program.and_then(symbols::program).into_iter().collect(),
             (None, _) => {
                 (symbols::mapped_files(processes).into_iter().map(|(_, path)| path)).collect()
@@ -98,7 +97,7 @@ impl Breakpoints {
         bells: &[Buffer],
         plan: &Plan,
     ) -> Result<(), String> {
-        self.armed.retain(|(.., descriptor)| !has_ended(descriptor));
+        self.armed.retain(|(.., descriptor)| !descriptor.has_ended());
         if self.remaining == 0 || self.armed.iter().any(|it| (it.0, it.1) == (pid, address)) {
             return Ok(());
         }
@@ -165,9 +164,4 @@ fn attr(address: u64, plan: &Plan) -> perf_event_attr {
     // After `exec` the address means other code.
     attr.set_remove_on_exec(plan.abilities.remove_on_exec.into());
     attr
-}
-
-fn has_ended(descriptor: &Descriptor) -> bool {
-    let mut fds = [PollFd::new(descriptor, PollFlags::empty())];
-    poll(&mut fds, Some(&Timespec::default())).is_ok() && fds[0].revents().contains(PollFlags::HUP)
 }

@@ -64,6 +64,11 @@ pub fn in_initial_pid_namespace() -> bool {
     fs::read_link("/proc/self/ns/pid").map_or(true, |link| link == Path::new("pid:[4026531836]"))
 }
 
+/// Whether a process is in a pid namespace below ours, as in a container.
+pub fn is_contained(pid: u32) -> bool {
+    field(&format!("/proc/{pid}/status"), "NSpid").is_some_and(|pids| pids.contains('\t'))
+}
+
 /// The names in a directory that are numbers, sorted.
 fn numbers(directory: &str) -> Vec<u32> {
     let entries = fs::read_dir(directory).into_iter().flatten().flatten();
@@ -109,8 +114,12 @@ impl Maps {
         })
     }
 
-    /// The executable ones, as the kernel would have announced them.
     pub fn code(&self) -> impl Iterator<Item = Mmap<'_>> {
+        self.all().filter(Mmap::is_executable)
+    }
+
+    /// In the order of their addresses, as the kernel would have announced them.
+    pub fn all(&self) -> impl Iterator<Item = Mmap<'_>> {
         let lines = self.text.split(|&byte| byte == b'\n');
         lines.filter_map(|line| self.parse(line))
     }
@@ -126,7 +135,7 @@ impl Maps {
         let bit = |letter, bit: i32| {
             if access.contains(letter) { bit as u32 } else { 0 }
         };
-        let mmap = Mmap {
+        Some(Mmap {
             pid: self.pid,
             tid: self.tid,
             start: hex(start)?,
@@ -148,8 +157,7 @@ impl Maps {
                 _ => path,
             },
             ..Mmap::default()
-        };
-        mmap.is_executable().then_some(mmap)
+        })
     }
 }
 

@@ -29,13 +29,15 @@ pub fn mapped_files(processes: &[u32]) -> Vec<(PathBuf, PathBuf)> {
 }
 
 /// The file that a user means by `name`: one that `processes` have mapped, a path, or a program.
-pub fn locate(name: &Path, processes: &[u32]) -> Result<PathBuf, String> {
+/// It gives the name in records of its mappings, and a path that reaches it from here.
+pub fn locate(name: &Path, processes: &[u32]) -> Result<(PathBuf, PathBuf), String> {
     let mut mapped = mapped_files(processes).into_iter();
-    if let Some((_, reached)) = mapped.find(|(mapped, _)| mapped.ends_with(name)) {
-        return Ok(reached);
+    if let Some(found) = mapped.find(|(mapped, _)| mapped.ends_with(name)) {
+        return Ok(found);
     }
     let found = Some(name.to_owned()).filter(|name| name.is_file());
     let found = found.or_else(|| program(name)).and_then(|path| fs::canonicalize(path).ok());
+    let found = found.map(|path| (path.clone(), path));
     found.ok_or_else(|| format!("there is no file `{}`", name.display()))
 }
 

@@ -1,13 +1,15 @@
 //! Address filters: from perf's syntax, with its symbols, to the kernel's, with offsets.
 
+mod running;
 mod syntax;
 
-use std::fmt;
-use std::fs::File;
+use std::fs::{self, File};
 use std::os::fd::AsRawFd;
-use std::path::Path;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
+pub use self::running::for_process;
 use self::syntax::{Clause, Operand, parse};
 use crate::record::system::kernel;
 use crate::record::system::symbols::{Code, locate};
@@ -21,7 +23,7 @@ pub enum Action {
 }
 
 /// A filter as the kernel takes it.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Filter {
     pub action: Action,
     /// An offset in `file`, or else an address.
@@ -34,36 +36,57 @@ pub struct Filter {
 #[derive(Debug)]
 pub struct FilterFile {
     name: String,
+    /// Its name in records of its mappings, if a filter can hold that.
+    mapped_name: Option<String>,
+    /// Its device and inode.
+    identity: (u64, u64),
     /// Kept open if it has to be named by its descriptor.
     _open: Option<File>,
 }
 
 impl FilterFile {
-    fn new(path: &Path) -> Result<Rc<Self>, String> {
-        let (name, _open) = match path.to_str().filter(|name| !name.contains([' ', ',', '\n'])) {
-            Some(name) => (name.to_owned(), None),
+    fn new((mapped, path): &(PathBuf, PathBuf)) -> Result<Rc<Self>, String> {
+        let word = |path: &Path| {
+            path.to_str().filter(|name| !name.contains([' ', ',', '\n'])).map(String::from)
+        };
+        let identity = identity(path).ok_or_else(|| format!("{} has gone", mapped.display()))?;
+        let (name, _open) = match word(path) {
+            Some(name) => (name, None),
             None => {
                 let file = File::open(path).map_err(|error| error.to_string())?;
                 (format!("/proc/self/fd/{}", file.as_raw_fd()), Some(file))
             }
         };
-        Ok(Rc::new(Self { name, _open }))
+        Ok(Rc::new(Self { name, mapped_name: word(mapped), identity, _open }))
     }
 }
 
-impl fmt::Display for Filter {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let action = match self.action {
+fn identity(path: &Path) -> Option<(u64, u64)> {
+    fs::metadata(path).ok().map(|it| (it.dev(), it.ino()))
+}
+
+/// As SET_FILTER takes them.
+pub fn for_kernel(filters: &[Filter]) -> String {
+    spell(filters, |file| &file.name)
+}
+
+/// As the file keeps them. A decoder finds each range by the name of a mapping.
+pub fn for_decoder(filters: &[Filter]) -> String {
+    spell(filters, |file| file.mapped_name.as_ref().unwrap_or(&file.name))
+}
+
+fn spell(filters: &[Filter], name: fn(&FilterFile) -> &String) -> String {
+    let one = |filter: &Filter| {
+        let action = match filter.action {
             Action::Filter => "filter",
             Action::Start => "start",
             Action::Stop => "stop",
         };
-        write!(f, "{action} {:#x}", self.start)?;
-        if let Some(size) = self.size {
-            write!(f, "/{size:#x}")?;
-        }
-        (self.file.iter()).try_for_each(|file| write!(f, "@{}", file.name))
-    }
+        let size = filter.size.map(|size| format!("/{size:#x}")).unwrap_or_default();
+        let file = filter.file.as_ref().map(|file| format!("@{}", name(file))).unwrap_or_default();
+        format!("{action} {:#x}{size}{file}", filter.start)
+    };
+    Vec::from_iter(filters.iter().map(one)).join(",")
 }
 
 /// The filters that `text` stands for. Files are looked for first among those of `processes`.
@@ -77,8 +100,9 @@ pub fn resolve(text: &str, processes: &[u32]) -> Result<Vec<Filter>, String> {
 
 impl Clause<'_> {
     fn resolve(&self, processes: &[u32]) -> Result<Vec<Filter>, String> {
-        let path = (self.file.map(|name| locate(Path::new(name), processes))).transpose()?;
-        let file = path.as_deref().map(FilterFile::new).transpose()?;
+        let located = (self.file.map(|name| locate(Path::new(name), processes))).transpose()?;
+        let file = located.as_ref().map(FilterFile::new).transpose()?;
+        let path = located.map(|(_, path)| path);
         let code = || path.as_deref().map_or_else(kernel::code, Code::of_file);
         let function = |name, choice| match code()?.function(name, choice) {
             Ok(function) => Ok(function.range.clone()),
@@ -135,8 +159,7 @@ mod tests {
     use crate::record::system::symbols::Choice;
 
     fn resolved(text: &str) -> Result<String, String> {
-        let filters: Vec<String> = resolve(text, &[])?.iter().map(Filter::to_string).collect();
-        Ok(filters.join(","))
+        Ok(for_kernel(&resolve(text, &[])?))
     }
 
     #[test]

@@ -1,6 +1,8 @@
 //! Arm CoreSight: the `cs_etm` PMU.
 
-use super::{Usage, hex, is_on};
+use std::ops::Range;
+
+use super::{Contained, Usage, hex, is_on};
 use crate::event::{Event, Pmu};
 use crate::perfdata::{CsEtmCpu, CsEtmInfo, CsEtmRegisters, Etm3Registers, Etm4Registers};
 use crate::record::perf::refusal::CPUS_WITH_FIXED_TRACE_IDS;
@@ -9,6 +11,13 @@ use crate::record::{Failure, Warning};
 
 /// From this version on the kernel allots trace ids, and announces them in records.
 const ALLOTS_TRACE_IDS: (u32, u32) = (6, 3);
+
+/// From this version on the driver gives no context id to a task in a pid namespace.
+const HIDES_CONTAINED_PIDS: (u32, u32) = (5, 18);
+
+/// The bits of ETMv3's ETMCR that the driver sets for each term.
+const ETMCR: [(&str, u32); 3] =
+    [("cycacc", 1 << 12), ("timestamp", 1 << 28), ("retstack", 1 << 29)];
 
 /// The bits of TRCCONFIGR that the driver sets for each term.
 const TRCCONFIGR: [(&str, u32); 6] = [
@@ -43,6 +52,11 @@ pub fn set_up(
         warn(Warning::CpusWithoutUnit(lacking));
     }
     check_sink(event, pmu)?;
+    if !uses_trbe(event) && !usage.per_cpu && usage.threads > 1 {
+        warn(Warning::SharedSink(usage.threads));
+    } else if !uses_trbe(event) && usage.runs_unbroken {
+        warn(Warning::SinkNeverDrained);
+    }
     if is_on(event, "preset") && !is_on(event, "configid") {
         return Err(Failure::Options(
             "`preset` chooses among the presets of a CoreSight configuration, so name one, as in \
@@ -52,10 +66,18 @@ pub fn set_up(
     }
 
     let all_support = |term| cpus.iter().all(|it| supports(&it.registers, meaning(pmu, term)));
-    if usage.timed && all_support("timestamp") {
-        event.set_default("timestamp", 1)?;
+    let levels = timestamp_levels(pmu, &cpus);
+    if let Some(level) = levels.clone().next().filter(|_| usage.timed && all_support("timestamp")) {
+        event.set_default("timestamp", level)?;
     }
-    if usage.per_cpu && usage.global_pids && all_support("contextid") {
+    // The driver asks this of the task that is traced, not of the recorder.
+    let contained = if usage.kernel_version >= HIDES_CONTAINED_PIDS {
+        usage.contained
+    } else {
+        Contained::None
+    };
+    let has_pids = contained != Contained::All;
+    if usage.per_cpu && has_pids && all_support("contextid") {
         event.set_default("contextid", 1)?;
     }
     let mut trcconfigr = 0;
@@ -70,24 +92,39 @@ pub fn set_up(
                 it.cpu
             )));
         }
-        // The driver keeps the kernel's pids from a recorder in a pid namespace.
-        if usage.global_pids || !term.starts_with("contextid") {
+        if has_pids || !term.starts_with("contextid") {
             trcconfigr |= bits;
         }
     }
-    if usage.per_cpu && !usage.global_pids {
-        warn(Warning::NoThreadIds("the recorder is in a pid namespace"));
-    } else if usage.per_cpu && !is_on(event, "contextid") {
-        warn(Warning::NoThreadIds("it has no context ids"));
+    // The kernel opens these, and then fails each start as it does on a busy sink.
+    if let Some(level) = event.get("timestamp").filter(|it| *it != 0 && !levels.contains(it)) {
+        let remedy =
+            levels.clone().next().map_or("timestamp=0".into(), |it| format!("timestamp={it}"));
+        return Err(Failure::Options(format!(
+            "a trace unit lacks the counter that `timestamp={level}` takes: use `{remedy}`"
+        )));
+    }
+    if is_on(event, "contextid2") && meaning(pmu, "contextid") != "contextid2" {
+        return Err(Failure::Options(
+            "`contextid2` takes a kernel that runs at EL2: use `contextid`".into(),
+        ));
+    }
+    match contained {
+        _ if !usage.per_cpu => {}
+        Contained::All => warn(Warning::NoContextIds("the traced processes are")),
+        _ if !is_on(event, "contextid") => warn(Warning::NoThreadIds("it has no context ids")),
+        Contained::Some => warn(Warning::NoContextIds("some traced processes are")),
+        Contained::None => {}
     }
 
     let allotted = usage.kernel_version >= ALLOTS_TRACE_IDS;
     if !allotted && cpus.iter().any(|it| it.cpu as usize >= CPUS_WITH_FIXED_TRACE_IDS) {
         warn(Warning::TooFewTraceIds);
     }
+    let etmcr = ETMCR.iter().filter(|(term, _)| is_on(event, term)).map(|(_, bit)| bit).sum();
     for it in &mut cpus {
         match &mut it.registers {
-            CsEtmRegisters::Etm3(registers) => registers.etmcr = event.config[0] as u32,
+            CsEtmRegisters::Etm3(registers) => registers.etmcr = etmcr,
             CsEtmRegisters::Etm4(registers) => registers.trcconfigr = trcconfigr,
         }
     }
@@ -98,6 +135,29 @@ pub fn set_up(
         snapshot: usage.snapshot,
         cpus,
     })
+}
+
+/// Whether the sink is each CPU's own TRBE, which the kernel prefers to any other.
+pub fn uses_trbe(event: &Event) -> bool {
+    let chosen = event.get("sinkid").filter(|&id| id != 0);
+    let mut sinks = event.pmu.iter().flat_map(|pmu| &pmu.sinks);
+    sinks.any(|(name, &id)| name.starts_with("trbe") && chosen.is_none_or(|chosen| chosen == id))
+}
+
+/// The values of `timestamp` with which every unit starts. ETMv4's driver spends a counter on it,
+/// but for the largest value where the term is wider than a bit. ETMv3's takes only 1.
+fn timestamp_levels(pmu: &Pmu, cpus: &[CsEtmCpu]) -> Range<u64> {
+    let largest = pmu.field("timestamp").map_or(0, |field| field.max());
+    // TRCIDR5.NUMCNTR
+    let lacks_counter =
+        |it: &CsEtmCpu| register(pmu, it.cpu, "trcidr/trcidr5").is_some_and(|id| id >> 28 & 7 == 0);
+    if cpus.iter().any(|it| matches!(it.registers, CsEtmRegisters::Etm3(_))) {
+        1..2
+    } else if cpus.iter().any(lacks_counter) {
+        largest.max(2)..largest.saturating_add(1)
+    } else {
+        1..largest.saturating_add(1)
+    }
 }
 
 /// The kernel would take an unknown id for the default sink, and no sink for a lack of memory.

@@ -20,11 +20,22 @@ pub struct Usage<'a> {
     pub per_cpu: bool,
     /// Whether trace must be put in order with other buffers or events.
     pub timed: bool,
+    /// How many running threads were chosen.
+    pub threads: usize,
+    /// Whether nothing stops the unit before the end: neither a task switch nor the recorder.
+    pub runs_unbroken: bool,
     pub snapshot: bool,
     pub aux_samples: bool,
     pub kernel_version: (u32, u32),
-    /// Whether the recorder's pids are the kernel's own.
-    pub global_pids: bool,
+    pub contained: Contained,
+}
+
+/// How many of the traced processes are in a pid namespace other than the kernel's own.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Contained {
+    None,
+    Some,
+    All,
 }
 
 /// A trace unit's event, with its defaults filled in and checked against the hardware.
@@ -50,6 +61,24 @@ impl Unit {
 
     pub fn is_pt(&self) -> bool {
         matches!(self.info, AuxtraceInfo::IntelPt(_))
+    }
+
+    /// Whether it writes straight to the ring, and stops when an interrupt finds that full. A TMC
+    /// has a buffer of its own, which is copied once tracing has stopped anyway.
+    pub fn stops_when_full(&self) -> bool {
+        self.is_pt() || etm::uses_trbe(&self.event)
+    }
+
+    /// The trace that wakes the recorder, in a ring of `size`.
+    pub fn watermark(&self, size: usize) -> u32 {
+        // TRBE stops for the interrupt and loses some trace, so it is woken no sooner than by default.
+        (size / if etm::uses_trbe(&self.event) { 2 } else { 4 }) as u32
+    }
+
+    /// The fewest pages in a ring. Intel PT fills one half while the other is read, unless it
+    /// `overwrites`. TRBE refuses a single page.
+    pub fn least_pages(&self, overwrites: bool) -> usize {
+        if self.is_pt() && overwrites { 1 } else { 2 }
     }
 
     /// The CPUs that have a unit, where not all need to.
@@ -94,7 +123,7 @@ impl Unit {
     }
 
     /// AUXTRACE_INFO. `switches` is perf's `have_sched_switch`.
-    pub fn describe(&self, clock: Clock, switches: u64, filter: Option<&str>) -> AuxtraceInfo {
+    pub fn describe(&self, clock: Clock, switches: u64, filter: String) -> AuxtraceInfo {
         let mut info = self.info.clone();
         if let AuxtraceInfo::IntelPt(info) = &mut info {
             if clock.cap_user_time_zero {
@@ -104,7 +133,7 @@ impl Unit {
                 info.cap_user_time_zero = clock.mult != 0;
             }
             info.have_sched_switch = switches;
-            info.filter = filter.unwrap_or_default().to_owned();
+            info.filter = filter;
         }
         info
     }

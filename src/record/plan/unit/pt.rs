@@ -100,9 +100,13 @@ fn check(event: &Event, pmu: &Pmu) -> Result<(), Failure> {
             )));
         }
     }
+    if is_on(event, "fup_on_ptw") && !is_on(event, "ptw") {
+        return Err(Failure::Options("`fup_on_ptw` needs `ptw`: add that term".into()));
+    }
     for (term, needs, bitmap) in NUMBERS {
         let mut valid = values(pmu, needs, bitmap);
-        if valid.first() != Some(&0) {
+        // The driver takes 0 for any CPU, but as the period of MTC packets that are on.
+        if valid.first() != Some(&0) && !(term == "mtc_period" && is_on(event, "mtc")) {
             valid.insert(0, 0);
         }
         if let Some(value) = event.get(term).filter(|value| !valid.contains(value)) {

@@ -19,7 +19,9 @@ const PER_CPU: Usage = Usage {
     snapshot: false,
     aux_samples: false,
     kernel_version: (6, 12),
-    global_pids: true,
+    contained: Contained::None,
+    threads: 0,
+    runs_unbroken: false,
 };
 
 struct Sysfs(TempDir, &'static str);
@@ -79,6 +81,14 @@ impl Sysfs {
         assert!(message.contains(problem), "{message}");
     }
 
+    /// With a buffer for each of `cpus`, or else for each thread.
+    fn plan(&self, events: &[&str], mode: Mode, cpus: Option<Vec<u32>>) -> Result<Plan, Failure> {
+        let recorder = Recorder::new(Catalog::from_sysfs(self.0.path())).unwrap().mode(mode);
+        let recorder = events.iter().fold(recorder, |it, text| it.event(text).unwrap());
+        let scope = Scope::new(Target::Command, cpus, vec![0, 1]).unwrap();
+        Plan::new(&recorder, &scope, Abilities::probe(0), &mut |_| ())
+    }
+
     fn filter_problem(&self, text: &str) -> String {
         let (unit, _) = self.unit("", PER_CPU).unwrap();
         let checked = unit.check_filters(&filter::resolve(text, &[]).unwrap());
@@ -125,10 +135,51 @@ fn a_kernel_at_el2_traces_pids_as_vmids() {
 
 #[test]
 fn a_pid_namespace_has_no_context_ids_whatever_is_asked() {
-    let usage = Usage { global_pids: false, ..PER_CPU };
+    let usage = Usage { contained: Contained::All, ..PER_CPU };
     let (unit, warnings) = Sysfs::etm(2).unit("contextid", usage).unwrap();
     assert_eq!(etm_info(&unit).1[0].trcconfigr, 0x800);
-    assert!(matches!(warnings[..], [Warning::NoThreadIds(_)]));
+    assert!(matches!(warnings[..], [Warning::NoContextIds(_)]));
+
+    let usage = Usage { contained: Contained::Some, ..PER_CPU };
+    let (unit, warnings) = Sysfs::etm(2).unit("", usage).unwrap();
+    assert_eq!(etm_info(&unit).1[0].trcconfigr, 0x840);
+    assert!(matches!(warnings[..], [Warning::NoContextIds(_)]));
+}
+
+#[test]
+fn trbe_and_a_shared_sink_each_get_what_they_need() {
+    let sysfs = Sysfs::etm(2).with("sinks/trbe0=0xb0 sinks/trbe1=0xb1");
+    let threads = Usage { per_cpu: false, threads: 3, ..PER_CPU };
+    let machine = Usage { runs_unbroken: true, ..PER_CPU };
+    for (usage, warning) in
+        [(threads, Warning::SharedSink(3)), (machine, Warning::SinkNeverDrained)]
+    {
+        let (trbe, warnings) = sysfs.unit("", usage).unwrap();
+        assert!(warnings.is_empty() && trbe.stops_when_full());
+        assert_eq!((trbe.watermark(4096), trbe.least_pages(true)), (2048, 2));
+        let (etr, warnings) = sysfs.unit("@tmc_etr0", usage).unwrap();
+        assert!(warnings == [warning] && !etr.stops_when_full() && etr.watermark(4096) == 1024);
+    }
+    assert!(sysfs.unit("@tmc_etr0", Usage { threads: 1, ..threads }).unwrap().1.is_empty());
+}
+
+#[test]
+fn timestamps_are_asked_for_only_as_the_driver_can_start_them() {
+    let (wide, no_counter) = ("format/timestamp=config:4-7", "cpu1/trcidr/trcidr5=0x00870000");
+    assert_eq!(Sysfs::etm(2).with(wide).config("contextid=0", PER_CPU), 0x10);
+    let sysfs = Sysfs::etm(2).with(no_counter);
+    assert_eq!(sysfs.config("contextid=0", PER_CPU), 0);
+    sysfs.refuses("timestamp", "use `timestamp=0`");
+    let sysfs = sysfs.with(wide);
+    assert_eq!(sysfs.config("contextid=0", PER_CPU), 0xf0);
+    sysfs.refuses("timestamp=3", "use `timestamp=15`");
+
+    let etm3 =
+        Sysfs::etm(0).with(wide).with("cpu0/mgmt/etmccer=0xc00000 cpu0/mgmt/etmidr=0x411cf312");
+    let (unit, _) = etm3.unit("cycacc", PER_CPU).unwrap();
+    let registers = &etm_info(&unit).0.cpus[0].registers;
+    assert!(matches!(registers, CsEtmRegisters::Etm3(it) if it.etmcr == 1 << 28 | 1 << 12));
+    etm3.refuses("timestamp=2", "use `timestamp=1`");
 }
 
 #[test]
@@ -138,6 +189,7 @@ fn what_one_etm_lacks_is_no_default_and_is_refused() {
     sysfs.refuses("timestamp", "CPU 1 does not support `timestamp`");
     sysfs.refuses("retstack", "CPU 1 does not support `retstack`");
     sysfs.refuses("contextid2", "CPU 0 does not support `contextid2`");
+    Sysfs::etm(1).with("cpu0/trcidr/trcidr2=0x40001088").refuses("contextid2", "at EL2");
     sysfs.refuses("sinkid=7", "@tmc_etf0, @tmc_etr0");
     sysfs.refuses("preset=1", "autofdo");
     Sysfs::etm(0).refuses("", "coresight-etm4x");
@@ -166,6 +218,11 @@ fn pt_defaults_follow_its_capabilities() {
     assert_eq!(oldest.config("", PER_CPU), 0x2401);
     oldest.refuses("cyc", "does not support `cyc`");
     Sysfs::pt().refuses("mtc_period=1", "valid values: [0, 3, 6, 9]");
+    let sysfs =
+        Sysfs::pt().with("caps/mtc_periods=240 format/ptw=config:12 format/fup_on_ptw=config:5");
+    sysfs.refuses("mtc_period=0", "valid values: [6, 9]");
+    assert_eq!(sysfs.config("mtc=0,mtc_period=0", PER_CPU), 0x300_2401);
+    sysfs.refuses("fup_on_ptw", "needs `ptw`");
 }
 
 #[test]
@@ -194,12 +251,7 @@ fn filters_that_the_hardware_cannot_apply_are_explained() {
 fn aux_samples_put_the_unit_at_the_head_of_a_group() {
     use crate::perfdata::sample_type::AUX;
     let sysfs = Sysfs::pt();
-    let plan = |events: &[&str], mode| {
-        let recorder = Recorder::new(Catalog::from_sysfs(sysfs.0.path())).unwrap().mode(mode);
-        let recorder = events.iter().fold(recorder, |it, text| it.event(text).unwrap());
-        let scope = Scope::new(Target::Command, Some(vec![0]), vec![0]).unwrap();
-        Plan::new(&recorder, &scope, Abilities::probe(0), &mut |_| ())
-    };
+    let plan = |events: &[&str], mode| sysfs.plan(events, mode, Some(vec![0]));
     let samples = |plan: &Plan| -> Vec<_> {
         let events = plan.events.iter().filter(|it| it.role == Role::Samples);
         (events.map(|it| (it.leader, it.attr.aux_sample_size, it.attr.sample_type & AUX))).collect()
@@ -219,4 +271,40 @@ fn aux_samples_put_the_unit_at_the_head_of_a_group() {
     assert!(plan(&["intel_pt//u"], mode.clone()).is_err());
     assert!(plan(&["faults"], mode).is_err());
     assert!(plan(&["intel_pt//u", "faults"], Mode::Samples { size: 64 << 10 }).is_err());
+}
+
+#[test]
+fn on_hybrid_cpus_the_unit_leads_each_kinds_events_on_its_own_cpus() {
+    let sysfs = Sysfs::pt()
+        .with("../cpu_core/type=4 ../cpu_core/cpus=0 ../cpu_atom/type=10 ../cpu_atom/cpus=1");
+    let plan = |events: &[&str], cpus| sysfs.plan(events, Mode::Samples { size: 4096 }, cpus);
+    let members = |events, cpus| -> Vec<_> {
+        let plan = plan(events, Some(cpus)).unwrap();
+        let members = plan.events.into_iter().filter(|it| it.leader == Some(0));
+        members.map(|it| (it.cpus.unwrap(), it.attr.aux_sample_size)).collect()
+    };
+    for events in [
+        &["intel_pt//u", "cycles:uD"][..],
+        &["cs", "{intel_pt//,cycles}:u", "{instructions}"],
+        &["{cycles,intel_pt//}:u"],
+    ] {
+        assert_eq!(members(events, vec![0, 1]), [(vec![1], 4096), (vec![0], 4096)]);
+        assert_eq!(members(events, vec![0]), [(vec![0], 4096)]);
+        assert!(plan(events, None).err().unwrap().to_string().contains("leave out --per-thread"));
+    }
+    assert!(plan(&["intel_pt//u", "cpu_core/cycles/u"], None).is_ok());
+}
+
+#[test]
+fn events_that_pause_and_resume_join_the_units_group() {
+    let events = [
+        "faults/aux-action=resume/",
+        "cs",
+        "intel_pt/aux-action=start-paused/u",
+        "migrations/aux-action=pause/",
+    ];
+    let plan = Sysfs::pt().plan(&events, Mode::Continuous, None).unwrap();
+    let found = Vec::from_iter(plan.events.iter().map(|it| (it.leader, it.attr.aux_action)));
+    assert_eq!(found[..4], [(None, 1), (Some(0), 4), (Some(0), 2), (None, 0)]);
+    assert!(Sysfs::pt().plan(&events[..2], Mode::Continuous, None).is_err());
 }
