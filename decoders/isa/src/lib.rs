@@ -6,6 +6,7 @@
 
 mod a32;
 mod a64;
+mod apx;
 mod t32;
 mod x86;
 

@@ -2,9 +2,12 @@
 
 use iced_x86::{Code, DecoderError, DecoderOptions, Mnemonic, OpKind};
 
-use crate::{Error, Instruction, Isa, Kind};
+use crate::{Error, Instruction, Isa, Kind, apx};
 
-pub struct Decoder<'a>(iced_x86::Decoder<'a>);
+pub struct Decoder<'a> {
+    iced: iced_x86::Decoder<'a>,
+    code: &'a [u8],
+}
 
 impl<'a> Decoder<'a> {
     #[inline]
@@ -15,12 +18,29 @@ impl<'a> Decoder<'a> {
             Isa::X86_16 => 16,
             Isa::A64 | Isa::A32 | Isa::T32 => return None,
         };
-        Some(Self(iced_x86::Decoder::new(bits, code, DecoderOptions::NONE)))
+        Some(Self::of_width(bits, code))
+    }
+
+    fn of_width(bits: u32, code: &'a [u8]) -> Self {
+        Self { iced: iced_x86::Decoder::new(bits, code, DecoderOptions::NONE), code }
     }
 
     pub fn decode(&mut self) -> Result<Instruction, Error> {
-        let decoded = self.0.decode();
-        match self.0.last_error() {
+        let start = self.iced.position();
+        self.legacy().or_else(|error| {
+            let legacy = |code: &[u8]| Decoder::of_width(64, code).legacy();
+            let apx = (self.iced.bitness() == 64).then(|| apx::decode(&self.code[start..], legacy));
+            let instruction = apx.flatten().ok_or(error)??;
+            let end = start + usize::from(instruction.size);
+            self.iced.set_position(end).map_err(|_| Error::Truncated)?;
+            Ok(instruction)
+        })
+    }
+
+    /// All but APX.
+    fn legacy(&mut self) -> Result<Instruction, Error> {
+        let decoded = self.iced.decode();
+        match self.iced.last_error() {
             DecoderError::None => {}
             DecoderError::NoMoreBytes => return Err(Error::Truncated),
             _ => return Err(Error::Invalid),

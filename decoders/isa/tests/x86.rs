@@ -136,3 +136,53 @@ fn cut_and_invalid_code_are_told_apart() {
     assert_eq!(decode(Isa::X86_64, &[0xe8, 0, 0]), Err(Error::Truncated));
     assert_eq!(decode(Isa::X86_64, &[0x06; 16]), Err(Error::Invalid));
 }
+
+/// The sizes that LLVM 19's assembler gives.
+#[test]
+fn apx_has_its_true_sizes() {
+    use Kind::*;
+    let cases = [
+        ("d5 18 b8 88 77 66 55 44 33 22 11", Plain, "movabsq $0x1122334455667788, %r16"),
+        ("d5 d8 af c1", Plain, "imulq %r17, %r16"),
+        ("66 f0 d5 32 81 44 b8 08 34 12", Plain, "lock addw $0x1234, 8(%r16,%r31,4)"),
+        ("d5 08 50", Plain, "pushp %rax"),
+        ("d5 18 59", Plain, "popp %r17"),
+        ("d5 90 28 0c 24", Plain, "movaps (%r20), %xmm1"),
+        ("d5 10 ff e0", IndirectJump, "jmpq *%r16"),
+        ("d5 10 ff 95 00 01 00 00", IndirectCall, "callq *0x100(%r21)"),
+        ("d5 00 a1 88 77 66 55 44 33 22 11", IndirectJump, "jmpabs $0x1122334455667788"),
+        ("62 f4 7c 18 ff f1", Plain, "push2 %rcx, %rax"),
+        ("62 f4 fc 18 81 c1 78 56 34 12", Plain, "addq $0x12345678, %rcx, %rax"),
+        ("62 f4 7d 18 81 04 24 34 12", Plain, "addw $0x1234, (%rsp), %ax"),
+        ("62 e4 7d 0c 6b 0d 00 10 00 00 03", Plain, "{nf} imulw $3, 0x1000(%rip), %r17w"),
+        ("62 f4 e8 10 24 04 45 10 00 00 00 03", Plain, "shldq $3, %rax, 0x10(,%r16,2), %r18"),
+        ("62 f4 0c 04 f7 c0 78 56 34 12", Plain, "ctestel {dfv=cf} $0x12345678, %eax"),
+        ("62 f4 0c 04 f6 45 00 01", Plain, "ctesteb {dfv=cf} $1, (%rbp)"),
+        ("62 f4 94 04 39 c3", Plain, "ccmpeq {dfv=zf} %rax, %rbx"),
+        ("62 fc 7c 0c f7 98 00 04 00 00", Plain, "{nf} negl 0x400(%r16)"),
+        ("62 fc e4 1c 42 00", Plain, "cfcmovbq (%r16), %rax, %rbx"),
+        ("62 f4 7f 18 40 c0", Plain, "setzuo %al"),
+        ("62 ea f4 00 f2 d0", Plain, "andnq %r16, %r17, %r18"),
+        ("62 eb ff 08 f0 08 03", Plain, "rorxq $3, (%r16), %r17"),
+        ("62 e1 7c 08 93 c1", Plain, "kmovw %k1, %r16d"),
+        ("62 f9 79 48 70 44 08 01 01", Plain, "vpshufd $1, 64(%r16,%r17), %zmm0"),
+        ("62 ff 7f 08 f8 c0 01 00 00 00", Plain, "urdmsr $1, %r16"),
+    ];
+    let parse = |text: &str| -> Vec<u8> {
+        text.split(' ').map(|byte| u8::from_str_radix(byte, 16).unwrap()).collect()
+    };
+    let all: Vec<u8> = cases.iter().flat_map(|case| parse(case.0)).collect();
+    let mut in_a_row = Instructions::new(Isa::X86_64, &all, 0, ADDRESS);
+    for (text, kind, name) in cases {
+        let (code, decoded) = (parse(text), in_a_row.next().unwrap().unwrap());
+        assert_eq!((decoded.kind, decoded.size.into()), (kind, code.len()), "{name}");
+        for cut in 0..code.len() {
+            assert_eq!(decode(Isa::X86_64, &code[..cut]), Err(Error::Truncated), "{name}");
+        }
+    }
+    // REX2 on a direct branch or a prefix; and outside 64-bit code, the byte is `AAD`.
+    for text in ["d5 10 e8 00 00 00 00", "d5 90 84 00 00 00 00", "d5 10 66 90"] {
+        assert_eq!(decode(Isa::X86_64, &parse(text)), Err(Error::Invalid), "{text}");
+    }
+    assert_eq!(decode(Isa::X86_32, &parse("d5 10 ff e0")).unwrap().size, 2);
+}
