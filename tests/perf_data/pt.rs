@@ -113,3 +113,14 @@ proptest! {
         prop_assert_eq!(layout(&file.open().capture), [(false, expected, false)]);
     }
 }
+
+#[test]
+fn a_cpu_without_an_aux_sample_lost_nothing() {
+    let sampled =
+        Attr { kind: 1, sample_type: attr(true).sample_type | sample_type::AUX, ..attr(true) };
+    let mut file = File::new(&[attr(true), sampled], AuxtraceInfo::IntelPt(pt_info()));
+    let (data, id) = (synced(400), SampleId { pid: 7, tid: 7, time: 1, id: 2, cpu: 1 });
+    file.aux(0x340, 0x340, Aux::OVERWRITE);
+    file.add(Record::Sample(Sample { id, aux: &data, ..Sample::default() }));
+    assert_eq!(layout(&file.open().capture), [(false, data, false)]);
+}

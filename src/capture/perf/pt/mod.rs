@@ -17,6 +17,9 @@ pub(super) use settings::{clock, config};
 
 pub(super) fn trace(info: &IntelPtInfo, config: Config, scan: &Scan) -> Trace {
     let mut trace = Trace::default();
+    let mut pieces = scan.buffers.values().flat_map(|buffer| &buffer.pieces);
+    // Only samples save any trace then, so the AUX records of a buffer without one tell of no loss.
+    let sampled = pieces.any(|it| matches!(it.place, Place::Sample { .. }));
     for (&lane, buffer) in &scan.buffers {
         let (cpu, owner) = match lane {
             Lane::Cpu(cpu) => (Some(cpu), None),
@@ -25,7 +28,6 @@ pub(super) fn trace(info: &IntelPtInfo, config: Config, scan: &Scan) -> Trace {
         let source = Source { unit: Unit::Pt(config.clone()), trace_id: None, cpu };
         let source = trace.add_source(source, SourceNote { cpu, tid_field: None });
         let mut joiner = Joiner { trace: &mut trace, source, owner, runs: Vec::new(), open: false };
-        let sampled = buffer.pieces.iter().any(|it| matches!(it.place, Place::Sample { .. }));
         if info.snapshot || sampled {
             joiner.join_snapshots(&buffer.pieces);
         } else {
