@@ -59,6 +59,11 @@ impl Port {
         }
     }
 
+    /// Whether an FSYNC shows where the frames in `bytes` begin.
+    pub(super) fn marks_frames(self, bytes: &[u8]) -> bool {
+        self != Self::None && memmem::find(bytes, &FSYNC).is_some()
+    }
+
     pub(super) fn describe(self) -> &'static str {
         match self {
             Self::None => "formatter frames",

@@ -130,6 +130,10 @@ pub(super) fn has_sync(bytes: &[u8], unit: &Unit) -> bool {
     memmem::find(bytes, sync_packet(unit)).is_some()
 }
 
+pub(super) fn count_syncs(bytes: &[u8], unit: &Unit) -> usize {
+    memmem::find_iter(bytes, sync_packet(unit)).count()
+}
+
 fn sync_packet(unit: &Unit) -> &'static [u8] {
     const A_SYNC: &[u8] = b"\0\0\0\0\0\0\0\0\0\0\0\x80";
     match unit {

@@ -3,7 +3,7 @@
 use auxtrace::internals::capture::{Capture, Options, Raw, RawProtocol, Run};
 use auxtrace_synth::etm::{self, A_SYNC};
 
-use crate::support::{Scratch, under};
+use crate::support::{Scratch, branches, flow, program, under};
 
 pub const FSYNC: [u8; 4] = [0xff, 0xff, 0xff, 0x7f];
 
@@ -92,4 +92,22 @@ fn dropped_bytes_cost_only_the_frames_between_two_fsyncs() {
 fn a_barrier_in_memory_is_left_for_the_decoder() {
     let dump = [frames(3), FSYNC.repeat(4), frames(4)].concat();
     assert!(*runs(&dump)[0].spans[0].bytes == *dump);
+}
+
+#[test]
+fn frames_with_no_fsync_are_found_at_any_alignment() {
+    for seed in 0..4 {
+        let (scratch, programs) = (Scratch::new(), [program(seed)]);
+        let flow = flow(&programs, seed);
+        let options = etm::Options { sync_period: 64 << (2 * seed), ..etm::Options::default() };
+        let frames = etm::frames(0x10, &etm::encode(&flow, options, seed));
+        scratch.write("app", programs[0].elf());
+        for skip in 0..16 {
+            scratch.write("dump", [&frames[48 - skip..48], &frames].concat());
+            let ran =
+                scratch.trace("show branches dump --raw etm4 --frames --image app -F from,to");
+            assert!(ran.out == branches(&flow), "seed {seed}, {skip} bytes: {}", ran.err);
+            assert_eq!(ran.err.contains("no-sync"), skip != 0, "{}", ran.err);
+        }
+    }
 }

@@ -1,5 +1,6 @@
 //! Bare trace from a probe or a board, which says nothing of how it was made.
 
+mod alignment;
 mod diagnosis;
 mod settings;
 
@@ -17,7 +18,7 @@ pub use settings::{Core, Raw, RawProtocol, Register};
 
 /// The trace in a dump.
 struct Found {
-    format: &'static str,
+    format: String,
     runs: Vec<Run>,
     /// One for each source.
     trace_ids: Vec<Option<u8>>,
@@ -42,8 +43,11 @@ impl Raw {
             config.within_guest = true;
             placed.extend_from_slice(images.guest_kernel());
         }
-        let found =
-            if self.framed() { self.in_frames(bytes, &unit) } else { self.bare(bytes, &unit) };
+        let dumps = Dump::given(&placed);
+        let found = match self.framed() {
+            true => self.in_frames(bytes, &unit, &Fixed::new([&dumps[..]])),
+            false => self.bare(bytes, &unit),
+        };
         let mut found = found.map_err(|problem| Error::new(path, problem))?;
 
         found.warnings.extend(diagnosis::machine_mismatches(&placed, &unit));
@@ -53,7 +57,6 @@ impl Raw {
                 .push("a raw dump holds no code; give it with --image FILE[@ADDR]".into());
         }
         let source = |&trace_id| Source { unit: unit.clone(), trace_id, cpu: None };
-        let dumps = Dump::given(&placed);
         let system = Fixed::new(found.trace_ids.iter().map(|_| &dumps[..]));
         Ok(Capture {
             path: path.into(),
@@ -71,17 +74,24 @@ impl Raw {
         }
         let framed = diagnosis::looks_framed(bytes, unit);
         Ok(Found {
-            format: "one source's bytes",
+            format: "one source's bytes".into(),
             runs: vec![Run::of(vec![Span::whole(bytes)], Framing::Bare(0))],
             trace_ids: vec![self.ids().first().copied()],
             warnings: Vec::from_iter(framed.then(|| diagnosis::ADD_FRAMES.into())),
         })
     }
 
-    fn in_frames(&self, bytes: &Bytes, unit: &Unit) -> Result<Found, Problem> {
+    fn in_frames(&self, bytes: &Bytes, unit: &Unit, code: &Fixed) -> Result<Found, Problem> {
         let port = self.port.unwrap_or_else(|| Port::detect(bytes));
         let mut warnings = Vec::new();
         let mut runs = port.runs(bytes, &unowned())?;
+        let mut format = port.describe().to_owned();
+        if let [run] = &mut runs[..]
+            && !port.marks_frames(bytes)
+            && let skipped @ 1.. = alignment::align(run, unit, code)
+        {
+            format += &format!(", after {skipped} bytes of a cut frame");
+        }
         let tallies = survey::by_id(&runs, unit);
         let synced = |id: &u8| tallies[usize::from(*id)].syncs != 0;
 
@@ -109,12 +119,7 @@ impl Raw {
         for run in &mut runs {
             run.framing = framing.clone();
         }
-        Ok(Found {
-            format: port.describe(),
-            runs,
-            trace_ids: ids.into_iter().map(Some).collect(),
-            warnings,
-        })
+        Ok(Found { format, runs, trace_ids: ids.into_iter().map(Some).collect(), warnings })
     }
 }
 
