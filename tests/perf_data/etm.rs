@@ -119,6 +119,19 @@ fn trace_counts_whose_aux_record_was_dropped() {
 }
 
 #[test]
+fn perfs_last_totals_tell_of_what_no_lost_record_does() {
+    for (total, expected) in [(2u64, None), (5, Some("3 samples"))] {
+        let mut file = File::etm(false);
+        file.aux(0, 32, 0).add(Record::Lost { id: 1, count: 2 }).trace(0, &stream(32));
+        let kind = auxtrace::internals::perfdata::kind::LOST_SAMPLES;
+        file.add(Record::Other { kind, misc: 0, body: &total.to_le_bytes() });
+        let warnings = file.open().capture.warnings;
+        let more = warnings.iter().find(|it| it.contains("were lost"));
+        assert_eq!(more.map(|it| &it[..9]), expected);
+    }
+}
+
+#[test]
 fn a_capture_can_hold_no_trace_at_all() {
     let mut file = File::etm(true);
     file.start().aux(0, 0, 0);

@@ -188,6 +188,12 @@ fn warnings(reader: &Reader, scan: &Scan) -> Vec<String> {
             scan.lost_records
         ));
     }
+    if let count @ 1.. = scan.lost_samples.saturating_sub(scan.lost_records) {
+        warnings.push(format!(
+            "{count} samples or other records were lost; sample less often, or record with a \
+             larger first number in -m"
+        ));
+    }
     if scan.corrupt > 0 {
         warnings.push(format!(
             "{} bytes of corrupt records were skipped, so mappings and threads may be missing; \

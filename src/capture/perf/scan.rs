@@ -38,6 +38,8 @@ pub(super) struct Scan {
     pub unfinished: bool,
     pub samples: u64,
     pub lost_records: u64,
+    /// perf ends its file with totals of these, which include `lost_records`.
+    pub lost_samples: u64,
     /// The bytes of records that could not be read.
     pub corrupt: u64,
     /// AUX records with their threads, until it is known what the buffers follow.
@@ -150,6 +152,11 @@ impl Scan {
             Record::TimeConv(conv) => self.time_conv = Some(conv),
             Record::Lost { count, .. } => {
                 self.lost_records = self.lost_records.saturating_add(count)
+            }
+            // With a bit in `misc`'s high byte, a filter of the user's dropped them.
+            Record::Other { kind: kind::LOST_SAMPLES, misc: ..0x100, body } => {
+                let count = body.first_chunk().copied().map_or(0, u64::from_le_bytes);
+                self.lost_samples = self.lost_samples.saturating_add(count);
             }
             Record::HwId(id) if id.major_version() == 0 => self.hw_ids.extend(cpu.zip(Some(id))),
             Record::Aux(aux) => {

@@ -55,6 +55,7 @@ pub mod kind {
     pub const MMAP2: u32 = 10;
     pub const AUX: u32 = 11;
     pub const ITRACE_START: u32 = 12;
+    pub const LOST_SAMPLES: u32 = 13;
     pub const SWITCH: u32 = 14;
     pub const SWITCH_CPU_WIDE: u32 = 15;
     pub const KSYMBOL: u32 = 17;

@@ -16,7 +16,7 @@ use super::perf::buffers::{Buffer, Buffers};
 use super::perf::descriptor::file_attr;
 use super::plan::Plan;
 use super::session::history::History;
-use super::session::tally::{LOST_SAMPLES, Tally};
+use super::session::tally::Tally;
 use super::session::trigger::Breakpoints;
 use super::system::kernel;
 use super::system::procfs::{self, Maps};
@@ -227,7 +227,9 @@ impl RecordFile {
             let (count, id) = (all.saturating_sub(history.lost), now_in(buffer, history)?);
             let record = match had_room {
                 _ if count == 0 => continue,
-                true => Record::Other { kind: LOST_SAMPLES, misc: 0, body: &count.to_ne_bytes() },
+                true => {
+                    Record::Other { kind: kind::LOST_SAMPLES, misc: 0, body: &count.to_ne_bytes() }
+                }
                 false => Record::Lost { id: id.id, count },
             };
             self.writer.write_record(&record, &SampleId { time, ..id })?;

@@ -2,12 +2,11 @@
 
 use bytesize::ByteSize;
 
-use crate::perfdata::{Aux, Record};
+use crate::perfdata::{Aux, Record, kind};
 use crate::record::perf::buffers::Buffers;
 use crate::record::plan::{Plan, Role};
 use crate::record::{Mode, Report, Warning};
 
-pub const LOST_SAMPLES: u32 = perf_event_open_sys::bindings::PERF_RECORD_LOST_SAMPLES;
 const THROTTLE: u32 = perf_event_open_sys::bindings::PERF_RECORD_THROTTLE;
 const LARGEST_RECORD: usize = u16::MAX as usize;
 
@@ -48,7 +47,7 @@ impl Tally {
             Record::ItraceStart(_) => self.started = true,
             Record::Lost { count, .. } => self.report.lost_records += count,
             Record::Other { kind: THROTTLE, .. } => self.throttled += 1,
-            Record::Other { kind: LOST_SAMPLES, body, .. } => {
+            Record::Other { kind: kind::LOST_SAMPLES, body, .. } => {
                 self.dropped += body.first_chunk().copied().map_or(0, u64::from_ne_bytes);
             }
             _ => {}
