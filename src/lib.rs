@@ -74,6 +74,11 @@ pub mod profile {
     pub use crate::output::profile::{Counts, Format, Profile};
 }
 
+/// For a program that writes its results to files, and must lose none that it reads.
+pub mod files {
+    pub use crate::file::{Destination, Inputs};
+}
+
 /// How to read bare trace from a probe or a board, for [`Opener::raw`].
 pub mod raw {
     pub use crate::capture::{Core, Port, Raw, RawProtocol, Register};

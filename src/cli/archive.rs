@@ -1,10 +1,11 @@
 //! `trace archive`: a capture and its code in one file.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use bytesize::ByteSize;
 
+use super::access::Readers;
 use super::input::{CaptureArg, InputArgs};
 use super::message;
 use super::staged::{self, Staged};
@@ -34,9 +35,8 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     staged::spare_terminal(&args.output, "an archive")?;
     let capture = args.input.opener()?.open(args.capture.path())?;
     let archive = capture.archive()?;
-    let mut inputs = capture.code_files();
-    inputs.extend(args.input.files().chain([capture.path()]).map(Path::to_owned));
-    let mut out = Staged::create(&args.output, &inputs)?;
+    staged::protect(capture.path());
+    let mut out = Staged::create(&args.output, Readers::Owner)?;
     out.write_with(|out| archive.write(out))?;
     out.commit()?;
 

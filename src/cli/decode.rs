@@ -1,12 +1,12 @@
 //! `trace decode`: samples, as perf.data.
 
-use std::io::Seek;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::ensure;
 use auxtrace::Itrace;
 
+use super::access::Readers;
 use super::flow::FlowArgs;
 use super::input::CaptureArg;
 use super::{message, staged};
@@ -44,9 +44,9 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let lists_gaps = args.itrace.lists_gaps();
     let mut decoding = args.flow.start()?;
     let capture = decoding.open(args.capture.path())?;
-    let mut out = decoding.create(&args.output)?;
+    let mut out = decoding.create(&args.output, Readers::Owner)?;
     ensure!(
-        !staged::is_standard(&args.output) && out.file.stream_position().is_ok(),
+        !staged::is_standard(&args.output) && out.make_seekable()?,
         message::usage("BOLT and AutoFDO cannot read perf.data from a pipe; name a file with -o")
     );
     let report = decoding.run(&capture, true, |decoder| match args.exact {

@@ -10,9 +10,10 @@ use auxtrace::{Capture, Decoder, Erratum, Opener, Report};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 
+use super::access::Readers;
 use super::input::InputArgs;
 use super::message;
-use super::staged::Staged;
+use super::staged::{self, Staged};
 use super::summary::Summary;
 
 const MAX_JOBS: u64 = 1024;
@@ -58,8 +59,6 @@ pub struct Decoding<'a> {
     args: &'a FlowArgs,
     opener: Opener,
     pub summary: Summary,
-    /// The files that have been read, which no output may replace.
-    inputs: Vec<PathBuf>,
     report: Option<Staged>,
     started: Instant,
 }
@@ -81,13 +80,14 @@ impl FlowArgs {
     }
 
     pub fn start(&self) -> anyhow::Result<Decoding<'_>> {
+        self.report.as_deref().inspect(|path| staged::supersede_report(path));
+        let create = |path| Staged::create(path, Readers::Usual);
         Ok(Decoding {
             args: self,
             started: Instant::now(),
             opener: self.input.opener()?.errata(self.errata.iter().copied()),
             summary: Summary::default(),
-            inputs: self.input.files().map(Path::to_owned).collect(),
-            report: self.report.as_deref().map(|path| Staged::create(path, &[])).transpose()?,
+            report: self.report.as_deref().map(create).transpose()?,
         })
     }
 
@@ -102,20 +102,15 @@ impl FlowArgs {
 impl Decoding<'_> {
     /// Opens a capture, which need not hold trace, and prints its warnings.
     pub fn open(&mut self, path: &Path) -> anyhow::Result<Capture> {
+        staged::protect(path);
         let capture = self.opener.open(path)?;
         capture.warnings().iter().for_each(message::warn);
-        self.inputs.push(capture.path().into());
         Ok(capture)
     }
 
-    /// Notes more files that no output may replace.
-    pub fn protect<'p>(&mut self, paths: impl Iterator<Item = &'p Path>) {
-        self.inputs.extend(paths.map(Path::to_owned));
-    }
-
     /// Starts a file that appears only once it is whole, and never in place of an input.
-    pub fn create(&self, path: &Path) -> anyhow::Result<Staged> {
-        let output = Staged::create(path, &self.inputs)?;
+    pub fn create(&self, path: &Path, readers: Readers) -> anyhow::Result<Staged> {
+        let output = Staged::create(path, readers)?;
         ensure!(
             self.report.as_ref().is_none_or(|report| !report.has_same_target(&output)),
             message::usage("--report and the output go to the same file; choose another")
@@ -125,11 +120,11 @@ impl Decoding<'_> {
 
     /// Runs `decode`, which is given a decoder that moves the progress bar. The bar is left out
     /// where results may reach the same terminal.
-    pub fn run<T>(
-        &self,
+    pub fn run<T, E: Into<anyhow::Error>>(
+        &mut self,
         capture: &Capture,
         shown: bool,
-        decode: impl FnOnce(Decoder) -> Result<T, auxtrace::Error>,
+        decode: impl FnOnce(Decoder) -> Result<T, E>,
     ) -> anyhow::Result<T> {
         let target =
             if shown { ProgressDrawTarget::stderr() } else { ProgressDrawTarget::hidden() };
@@ -138,7 +133,19 @@ impl Decoding<'_> {
             ProgressBar::with_draw_target(Some(capture.trace_bytes()), target).with_style(style);
         let result = decode(self.args.decoder(capture).progress(&|bytes| bar.set_position(bytes)));
         bar.finish_and_clear();
-        Ok(result?)
+        match result.map_err(Into::into) {
+            Err(error) if message::is_closed_pipe(&error) && self.args.judges_gaps() => {
+                Err(message::Done(self.judge(capture)?).into())
+            }
+            result => result,
+        }
+    }
+
+    /// The reader has left, but the report and the exit status are about the whole capture.
+    fn judge(&mut self, capture: &Capture) -> anyhow::Result<ExitCode> {
+        let report = self.args.decoder(capture).report()?;
+        self.add_as_is(capture, report);
+        self.finish(None)
     }
 
     /// Adds a capture's report to the summary. It is an error if no instruction was decoded.
@@ -161,7 +168,6 @@ impl Decoding<'_> {
     /// Adds a report to the summary, whether or not it has instructions.
     pub fn add_as_is(&mut self, capture: &Capture, report: Report) {
         report.warnings.iter().for_each(message::warn);
-        self.inputs.extend(capture.code_files());
         self.summary.add(capture, report);
     }
 
@@ -186,13 +192,14 @@ impl Decoding<'_> {
     }
 
     /// Puts the output, if there is one, and the report in their places, and prints the summary.
-    pub fn finish(mut self, output: Option<Staged>) -> anyhow::Result<ExitCode> {
+    pub fn finish(&mut self, output: Option<Staged>) -> anyhow::Result<ExitCode> {
         // Decoding has found more inputs: the binaries.
-        output.iter().chain(&self.report).try_for_each(|staged| staged.spare(&self.inputs))?;
+        output.iter().chain(&self.report).try_for_each(Staged::spare_inputs)?;
+        super::ending::inputs().check()?;
         if let Some(report) = &mut self.report {
             report.write_with(|out| self.summary.write_json(out))?;
         }
-        output.into_iter().chain(self.report).try_for_each(Staged::commit)?;
+        output.into_iter().chain(self.report.take()).try_for_each(Staged::commit)?;
         message::note(self.summary.text(self.started.elapsed()));
         Ok(ExitCode::from(if self.args.strict && self.summary.has_gaps() { 3 } else { 0 }))
     }

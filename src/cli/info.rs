@@ -26,7 +26,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let info = args.input.opener()?.open(args.capture.path())?.info();
     let mut out = BufWriter::new(io::stdout().lock());
     if args.json {
-        writeln!(out, "{}", serde_json::to_string_pretty(&info)?)?;
+        super::json::write(&info, &mut out)?;
     } else {
         write!(out, "{info}")?;
     }

@@ -97,7 +97,9 @@ pub struct InputArgs {
 }
 
 impl InputArgs {
+    /// Each command that reads a capture calls this once, before it opens or creates a file.
     pub fn opener(&self) -> anyhow::Result<Opener> {
+        super::ending::prepare()?;
         let opener = self.symfs.iter().fold(Opener::new(), Opener::symfs);
         let opener = self.vmlinux.iter().fold(opener, Opener::vmlinux);
         let opener = self.image.iter().fold(opener, |it, (path, address)| it.image(path, *address));
@@ -108,12 +110,6 @@ impl InputArgs {
         (raw.trace_ids, raw.registers) = (self.trace_id.clone(), self.reg.clone());
         raw.check()?;
         Ok(opener.raw(raw))
-    }
-
-    /// The files that the options name, which no output may replace.
-    pub fn files(&self) -> impl Iterator<Item = &Path> {
-        let images = self.image.iter().map(|(path, _)| path.as_path());
-        images.chain(self.vmlinux.as_deref())
     }
 }
 

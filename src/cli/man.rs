@@ -17,6 +17,6 @@ pub struct Args {
 pub fn run(Args { folder }: Args, trace: clap::Command) -> anyhow::Result<ExitCode> {
     fs::create_dir_all(&folder)
         .and_then(|()| clap_mangen::generate_to(trace, &folder))
-        .map_err(|error| cannot_create(&folder, &error))?;
+        .map_err(|error| cannot_create(&folder, error))?;
     Ok(ExitCode::SUCCESS)
 }

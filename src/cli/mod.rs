@@ -1,14 +1,17 @@
 //! The command line: one file for each subcommand, which parses, calls the library and prints.
 
+mod access;
 mod archive;
 mod completions;
 mod decode;
 mod disassembly;
+mod ending;
 mod events;
 mod flow;
 mod gaps;
 mod info;
 mod input;
+mod json;
 #[cfg(target_os = "linux")]
 mod list;
 mod man;
@@ -94,5 +97,5 @@ impl Command {
 }
 
 pub fn main() -> ExitCode {
-    Cli::parse().command.run().unwrap_or_else(|error| message::fail(&error))
+    ending::conclude(Cli::parse().command.run())
 }

@@ -9,6 +9,7 @@ use anyhow::{Context, ensure};
 use auxtrace::profile::{self, Counts, Folded};
 use indicatif::HumanCount;
 
+use super::access::Readers;
 use super::flow::{Decoding, FlowArgs};
 use super::{message, staged};
 
@@ -32,7 +33,7 @@ pub struct Args {
     #[arg(long, ignore_case = true)]
     format: Format,
 
-    /// The program or library to write the profile of [default: the traced program]
+    /// The program or library to write the profile of: a file, name or build id [default: the traced program]
     #[arg(long, value_name = "FILE")]
     binary: Option<PathBuf>,
 
@@ -82,8 +83,8 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     for absent in named.into_iter().filter(|path| !path.exists()) {
         decoding.open(absent)?;
     }
-    decoding.protect(args.inputs().into_iter().chain(args.binary.as_deref()));
-    let mut out = decoding.create(&args.output)?;
+    args.inputs().into_iter().chain(args.binary.as_deref()).for_each(staged::protect);
+    let mut out = decoding.create(&args.output, Readers::Usual)?;
 
     let binary = args.binary.as_deref();
     let mut text = |format| describe(&count(&args, &mut decoding)?, binary, format);

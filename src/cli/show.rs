@@ -113,8 +113,10 @@ fn packets(args: &ViewArgs) -> anyhow::Result<ExitCode> {
         message::warn("--tid and --time do not select packets; only --cpu does");
     }
     let mut out = BufWriter::new(io::stdout().lock());
-    let count = decoding.run(&capture, false, |it| it.write_packets(&view, &mut out))?;
-    out.flush()?;
+    let count = decoding.run(&capture, false, |it| {
+        let count = it.write_packets(&view, &mut out)?;
+        anyhow::Ok(out.flush().map(|()| count)?)
+    })?;
     let why = || {
         capture
             .why_undecodable()

@@ -1,80 +1,81 @@
 //! Output files that appear whole or not at all.
 
-use std::fs::{self, File};
-use std::io::{self, BufWriter, ErrorKind, IsTerminal, Write};
+use std::fs::File;
+use std::io::{self, BufWriter, ErrorKind, IsTerminal, Read, Seek, Write};
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
 
 use anyhow::{Context, anyhow, ensure};
+use auxtrace::files::Destination;
 use tempfile::TempPath;
 
-use super::message;
+use super::access::{self, Readers};
+use super::{ending, message};
 
-/// What Ctrl-C has to remove.
-static UNFINISHED: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
-
-/// An output under a temporary name. Dropping it removes it.
+/// An output that is not in its place yet. Dropping it removes it.
 pub struct Staged {
     pub file: File,
     /// As the user named it.
     path: PathBuf,
-    /// With links followed.
-    target: PathBuf,
-    /// None for standard output, a device or a pipe, which are written directly.
-    temporary: Option<TempPath>,
+    /// With links followed; none for a stream.
+    target: Option<PathBuf>,
+    readers: Readers,
+    route: Route,
+}
+
+/// How the content gets to its place.
+enum Route {
+    /// It is written there: to standard output, a device or a pipe.
+    Direct,
+    Rename(TempPath),
+    /// Into a file that a new one cannot stand in for, such as one with hard links.
+    Copy(File),
 }
 
 impl Staged {
-    /// `-` is standard output. A file is for its owner alone, like the capture that it comes from.
-    pub fn create(path: &Path, inputs: &[PathBuf]) -> anyhow::Result<Self> {
-        let staged = Self::open(path).map_err(|error| cannot_create(path, &error))?;
-        staged.spare(inputs)?;
-        Ok(staged)
-    }
-
-    fn open(path: &Path) -> io::Result<Self> {
-        let direct = |file| Self { file, path: path.into(), target: path.into(), temporary: None };
-        if is_standard(path) {
-            return standard_output().map(direct);
-        }
-        if fs::metadata(path).is_ok_and(|metadata| !metadata.is_file()) {
-            return File::options().write(true).open(path).map(direct);
-        }
-        if path.to_string_lossy().ends_with(std::path::is_separator) {
-            return Err(ErrorKind::IsADirectory.into());
-        }
-        let target = path.canonicalize().or_else(|_| std::path::absolute(path))?;
-        #[cfg(unix)]
-        {
-            static ON_SIGNAL: std::sync::Once = std::sync::Once::new();
-            ON_SIGNAL.call_once(|| drop(super::signals::catch(&[], remove_unfinished)));
-        }
-        let mut unfinished = UNFINISHED.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
-        let folder = target.parent().unwrap_or(Path::new("."));
-        let (file, temporary) =
-            tempfile::Builder::new().prefix(".trace-").tempfile_in(folder)?.into_parts();
-        unfinished.push(temporary.to_path_buf());
-        Ok(Self { file, path: path.into(), target, temporary: Some(temporary) })
-    }
-
-    /// Fails if the output would replace one of `inputs`, or a file in one that is a folder.
-    pub fn spare(&self, inputs: &[PathBuf]) -> anyhow::Result<()> {
-        let holds = |input: &PathBuf| {
-            let input = if is_standard(input) { Path::new("/dev/stdin") } else { input };
-            input.canonicalize().is_ok_and(|input| self.target.starts_with(input))
+    /// `-` is standard output.
+    pub fn create(path: &Path, readers: Readers) -> anyhow::Result<Self> {
+        let open = || {
+            let destination = match is_standard(path) {
+                true => Destination::Stream(standard_output()?),
+                false => Destination::of(path)?,
+            };
+            let ((file, route), target) = match destination {
+                Destination::Stream(file) => ((file, Route::Direct), None),
+                Destination::Path(target) => (stage(&target, readers)?, Some(target)),
+                _ => return Err(ErrorKind::Unsupported.into()),
+            };
+            Ok(Self { file, path: path.into(), target, readers, route })
         };
-        let replaces_input =
-            self.temporary.is_some() && self.target.exists() && inputs.iter().any(holds);
-        ensure!(
-            !replaces_input,
-            "{} is an input; choose another name for the output",
-            self.path.display()
-        );
-        Ok(())
+        spare_inputs(path)?;
+        open().map_err(|error| cannot_create(path, error))
     }
 
+    /// Lets the writer go back to its start, unless it is for a pipe or a terminal.
+    pub fn make_seekable(&mut self) -> anyhow::Result<bool> {
+        // The shell's descriptor may append, or be past what others have written.
+        if matches!(self.route, Route::Direct) && self.file.metadata()?.is_file() {
+            let spool = spool().map_err(|error| cannot_create(&self.path, error))?;
+            self.route = Route::Copy(std::mem::replace(&mut self.file, spool));
+        }
+        Ok(self.file.stream_position().is_ok())
+    }
+
+    /// Fails if the output would replace a file that has been read by now.
+    pub fn spare_inputs(&self) -> anyhow::Result<()> {
+        spare_inputs(&self.path)
+    }
+
+    /// Whether one of the two would replace the other. Streams can be shared, as by `2>&1`.
     pub fn has_same_target(&self, other: &Self) -> bool {
-        (self.temporary.is_some() || is_standard(&self.path)) && self.target == other.target
+        let real = |it: &Self| {
+            let path = it.target.as_deref().unwrap_or(resolvable(&it.path));
+            let in_folder = || Some(path.parent()?.canonicalize().ok()?.join(path.file_name()?));
+            path.canonicalize().ok().or_else(in_folder)
+        };
+        match (&self.target, &other.target) {
+            (None, None) => is_standard(&self.path) && is_standard(&other.path),
+            _ => real(self) == real(other),
+        }
     }
 
     /// Fills the file through a buffer. A reader that leaves early does not stop the other outputs.
@@ -89,13 +90,114 @@ impl Staged {
         }
     }
 
-    /// Gives the file its name.
-    pub fn commit(self) -> anyhow::Result<()> {
-        let Some(temporary) = self.temporary else {
-            return Ok(());
+    /// Puts the content in its place, unless it was made from an input that has changed.
+    pub fn commit(mut self) -> anyhow::Result<()> {
+        ending::inputs().check()?;
+        self.spare_inputs()?;
+        let mut leftovers = ending::leftovers();
+        let done = match (std::mem::replace(&mut self.route, Route::Direct), self.target.clone()) {
+            (Route::Copy(place), _) => self.copy_to(place),
+            (Route::Rename(name), Some(target)) => match name.persist(&target) {
+                // It is a mount point, as a file that is shared with a container is.
+                Err(failed) if failed.error.kind() == ErrorKind::ResourceBusy => {
+                    File::options().write(true).open(target).and_then(|it| self.copy_to(it))
+                }
+                renamed => renamed.map_err(|failed| failed.error),
+            },
+            _ => Ok(()),
         };
-        temporary.persist(&self.target).map_err(|it| cannot_create(&self.path, &it.error))
+        done.with_context(|| cannot_write(&self.path))?;
+        leftovers.report.take_if(|report| Some(&*report) == self.target.as_ref());
+        Ok(())
     }
+
+    fn copy_to(&mut self, mut place: File) -> io::Result<()> {
+        if self.target.is_some() {
+            if self.readers == Readers::Owner {
+                access::make_private(&place);
+            }
+            place.set_len(0)?;
+        }
+        self.file.rewind()?;
+        let copied = io::copy(&mut self.file, &mut place);
+        if copied.is_err() && self.target.is_some() {
+            // A part could pass for the whole.
+            let _ = place.set_len(0);
+        }
+        copied.map(drop)
+    }
+}
+
+/// A file to write in, and its route to `target`.
+fn stage(target: &Path, readers: Readers) -> io::Result<(File, Route)> {
+    if target.to_string_lossy().ends_with(std::path::is_separator) {
+        return Err(ErrorKind::IsADirectory.into());
+    }
+    // Like the shell, this refuses a file that is read-only, which renaming would not.
+    let earlier = match File::options().write(true).open(target) {
+        Err(error) if error.kind() == ErrorKind::NotFound => None,
+        opened => Some(opened?),
+    };
+    let mut leftovers = ending::leftovers();
+    let is_private = readers == Readers::Owner || earlier.is_some();
+    let create = |path: &Path| access::create(path, is_private);
+    let folder = target.parent().unwrap_or(target);
+    let beside = tempfile::Builder::new().prefix(".trace-").make_in(folder, create);
+    match (beside.map(|it| it.into_parts()), earlier) {
+        (Ok((file, _)), Some(earlier)) if !access::stand_in(&file, &earlier, readers) => {
+            Ok((file, Route::Copy(earlier)))
+        }
+        (Ok((file, name)), _) => {
+            leftovers.temporary.push(name.to_path_buf());
+            Ok((file, Route::Rename(name)))
+        }
+        (Err(error), Some(earlier)) if is_forbidden(&error) => Ok((spool()?, Route::Copy(earlier))),
+        (Err(error), _) => Err(error),
+    }
+}
+
+fn is_forbidden(error: &io::Error) -> bool {
+    matches!(error.kind(), ErrorKind::PermissionDenied | ErrorKind::ReadOnlyFilesystem)
+}
+
+fn spool() -> io::Result<File> {
+    let explain = |error| format!("it needs a temporary file (TMPDIR says where): {error}");
+    tempfile::tempfile().map_err(|error| io::Error::other(explain(error)))
+}
+
+fn spare_inputs(path: &Path) -> anyhow::Result<()> {
+    let path = resolvable(path);
+    ensure!(
+        !ending::inputs().contains(path),
+        "{} is an input; choose another name for the output",
+        path.display()
+    );
+    Ok(())
+}
+
+/// A name that the system knows, for an output.
+fn resolvable(path: &Path) -> &Path {
+    if is_standard(path) { Path::new("/dev/stdout") } else { path }
+}
+
+/// Has an earlier run's report removed if this run fails.
+pub fn supersede_report(path: &Path) {
+    // Anything but JSON may be an input that the run has not come to yet.
+    let is_json = |path: &PathBuf| {
+        let mut first = [0];
+        File::open(path).and_then(|mut it| it.read(&mut first)).is_ok() && first == *b"{"
+    };
+    if !is_standard(path)
+        && path.is_file()
+        && let Ok(Destination::Path(target)) = Destination::of(path)
+    {
+        ending::leftovers().report = Some(target).filter(is_json);
+    }
+}
+
+/// Keeps outputs off a file that the command is going to read.
+pub fn protect(path: &Path) {
+    ending::inputs().add(if is_standard(path) { Path::new("/dev/stdin") } else { path });
 }
 
 /// Whether `path` stands for standard input or output.
@@ -106,7 +208,8 @@ pub fn is_standard(path: &Path) -> bool {
 /// Fails if `what`, which is binary, would be written to a terminal.
 pub fn spare_terminal(path: &Path, what: &str) -> anyhow::Result<()> {
     let complaint = format_args!("{what} is not text; name a file with -o, or redirect it");
-    ensure!(!is_standard(path) || !io::stdout().is_terminal(), message::usage(complaint));
+    let is_stdout = is_standard(path) || path == Path::new("/dev/stdout");
+    ensure!(!is_stdout || !io::stdout().is_terminal(), message::usage(complaint));
     Ok(())
 }
 
@@ -126,22 +229,14 @@ fn cannot_write(path: &Path) -> String {
     }
 }
 
-pub fn cannot_create(path: &Path, error: &io::Error) -> anyhow::Error {
+pub fn cannot_create(path: &Path, error: io::Error) -> anyhow::Error {
     let problem = match error.kind() {
         ErrorKind::NotFound | ErrorKind::NotADirectory => {
             "its folder does not exist; make it, or choose another".into()
         }
         ErrorKind::IsADirectory => "it is a folder; name a file in it".into(),
-        // The error itself would name the temporary file.
-        kind => format!("{kind}; choose a place where you can write"),
+        kind if is_forbidden(&error) => format!("{kind}; choose a place where you can write"),
+        _ => return anyhow::Error::new(error).context(cannot_write(path)),
     };
     anyhow!("{}: {problem}", cannot_write(path))
-}
-
-#[cfg(unix)]
-fn remove_unfinished(signal: i32) {
-    // The lock is held to the end, so that no new file is started.
-    let unfinished = UNFINISHED.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
-    unfinished.iter().for_each(|path| drop(fs::remove_file(path)));
-    std::process::exit(128 + signal);
 }

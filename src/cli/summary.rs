@@ -83,7 +83,7 @@ impl Summary {
         );
         for (name, report) in self.reports.iter().filter(|(_, report)| !report.gaps.is_empty()) {
             if self.reports.len() > 1 {
-                let _ = writeln!(text, "{name}:");
+                let _ = writeln!(text, "{}:", auxtrace::printable(name));
             }
             text += &super::gaps::describe(report);
         }
@@ -119,7 +119,6 @@ impl Summary {
             samples: self.samples.unwrap_or(0),
             gaps: gaps.collect(),
         };
-        serde_json::to_writer_pretty(&mut *out, &json)?;
-        writeln!(out)
+        super::json::write(&json, out)
     }
 }

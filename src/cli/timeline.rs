@@ -6,6 +6,7 @@ use std::process::ExitCode;
 use auxtrace::{Length, Timeline};
 use indicatif::HumanCount;
 
+use super::access::Readers;
 use super::flow::FlowArgs;
 use super::input::CaptureArg;
 use super::{message, staged};
@@ -38,7 +39,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     staged::spare_terminal(&args.output, "a timeline")?;
     let mut decoding = args.flow.start()?;
     let capture = decoding.open(args.capture.path())?;
-    let mut out = decoding.create(&args.output)?;
+    let mut out = decoding.create(&args.output, Readers::Usual)?;
     let timeline =
         decoding.run(&capture, true, |it| it.write_timeline(args.min_duration, &mut out.file))?;
     let (note, warning) = (describe(&timeline), advise(&timeline));

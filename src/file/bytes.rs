@@ -1,13 +1,17 @@
 //! Shared bytes, mapped from a file or held in memory.
 
 use std::fs::{self, File};
-use std::io::BufWriter;
+use std::io::{BufWriter, Read};
 use std::ops::{Deref, Range};
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::{fmt, io};
 
-use memmap2::Mmap;
+use super::mapping::Mapping;
+use super::watch;
+
+/// A file of up to this size is read into memory if it cannot be mapped.
+const SMALL: u64 = 64 << 10;
 
 /// Part of a mapped file or of a buffer. Cloning and slicing copy nothing.
 #[derive(Clone)]
@@ -17,7 +21,7 @@ pub struct Bytes {
 }
 
 enum Owner {
-    Mapped(Mmap),
+    Mapped(Mapping),
     Heap(Vec<u8>),
 }
 
@@ -25,6 +29,19 @@ impl Bytes {
     /// Maps a regular file. Anything else is refused unopened: a FIFO or a device could block.
     pub fn open(path: impl AsRef<Path>) -> io::Result<Self> {
         let metadata = fs::metadata(&path)?;
+        watch::note_read(path.as_ref(), &metadata);
+        Self::load(path.as_ref(), &metadata)
+    }
+
+    /// Like [`Bytes::open`], for a search: the file does not count as an [input](super::Inputs).
+    pub fn peek(path: &Path) -> io::Result<Self> {
+        Self::load(path, &fs::metadata(path)?)
+    }
+
+    fn load(path: &Path, metadata: &fs::Metadata) -> io::Result<Self> {
+        // So one descriptor is enough, for any number of threads.
+        static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
+
         if metadata.is_dir() {
             return Err(io::ErrorKind::IsADirectory.into());
         }
@@ -34,7 +51,15 @@ impl Bytes {
         if metadata.len() == 0 {
             return Ok(Vec::new().into());
         }
-        Self::map(&File::open(path)?)
+        let _turn = ONE_AT_A_TIME.lock();
+        let loaded = File::open(path).and_then(|file| match Self::map(&file) {
+            Err(error) if error.kind() == io::ErrorKind::OutOfMemory && metadata.len() <= SMALL => {
+                let mut bytes = Vec::with_capacity(metadata.len() as usize);
+                file.take(metadata.len()).read_to_end(&mut bytes).map(|_| bytes.into())
+            }
+            mapped => mapped,
+        });
+        loaded.inspect_err(|error| watch::note_failure(path, error))
     }
 
     /// What `fill` writes, kept in a nameless temporary file so that it need not fit in memory.
@@ -51,12 +76,9 @@ impl Bytes {
     }
 
     /// Maps an open file, which may then be closed.
-    #[allow(unsafe_code)]
     pub fn map(file: &File) -> io::Result<Self> {
-        // SAFETY: the mapping is read-only. As with any tool that maps its input, the file must
-        // not be rewritten while it is being read.
-        let map = unsafe { Mmap::map(file)? };
-        Ok(Self { range: 0..map.len(), owner: Arc::new(Owner::Mapped(map)) })
+        let map = Mapping::new(file)?;
+        Ok(Self { range: 0..map.0.len(), owner: Arc::new(Owner::Mapped(map)) })
     }
 
     /// # Panics
@@ -71,7 +93,7 @@ impl Bytes {
     #[allow(unsafe_code)]
     pub fn release(&self) {
         #[cfg(unix)]
-        if let Owner::Mapped(map) = &*self.owner {
+        if let Owner::Mapped(Mapping(map)) = &*self.owner {
             let advice = memmap2::UncheckedAdvice::DontNeed;
             // SAFETY: the mapping is a read-only view of a file, so dropped pages come back the same.
             let _ = unsafe { map.unchecked_advise_range(advice, self.range.start, self.len()) };
@@ -106,7 +128,7 @@ impl Deref for Bytes {
     #[inline]
     fn deref(&self) -> &[u8] {
         let whole: &[u8] = match &*self.owner {
-            Owner::Mapped(map) => map,
+            Owner::Mapped(Mapping(map)) => map,
             Owner::Heap(bytes) => bytes,
         };
         &whole[self.range.clone()]

@@ -21,7 +21,7 @@ impl Folder {
     }
 
     /// The files of the tar archive `bytes`, in place. `path` names the archive in messages.
-    /// Links and members whose names lead outside it are left out.
+    /// Symbolic links, and members whose names lead outside it, are left out.
     pub fn from_tar(path: impl Into<PathBuf>, bytes: &Bytes) -> io::Result<Self> {
         let mut folder = Self::new(path);
         let mut members = BTreeMap::new();
@@ -31,9 +31,14 @@ impl Folder {
             let content = bytes
                 .get_slice(entry.raw_file_position(), entry.size())
                 .ok_or_else(|| io::Error::other(format!("it is cut short in {name:?}")))?;
-            if let (true, Ok(path)) = (entry.header().entry_type().is_file(), folder.locate(name)) {
-                members.insert(path, content);
-            }
+            let content = match entry.header().entry_type() {
+                tar::EntryType::Regular => Some(content),
+                // tar stores a file with several names once.
+                tar::EntryType::Link => (entry.link_name()?)
+                    .and_then(|first| members.get(&folder.locate(first).ok()?).cloned()),
+                _ => None,
+            };
+            members.extend(folder.locate(name).ok().zip(content));
         }
         folder.members = Some(Arc::new(members));
         Ok(folder)
@@ -80,18 +85,22 @@ impl Folder {
         })
     }
 
-    /// The names of the files and folders directly inside, sorted.
+    /// The names of the files and folders directly inside, sorted, but for what desktops add.
     pub fn names(&self) -> io::Result<Vec<String>> {
         let mut names: Vec<String> = match &self.members {
             Some(members) => members
-                .keys()
-                .filter_map(|path| path.strip_prefix(&self.path).ok()?.iter().next())
+                .range(self.path.clone()..)
+                .map_while(|(path, _)| path.strip_prefix(&self.path).ok())
+                .filter_map(|inside| inside.iter().next())
                 .map(|name| name.to_string_lossy().into_owned())
                 .collect(),
-            None => fs::read_dir(&self.path)?
+            None => fs::read_dir(&self.path)
+                .inspect_err(|error| super::note_failure(&self.path, error))?
                 .map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned()))
                 .collect::<io::Result<_>>()?,
         };
+        let litter = [".DS_Store", "__MACOSX", "Thumbs.db", "desktop.ini"];
+        names.retain(|name| !name.starts_with("._") && !litter.contains(&name.as_str()));
         names.sort();
         names.dedup();
         Ok(names)

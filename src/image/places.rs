@@ -8,7 +8,7 @@ use object::Object;
 
 use super::elf::Layout;
 use super::{Attempt, BuildId, Image, Unusable, jitdump};
-use crate::file::{Bytes, Folder};
+use crate::file::{Bytes, Folder, note_failure};
 
 /// How much of a `--symfs` tree is searched by build id, so that `--symfs /` stays usable.
 const MAX_TREE_ENTRIES: usize = 100_000;
@@ -192,10 +192,13 @@ impl Tree {
 
     fn scan(&self) -> Index {
         let walk = walkdir::WalkDir::new(self.root.path()).same_file_system(true);
-        let mut entries = walk.sort_by_file_name().into_iter().flatten();
+        let note = |error: &walkdir::Error| {
+            error.io_error().inspect(|error| note_failure(self.root.path(), error));
+        };
+        let mut entries = walk.sort_by_file_name().into_iter().flat_map(|it| it.inspect_err(note));
         let mut index = Index::default();
         for entry in entries.by_ref().take(MAX_TREE_ENTRIES) {
-            if let Some(id) = Bytes::open(entry.path()).ok().and_then(|it| BuildId::of(&it)) {
+            if let Some(id) = Bytes::peek(entry.path()).ok().and_then(|it| BuildId::of(&it)) {
                 index.files.entry(id).or_default().push(entry.into_path());
             }
         }

@@ -1,5 +1,6 @@
 //! The command as a user meets it: help, messages, exit statuses, pipes and terminals.
 
+mod files;
 mod help;
 mod mistakes;
 mod shell;

@@ -9,7 +9,7 @@ use crate::shell::Shell;
 
 const ESCAPE: char = '\x1b';
 
-fn closed_pipe() -> PipeWriter {
+pub fn closed_pipe() -> PipeWriter {
     io::pipe().unwrap().1
 }
 

@@ -276,3 +276,25 @@ fn past_a_limit_the_snapshot_is_refused() {
         snapshot.scratch.assert_fails("info s", 1, &[file, complaint]);
     }
 }
+
+#[test]
+fn a_tar_file_may_hold_hard_links_and_what_macos_adds() {
+    let snapshot = Snapshot::new();
+    for name in ["._s", ".DS_Store", "s/._snapshot.ini", "__MACOSX/s/._trace.ini"] {
+        snapshot.scratch.write(name, "\0\x05\x16\x07");
+    }
+    snapshot.scratch.tool("ln s/code0.bin s/a.bin");
+    snapshot.scratch.tool("tar --sort=name -cf s.tar ._s .DS_Store __MACOSX s");
+    snapshot.scratch.assert_decodes("s.tar", &snapshot.flow);
+}
+
+#[test]
+fn an_output_in_the_folder_replaces_only_what_is_not_read() {
+    let Snapshot { scratch, .. } = Snapshot::new();
+    for _ in 0..2 {
+        scratch.tool(&format!("{} decode s -o s/out", env!("CARGO_BIN_EXE_trace")));
+    }
+    for file in INI_FILES.into_iter().chain(["code0.bin"]) {
+        scratch.assert_fails(&format!("decode s -o s/{file}"), 1, &["is an input"]);
+    }
+}

@@ -5,7 +5,7 @@ mod device;
 mod ini;
 
 use std::collections::BTreeSet;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use foldhash::HashMap;
@@ -48,6 +48,8 @@ pub(super) fn files(folder: &Folder, images: &Images) -> Result<BTreeSet<String>
 struct Reader<'a> {
     folder: &'a Folder,
     files: BTreeSet<String>,
+    /// For each folder that has been listed, its real names by their lower case.
+    listings: HashMap<PathBuf, HashMap<String, String>>,
     ini_bytes: usize,
     /// Cores usually share their dumps, and so the blocks decoded from them.
     dumps: HashMap<String, Arc<Binary>>,
@@ -60,6 +62,7 @@ impl<'a> Reader<'a> {
         Self {
             folder,
             files: BTreeSet::new(),
+            listings: HashMap::default(),
             ini_bytes: 0,
             dumps: HashMap::default(),
             warnings: Vec::new(),
@@ -203,8 +206,12 @@ impl<'a> Reader<'a> {
         if !self.folder.has(&name) {
             let mut folder = self.folder.clone();
             let parts = name.split('/').filter(|part| !matches!(*part, "" | ".")).map(|part| {
-                let real =
-                    folder.names().ok()?.into_iter().find(|it| it.eq_ignore_ascii_case(part))?;
+                let listing = self.listings.entry(folder.path().into()).or_insert_with(|| {
+                    // Of names that differ only in case, the first counts.
+                    let names = folder.names().unwrap_or_default().into_iter().rev();
+                    names.map(|name| (name.to_lowercase(), name)).collect()
+                });
+                let real = listing.get(&part.to_lowercase())?.clone();
                 folder = folder.join(&real);
                 Some(real)
             });

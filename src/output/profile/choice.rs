@@ -69,6 +69,11 @@ impl Counts {
         if is_recorded && !path.exists() {
             return self.only(|counted| is_named(&counted.path), name, lacking);
         }
+        if !path.exists() && self.ran().next().is_some() {
+            let id = path.to_str().and_then(|it| hex::decode(it).ok()).map(Identity::BuildId);
+            let name = format!("{name} is no file here, and a binary of that name or build id");
+            return self.only(|counted| Some(&counted.identity) == id.as_ref(), name, None);
+        }
         let image = open(path)?;
         let identity = Identity::of(&image);
         let lacking = self.lacking(|binary, _| match binary.build_id() {

@@ -4,7 +4,7 @@ use std::str::FromStr;
 
 use auxtrace_flow::{Branch, Kind, Reason};
 
-use crate::Error;
+use crate::{Error, Length};
 
 /// How often a thread is sampled.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -170,7 +170,23 @@ impl Spec<'_> {
         Ok(ignored)
     }
 
+    /// A time that perf would not take but the views print, such as `64.708µs`.
+    fn printed_time(&mut self) -> Option<u64> {
+        let text = &self.0[..=self.0.find('s')?];
+        let is_perfs = text.is_ascii() && !text.contains('.');
+        match text.parse() {
+            Ok(Length::Nanoseconds(time @ 1..)) if !is_perfs => {
+                self.0 = &self.0[text.len()..];
+                Some(time)
+            }
+            _ => None,
+        }
+    }
+
     fn period(&mut self) -> Result<Period, ItraceError> {
+        if let Some(time) = self.printed_time() {
+            return Ok(Period::Nanoseconds(time));
+        }
         let Some(count) = self.number('i')? else {
             return Ok(Period::Nanoseconds(100_000));
         };
@@ -246,6 +262,8 @@ mod tests {
             ("i7t", Period::Ticks(7)),
             ("i7 us,l", Period::Nanoseconds(7_000)),
             ("i7ms", Period::Nanoseconds(7_000_000)),
+            ("i0.5msl8", Period::Nanoseconds(500_000)),
+            ("i64.708µss2", Period::Nanoseconds(64_708)),
             ("i0ns", Period::Instructions(1)),
             ("l8", Period::Instructions(10_000)),
         ] {
