@@ -336,6 +336,40 @@ fn a_failed_set_up_runs_nothing_and_replaces_nothing() {
 }
 
 #[test]
+fn the_output_goes_through_links_and_descriptors_and_spares_the_inputs() {
+    let Some(folder) = Folder::for_event("faults:u") else {
+        return;
+    };
+    let options = |output| ["-N", "-e", "faults:u", "-o", output];
+    let is_whole = |bytes: &[u8]| !Reader::new(bytes).unwrap().is_unfinished();
+    std::os::unix::fs::symlink("new", folder.path("link")).unwrap();
+    for file in ["new", "new.old"] {
+        folder.record(&options("link"), "true").said(0, "samples");
+        assert!(
+            folder.path("link").is_symlink() && is_whole(&fs::read(folder.path(file)).unwrap())
+        );
+    }
+
+    let to_stdout = || {
+        let mut recorder = folder.recorder(&options("/dev/stdout"));
+        recorder.args(["echo", "hello"]);
+        recorder
+    };
+    let piped = to_stdout().output().unwrap();
+    assert!(is_whole(&piped.stdout) && piped.stderr.starts_with(b"hello"));
+    fs::write(folder.path("log"), "before").unwrap();
+    let log = fs::File::options().append(true).open(folder.path("log")).unwrap();
+    Folder::run(to_stdout().stdout(log)).said(0, "samples");
+    assert!(is_whole(fs::read(folder.path("log")).unwrap().strip_prefix(b"before").unwrap()));
+
+    fs::copy("/bin/true", folder.path("new.old")).unwrap();
+    for output in ["new.old", "link"] {
+        Folder::run(folder.recorder(&options(output)).arg("./new.old")).said(1, "an input");
+    }
+    assert!(fs::read(folder.path("new.old")).unwrap() == fs::read("/bin/true").unwrap());
+}
+
+#[test]
 fn a_machine_without_a_trace_unit_says_why() {
     let folder = Folder::new();
     for (options, unit) in [

@@ -55,6 +55,11 @@ impl Catalog {
         Ok(())
     }
 
+    /// The files that vendors' events came from.
+    pub(crate) fn lists(&self) -> impl Iterator<Item = &Path> {
+        self.vendor.chunk_by(|a, b| a.file == b.file).map(|events| &*events[0].file)
+    }
+
     /// Every PMU, by name.
     pub(crate) fn pmus(&self) -> impl Iterator<Item = &Arc<Pmu>> + Clone {
         self.pmus.iter()

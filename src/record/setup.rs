@@ -11,14 +11,14 @@ use super::file::RecordFile;
 use super::file::binaries::Binaries;
 use super::file::features::{add_clock, machine_features};
 use super::file::kcore::Kcore;
-use super::file::output::Output;
+use super::file::output::{Output, Spool};
 use super::perf::abilities::Abilities;
 use super::perf::buffers::Buffers;
 use super::plan::{Plan, Role};
 use super::remote::Request;
 use super::session::trigger::Breakpoints;
 use super::session::{Ending, Session};
-use super::system::{kernel, procfs};
+use super::system::{kernel, procfs, symbols};
 use super::target::Scope;
 use super::warning::warnings;
 use super::{Failure, Mode, Notice, Recorder, Report, Snapshots, Target, Warning};
@@ -64,7 +64,11 @@ pub fn record(
     let buffers = Buffers::open(&mut plan, &mut scope, sizes, &mut warn)?;
 
     let cannot_create = |cause| Failure::Create { path: path.into(), cause };
-    let (output, file) = Output::create(path, kcore.is_some()).map_err(cannot_create)?;
+    let mut inputs = Vec::from_iter(program.as_deref().and_then(symbols::program));
+    inputs.extend(symbols::mapped_files(&scope.processes).into_iter().map(|(_, path)| path));
+    let named = plan.filter_files().chain(trigger.as_ref().map(|it| &*it.path));
+    inputs.extend(named.chain(recorder.catalog.lists()).map(PathBuf::from));
+    let (output, file) = Output::create(path, kcore.is_some(), &inputs).map_err(cannot_create)?;
     let binaries = Binaries::new(recorder.cache.take());
     let mut file = RecordFile::start(file, &plan, &buffers, binaries).map_err(cannot_create)?;
     file.trigger = trigger;
@@ -92,10 +96,12 @@ pub fn record(
     let pause = session.file.trigger.is_some() && scope.target == Target::Command;
     let released = held.map(|held| held.release(&recorder.remote, pause));
     let (command, paused) = released.transpose().map_err(cannot_run)?.unzip();
-    output.keep();
+    let spool = output.keep();
     drop(warn);
     let ending = session.run(paused.flatten(), command.is_some(), scope.is_attached(), notify);
     let (ending, finished) = session.finish(ending, features, notify);
+    let delivered = spool.map_or(Ok(()), Spool::deliver);
+    let ending = ending.and_then(|ending| delivered.map(|()| ending));
 
     let terminate = matches!(ending, Ok(Ending::Stopped | Ending::TargetEnded));
     if command.is_some() && ending.is_err() {

@@ -6,8 +6,9 @@ mod values;
 
 use std::ffi::OsString;
 use std::ops::RangeInclusive;
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::os::unix::process::ExitStatusExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 
 use auxtrace::event::{Catalog, Sampling};
@@ -185,6 +186,9 @@ impl Args {
         if let [program, arguments @ ..] = &self.command[..] {
             let mut command = Command::new(program);
             command.args(arguments);
+            if self.writes_to_stdout() {
+                command.stdout(std::io::stderr()); // It would spoil the recording.
+            }
             recorder = recorder.command(command);
         }
         let [records, trace] = self.mmap_pages.unwrap_or_default();
@@ -203,6 +207,14 @@ impl Args {
             .buffers(records, trace)
             .kcore(self.kcore)
             .build_id_cache(home.map(|home| home.join(".debug"))))
+    }
+
+    fn writes_to_stdout(&self) -> bool {
+        let identity = |path: &Path| {
+            let metadata = path.metadata().ok().filter(|it| !it.file_type().is_char_device())?;
+            Some((metadata.dev(), metadata.ino()))
+        };
+        identity(&self.output).is_some_and(|it| identity(Path::new("/dev/stdout")) == Some(it))
     }
 
     fn target(&self) -> Target {

@@ -1,16 +1,19 @@
 //! Puts the output in place, and an earlier one aside.
 
-use std::fs::{self, DirBuilder, File};
-use std::io;
-use std::os::unix::fs::{DirBuilderExt, FileTypeExt, OpenOptionsExt};
+use std::fs::{self, DirBuilder, File, Permissions};
+use std::io::{self, IsTerminal, Seek};
+use std::os::unix::fs::{DirBuilderExt, FileTypeExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use tempfile::TempDir;
+
+use crate::file::Destination;
 
 const DATA: &str = "data";
 const KCORE_DIR: &str = "kcore_dir";
 
 /// A new output. Unless it is [kept](Self::keep), dropping it puts everything back as it was.
+#[derive(Default)]
 pub struct Output {
     path: PathBuf,
     created: bool,
@@ -18,30 +21,85 @@ pub struct Output {
     rotated: bool,
     /// Holds the `.old` that that one replaced.
     aside: Option<TempDir>,
+    spool: Option<Spool>,
+}
+
+/// A nameless file that stands in for a stream, since the header is written last.
+pub struct Spool {
+    file: File,
+    stream: File,
+}
+
+impl Spool {
+    pub fn deliver(mut self) -> io::Result<()> {
+        self.file.rewind()?;
+        io::copy(&mut self.file, &mut self.stream).map(drop)
+    }
+}
+
+fn refuse<T>(problem: &str) -> io::Result<T> {
+    Err(io::Error::other(problem))
 }
 
 impl Output {
     /// Makes a file, or for `with_kcore` a directory, and gives the file to write records to.
-    pub fn create(path: &Path, with_kcore: bool) -> io::Result<(Self, File)> {
-        let refuse = |problem| Err(io::Error::other(problem));
-        let mut output = Self {
-            path: fs::canonicalize(path).unwrap_or_else(|_| path.to_owned()),
-            created: false,
-            rotated: false,
-            aside: None,
+    /// None of `inputs` is replaced.
+    pub fn create(path: &Path, with_kcore: bool, inputs: &[PathBuf]) -> io::Result<(Self, File)> {
+        let identity = |path: &Path| fs::metadata(path).ok().map(|it| (it.dev(), it.ino()));
+        let is_input = |path: &Path| {
+            identity(path).is_some_and(|it| inputs.iter().any(|input| identity(input) == Some(it)))
         };
-        let (path, old) = (&output.path, old_name(&output.path));
-        match fs::symlink_metadata(path) {
-            _ if path == Path::new("-") => return refuse("a recording needs a file, not a pipe"),
-            Ok(it) if it.file_type().is_char_device() && !with_kcore => {
-                let device = File::options().write(true).open(path)?;
-                return Ok((output, device));
+        if path == Path::new("-") {
+            return refuse(
+                "a recording needs a file, not a pipe; /dev/stdout gets it once it has ended",
+            );
+        } else if is_input(path) {
+            return refuse("it is an input of this recording");
+        }
+        match Destination::of(path)? {
+            Destination::Stream(_) if with_kcore => refuse("--kcore makes a directory"),
+            Destination::Stream(stream) => Self::for_stream(stream),
+            Destination::Path(path) if path.exists() && is_input(&old_name(&path)) => {
+                refuse("it exists, and its `.old` name is an input of this recording")
             }
+            // Without a last slash, the `.old` name is beside a directory and not in it.
+            Destination::Path(path) if path.is_dir() => Self::at(path.canonicalize()?, with_kcore),
+            Destination::Path(path) => Self::at(path, with_kcore),
+        }
+    }
+
+    fn for_stream(stream: File) -> io::Result<(Self, File)> {
+        let mut output = Self::default();
+        if stream.is_terminal() {
+            return refuse("it is a terminal, and a recording is not text");
+        } else if stream.metadata()?.file_type().is_char_device() {
+            return Ok((output, stream));
+        }
+        let file = tempfile::tempfile().map_err(|error| {
+            io::Error::other(format!("it needs a temporary file (TMPDIR says where): {error}"))
+        })?;
+        output.spool = Some(Spool { file: file.try_clone()?, stream });
+        Ok((output, file))
+    }
+
+    fn at(path: PathBuf, with_kcore: bool) -> io::Result<(Self, File)> {
+        let mut output = Self::default();
+        output.path = path;
+        let (path, old) = (&output.path, old_name(&output.path));
+        match fs::metadata(path) {
             Ok(_) if !is_recording(path) => {
                 return refuse("it exists, and is neither a file nor the directory of a recording");
             }
             // An empty file is no reason to lose the recording before it.
-            Ok(it) if it.is_file() && it.len() == 0 => fs::remove_file(path)?,
+            Ok(it) if it.is_file() && it.len() == 0 => match fs::remove_file(path) {
+                // It is mounted there, as into a container, or its folder is another user's.
+                Err(_) if !with_kcore => {
+                    let file = File::options().write(true).open(path)?;
+                    file.set_permissions(Permissions::from_mode(0o600))?;
+                    return Ok((output, file));
+                }
+                removed => removed?,
+            },
             Ok(_) => {
                 if old.exists() && !is_recording(&old) {
                     return refuse("it exists, and its `.old` name is taken by something else");
@@ -71,8 +129,10 @@ impl Output {
         self.path.join(KCORE_DIR)
     }
 
-    pub fn keep(mut self) {
+    /// Gives what is still to be delivered when the recording has ended.
+    pub fn keep(mut self) -> Option<Spool> {
         (self.created, self.rotated, self.aside) = (false, false, None);
+        self.spool.take()
     }
 }
 
@@ -120,7 +180,6 @@ fn is_recording(path: &Path) -> bool {
 #[cfg(test)]
 mod tests {
     use std::io::Write;
-    use std::os::unix::fs::PermissionsExt;
 
     use super::*;
 
@@ -142,10 +201,10 @@ mod tests {
         let mut previous = None;
         for (n, with_kcore) in [false, true, false, true, true, false].into_iter().enumerate() {
             let before = contents(folder.path());
-            drop(Output::create(&path, with_kcore).unwrap());
+            drop(Output::create(&path, with_kcore, &[]).unwrap());
             assert_eq!(contents(folder.path()), before);
 
-            let (output, mut file) = Output::create(&path, with_kcore).unwrap();
+            let (output, mut file) = Output::create(&path, with_kcore, &[]).unwrap();
             write!(file, "{n}").unwrap();
             output.keep();
             let mut expected = vec![("p".to_owned(), n.to_string())];
@@ -165,7 +224,7 @@ mod tests {
             }
             let _ = fs::write(folder.path().join("p"), "earlier");
             let before = contents(folder.path());
-            assert!(Output::create(&folder.path().join("p"), false).is_err());
+            assert!(Output::create(&folder.path().join("p"), false, &[]).is_err());
             assert_eq!(contents(folder.path()), before);
         }
     }

@@ -79,8 +79,9 @@ fn explain_permission(attr: &perf_event_attr, place: Place, paranoid: Option<i32
     match paranoid {
         Some(level) if level > needed => format!(
             "permission denied: kernel.perf_event_paranoid is {level}, and {what} needs {needed} \
-             or less. Run `sysctl kernel.perf_event_paranoid={needed}` as root, or record with \
-             CAP_PERFMON"
+             or less. Run `sysctl kernel.perf_event_paranoid={needed}` as root, or record with {}",
+            // The levels above 2 are distributions' own, and know nothing of CAP_PERFMON.
+            if level > 2 { "CAP_SYS_ADMIN" } else { "CAP_PERFMON" }
         ),
         _ => "permission denied, and not by kernel.perf_event_paranoid. Another user's process \
               needs CAP_PERFMON; in a container, the seccomp profile must allow perf_event_open"

@@ -6,6 +6,7 @@ mod sideband;
 pub mod unit;
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
 use perf_event_open_sys::bindings::{self as sys, perf_event_attr};
 
@@ -263,6 +264,10 @@ impl Plan {
 
     pub fn covers_kernel(&self, roles: impl Fn(Role) -> bool) -> bool {
         (self.events.iter()).any(|it| roles(it.role) && it.attr.exclude_kernel() == 0)
+    }
+
+    pub fn filter_files(&self) -> impl Iterator<Item = &Path> {
+        self.address_filters.iter().filter_map(|it| Some(it.file.as_ref()?.path()))
     }
 
     /// The address filters, for the file.

@@ -21,6 +21,8 @@ const BREAKPOINT_LEN: u64 = if cfg!(target_arch = "x86_64") { 8 } else { 4 };
 
 pub struct Breakpoints {
     pub function: String,
+    /// The file that it is in.
+    pub path: PathBuf,
     build_id: Option<BuildId>,
     inode: u64,
     /// In the file. A function can have several copies, such as C++ overloads.
@@ -66,6 +68,7 @@ impl Breakpoints {
                     remaining: trigger.count,
                     was_hit: false,
                     armed: Vec::new(),
+                    path,
                 });
             }
             problem.get_or_insert_with(|| code.lacks(&trigger.function));

@@ -45,6 +45,10 @@ pub struct FilterFile {
 }
 
 impl FilterFile {
+    pub fn path(&self) -> &Path {
+        Path::new(&self.name)
+    }
+
     fn new((mapped, path): &(PathBuf, PathBuf)) -> Result<Rc<Self>, String> {
         let word = |path: &Path| {
             path.to_str().filter(|name| !name.contains([' ', ',', '\n'])).map(String::from)
