@@ -200,6 +200,9 @@ impl Image {
 
     /// The address of the code symbol `name`, such as the kernel's `_text`.
     pub fn address_of(&self, name: &str) -> Option<u64> {
+        if let Format::Kcore { kallsyms } = &self.format {
+            return kallsyms::address_of(kallsyms.as_deref()?, name);
+        }
         symbols::address_of(&self.file, name)
             .or_else(|| symbols::address_of(&self.names_file()?, name))
     }

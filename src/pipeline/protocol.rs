@@ -1,7 +1,7 @@
 //! The one place where the pipeline knows the protocols.
 
 use auxtrace_flow::{
-    Context, Decoder, Lister, Rules, Scheduler, Scope, Tape, Time, Track, Walker, Workspace,
+    Context, Cue, Decoder, Lister, Rules, Scheduler, Scope, Tape, Time, Track, Walker, Workspace,
 };
 
 use crate::capture::{Capture, Run, Unit};
@@ -80,6 +80,10 @@ pub struct Site<'a> {
 impl Scheduler for Site<'_> {
     fn scope(&self, context: &Context, time: Time) -> Scope {
         self.capture.system.scope(self.run.id, self.source, context, time)
+    }
+
+    fn scope_after(&self, cue: Cue, context: &Context, time: Time) -> Scope {
+        self.capture.system.scope_after(cue, self.run.id, self.source, context, time)
     }
 }
 

@@ -2,6 +2,8 @@
 
 use std::sync::{Arc, OnceLock};
 
+use foldhash::HashMap;
+
 use super::history::Shared;
 use super::layer::{Content, Entry, Layer};
 use super::log::FileMap;
@@ -46,6 +48,24 @@ impl Shared {
 
     pub fn has_kcore_at(&self, address: u64) -> bool {
         self.kcore.column(address).last(0).is_some()
+    }
+
+    /// Where the kernel's function `name` ran, if we have both its code and its name.
+    pub fn kernel_address(&self, name: &str) -> Option<u64> {
+        let linked = self.behind_kcore.iter().flat_map(|vmlinux| vmlinux.layer().entries());
+        let modules_aside = |entry: &&Entry| entry.binary().is_some_and(|it| it.path() == KERNEL);
+        let entries = self.kcore.entries().iter();
+        let entries = entries.chain(self.kernel.entries().iter().filter(modules_aside));
+        let mut entries = entries.chain(self.fixed.entries()).chain(linked);
+        // An image has an entry for each of its segments, and is searched only once.
+        let mut offsets = HashMap::default();
+        entries.find_map(|entry| {
+            let image = entry.binary()?.image().ok()?;
+            let search = || image.offset(image.address_of(name)?);
+            let offset = (*offsets.entry(Arc::as_ptr(image)).or_insert_with(search))?;
+            let address = entry.addresses.start.checked_add(offset.checked_sub(entry.offset)?)?;
+            entry.addresses.contains(&address).then_some(address)
+        })
     }
 
     /// Adds a mapping of the kernel or of a module. Only if `needed` is vmlinux looked for.

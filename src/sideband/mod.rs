@@ -19,9 +19,9 @@ mod system;
 mod threads;
 mod view;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
-use auxtrace_flow::{Absent, Context, Memory, Region, Scope, Space, Thread, Time};
+use auxtrace_flow::{Absent, Context, Cue, Memory, Region, Scope, Space, Thread, Time};
 
 use crate::file::Bytes;
 use crate::image::Binary;
@@ -29,8 +29,8 @@ pub(crate) use clock::Clock;
 pub(crate) use guest::Guest;
 use history::{History, NO_PROCESS};
 pub(crate) use log::{Log, Setting};
-use schedule::Schedule;
 pub(crate) use schedule::{Lane, Window};
+use schedule::{OnCpu, Schedule};
 pub use system::{Mapping, System};
 use threads::Threads;
 use view::MAX_CHANGES;
@@ -75,6 +75,10 @@ pub(crate) struct Sideband {
     /// Whether moments are times, and whether those are on that clock.
     has_times: bool,
     timed: bool,
+    /// Whether whole CPUs were traced, with the kernel.
+    traces_idle: bool,
+    /// Where `__switch_to` is, once that has been asked.
+    thread_switch: OnceLock<Option<u64>>,
     schedule: Schedule,
     threads: Threads,
     history: History,
@@ -93,18 +97,14 @@ impl Sideband {
         self.history.addresses_of(path, offset)
     }
 
-    /// The scope at a time, with the time at which it may end.
-    fn scope_at(&self, run: &RunNote, cpu: Option<u32>, tid: Option<u32>, now: u64) -> Scope {
-        let (tid, switch) = match (tid, cpu.and_then(|cpu| self.schedule.at(cpu, now))) {
-            (None, Some((tid, until))) => (Some(tid), until),
-            _ => (tid.or(run.last), u64::MAX),
-        };
+    /// The scope of the thread `tid` at a time, with the time at which it may end.
+    fn scope_at(&self, tid: Option<u32>, now: u64) -> Scope {
         let (thread, process, reuse) = self.threads.at(tid, now);
         let (from, change) = self.history.version_at(process, now);
         let (to, coming) = self.history.version_at(process, now.saturating_add(LAG));
         let coming = if coming == u64::MAX { coming } else { coming - LAG };
         let space = View { process, from, to, timed: true }.into();
-        Scope { thread, space, until: switch.min(reuse).min(change).min(coming) }
+        Scope { thread, space, until: reuse.min(change).min(coming), ..Scope::default() }
     }
 
     /// The scope of a whole run.
@@ -123,7 +123,7 @@ impl Sideband {
         let (from, _) = self.history.version_at(process, window.start);
         let (to, _) = self.history.version_at(process, window.end);
         let space = View { process, from, to, timed: false }.into();
-        Scope { thread, space, until: u64::MAX }
+        Scope { thread, space, ..Scope::default() }
     }
 }
 
@@ -134,10 +134,30 @@ impl Memory for Sideband {
             false => self.guest.region(space, address),
         }
     }
+
+    fn thread_switch(&self) -> Option<u64> {
+        *self.thread_switch.get_or_init(|| {
+            let by_records =
+                |source: &SourceNote| source.cpu.is_some() && source.tid_field.is_none();
+            let matters = self.timed && self.sources.iter().any(by_records);
+            matters.then(|| self.history.shared.kernel_address("__switch_to")).flatten()
+        })
+    }
 }
 
 impl System for Sideband {
     fn scope(&self, run: usize, source: usize, context: &Context, time: Time) -> Scope {
+        self.scope_after(Cue { is_unseen: true, ..Cue::default() }, run, source, context, time)
+    }
+
+    fn scope_after(
+        &self,
+        cue: Cue,
+        run: usize,
+        source: usize,
+        context: &Context,
+        time: Time,
+    ) -> Scope {
         let (run, source) = (&self.runs[run], &self.sources[source]);
         let traced = match source.tid_field {
             Some(TidField::ContextId) => context.context_id,
@@ -146,14 +166,29 @@ impl System for Sideband {
         };
         // Zero is the idle thread, but also what a kernel that keeps no tid there leaves.
         let tid = traced.filter(|&tid| tid != 0).or(run.owner);
+        let may_idle = self.traces_idle && traced == Some(0) && context.level != Some(0);
+        let idle = may_idle.then_some(0);
         let mut scope = match (self.clock.filter(|_| self.timed), time.ticks()) {
             (Some(clock), Some(ticks)) => {
-                let scope = self.scope_at(run, source.cpu, tid, clock.nanoseconds(ticks));
+                let now = clock.nanoseconds(ticks);
+                let on_cpu = source.cpu.filter(|_| tid.is_none()).and_then(|cpu| match time {
+                    Time::At(_) if may_idle => self.schedule.surely_at(cpu, now),
+                    _ if may_idle => None,
+                    _ if self.thread_switch().is_some() => self.schedule.after(cue, cpu, now),
+                    _ => self.schedule.at(cpu, now),
+                });
+                let scope = match on_cpu {
+                    Some(OnCpu { tid, since, until, turn }) => {
+                        let scope = self.scope_at(Some(tid), since);
+                        Scope { until: until.min(scope.until), turn, ..scope }
+                    }
+                    None => self.scope_at(tid.or(idle).or(run.last), now),
+                };
                 Scope { until: clock.reaches(scope.until, ticks), ..scope }
             }
-            _ => self.scope_within(run, source.cpu, tid),
+            _ => self.scope_within(run, source.cpu, tid.or(idle)),
         };
-        if scope.thread == Thread::UNKNOWN && traced == Some(0) {
+        if scope.thread.tid == 0 || scope.thread == Thread::UNKNOWN && traced == Some(0) {
             scope.thread = Thread { pid: 0, tid: 0 };
         }
         Scope { space: context.machine.space().unwrap_or(scope.space), ..scope }
@@ -185,6 +220,10 @@ impl System for Sideband {
         let view = View::from(space);
         let tid = if thread.tid == Thread::UNKNOWN.tid { thread.pid } else { thread.tid };
         self.threads.name(tid.cast_unsigned(), view.process, self.history.end_of(view))
+    }
+
+    fn exit_time(&self, thread: Thread, time: u64) -> Option<u64> {
+        self.clock.filter(|_| self.timed).and(self.threads.exit(thread.tid.cast_unsigned(), time))
     }
 
     fn clock(&self) -> Option<&str> {

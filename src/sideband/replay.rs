@@ -1,6 +1,6 @@
 //! Plays the log in order, to build the [`Sideband`].
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use auxtrace_flow::Code;
 use foldhash::{HashMap, HashSet};
@@ -255,6 +255,8 @@ impl Replay<'_> {
 
     fn finish(self) -> Sideband {
         let Setting { clock, has_times, own_clock, starts_at_exec, target, .. } = *self.setting;
+        let traces_kernel = self.setting.traces_kernel;
+        let traces_idle = traces_kernel && !starts_at_exec && target.is_none();
         let target = target.map_or(NO_PROCESS, |tid| self.threads.at(Some(tid), 0).1);
         let attached = self.history.process(target).files.entries().first().and_then(Entry::binary);
         let program = attached.filter(|_| !starts_at_exec).cloned().or(self.program);
@@ -267,6 +269,8 @@ impl Replay<'_> {
             clock,
             has_times,
             timed: has_times && !own_clock,
+            traces_idle,
+            thread_switch: if traces_kernel { OnceLock::new() } else { None.into() },
             schedule: self.schedule,
             threads: self.threads,
             history: self.history,

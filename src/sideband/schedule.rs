@@ -1,8 +1,16 @@
 //! Which thread was on each CPU, and when tracing started and stopped.
 
+use auxtrace_flow::{Cue, Turn};
 use foldhash::HashMap;
 
 use crate::perfdata::Thread;
+
+// These are in nanoseconds.
+/// How far the trace's time may be from that of the records.
+const SKEW: u64 = 2_000;
+/// Where no record says when a switch was over: how long it usually takes, and at most.
+const USUAL_SWITCH: u64 = 10_000;
+const LONGEST_SWITCH: u64 = 1_000_000;
 
 /// What a buffer follows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -18,19 +26,44 @@ pub(crate) struct Window {
     pub end: u64,
 }
 
-/// A thread's stay on a CPU, which lasts until another's.
-struct Turn {
+/// A thread's turn on a CPU, which lasts until another's.
+struct Stay {
     /// When the thread before it left. Trace time lags, so from then on it is this one's.
     since: u64,
     arrived: u64,
+    /// When it was first seen running after the switch to it, which came between `since` and then.
+    running: Option<u64>,
     thread: Thread,
     /// The first of the turns up to this one that are all of its process.
     process_since: usize,
 }
 
+impl Stay {
+    /// Until then, its switch may well be yet to come.
+    fn doubtful_until(&self) -> u64 {
+        self.running.unwrap_or(self.since.saturating_add(USUAL_SWITCH))
+    }
+
+    /// By then, flow that has not come to its switch has missed it.
+    fn due(&self) -> u64 {
+        let (moment, slack) = self.running.map_or((self.since, LONGEST_SWITCH), |it| (it, SKEW));
+        moment.saturating_add(slack)
+    }
+}
+
+/// Who is on a CPU.
+pub(super) struct OnCpu {
+    pub tid: u32,
+    /// A moment that the flow has reached, though its own time may lag.
+    pub since: u64,
+    /// When that may change.
+    pub until: u64,
+    pub turn: Turn,
+}
+
 #[derive(Default)]
 struct Cpu {
-    turns: Vec<Turn>,
+    turns: Vec<Stay>,
     vacated: Option<u64>,
 }
 
@@ -59,12 +92,15 @@ impl Schedule {
     pub fn arrive(&mut self, cpu: u32, moment: u64, thread: Thread) {
         let Cpu { turns, vacated } = self.cpus.entry(cpu).or_default();
         let since = vacated.take().unwrap_or(moment);
-        let process_since = match turns.last() {
-            Some(last) if last.thread.tid == thread.tid => return,
+        let process_since = match turns.last_mut() {
+            Some(last) if last.thread.tid == thread.tid => {
+                return last.running = last.running.or(Some(moment));
+            }
             Some(last) if last.thread.pid == thread.pid => last.process_since,
             _ => turns.len(),
         };
-        turns.push(Turn { since, arrived: moment, thread, process_since });
+        let running = Some(moment).filter(|&moment| moment != since);
+        turns.push(Stay { since, arrived: moment, running, thread, process_since });
     }
 
     pub fn leave(&mut self, cpu: u32, moment: u64, thread: Thread) {
@@ -93,12 +129,58 @@ impl Schedule {
         }
     }
 
-    /// The tid on `cpu` at a moment, and when the next takes over.
-    pub fn at(&self, cpu: u32, moment: u64) -> Option<(u32, u64)> {
+    /// Who is on `cpu` at a moment, by the records alone.
+    pub fn at(&self, cpu: u32, moment: u64) -> Option<OnCpu> {
         let turns = &self.cpus.get(&cpu)?.turns;
-        let next = turns.partition_point(|turn| turn.since <= moment).max(1);
-        let until = turns.get(next).map_or(u64::MAX, |turn| turn.since);
-        Some((turns.get(next - 1)?.thread.tid, until))
+        let index = index_at(turns, moment);
+        let until = turns.get(index + 1).map_or(u64::MAX, |turn| turn.since);
+        Some(OnCpu {
+            tid: turns.get(index)?.thread.tid,
+            since: moment,
+            until,
+            turn: Turn::default(),
+        })
+    }
+
+    /// The same, but idle unless the records show a thread to be past its switch.
+    pub fn surely_at(&self, cpu: u32, moment: u64) -> Option<OnCpu> {
+        let (turns, on_cpu) = (&self.cpus.get(&cpu)?.turns, self.at(cpu, moment)?);
+        let index = index_at(turns, moment);
+        // The first turn may come from the start of tracing, with no switch recorded at all.
+        let running = turns[index].running.filter(|_| index != 0).unwrap_or(u64::MAX);
+        let idle = || OnCpu { tid: 0, until: on_cpu.until.min(running), ..on_cpu };
+        Some(if moment < running { idle() } else { on_cpu })
+    }
+
+    /// Who is on `cpu`, by the switches that the flow has come to. The records give the order of
+    /// the threads, and their times only put right a count that has gone wrong.
+    pub fn after(&self, cue: Cue, cpu: u32, moment: u64) -> Option<OnCpu> {
+        let turns = &self.cpus.get(&cpu)?.turns;
+        let recorded = index_at(turns, moment);
+        let (by_time, counted) = (turns.get(recorded)?, cue.turn.index as usize);
+        let (index, is_early) = if cue.is_switch {
+            (recorded.max(counted + usize::from(!cue.turn.is_early)), false)
+        } else if counted >= recorded {
+            (counted, cue.turn.is_early)
+        } else if cue.is_unseen {
+            (recorded, true)
+        } else {
+            (recorded - usize::from(moment < by_time.due()), false)
+        };
+        let latest = if cue.is_timestamp { moment.saturating_add(SKEW) } else { u64::MAX };
+        let index = index.min(index_at(turns, latest));
+        let Stay { thread, since, .. } = turns[index];
+        let is_early = is_early && moment < turns[index].doubtful_until();
+
+        let next = turns.get(recorded + 1).map_or(u64::MAX, |turn| turn.since);
+        let ends = [by_time.doubtful_until(), by_time.due()].into_iter();
+        let until = match index > recorded {
+            // The flow is ahead of its time, which the next timestamp must bear out.
+            true => 0,
+            false => ends.filter(|&end| end > moment).fold(next, u64::min),
+        };
+        let turn = Turn { index: index.try_into().ok()?, is_early };
+        Some(OnCpu { tid: thread.tid, since: since.max(moment), until, turn })
     }
 
     /// Who ran on `cpu` in a window, if it was one process.
@@ -122,6 +204,11 @@ impl Schedule {
         let start = started.copied().filter(|&start| start <= window.end).unwrap_or(earliest);
         Window { start, ..window }
     }
+}
+
+/// The last turn that has begun at a moment, or else the first.
+fn index_at(turns: &[Stay], moment: u64) -> usize {
+    turns.partition_point(|turn| turn.since <= moment).saturating_sub(1)
 }
 
 fn lanes(cpu: Option<u32>, tid: Option<u32>) -> impl Iterator<Item = Lane> {

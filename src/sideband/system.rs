@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use auxtrace_flow::{Context, Memory, Scope, Space, Thread, Time};
+use auxtrace_flow::{Context, Cue, Memory, Scope, Space, Thread, Time};
 
 use crate::file::Bytes;
 use crate::image::Binary;
@@ -25,6 +25,18 @@ pub trait System: Memory + Send {
     /// id. It is called at every sync point and system call, so it must be quick.
     fn scope(&self, run: usize, source: usize, context: &Context, time: Time) -> Scope;
 
+    /// [`Scheduler::scope_after`](auxtrace_flow::Scheduler::scope_after), likewise.
+    fn scope_after(
+        &self,
+        _cue: Cue,
+        run: usize,
+        source: usize,
+        context: &Context,
+        time: Time,
+    ) -> Scope {
+        self.scope(run, source, context, time)
+    }
+
     /// What is mapped at an address, whether or not its file was found.
     fn mapping(&self, space: Space, address: u64) -> Option<Mapping>;
 
@@ -43,6 +55,11 @@ pub trait System: Memory + Send {
 
     /// A thread's name while it ran in `space`.
     fn name(&self, _thread: Thread, _space: Space) -> Option<&[u8]> {
+        None
+    }
+
+    /// When the thread that had these ids at `time` exited, if that is known on the trace's clock.
+    fn exit_time(&self, _thread: Thread, _time: u64) -> Option<u64> {
         None
     }
 

@@ -68,6 +68,12 @@ impl Threads {
         (thread, life.process, lives.get(next).map_or(u64::MAX, |life| life.since))
     }
 
+    /// When the thread that has `tid` at a moment exits.
+    pub fn exit(&self, tid: u32, moment: u64) -> Option<u64> {
+        let lives = self.0.get(&tid)?;
+        lives[lives.partition_point(|life| life.since <= moment) - 1].exited
+    }
+
     /// The last name that a thread of `process` had before `end`, or else its first.
     pub fn name(&self, tid: u32, process: u32, end: u64) -> Option<&[u8]> {
         let names = &self.0.get(&tid)?.iter().rfind(|life| life.process == process)?.names;

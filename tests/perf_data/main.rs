@@ -8,4 +8,5 @@ mod kernel;
 mod kernel_flow;
 mod pt;
 mod simpleperf;
+mod switches;
 mod threads;

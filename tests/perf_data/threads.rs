@@ -97,6 +97,29 @@ fn without_context_ids_only_a_lone_thread_is_known() {
 }
 
 #[test]
+fn context_id_zero_is_the_idle_thread_unless_the_records_rule_that_out() {
+    let registers =
+        Etm4Registers { trcconfigr: 1 << 6 | 1 << 11, ts_source: Some(1), ..Default::default() };
+    let cpus = vec![CsEtmCpu { cpu: 0, registers: CsEtmRegisters::Etm4(registers) }];
+    let info = CsEtmInfo { version: 2, pmu_type: PMU, snapshot: false, cpus };
+    let mut file = crate::kernel::kernel_at(crate::kernel::LINKED, AuxtraceInfo::CsEtm(info));
+    file.add(Record::TimeConv(TimeConv {
+        mult: 1,
+        cap_user_time_zero: true,
+        ..Default::default()
+    }));
+    file.at(20).switch(true).by(7, 7).at(30).switch(false).by(NONE, NONE).at(50).run(0);
+    let opened = file.open();
+    let tid = |level, time| {
+        let context = Context { context_id: Some(0), level: Some(level), ..Context::default() };
+        opened.capture.system.scope(0, 0, &context, time).thread.tid
+    };
+    let times = [Time::Unknown, Time::After(40), Time::At(25), Time::At(40)];
+    assert_eq!(times.map(|time| tid(1, time)), [0, 0, 0, 7]);
+    assert_eq!(tid(0, Time::At(25)), 7);
+}
+
+#[test]
 fn etm_time_converts_only_from_the_virtual_counter() {
     for (ts_source, expected) in [(Some(1), 25), (Some(-1), 10), (None, 10)] {
         let registers = Etm4Registers { trcconfigr: 1 << 11, ts_source, ..Default::default() };

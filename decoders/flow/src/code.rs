@@ -69,6 +69,12 @@ pub trait Memory: Sync {
     /// The region of `space` that holds `address`. The same question always has the same answer.
     #[doc(hidden)]
     fn region(&self, space: Space, address: u64) -> Result<Region<'_>, Absent>;
+
+    /// The address at which the kernel goes from one thread to the next, if the flow must show that.
+    #[doc(hidden)]
+    fn thread_switch(&self) -> Option<u64> {
+        None
+    }
 }
 
 /// Code at fixed addresses, the same in every space. The first piece that holds an address wins.

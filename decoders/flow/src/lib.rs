@@ -46,7 +46,7 @@ pub use {
     plan::{Plan, Rules},
     reader::CodeReader,
     replay::Visit,
-    scope::{Context, Machine, Scheduler, Scope, Security, Time},
+    scope::{Context, Cue, Machine, Scheduler, Scope, Security, Time, Turn},
     step::{Ending, Step},
     tape::{Opening, Segment, Tape, Totals},
     walker::{Track, Walker, Workspace},

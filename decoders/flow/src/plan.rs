@@ -135,6 +135,8 @@ pub(crate) struct Planner<'r, 'a> {
     pub space: Space,
     pub isa: Isa,
     pub rules: Rules,
+    /// A step that comes to this address ends there.
+    pub thread_switch: Option<u64>,
 }
 
 impl Planner<'_, '_> {
@@ -163,6 +165,9 @@ impl Planner<'_, '_> {
             }
             left = after;
             if plan.step.ending != Ending::Known || (left.is_empty() && !onward) {
+                break;
+            }
+            if Some(plan.step.next) == self.thread_switch {
                 break;
             }
         }

@@ -85,12 +85,48 @@ pub struct Scope {
     pub space: Space,
     /// The tick of the trace's clock at which this may stop being true.
     pub until: u64,
+    /// The scheduler gets it back in the next [`Cue`].
+    pub turn: Turn,
 }
 
 impl Default for Scope {
     fn default() -> Self {
-        Self { thread: Thread::UNKNOWN, space: Space::default(), until: u64::MAX }
+        Self {
+            thread: Thread::UNKNOWN,
+            space: Space::default(),
+            until: u64::MAX,
+            turn: Turn::default(),
+        }
     }
+}
+
+/// Which of the threads that took turns on a CPU is running.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Turn {
+    pub index: u32,
+    /// The flow came into sight about the time of the switch to it, which may be yet to come.
+    pub is_early: bool,
+}
+
+impl Turn {
+    /// The turn so many switches ago, if that is certain.
+    pub(crate) fn before(self, switches: usize) -> Option<Self> {
+        let index = self.index.checked_sub(switches.try_into().ok()?)?;
+        (!self.is_early).then_some(Self { index, ..self })
+    }
+}
+
+/// What the flow shows of who is running, where the trace does not name threads.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Cue {
+    /// That of the scope so far.
+    pub turn: Turn,
+    /// The flow is at the [thread switch](crate::Memory::thread_switch).
+    pub is_switch: bool,
+    /// The flow is lost or has been untraced, so it may have passed there unseen.
+    pub is_unseen: bool,
+    /// The time has just been read, so it does not lag.
+    pub is_timestamp: bool,
 }
 
 /// Knows who ran on one trace source.
@@ -100,6 +136,11 @@ pub trait Scheduler {
     /// The answer, `until` included, should be the same for every time at which it holds: chunks
     /// decoded in parallel only join up if they agree on it.
     fn scope(&self, context: &Context, time: Time) -> Scope;
+
+    /// The same, for flow that has been followed up to here. Also asked at a thread switch or a gap.
+    fn scope_after(&self, _cue: Cue, context: &Context, time: Time) -> Scope {
+        self.scope(context, time)
+    }
 }
 
 /// The same scope all the time.

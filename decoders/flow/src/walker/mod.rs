@@ -3,6 +3,7 @@
 mod path;
 mod setting;
 mod sprint;
+mod switch;
 
 use auxtrace_isa::Isa;
 
@@ -23,6 +24,17 @@ enum Place {
     Branching(Step),
 }
 
+/// Whether every thread switch has been seen.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+enum Sight {
+    #[default]
+    Clear,
+    /// Some may have been lost with packets.
+    Lost,
+    /// Reading ahead did not tell how many, so the next timestamp must.
+    Guessed,
+}
+
 /// What one walker leaves for the next on the same stream.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Track {
@@ -34,6 +46,7 @@ pub struct Track {
     scope: Scope,
     /// Whether the scope has changed while a step was waiting for its target.
     overdue: bool,
+    sight: Sight,
     /// The gap that the flow is in.
     lost: Option<Cause>,
 }
@@ -54,11 +67,14 @@ impl Track {
 pub struct Workspace<'a> {
     pub reader: CodeReader<'a>,
     memo: Memo,
+    /// No plan from here is in the memo, so tight loops stop here with no test of their own.
+    thread_switch: Option<u64>,
 }
 
 impl<'a> Workspace<'a> {
     pub fn new(memory: &'a dyn Memory) -> Self {
-        Self { reader: CodeReader::new(memory), memo: Memo::new() }
+        let thread_switch = memory.thread_switch();
+        Self { reader: CodeReader::new(memory), memo: Memo::new(), thread_switch }
     }
 }
 

@@ -49,6 +49,10 @@ impl<'a> Walker<'_, 'a> {
         let ask = Ask::new(outcomes, Plan::MAX_OUTCOMES, onward);
         match self.look_up(start, ask) {
             Some(slot) => Ok(self.workspace.memo[slot]),
+            None if Some(start) == self.workspace.thread_switch => {
+                self.switch_threads();
+                self.planner().plan(start, outcomes, onward)
+            }
             // Faults are not remembered.
             None => self.plan_anew(start, ask),
         }
@@ -172,6 +176,7 @@ impl<'a> Walker<'_, 'a> {
             }
             self.run_block(address, block, block.kind().is_direct());
         }
+        self.switch_threads_since(steps);
         Ok(())
     }
 
@@ -204,6 +209,7 @@ impl<'a> Walker<'_, 'a> {
 
     pub(super) fn planner(&mut self) -> Planner<'_, 'a> {
         let (space, isa, rules) = (self.track.scope.space, self.track.isa, self.rules);
-        Planner { reader: &mut self.workspace.reader, space, isa, rules }
+        let thread_switch = self.workspace.thread_switch;
+        Planner { reader: &mut self.workspace.reader, space, isa, rules, thread_switch }
     }
 }

@@ -2,8 +2,8 @@
 
 use auxtrace_isa::Isa;
 
-use super::{Place, Walker};
-use crate::{Cause, Context, Event, Gap, Opening, Segment, Time, Totals};
+use super::{Place, Sight, Walker};
+use crate::{Cause, Context, Cue, Event, Gap, Opening, Segment, Time, Totals};
 
 impl Walker<'_, '_> {
     pub fn isa(&self) -> Isa {
@@ -29,10 +29,12 @@ impl Walker<'_, '_> {
     pub fn set_time(&mut self, ticks: u64) {
         let was_running = matches!(self.track.time, Time::At(_));
         self.track.time = Time::At(ticks);
-        if !was_running {
-            self.reschedule(Some(Opening::Sync));
-        } else if ticks >= self.track.scope.until {
-            self.reschedule(None);
+        if !was_running || ticks >= self.track.scope.until || self.track.sight != Sight::Clear {
+            let cue = Cue { is_timestamp: true, ..self.cue() };
+            self.reschedule_on(cue, (!was_running).then_some(Opening::Sync));
+            if !self.track.is_lost() {
+                self.track.sight = Sight::Clear;
+            }
         }
         self.event(Event::Time(ticks));
     }
@@ -51,7 +53,7 @@ impl Walker<'_, '_> {
 
     /// Tracing starts again, perhaps in another thread.
     pub fn resume(&mut self) {
-        self.reschedule(Some(Opening::Resumed));
+        self.reschedule_on(Cue { is_unseen: true, ..self.cue() }, Some(Opening::Resumed));
     }
 
     #[inline]
@@ -76,6 +78,14 @@ impl Walker<'_, '_> {
         self.event(Event::Gap(cause));
         self.close_segment();
         self.open_segment(Opening::Gap);
+        if self.workspace.thread_switch.is_some() {
+            self.reschedule(None);
+            if cause.reason.hides_threads() {
+                self.track.sight = Sight::Lost;
+                // The next thread may have left another CPU since the last timestamp.
+                self.distrust_time();
+            }
+        }
     }
 
     /// The stream ends, once the decoder has had its `last_word`. If it ends in mid-flow, the
@@ -119,14 +129,23 @@ impl Walker<'_, '_> {
         }
     }
 
+    pub(super) fn cue(&self) -> Cue {
+        let is_unseen = self.track.is_lost() || self.track.sight != Sight::Clear;
+        Cue { turn: self.track.scope.turn, is_unseen, ..Cue::default() }
+    }
+
     /// Asks who is running, and opens a segment if that has changed or `opening` says so.
     pub(super) fn reschedule(&mut self, opening: Option<Opening>) {
+        self.reschedule_on(self.cue(), opening);
+    }
+
+    pub(super) fn reschedule_on(&mut self, cue: Cue, opening: Option<Opening>) {
         let old = self.track.scope;
-        let new = self.scheduler.scope(&self.track.context, self.track.time);
+        let new = self.scheduler.scope_after(cue, &self.track.context, self.track.time);
         let moved = (new.thread, new.space) != (old.thread, old.space);
         if moved && self.is_branching() {
             // The waiting step belongs to the old scope, which lasts until its target comes.
-            self.track.overdue = true;
+            (self.track.overdue, self.track.scope.turn) = (true, new.turn);
             return;
         }
         let opening = if new.thread != old.thread {
@@ -144,7 +163,7 @@ impl Walker<'_, '_> {
         }
     }
 
-    fn retag(&mut self) {
+    pub(super) fn retag(&mut self) {
         self.tag = self.workspace.memo.tag(self.track.scope.space, self.track.isa, self.rules);
     }
 

@@ -21,7 +21,7 @@ impl Walker<'_, '_> {
     #[cold]
     #[inline(never)]
     fn try_anew(&mut self, start: u64, ask: Ask) -> bool {
-        self.plan_anew(start, ask).is_ok()
+        Some(start) != self.workspace.thread_switch && self.plan_anew(start, ask).is_ok()
     }
 
     pub(super) fn plan_anew(&mut self, start: u64, ask: Ask) -> Result<Plan, Cause> {
