@@ -7,6 +7,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, ensure};
 use auxtrace::profile::{self, Counts, Folded};
+use auxtrace::{Reason, Report};
 use indicatif::HumanCount;
 
 use super::access::Readers;
@@ -71,6 +72,33 @@ impl Args {
     }
 }
 
+/// How much of the captures' trace is not in the profile.
+#[derive(Default)]
+struct Lack {
+    trace_bytes: u64,
+    gap_bytes: u64,
+    /// Whether some never reached a file, so that its size is unknown.
+    has_losses: bool,
+}
+
+impl Lack {
+    fn add(&mut self, report: &Report) {
+        self.trace_bytes += report.trace_bytes;
+        self.gap_bytes += report.gap_bytes;
+        let mut reasons = report.gap_kinds.iter().map(|kind| kind.first.reason);
+        self.has_losses |= reasons.any(|it| matches!(it, Reason::Overflow | Reason::LostData));
+    }
+
+    fn describe(&self) -> String {
+        let share = 100.0 * self.gap_bytes as f64 / self.trace_bytes.max(1) as f64;
+        let losses = if self.has_losses { ", and all that was lost in recording" } else { "" };
+        match self.gap_bytes != 0 || self.has_losses {
+            true => format!("the profile lacks {share:.2}% of the trace{losses}\n"),
+            false => String::new(),
+        }
+    }
+}
+
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     if args.format == Format::Counts {
         staged::spare_terminal(&args.output, "a file of saved counts")?;
@@ -86,23 +114,23 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     args.inputs().into_iter().chain(args.binary.as_deref()).for_each(staged::protect);
     let mut out = decoding.create(&args.output, Readers::Usual)?;
 
-    let binary = args.binary.as_deref();
-    let mut text = |format| describe(&count(&args, &mut decoding)?, binary, format);
+    let (binary, mut lack) = (args.binary.as_deref(), Lack::default());
+    let mut text = |format| describe(&count(&args, &mut decoding, &mut lack)?, binary, format);
     let (bytes, note) = match args.format {
         Format::Bolt => text(profile::Format::Bolt)?,
         Format::Llvm => text(profile::Format::Llvm)?,
         Format::Autofdo => text(profile::Format::Autofdo)?,
         Format::Autofdo019 => text(profile::Format::Autofdo019)?,
-        Format::Counts => (count(&args, &mut decoding)?.save(binary)?, String::new()),
-        Format::Folded | Format::Svg => (fold(&args, &mut decoding)?, String::new()),
+        Format::Counts => (count(&args, &mut decoding, &mut lack)?.save(binary)?, String::new()),
+        Format::Folded | Format::Svg => (fold(&args, &mut decoding, &mut lack)?, String::new()),
     };
     out.write_with(|out| out.write_all(&bytes))?;
     let status = decoding.finish(Some(out))?;
-    message::note(note);
+    message::note(lack.describe() + &note);
     Ok(status)
 }
 
-fn count(args: &Args, decoding: &mut Decoding) -> anyhow::Result<Counts> {
+fn count(args: &Args, decoding: &mut Decoding, lack: &mut Lack) -> anyhow::Result<Counts> {
     let mut counts = Counts::default();
     for path in args.inputs() {
         if is_saved(path) {
@@ -117,13 +145,14 @@ fn count(args: &Args, decoding: &mut Decoding) -> anyhow::Result<Counts> {
         } else {
             let capture = decoding.open(path)?;
             let report = decoding.run(&capture, true, |it| it.count_branches(&mut counts))?;
+            lack.add(&report);
             decoding.add(&capture, report)?;
         }
     }
     Ok(counts)
 }
 
-fn fold(args: &Args, decoding: &mut Decoding) -> anyhow::Result<Vec<u8>> {
+fn fold(args: &Args, decoding: &mut Decoding, lack: &mut Lack) -> anyhow::Result<Vec<u8>> {
     if args.binary.is_some() {
         message::warn("call stacks cover all binaries, so --binary is ignored");
     }
@@ -133,6 +162,7 @@ fn fold(args: &Args, decoding: &mut Decoding) -> anyhow::Result<Vec<u8>> {
         ensure!(!is_saved(path), "{name}: saved counts have no call stacks; give the captures");
         let capture = decoding.open(path)?;
         let report = decoding.run(&capture, true, |it| it.count_stacks(&mut folded))?;
+        lack.add(&report);
         decoding.add(&capture, report)?;
     }
     match args.format {

@@ -1,7 +1,9 @@
 //! Every branch and range is counted, however the work is divided.
 
+use std::collections::BTreeMap;
 use std::fs;
 
+use auxtrace::internals::perfdata::Aux;
 use auxtrace::profile::{Counts, Format};
 use auxtrace_synth::{Arch, Assembler, Odds, Program, Runner, Script, etm, pt};
 use tempfile::TempDir;
@@ -68,6 +70,55 @@ fn random_pt() {
     }
 }
 
+/// With pauses as a filter makes them, a library that is missing, overflows and trace cut short.
+#[test]
+fn the_ranges_hold_every_decoded_instruction_once() {
+    for seed in 0..24 {
+        let no_return_compression = pt::Options { return_compression: false, ..Default::default() };
+        let unit = [Unit::etm(), Unit::pt(), Unit::Pt(no_return_compression)][seed % 3].clone();
+        let (folder, programs) = (TempDir::new().unwrap(), programs(&unit));
+        let mut maker = Maker::new(folder.path(), Setup::per_cpu(unit, 2));
+        maker.exec(PROCESS, "app");
+        maker.map(PROCESS, "/app", &programs[0]);
+        maker.map(PROCESS, "/lib.so", &programs[1]);
+        let mut runner = Runner::new(&programs, Odds { pause: 20, ..Odds::WILD }, seed as u64);
+        for slice in 0..8 {
+            maker.switch_in(PROCESS, slice % 2);
+            maker.steps(slice % 2, &runner.flow(600));
+            let flags = if slice == 5 { Aux::TRUNCATED } else { 0 };
+            maker.switch_out_with(slice % 2, flags, |trace| {
+                trace.truncate(if slice == 5 { trace.len() / 32 * 16 } else { trace.len() });
+            });
+        }
+        if seed % 2 == 0 {
+            fs::remove_file(folder.path().join("lib.so")).unwrap();
+        }
+        let capture = open(folder.path(), maker.finish());
+        let decoder = || capture.decoder().chunk_bytes(Some(64 << (seed % 5)));
+
+        let (mut decoded, mut covered) = (BTreeMap::<u64, u64>::new(), BTreeMap::new());
+        let (seen, _) =
+            decoder().fold(|seen: &mut Vec<u64>, flow| seen.extend(flow.instructions())).unwrap();
+        for address in seen.concat().into_iter().filter(|it| programs[0].range().contains(it)) {
+            *decoded.entry(address).or_default() += 1;
+        }
+        let mut counts = Counts::default();
+        decoder().count_branches(&mut counts).unwrap();
+        for (line, count) in Lines::parse(&counts.profile(None, Format::Bolt).unwrap().text).0 {
+            let Some((start, end)) = line.strip_prefix("F ").and_then(|it| it.split_once(' '))
+            else {
+                continue;
+            };
+            let [mut address, end] = [start, end].map(|it| u64::from_str_radix(it, 16).unwrap());
+            while address <= end {
+                *covered.entry(address).or_default() += count;
+                address = programs[0].instruction(address).unwrap().end();
+            }
+        }
+        assert!(decoded.len() > 20 && covered == decoded, "seed {seed}");
+    }
+}
+
 /// A loop that calls a library and makes a system call, three times over.
 fn small_loop() -> TempDir {
     let mut app = Assembler::new(Arch::A64, 0x40_0000);
@@ -100,15 +151,16 @@ fn each_format_has_its_own_syntax_and_addresses() {
     assert_eq!(
         text("bolt"),
         "B 40000c 400000 2 0\nB 400004 X:0 3 0\nB X:0 400008 3 0\n\
-         F 400000 400004 2\nF 400008 40000c 2\n"
+         F 400000 400004 3\nF 400008 40000c 2\nF 400008 400010 1\n"
     );
     assert_eq!(
         text("llvm"),
-        "2\n400000-400004:2\n400008-40000c:2\n2\n40000c->400000:2\nffffffffffffffff->400008:3\n"
+        "3\n400000-400004:3\n400008-40000c:2\n400008-400010:1\n\
+         2\n40000c->400000:2\nffffffffffffffff->400008:3\n"
     );
     assert_eq!(Program::FILE_OFFSET, 0x1000);
-    assert_eq!(text("autofdo"), "2\n1000-1004:2\n1008-100c:2\n0\n1\n100c->1000:2\n");
-    assert_eq!(text("autofdo-0.19"), "2\n0-4:2\n8-c:2\n0\n1\nc->0:2\n");
+    assert_eq!(text("autofdo"), "3\n1000-1004:3\n1008-100c:2\n1008-1010:1\n0\n1\n100c->1000:2\n");
+    assert_eq!(text("autofdo-0.19"), "3\n0-4:3\n8-c:2\n8-10:1\n0\n1\nc->0:2\n");
 }
 
 #[test]
@@ -122,6 +174,25 @@ fn the_summary_points_to_a_busier_binary() {
     assert!(library.contains("3 branches, 37.5% of all\n/app ("), "{library}");
     assert!(library.ends_with("took 62.5%; --binary chooses it\n"), "{library}");
     assert!(program.ends_with("5 branches, 62.5% of all\n"), "{program}");
+}
+
+#[test]
+fn the_summary_says_what_share_of_the_trace_is_lacking() {
+    let folder = small_loop();
+    let summary = |format| {
+        let arguments = format!("--symfs . --format {format} --report report -o out");
+        let outcome = profile(folder.path(), &arguments).success();
+        String::from_utf8(outcome.get_output().stderr.clone()).unwrap()
+    };
+    assert!(!summary("llvm").contains("lacks"));
+    fs::remove_file(folder.path().join("lib.so")).unwrap();
+    for summary in ["llvm", "counts", "folded"].map(summary) {
+        let report = fs::read(folder.path().join("report")).unwrap();
+        let report: serde_json::Value = serde_json::from_slice(&report).unwrap();
+        let [gaps, all] = ["gap_bytes", "trace_bytes"].map(|it| report[it].as_f64().unwrap());
+        let line = format!("the profile lacks {:.2}% of the trace\n", 100.0 * gaps / all);
+        assert!(gaps > 0.0 && summary.contains(&line), "{summary}");
+    }
 }
 
 #[test]

@@ -140,7 +140,7 @@ impl Bench {
             let log =
                 self.run(".", &format!("{PERF2BOLT} --pa -p {file}.bolt -o fdata plain/{file}"));
             // BOLT has no blocks for PLT stubs. It must match every other range.
-            let stubs = if *file == "app" { NUMBERS + 1 } else { 0 };
+            let stubs = if *file == "app" { NUMBERS + 2 } else { 0 };
             let unmatched = log.split("mismatching disassembled function contents:").nth(1);
             assert_eq!(unmatched.unwrap().split_whitespace().next(), Some(&*stubs.to_string()));
             let layout = "--reorder-blocks=ext-tsp --reorder-functions=cdsort";

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use assert_cmd::assert::Assert;
 use assert_cmd::cargo::cargo_bin_cmd;
 use auxtrace::{Capture, Opener};
-use auxtrace_synth::{Expected, Odds, Program, Runner, Step};
+use auxtrace_synth::{Instruction, Odds, Program, Runner, Step};
 
 use crate::maker::{Maker, Setup, Thread, Unit};
 
@@ -38,18 +38,30 @@ impl Lines {
         let own = |address| {
             loaded.contains(&address).then(|| format!("{:x}", address - loaded.start + linked))
         };
-        let runs = flow.iter().filter(|step| matches!(step, Step::Run { .. }));
-        for (step, sample) in runs.zip(Expected::of(flow).samples(1, 1)) {
-            let Step::Run { taken: true, next: Some(to), .. } = *step else { continue };
-            let mut count = |line| *self.0.entry(line).or_default() += 1;
-            let (from, to) = (own(sample.ip), own(to));
-            let start = sample.stack.first().and_then(|before| own(before.to));
-            if let (Some(start), Some(from)) = (start, &from) {
-                count(format!("F {start} {from}"));
+        let mut count = |line| *self.0.entry(line).or_default() += 1;
+        // The instructions of each range.
+        let mut ranges = vec![Vec::<Instruction>::new()];
+        for step in flow {
+            let Step::Run { instruction, taken, next } = *step else {
+                ranges.extend((*step == Step::Overflow).then(Vec::new));
+                continue;
+            };
+            let last = ranges.last().unwrap().last();
+            ranges.extend(last.filter(|it| it.end() != instruction.address).map(|_| Vec::new()));
+            ranges.last_mut().unwrap().push(instruction);
+            if let Some(to) = next.filter(|_| taken) {
+                ranges.push(Vec::new());
+                let ends = [instruction.address, to].map(own);
+                if ends != [None, None] {
+                    let [from, to] = ends.map(|end| end.unwrap_or("X:0".into()));
+                    count(format!("B {from} {to}"));
+                }
             }
-            if from.is_some() || to.is_some() {
-                let [from, to] = [from, to].map(|end| end.unwrap_or("X:0".into()));
-                count(format!("B {from} {to}"));
+        }
+        for range in ranges {
+            let ends = [range.first(), range.last()].map(|end| own(end?.address));
+            if let [Some(start), Some(end)] = ends {
+                count(format!("F {start} {end}"));
             }
         }
         self

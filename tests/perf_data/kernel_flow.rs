@@ -69,7 +69,7 @@ fn a_patched_kernel_needs_its_copy_and_vmlinux_comes_with_a_warning() {
 fn a_moved_kernel_gives_the_same_profile_in_the_addresses_of_vmlinux() {
     let [text, jump, slow, back] = [0, 4, 12, 16].map(|offset| format!("{:x}", LINKED + offset));
     let profile =
-        format!("B {jump} {slow} 2 0\nB {back} {text} 2 0\nF {text} {jump} 1\nF {slow} {back} 2\n");
+        format!("B {jump} {slow} 2 0\nB {back} {text} 2 0\nF {text} {jump} 2\nF {slow} {back} 2\n");
     for base in [LINKED, MOVED] {
         let saved = capture(base, false);
         for capture in ["data", "."] {

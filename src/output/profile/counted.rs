@@ -76,7 +76,7 @@ pub struct Counted {
     pub is_program: bool,
     /// The file, unless all its counts were saved ones.
     pub image: Option<Arc<Image>>,
-    /// From a branch's target to the next taken branch.
+    /// The first and last of consecutive instructions. Every one that ran is in one range.
     pub ranges: Table<(u64, u64)>,
     /// Those with both ends in this binary.
     pub branches: Table<(u64, u64)>,
@@ -122,7 +122,7 @@ impl Counted {
 
     /// Whether it has nothing that an optimiser could use.
     pub fn is_empty(&self) -> bool {
-        self.ranges.0.is_empty() && self.branches.0.is_empty()
+        self.branches.0.is_empty() && self.exits.0.is_empty()
     }
 }
 

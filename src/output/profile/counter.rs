@@ -6,8 +6,7 @@ use auxtrace_flow::CodeReader;
 use rayon::prelude::*;
 
 use super::counted::Counted;
-use super::places::Places;
-use super::tally::{Leg, Position, Tally};
+use super::tally::{Position, Tallied, Tally};
 use crate::capture::Capture;
 use crate::pipeline::{self, Output, Passage, Report};
 
@@ -18,22 +17,22 @@ struct Counter<'a> {
 
 impl<'a> Output for Counter<'a> {
     /// By thread.
-    type Carry = Vec<Position>;
+    type Carry = Vec<Option<Position>>;
     /// By passage.
-    type Prelude = Vec<Position>;
+    type Prelude = Vec<Option<Position>>;
     type Tally = Option<Tally<'a>>;
 
     fn prepare(
         &self,
-        threads: &mut Vec<Position>,
+        threads: &mut Self::Carry,
         batch: &[Passage],
         code: &mut CodeReader,
-    ) -> Vec<Position> {
+    ) -> Self::Prelude {
         let start = |passage: &Passage| {
-            threads.resize(threads.len().max(passage.slot + 1), Position::default());
-            let thread = &mut threads[passage.slot];
-            let before = if passage.after_gap { Position::default() } else { *thread };
-            *thread = position_after(before, passage, code);
+            threads.resize(threads.len().max(passage.slot + 1), None);
+            let before = threads[passage.slot];
+            threads[passage.slot] =
+                position_after(before.filter(|_| !passage.after_gap), passage, code);
             before
         };
         batch.iter().map(start).collect()
@@ -41,29 +40,35 @@ impl<'a> Output for Counter<'a> {
 
     fn render(
         &self,
-        positions: Vec<Position>,
+        positions: Self::Prelude,
         batch: &[Passage],
         code: &mut CodeReader,
         tally: &mut Self::Tally,
         _: &mut Vec<u8>,
     ) {
         let tally = tally.get_or_insert_with(|| Tally::new(self.capture, self.trace_bytes));
-        for (position, passage) in positions.into_iter().zip(batch) {
+        for (mut position, passage) in positions.into_iter().zip(batch) {
+            if let Some(cut) = position.take_if(|_| passage.after_gap) {
+                tally.close(cut, code);
+            }
             tally.count(position, passage.space, passage.steps(), code);
         }
     }
 }
 
 /// Looks back only as far as the passage's last branch.
-fn position_after(before: Position, passage: &Passage, code: &mut CodeReader) -> Position {
-    let steps = passage.steps();
+fn position_after(
+    before: Option<Position>,
+    passage: &Passage,
+    code: &mut CodeReader,
+) -> Option<Position> {
+    let (steps, space) = (passage.steps(), passage.space);
     let from_last_branch = &steps[steps.iter().rposition(|step| step.branches != 0).unwrap_or(0)..];
     from_last_branch.iter().fold(before, |position, step| {
-        let open = match step.branches {
-            0 => position.open.filter(|_| position.next == step.start),
-            _ => code.branches(passage.space, step).last().map(|last| (passage.space, last.to)),
-        };
-        Position { next: step.next, open }
+        let held = position.filter(|it| it.last.1.next == step.start).map(|it| it.open);
+        let branched = code.branches(space, step).last().map(|last| (space, last.to));
+        let open = branched.or(held).unwrap_or((space, step.start));
+        Some(Position { open, last: (space, *step) })
     })
 }
 
@@ -75,26 +80,31 @@ pub fn count(
 ) -> Result<(Report, Vec<Counted>), pipeline::Error> {
     let counter = Counter { capture, trace_bytes: capture.trace_bytes() };
     let finished = pipeline::run(capture, options, &counter, &mut io::sink(), progress)?;
-    let finish = |tally: Tally| {
-        let (legs, places) = tally.finish();
-        by_binary(legs, &places)
-    };
-    let tallies = finished.tallies.into_par_iter().flatten();
-    let binaries = options.pool()?.install(|| tallies.flat_map(finish).collect());
+    let mut tallies: Vec<_> = finished.tallies.into_iter().flatten().collect();
+    if let Some(tally) = tallies.first_mut() {
+        let code = &mut CodeReader::new(&*capture.system);
+        finished.carry.into_iter().flatten().for_each(|position| tally.close(position, code));
+    }
+    let finish = |tally: Tally| by_binary(tally.finish());
+    let binaries = options.pool()?.install(|| tallies.into_par_iter().flat_map(finish).collect());
     Ok((finished.report, binaries))
 }
 
-fn by_binary(legs: impl Iterator<Item = (Leg, u64)>, places: &Places) -> Vec<Counted> {
+fn by_binary(Tallied { legs, tails, places }: Tallied) -> Vec<Counted> {
     let mut binaries: Vec<_> =
         places.met().iter().map(|met| Counted::new(&met.path, &met.image)).collect();
-    for (leg, count) in legs {
-        let [start, from, to] = [leg.start, leg.from, leg.to].map(|place| places.locate(place));
-        if let (Some((first, start)), Some((binary, from))) = (start, from)
+    let ranges = legs.iter().map(|&(leg, count)| ((leg.start, leg.from), count));
+    for ((start, end), count) in ranges.chain(tails) {
+        if let (Some((first, start)), Some((binary, end))) =
+            (places.locate(start), places.locate(end))
             && first == binary
-            && start <= from
+            && start <= end
         {
-            binaries[binary].ranges.push((start, from), count);
+            binaries[binary].ranges.push((start, end), count);
         }
+    }
+    for (leg, count) in legs {
+        let [from, to] = [leg.from, leg.to].map(|place| places.locate(place));
         match (from, to) {
             (Some((source, from)), Some((target, to))) if source == target => {
                 binaries[source].branches.push((from, to), count);

@@ -22,19 +22,27 @@ const MIXER: u128 = 0x9e37_79b9_7f4a_7c15;
 /// A taken branch, with the range that led to it.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Leg {
-    /// The target of the branch before; nowhere if the flow has been broken since.
+    /// The target of the branch before or, if the flow has been broken since, where it resumed.
     pub start: Place,
     pub from: Place,
     pub to: Place,
 }
 
 /// Where a thread stands between two steps.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 pub struct Position {
-    /// Where the flow must go on for the range to hold.
-    pub next: u64,
     /// The start of the range that it is in.
-    pub open: Option<(Space, u64)>,
+    pub open: (Space, u64),
+    /// The range holds if the flow goes on from this step.
+    pub last: (Space, Step),
+}
+
+/// What one worker counted.
+pub struct Tallied<'a> {
+    pub legs: Vec<(Leg, u64)>,
+    /// The first and last instructions of the ranges that end with no branch.
+    pub tails: HashMap<(Place, Place), u64>,
+    pub places: Places<'a>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -76,6 +84,7 @@ pub struct Tally<'a> {
     numbers: HashMap<Leg, u32>,
     /// By a leg's number; without the runs in `known`.
     counts: Vec<u64>,
+    tails: HashMap<(Place, Place), u64>,
     places: Places<'a>,
 }
 
@@ -85,27 +94,37 @@ impl<'a> Tally<'a> {
         let slots = slots.next_power_of_two() as usize;
         let mut known = Vec::with_capacity(slots / 2);
         known.push(Known::default());
-        let (spelling, numbers, counts) = Default::default();
+        let (spelling, numbers, counts, tails) = Default::default();
         let places = Places::new(&*capture.system);
-        Self { slots: vec![0; slots].into(), known, spelling, numbers, counts, places }
+        Self { slots: vec![0; slots].into(), known, spelling, numbers, counts, tails, places }
     }
 
-    /// Counts steps that a thread ran from `position` on.
+    /// Counts steps that a thread ran from `position` on, or from nowhere.
     pub fn count(
         &mut self,
-        position: Position,
+        position: Option<Position>,
         space: Space,
         steps: &[Step],
         code: &mut CodeReader,
     ) {
-        let mut next = position.next;
-        let mut open =
-            position.open.map_or(Place::NOWHERE, |(space, at)| self.places.of(space, at));
+        let Some(mut last) = steps.first() else { return };
+        let mut open = match position {
+            Some(Position { open: (space, at), last: (_, step) }) if step.next == last.start => {
+                self.places.of(space, at)
+            }
+            broken => {
+                broken.into_iter().for_each(|position| self.close(position, code));
+                self.places.of(space, last.start)
+            }
+        };
+        let mut next = last.start;
         for steps in steps.chunks(FETCHED) {
             for (step, guess) in steps.iter().zip(self.fetch(space, steps)) {
                 if std::mem::replace(&mut next, step.next) != step.start {
-                    open = Place::NOWHERE;
+                    self.count_tail(open, space, last, code);
+                    open = self.places.of(space, step.start);
                 }
+                last = step;
                 if step.branches == 0 {
                     continue;
                 }
@@ -117,6 +136,20 @@ impl<'a> Tally<'a> {
                 known.runs += 1;
                 open = known.open_after;
             }
+        }
+    }
+
+    /// The thread's flow does not go on from `position`.
+    pub fn close(&mut self, Position { open, last }: Position, code: &mut CodeReader) {
+        let start = self.places.of(open.0, open.1);
+        self.count_tail(start, last.0, &last.1, code);
+    }
+
+    /// Counts the range from `start` to the end of the step `last`, unless a branch ends that.
+    #[cold]
+    fn count_tail(&mut self, start: Place, space: Space, last: &Step, code: &mut CodeReader) {
+        if let Some(visit) = code.replay(space, last).last().filter(|it| it.target.is_none()) {
+            *self.tails.entry((start, self.places.of(space, visit.last))).or_default() += 1;
         }
     }
 
@@ -141,11 +174,11 @@ impl<'a> Tally<'a> {
         scatter(mixed) & (self.slots.len() - 1)
     }
 
-    /// All that was counted, and what its places mean.
-    pub fn finish(mut self) -> (impl Iterator<Item = (Leg, u64)>, Places<'a>) {
+    pub fn finish(mut self) -> Tallied<'a> {
         self.settle();
-        let Self { numbers, counts, places, .. } = self;
-        (numbers.into_iter().map(move |(leg, number)| (leg, counts[number as usize])), places)
+        let Self { numbers, counts, tails, places, .. } = self;
+        let legs = numbers.into_iter().map(|(leg, number)| (leg, counts[number as usize]));
+        Tallied { legs: legs.collect(), tails, places }
     }
 
     #[cold]
