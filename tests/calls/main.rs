@@ -6,9 +6,11 @@ mod maker;
 mod qemu;
 
 mod folded;
+mod kernel;
 mod perfetto;
 mod programs;
 mod samples;
 mod scene;
 mod stacks;
+mod tasks;
 mod timeline;

@@ -173,6 +173,23 @@ fn each_cpu_idles_on_a_stack_of_its_own() {
     }
 }
 
+#[test]
+fn a_thread_that_has_ended_is_not_held_back() {
+    for setup in setups().filter(|setup| setup.per_cpu) {
+        let scene = Scene::new(setup, plain, |maker, programs| {
+            for tid in 101..104 {
+                let (thread, mut script) = (Thread { tid, ..THREAD }, Script::new(programs));
+                rest(script.on("main"));
+                maker.fork(THREAD, thread);
+                maker.run(thread, 0, &script.finish());
+                maker.exit(thread);
+            }
+        });
+        let wanted = ["101\n", "102\n", "103\n"].map(|tid| tid.repeat(8)).concat();
+        assert_eq!(scene.text("show calls -F tid"), wanted);
+    }
+}
+
 pub fn busy(setup: Setup) -> Scene {
     let workload =
         Workload { processes: 2, threads: 2, slices: 24, slice_length: 500, ..Workload::default() };

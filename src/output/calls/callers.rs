@@ -2,6 +2,7 @@
 
 use auxtrace_flow::{CodeReader, Event, Space, Step};
 
+use super::Moment;
 use super::moves::Moves;
 use super::stack::Stack;
 use crate::capture::System;
@@ -19,7 +20,7 @@ pub(crate) struct Callers {
 
 impl Default for Callers {
     fn default() -> Self {
-        Self { stack: Stack::new(0), pending: Vec::new() }
+        Self { stack: Stack::new(Moment::default(), false), pending: Vec::new() }
     }
 }
 

@@ -47,7 +47,7 @@ impl Chains {
             let start = || (self.returns.entry(passage.slot).or_default().clone(), [].into());
             journal.threads.entry(passage.slot).or_insert_with(start);
         }
-        for &(moment, change) in self.stacks.follow(system, 0, batch, code) {
+        for &(moment, change) in self.stacks.follow(system, 0, None, batch, code) {
             apply(change, self.returns.entry(moment.slot).or_default());
             let (_, changes) = journal.threads.entry(moment.slot).or_default();
             changes.push_back((moment.position, change));
@@ -85,6 +85,7 @@ fn apply(change: Change, returns: &mut Returns) {
     match change {
         Change::Enter { return_to, .. } => returns.push(return_to),
         Change::Leave => drop(returns.pop()),
+        Change::End => *returns = Returns::new(),
         _ => {}
     }
 }

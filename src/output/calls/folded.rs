@@ -26,7 +26,7 @@ impl Folded {
         options: &Options,
         progress: &(dyn Fn(u64) + Sync),
     ) -> Result<Report, Error> {
-        let followed = follow(capture, options, &Counter, &mut io::sink(), progress)?;
+        let followed = follow(capture, options, None, &Counter, &mut io::sink(), progress)?;
         let (tree, functions) = (followed.state.total, followed.stacks.functions());
         for (index, node) in tree.nodes.iter().enumerate().filter(|(_, node)| node.count != 0) {
             let name = |id| functions.get(id).name.replace(';', ":");

@@ -9,7 +9,7 @@ use super::{BATCH_INSTRUCTIONS, Change, Log, Moment};
 use crate::capture::Capture;
 use crate::pipeline::{self, Error, Options, Output, Passage, Report};
 
-/// Consumes the changes to every thread's stack. Each thread's last is a [`Change::Restart`].
+/// Consumes the changes to every thread's stack. Each thread's last is a [`Change::End`].
 pub(crate) trait View: Sync {
     type State: Default + Send;
     /// Something to write.
@@ -17,9 +17,6 @@ pub(crate) trait View: Sync {
 
     /// Called for each change in order. It holds up all the workers, so it should do little.
     fn note(&self, state: &mut Self::State, at: Moment, change: Change, out: &mut Vec<Self::Item>);
-
-    /// Called after the last change.
-    fn finish(&self, _state: &mut Self::State, _out: &mut Vec<Self::Item>) {}
 
     /// Called on any worker.
     fn write(&self, _item: &Self::Item, _out: &mut Vec<u8>) {}
@@ -36,17 +33,18 @@ pub(super) struct Followed<V: View> {
 pub(super) fn follow<V: View>(
     capture: &Capture,
     options: &Options,
+    earlier: Option<&Stacks>,
     view: &V,
     out: &mut (dyn Write + Send),
     progress: &(dyn Fn(u64) + Sync),
 ) -> Result<Followed<V>, Error> {
     let start = options.time.as_ref().map_or(0, |time| *time.start());
     let time = options.time.as_ref().map(|time| 0..=*time.end());
-    let (options, feed) = (Options { time, ..options.clone() }, Feed { capture, view, start });
+    let (options, feed) =
+        (Options { time, ..options.clone() }, Feed { capture, earlier, view, start });
     let finished = pipeline::run(capture, &options, &feed, out, progress)?;
     let ((mut stacks, mut state), mut last) = (finished.carry, Vec::new());
-    let mut items = feed.items(&mut state, stacks.finish());
-    view.finish(&mut state, &mut items);
+    let items = feed.items(&mut state, stacks.finish());
     items.iter().for_each(|item| view.write(item, &mut last));
     out.write_all(&last)?;
     Ok(Followed { report: stacks.correct(finished.report), stacks, state })
@@ -54,6 +52,7 @@ pub(super) fn follow<V: View>(
 
 struct Feed<'a, V> {
     capture: &'a Capture,
+    earlier: Option<&'a Stacks>,
     view: &'a V,
     start: u64,
 }
@@ -81,7 +80,10 @@ impl<V: View> Output for Feed<'_, V> {
         batch: &[Passage],
         code: &mut CodeReader,
     ) -> Self::Prelude {
-        self.items(state, stacks.follow(&*self.capture.system, self.start, batch, code))
+        self.items(
+            state,
+            stacks.follow(&*self.capture.system, self.start, self.earlier, batch, code),
+        )
     }
 
     fn render(

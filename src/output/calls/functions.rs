@@ -8,9 +8,14 @@ use auxtrace_flow::Space;
 use foldhash::HashMap;
 use object::{Object, ObjectSection};
 
-use crate::capture::System;
+use crate::capture::{Mapping, System};
 use crate::image::Image;
 use crate::output::names::Location;
+
+/// Flow moves among a few libraries at a time.
+const RECENT: usize = 8;
+/// The most places that are remembered.
+const MAX_PLACES: usize = 1 << 20;
 
 /// Numbers the functions as they first appear.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -35,7 +40,15 @@ pub(super) struct Place {
     pub is_entry: bool,
     /// Whether a program does.
     pub is_program_entry: bool,
+    pub is_kernel: bool,
     pub role: Role,
+}
+
+impl Place {
+    /// Whether both are known to be in one function.
+    pub fn is_in_function_of(self, other: Self) -> bool {
+        self.is_bounded && self.body == other.body
+    }
 }
 
 /// What a function's name says about how it ends.
@@ -46,14 +59,40 @@ pub(super) enum Role {
     Setjmp,
     /// It goes to one of its callers, however far out.
     Unwinder,
+    /// It stands for an indirect branch, against Spectre.
+    Retpoline,
+    /// It stands for a return, likewise.
+    ReturnThunk,
 }
 
+/// How GCC, LLVM and Linux begin the names of thunks for indirect branches.
+const RETPOLINES: [&str; 6] = [
+    "__x86_indirect_",
+    "__llvm_retpoline_",
+    "__llvm_external_retpoline_",
+    "__llvm_lvi_thunk_",
+    "__llvm_slsblr_thunk_",
+    "__call_indirect_x",
+];
+
 impl Role {
+    #[inline]
+    pub fn is_thunk(self) -> bool {
+        matches!(self, Self::Retpoline | Self::ReturnThunk)
+    }
+
     fn of(name: &str) -> Self {
         if name.ends_with("setjmp") {
             Self::Setjmp
         } else if name.contains("longjmp") || name.starts_with("_Unwind_") {
             Self::Unwinder
+        } else if RETPOLINES.iter().any(|start| name.starts_with(start)) {
+            Self::Retpoline
+        } else if name.ends_with("_return_thunk")
+            || name.starts_with("srso_") && name.ends_with("_safe_ret")
+            || name == "__x86_return_skl"
+        {
+            Self::ReturnThunk
         } else {
             Self::Plain
         }
@@ -68,12 +107,23 @@ struct Outline {
     extents: Option<Vec<Range<u64>>>,
 }
 
+/// Addresses that all have one mapping.
+struct Window {
+    space: Space,
+    addresses: Range<u64>,
+    mapping: Option<Mapping>,
+}
+
 #[derive(Default)]
 pub(super) struct Functions {
     list: Vec<Arc<Function>>,
     ids: HashMap<Arc<Function>, FunctionId>,
     /// By the image's address in memory.
     outlines: HashMap<usize, Outline>,
+    /// By binary, offset and whether it is called, so that all processes share them.
+    places: HashMap<(usize, u64, bool), Place>,
+    /// The mappings that were used last, the latest first.
+    recent: Vec<Window>,
 }
 
 impl Functions {
@@ -93,7 +143,46 @@ impl Functions {
         address: u64,
         is_called: bool,
     ) -> Place {
-        let location = Location::of(system, space, address);
+        let mapping = self.mapping(system, space, address);
+        let is_kernel = address >> 63 == 1 || mapping.is_some_and(|it| it.kernel);
+        let (binary, offset) = mapping.map_or((0, 0), |it| {
+            let offset = address.wrapping_sub(it.addresses.start).wrapping_add(it.offset);
+            (Arc::as_ptr(&it.binary).addr(), offset)
+        });
+        let key = (binary, offset, is_called);
+        let place = self.places.get(&key).copied().unwrap_or_else(|| {
+            if self.places.len() == MAX_PLACES {
+                self.places.clear();
+            }
+            let place = self.describe(&Location::of(system, space, address), is_called);
+            self.places.insert(key, place);
+            place
+        });
+        Place { is_kernel, ..place }
+    }
+
+    /// The system's answer can take a search through all of a process's ancestors.
+    fn mapping(&mut self, system: &dyn System, space: Space, address: u64) -> Option<&Mapping> {
+        let holds = |it: &Window| it.space == space && it.addresses.contains(&address);
+        let index = self.recent.iter().position(holds).unwrap_or_else(|| {
+            // Other code can lie over a part of a mapping, but not of a region.
+            let region = system.region(space, address).map(|region| region.addresses);
+            let mapping = system.mapping(space, address);
+            let addresses = match (region, &mapping) {
+                (Ok(region), Some(Mapping { addresses, .. })) => {
+                    region.start.max(addresses.start)..region.end.min(addresses.end)
+                }
+                _ => address..address.saturating_add(1),
+            };
+            self.recent.truncate(RECENT - 1);
+            self.recent.push(Window { space, addresses, mapping });
+            self.recent.len() - 1
+        });
+        self.recent[..=index].rotate_right(1);
+        self.recent[0].mapping.as_ref()
+    }
+
+    fn describe(&mut self, location: &Location, is_called: bool) -> Place {
         let binary = location.binary();
         let (mut known, mut own_address, mut is_program_entry) = (None, None, false);
         if let Some((image, offset)) = location.in_image() {
@@ -123,7 +212,7 @@ impl Functions {
             }
             _ => body,
         };
-        Place { function, body, is_bounded, is_entry, is_program_entry, role }
+        Place { function, body, is_bounded, is_entry, is_program_entry, is_kernel: false, role }
     }
 
     fn id(&mut self, name: String, binary: &str) -> FunctionId {

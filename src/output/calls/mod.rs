@@ -4,6 +4,7 @@
 //! |---|---|
 //! | `functions`, `moves` | Say what each step calls, returns from or jumps into. |
 //! | `stack`, `stacks` | Turn that into changes to each thread's stack, in order. |
+//! | `exits` | Says when a thread's stack is no longer needed. |
 //! | `follow`, `survey` | Decode a capture for a view of those changes. |
 //! | `pace` | Gives each change a time between two timestamps. |
 //! | `tree`, `folded`, `chains` | Are views, as is the timeline. |
@@ -11,6 +12,7 @@
 
 mod callers;
 mod chains;
+mod exits;
 mod folded;
 mod follow;
 mod functions;
@@ -63,6 +65,8 @@ pub(crate) enum Change {
     Surface,
     /// The stack is empty, and the next one may have nothing to do with the last.
     Restart,
+    /// The thread has ended, with an empty stack. Should it run again, it does so as a new one.
+    End,
     /// Flow is missing. The cause is unknown if the gap began in another thread.
     Gap(Option<Cause>),
     /// The time has moved on.

@@ -5,11 +5,13 @@ use std::ops::Range;
 use auxtrace_flow::{CodeReader, Kind, Space, Step};
 use foldhash::HashMap;
 
-use super::functions::{Functions, Place};
+use super::functions::{Functions, Place, Role};
 use crate::capture::System;
 
 /// The most steps that are remembered.
 const MAX_STEPS: usize = 1 << 19;
+/// The most processes whose steps are remembered after they have ended.
+const MAX_ENDED: usize = 256;
 
 /// An address that the flow goes to.
 #[derive(Clone, Copy)]
@@ -24,8 +26,12 @@ pub(super) enum Move {
         callee: Place,
         return_to: u64,
     },
+    /// A call of a retpoline, with its return address. The callee is where that returns to.
+    CallThunk(u64),
     /// A call of code that is not traced, with its return address.
     CallOut(u64),
+    /// An indirect jump with no target.
+    JumpOut,
     /// With no target, to code that is not traced.
     Return(Option<Target>),
     /// An indirect jump out of the function.
@@ -42,10 +48,16 @@ pub(super) struct Moves {
     pub functions: Functions,
     steps: HashMap<(Space, [u64; 3]), (Place, Range<u32>)>,
     moves: Vec<Placed>,
-    places: HashMap<(Space, u64, bool), Place>,
+    /// How many processes have ended since the steps were last forgotten.
+    ended: usize,
 }
 
 impl Moves {
+    /// A process has ended, so its steps will not come again.
+    pub fn note_exit(&mut self) {
+        self.ended += 1;
+    }
+
     /// Where a step starts, and its moves.
     #[inline]
     pub fn of(
@@ -75,15 +87,13 @@ impl Moves {
         step: &Step,
         code: &mut CodeReader,
     ) -> (Place, Range<u32>) {
-        if self.steps.len() >= MAX_STEPS {
+        if self.steps.len() >= MAX_STEPS || self.ended >= MAX_ENDED {
             self.steps.clear();
             self.moves.clear();
-            self.places.clear();
+            self.ended = 0;
         }
-        let mut place = |address, is_called| {
-            let entry = self.places.entry((space, address, is_called));
-            *entry.or_insert_with(|| self.functions.place(system, space, address, is_called))
-        };
+        let mut place =
+            |address, is_called| self.functions.place(system, space, address, is_called);
         let (first, start) = (self.moves.len() as u32, place(step.start, false));
         let (mut here, mut done) = (start, 0);
         for visit in code.replay(space, step) {
@@ -97,8 +107,14 @@ impl Moves {
                 .target
                 .map(|address| Target { address, place: place(address, visit.kind.is_call()) });
             match (visit.kind, target) {
+                // A thunk's calls only steer the processor's speculation.
+                (Kind::Call, _) if here.role.is_thunk() => {}
+                (Kind::Call, Some(Target { place, .. })) if place.role == Role::Retpoline => {
+                    self.moves.push((done, Move::CallThunk(visit.end)));
+                    here = place;
+                }
                 (Kind::Call | Kind::IndirectCall, Some(Target { address, place })) => {
-                    // A call within a function reads the program counter, or is a retpoline.
+                    // A call within a function reads the program counter, or is an inline retpoline.
                     let is_local = place.is_bounded && !place.is_entry || address == visit.end;
                     if !is_local || place.body != here.body {
                         let (callee, return_to) = (place, visit.end);
@@ -113,6 +129,7 @@ impl Moves {
                 (Kind::IndirectJump, Some(target)) if target.place.body != here.body => {
                     self.moves.push((done, Move::Leap(target)));
                 }
+                (Kind::IndirectJump, None) if visit.taken => self.moves.push((done, Move::JumpOut)),
                 _ => {}
             }
         }

@@ -5,6 +5,8 @@ use super::{Change, Log, Moment, View, by_slot};
 
 /// The most changes that wait for a thread's next timestamp. More than that keep the last one's time.
 const MAX_HELD: usize = 1 << 16;
+/// How many it keeps room for after a wait.
+const KEPT: usize = 64;
 
 /// Hands a view each change with its estimated time, which never falls within a thread.
 pub(super) struct Paced<'a, V> {
@@ -54,12 +56,6 @@ fn share(total: u64, part: u64, whole: u64) -> u64 {
     share.try_into().unwrap_or(u64::MAX)
 }
 
-impl<V: View> Paced<'_, V> {
-    fn release(&self, pace: &mut Pace, state: &mut V::State, out: &mut Vec<V::Item>) {
-        pace.held.drain(..).for_each(|(at, change)| self.view.note(state, at, change, out));
-    }
-}
-
 impl<V: View> View for Paced<'_, V> {
     /// The first is by slot.
     type State = (Vec<Pace>, V::State);
@@ -71,28 +67,30 @@ impl<V: View> View for Paced<'_, V> {
         }
         let pace = by_slot(&mut state.0, at.slot);
         let from = *pace.from.get_or_insert(at);
-        if let Change::Tick { waited_at } = change {
-            pace.spread(from, at, waited_at);
-            pace.from = Some(at);
-        } else {
-            pace.held.push((at, change));
-            if pace.held.len() < MAX_HELD {
-                return;
+        match change {
+            Change::Tick { waited_at } => {
+                pace.spread(from, at, waited_at);
+                pace.from = Some(at);
+            }
+            Change::End => {
+                pace.held.push((at, change));
+                let time = from.time.saturating_add(pace.usual(at.position - from.position));
+                pace.spread(from, Moment { time: time.min(self.end).max(from.time), ..at }, None);
+            }
+            _ => {
+                pace.held.push((at, change));
+                if pace.held.len() < MAX_HELD {
+                    return;
+                }
             }
         }
-        self.release(pace, &mut state.1, out);
-    }
-
-    fn finish(&self, (paces, state): &mut Self::State, out: &mut Vec<V::Item>) {
-        for pace in paces {
-            if let (Some(from), Some(&(last, _))) = (pace.from, pace.held.last()) {
-                let time = from.time.saturating_add(pace.usual(last.position - from.position));
-                let time = time.min(self.end).max(from.time);
-                pace.spread(from, Moment { time, ..last }, None);
-                self.release(pace, state, out);
-            }
+        pace.held.drain(..).for_each(|(at, change)| self.view.note(&mut state.1, at, change, out));
+        match change {
+            Change::End => *pace = Pace::default(),
+            // A thread that waits may be one of thousands.
+            Change::Tick { waited_at: Some(_) } => pace.held.shrink_to(KEPT),
+            _ => {}
         }
-        self.view.finish(state, out);
     }
 
     fn write(&self, item: &V::Item, out: &mut Vec<u8>) {

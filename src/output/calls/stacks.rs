@@ -3,17 +3,19 @@
 use auxtrace_flow::{CodeReader, Event, Step, Thread};
 use foldhash::HashMap;
 
-use super::Log;
+use super::exits::Exits;
 use super::functions::Functions;
 use super::moves::Moves;
 use super::stack::Stack;
+use super::{Log, Moment};
 use crate::capture::System;
 use crate::pipeline::{Passage, Report};
 
 #[derive(Default)]
 pub(super) struct Stacks {
-    /// By slot.
-    threads: Vec<Option<(Thread, Stack)>>,
+    /// By slot. A thread that has ended has no stack.
+    threads: Vec<(Thread, Option<Box<Stack>>)>,
+    exits: Exits,
     /// The slot that each source ran last.
     running: HashMap<usize, usize>,
     moves: Moves,
@@ -26,22 +28,31 @@ pub(super) struct Stacks {
 
 impl Stacks {
     /// Moves on past a batch. Frames that are open at the time `start` seem to be entered then.
+    /// An `earlier` pass over the same flow tells where each thread ends.
     pub fn follow(
         &mut self,
         system: &dyn System,
         start: u64,
+        earlier: Option<&Self>,
         batch: &[Passage],
         code: &mut CodeReader,
     ) -> &Log {
         self.log.clear();
         for passage in batch {
-            if self.threads.len() <= passage.slot {
-                self.threads.resize_with(passage.slot + 1, || None);
+            let Passage { slot, thread, instructions_before: position, .. } = *passage;
+            self.exits.before(system, passage).into_iter().for_each(|slot| self.end(slot));
+            if self.threads.len() <= slot {
+                self.threads.resize_with(slot + 1, || (Thread::UNKNOWN, None));
             }
-            let known = self.threads[passage.slot].take();
-            let mut stack = known.map_or_else(|| Stack::new(passage.slot), |(_, stack)| stack);
+            let mut stack = self.threads[slot].1.take().unwrap_or_else(|| {
+                let now = Moment { slot, position, ..Moment::default() };
+                Box::new(Stack::new(now, thread.tid == Thread::UNKNOWN.tid))
+            });
             self.passage(&mut stack, system, start, passage, code);
-            self.threads[passage.slot] = Some((passage.thread, stack));
+            self.threads[slot] = (thread, Some(stack));
+            if self.exits.is_last(passage, earlier.map(|earlier| &earlier.exits)) {
+                self.end(slot);
+            }
         }
         &self.log
     }
@@ -49,10 +60,18 @@ impl Stacks {
     /// The flow has ended, and with it every frame.
     pub fn finish(&mut self) -> &Log {
         self.log.clear();
-        for (_, stack) in self.threads.iter_mut().flatten() {
-            stack.restart(&mut self.log);
-        }
+        (0..self.threads.len()).for_each(|slot| self.end(slot));
         &self.log
+    }
+
+    fn end(&mut self, slot: usize) {
+        let (thread, stack) = &mut self.threads[slot];
+        if let Some(stack) = stack.take() {
+            stack.end(&mut self.log);
+            if thread.tid == thread.pid {
+                self.moves.note_exit();
+            }
+        }
     }
 
     /// Takes what came before the start out of a report's counts.
@@ -69,7 +88,7 @@ impl Stacks {
     }
 
     pub fn thread(&self, slot: usize) -> Thread {
-        self.threads.get(slot).and_then(Option::as_ref).map_or(Thread::UNKNOWN, |it| it.0)
+        self.threads.get(slot).map_or(Thread::UNKNOWN, |it| it.0)
     }
 
     fn passage(

@@ -67,7 +67,8 @@ impl<'a> Survey<'a> {
         options: &'a Options,
         progress: &(dyn Fn(u64) + Sync),
     ) -> Result<Self, Error> {
-        let first = follow(capture, options, &First, &mut io::sink(), &|done| progress(done / 2))?;
+        let progress = |done| progress(done / 2);
+        let first = follow(capture, options, None, &First, &mut io::sink(), &progress)?;
         Ok(Self { capture, options, stacks: first.stacks, found: first.state })
     }
 
@@ -83,7 +84,8 @@ impl<'a> Survey<'a> {
         let view = &Paced { view, end };
         let (second, bytes) = (Second { found: &self.found, view }, self.capture.trace_bytes());
         let progress = |done| progress((bytes + done) / 2);
-        let followed = follow(self.capture, self.options, &second, out, &progress)?;
+        let followed =
+            follow(self.capture, self.options, Some(&self.stacks), &second, out, &progress)?;
         Ok((followed.report, followed.state.1.1))
     }
 
@@ -187,10 +189,6 @@ impl<V: View> View for Second<'_, V> {
             }
             _ => tell(change),
         }
-    }
-
-    fn finish(&self, state: &mut Self::State, out: &mut Vec<V::Item>) {
-        self.view.finish(&mut state.1, out);
     }
 
     fn write(&self, item: &V::Item, out: &mut Vec<u8>) {

@@ -133,6 +133,7 @@ impl View for Tree<'_> {
                 lines.extend(open.held.take());
                 lines.push(line(depth.min(max_depth), Text::Gap(cause)));
             }
+            Change::End => *open = Open::default(),
             _ => {}
         }
     }

@@ -90,6 +90,7 @@ impl View for Slices<'_> {
             }
             Change::Gap(cause) => add(at, What::Gap(cause)),
             Change::Value(value) => add(at, What::Value(value)),
+            Change::End => *open = Open::default(),
             Change::Surface | Change::Restart | Change::Tick { .. } => {}
         }
     }

@@ -1,4 +1,8 @@
-//! One thread's call stack, and the rules for flow that is no plain call or return.
+//! One thread's call stack. The modules hold the rules for flow that is no plain call or return.
+
+mod arrival;
+mod landing;
+mod tasks;
 
 use auxtrace_flow::{Event, Reason, Step};
 
@@ -6,11 +10,28 @@ use super::functions::{Place, Role};
 use super::moves::{Move, Placed, Target};
 use super::{Change, Log, MAX_DEPTH, Moment};
 
-/// How many suspended coroutines a thread remembers, and how deep each may be.
+/// How many suspended coroutines or tasks a thread remembers, and how deep a coroutine may be.
 const MAX_PARKED: usize = 64;
 
 /// A system call that is restarted resumes at most this far before where it would have.
 const RESTART_BYTES: u64 = 4;
+
+/// How the flow came into a frame.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Entry {
+    Call,
+    /// From code that is untraced or missing, as a signal's handler does in a trace of user space.
+    Callback,
+    Exception,
+}
+
+/// What a retpoline stands for.
+#[derive(Clone, Copy)]
+enum Indirect {
+    Jump,
+    /// With its return address.
+    Call(u64),
+}
 
 #[derive(Clone, Copy)]
 struct Frame {
@@ -20,21 +41,23 @@ struct Frame {
     role: Role,
     /// Where its latest call of `setjmp` returned to.
     landing: Option<u64>,
-    /// Whether it was entered with no call, as the handler of a signal or interrupt is.
-    is_handler: bool,
+    entry: Entry,
+    /// The branch that it is making through a retpoline.
+    indirect: Option<Indirect>,
     /// If it was parked: how many frames came back, up to and including this one.
     unparked: usize,
 }
 
 impl Frame {
     fn new(place: Place, return_to: Option<u64>) -> Self {
-        Self { place, return_to, role: place.role, landing: None, is_handler: false, unparked: 0 }
+        let (role, entry) = (place.role, Entry::Call);
+        Self { place, return_to, role, landing: None, entry, indirect: None, unparked: 0 }
     }
 
     /// Whether flow that appears at `target` has come back from this frame.
     fn resumes_at(&self, Target { address, place }: Target) -> bool {
         match self.return_to {
-            Some(to) if self.is_handler => to.wrapping_sub(address) <= RESTART_BYTES,
+            Some(to) if self.entry != Entry::Call => to.wrapping_sub(address) <= RESTART_BYTES,
             // The next function can start right after a call that never returns.
             to => to == Some(address) && !place.is_entry,
         }
@@ -50,6 +73,8 @@ struct Interlude {
     paused: bool,
     /// The flow went into code that we do not have.
     blind: bool,
+    /// It left by a call or a return with no target, and is due back at [`Stack::next`].
+    is_due: bool,
 }
 
 pub(super) struct Stack {
@@ -67,20 +92,29 @@ pub(super) struct Stack {
     interlude: Interlude,
     /// Frames that were left without returning, and may be a coroutine's. The newest last.
     parked: Vec<Vec<Frame>>,
+    /// Whether the thread is unknown, so that the flow may be that of several tasks.
+    is_anonymous: bool,
+    /// Whether it has also taken an exception, in which they can be switched.
+    may_switch: bool,
+    /// The stacks of those that are not running. The newest last.
+    tasks: Vec<Vec<Frame>>,
     is_shown: bool,
 }
 
 impl Stack {
-    pub fn new(slot: usize) -> Self {
+    pub fn new(now: Moment, is_anonymous: bool) -> Self {
         Self {
-            now: Moment { slot, ..Moment::default() },
+            now,
             is_off: false,
-            waited_at: Some(0),
+            waited_at: Some(now.position),
             frames: Vec::new(),
             excess: 0,
             next: None,
             interlude: Interlude::default(),
             parked: Vec::new(),
+            is_anonymous,
+            may_switch: false,
+            tasks: Vec::new(),
             is_shown: false,
         }
     }
@@ -153,6 +187,12 @@ impl Stack {
         (self.next, self.interlude) = Default::default();
     }
 
+    /// The thread runs no more.
+    pub fn end(mut self, log: &mut Log) {
+        self.restart(log);
+        self.note(Change::End, log);
+    }
+
     #[inline]
     pub fn step(&mut self, step: &Step, place: Place, moves: &[Placed], log: &mut Log) {
         let (address, position) = (step.start, self.now.position);
@@ -167,11 +207,12 @@ impl Stack {
                 Move::Call { callee, return_to } => {
                     self.call(Frame::new(callee, Some(return_to)), log);
                 }
-                Move::CallOut(return_to) => self.next = Some(return_to),
+                Move::CallThunk(return_to) => self.set_indirect(Indirect::Call(return_to)),
+                Move::CallOut(return_to) => self.expect(Some(return_to)),
+                Move::JumpOut => self.next = None,
                 Move::Return(Some(target)) => self.return_to(target, log),
                 Move::Return(None) => self.return_unseen(log),
-                Move::Leap(target) if target.place.is_entry => self.replace(target.place, log),
-                Move::Leap(target) => self.land(target, log),
+                Move::Leap(target) => self.leap(target, log),
                 Move::Drift(place) => self.drift(place, log),
             }
         }
@@ -193,7 +234,10 @@ impl Stack {
         let Some(&top) = self.frames.last() else {
             return;
         };
-        if self.excess != 0 {
+        let is_handler = top.entry != Entry::Call;
+        if top.indirect.is_some() {
+            self.leap(target, log);
+        } else if self.excess != 0 {
             self.excess -= 1;
             self.replace(target.place, log);
         } else if top.return_to == Some(target.address) {
@@ -204,17 +248,47 @@ impl Stack {
                 caller.landing = top.return_to;
             }
             self.drift(target.place, log);
-        } else if top.is_handler && self.caller_is(target.place) {
+        } else if self.is_other_task(target) {
+            self.switch_task(target.address, log);
+            self.drift(target.place, log);
+        } else if is_handler && self.caller_is(target.place) {
             // A callback, to code that we lack.
             self.pop(log);
-        } else if top.is_handler || target.place.is_entry {
-            // To a signal's trampoline, through a retpoline, or into a new coroutine.
+        } else if is_handler || target.place.is_entry {
+            // To a signal's trampoline, through a retpoline with no name, or into a new coroutine.
             self.replace(target.place, log);
         } else if top.return_to.is_none() && self.frames.len() == 1 {
             self.surface(target.place, log);
         } else {
             self.land(target, log);
         }
+    }
+
+    /// An indirect jump, or the end of a retpoline.
+    fn leap(&mut self, target: Target, log: &mut Log) {
+        let place = target.place;
+        match self.take_indirect() {
+            Some(Indirect::Call(return_to)) => self.call(Frame::new(place, Some(return_to)), log),
+            Some(Indirect::Jump) => self.drift(place, log),
+            None if place.role.is_thunk() => self.drift(place, log),
+            None if place.is_entry => self.replace(place, log),
+            None => self.land(target, log),
+        }
+    }
+
+    fn set_indirect(&mut self, indirect: Indirect) {
+        if let Some(top) = self.frames.last_mut() {
+            top.indirect.get_or_insert(indirect);
+        }
+    }
+
+    fn take_indirect(&mut self) -> Option<Indirect> {
+        self.frames.last_mut()?.indirect.take()
+    }
+
+    /// The flow has left the traced code, and should come back at `address`.
+    fn expect(&mut self, address: Option<u64>) {
+        (self.next, self.interlude.is_due) = (address, true);
     }
 
     /// The flow is back in a function that was called before the trace began.
@@ -229,116 +303,27 @@ impl Stack {
     }
 
     fn return_unseen(&mut self, log: &mut Log) {
-        if self.excess != 0 {
-            self.excess -= 1;
-        } else {
-            self.next = self.pop(log).and_then(|frame| frame.return_to);
-        }
-    }
-
-    /// The flow goes to the middle of a function: by `longjmp`, an exception or a coroutine switch.
-    #[cold]
-    fn land(&mut self, Target { address, place }: Target, log: &mut Log) {
-        let (frames, address) = (&self.frames, Some(address));
-        let callers = &frames[..frames.len().saturating_sub(1)];
-        let above = |index| index + 1;
-        let certain = frames.iter().rposition(|it| it.return_to == address);
-        let certain =
-            certain.or_else(|| callers.iter().rposition(|it| it.landing == address).map(above));
-        let stays = frames.last().is_some_and(|it| it.place.body == place.body);
-        let likely = callers.iter().rposition(|it| it.place.body == place.body);
-        let likely = likely.filter(|_| place.is_bounded && !stays).map(above);
-        let parked = self.parked.iter().rev().find_map(|frames| {
-            let index = frames.iter().rposition(|it| it.return_to == address)?;
-            Some(&frames[..index]).filter(|frames| !frames.is_empty())
-        });
-        let is_unwinding = !stays && frames.last().is_some_and(|it| it.role == Role::Unwinder);
-        let is_whole = frames.first().is_some_and(|it| it.place.is_program_entry);
-        match (certain.or(likely), parked) {
-            (Some(depth), _) if is_unwinding => self.unwind(depth, log),
-            (_, Some(frames)) if certain.is_none() => self.unpark(frames.to_vec(), log),
-            (Some(depth), _) => self.park(depth, log),
-            (None, _) if is_unwinding && !is_whole => self.surface(place, log),
-            (None, _) => {}
-        }
-        self.drift(place, log);
-    }
-
-    /// Leaves all but `depth` frames, and remembers them.
-    fn park(&mut self, depth: usize, log: &mut Log) {
-        let left = &self.frames[depth..];
-        if (2..=MAX_PARKED).contains(&left.len()) {
-            let path = |frames| <[Frame]>::iter(frames).skip(1).map(|it| it.return_to);
-            let known = self.parked.iter().position(|it| path(it).eq(path(left)));
-            if let Some(index) = known.or((self.parked.len() == MAX_PARKED).then_some(0)) {
-                self.parked.remove(index);
+        let is_handler = self.frames.last().is_some_and(|top| top.entry == Entry::Exception);
+        match self.take_indirect() {
+            Some(Indirect::Call(return_to)) => self.expect(Some(return_to)),
+            None if self.excess != 0 => self.excess -= 1,
+            None if !is_handler => {
+                let left = self.pop(log);
+                self.expect(left.and_then(|frame| frame.return_to));
             }
-            self.parked.push(left.to_vec());
-        }
-        self.unwind(depth, log);
-    }
-
-    /// A coroutine takes the place of the function that switched to it, or of the coroutine that it
-    /// was mistaken for while they shared their innermost frames.
-    fn unpark(&mut self, mut frames: Vec<Frame>, log: &mut Log) {
-        let replaced = self.frames.last().map_or(0, |top| top.unparked.max(1));
-        let depth = self.frames.len() - replaced;
-        frames[0].return_to = self.frames.get(depth).and_then(|it| it.return_to);
-        self.unwind(depth, log);
-        for (unparked, frame) in (1..).zip(frames).take(MAX_DEPTH - depth) {
-            self.push(Frame { unparked, ..frame }, log);
+            // Cortex-M ends a handler so, and may go on in any task.
+            _ => self.next = None,
         }
     }
 
-    /// The flow is somewhere new, and no branch took it there.
-    #[cold]
-    fn appear(&mut self, target: Target, log: &mut Log) {
-        let (place, interlude) = (target.place, self.interlude);
-        let handler = self.frames.iter().rposition(|it| it.is_handler);
-        let is_traced_exception = interlude.exception && !interlude.paused && !interlude.blind;
-        if self.frames.is_empty() || place.is_program_entry {
-            self.restart(log);
-        } else if !is_traced_exception
-            && let Some(depth) = self.frames.iter().rposition(|it| it.resumes_at(target))
-        {
-            self.unwind(depth, log);
-        } else if interlude.exception_return && !interlude.paused {
-            match handler {
-                // The kernel delivers a signal, or one handler is chained to the next.
-                Some(depth) if place.is_entry || interlude.exception => {
-                    self.unwind(depth + 1, log);
-                    self.replace(place, log);
-                }
-                Some(depth) => {
-                    self.unwind(depth, log);
-                    self.land(target, log);
-                }
-                None => self.restart(log),
-            }
-        } else if is_traced_exception || place.is_entry {
-            // What starts afresh each time that tracing does has not interrupted itself.
-            if let Some(depth) = handler
-                && !is_traced_exception
-                && self.frames[depth].place.body == place.body
-            {
-                self.next = self.frames[depth].return_to;
-                self.unwind(depth, log);
-            }
-            let frame = Frame { is_handler: true, ..Frame::new(place, self.next) };
-            self.call(frame, log);
-        } else if interlude.blind {
-            self.restart(log);
-        } else {
-            self.land(target, log);
-        }
-    }
-
-    /// Makes sure that the innermost frame is that of `place`.
+    /// Makes sure that the innermost frame is that of `place`. A thunk runs in its user's frame.
     #[inline]
     fn drift(&mut self, place: Place, log: &mut Log) {
-        let top = self.frames.last();
-        if top.is_none_or(|top| top.place.body != place.body) {
-            self.replace(place, log);
+        match (self.frames.last(), place.role) {
+            (Some(top), _) if top.place.body == place.body => {}
+            (Some(_), Role::Retpoline) => self.set_indirect(Indirect::Jump),
+            (Some(_), Role::ReturnThunk) => {}
+            _ => self.replace(place, log),
         }
     }
 
@@ -346,9 +331,9 @@ impl Stack {
     fn replace(&mut self, place: Place, log: &mut Log) {
         let frame = match self.pop(log) {
             Some(old) if place.role == Role::Plain && place.is_entry => {
-                Frame { place, landing: None, ..old }
+                Frame { place, landing: None, indirect: None, ..old }
             }
-            Some(old) => Frame { place, role: place.role, landing: None, ..old },
+            Some(old) => Frame { place, role: place.role, landing: None, indirect: None, ..old },
             None => Frame::new(place, None),
         };
         self.push(frame, log);
