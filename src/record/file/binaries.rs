@@ -35,10 +35,15 @@ enum Key {
     },
 }
 
+/// A file that was opened.
+struct Reached {
+    id: Option<BuildId>,
+    version: Option<Version>,
+}
+
 #[derive(Default)]
 pub struct Binaries {
-    /// The build id, if it has one, of each file that was reached.
-    known: HashMap<(Vec<u8>, Key), (Option<BuildId>, Option<Version>)>,
+    known: HashMap<(Vec<u8>, Key), Reached>,
     /// What the BUILD_ID feature lists, under its `cpumode`: the first build seen at each path.
     listed: BTreeMap<Vec<u8>, (u16, BuildId)>,
     unkept: BTreeMap<Vec<u8>, &'static str>,
@@ -89,7 +94,7 @@ impl Binaries {
             FileIdentity::Inode { major, minor, inode, .. } => Key::Inode(major, minor, inode),
         };
         let key = (mmap.path.to_vec(), key);
-        if let Some(&(id, version)) = self.known.get(&key)
+        if let Some(&Reached { id, version }) = self.known.get(&key)
             && !was_rewritten(mmap, key.1, version)
         {
             return id;
@@ -116,7 +121,7 @@ impl Binaries {
             let problem = "it has no build id, and its path here is not the same file";
             self.unkept.insert(mmap.path.to_vec(), problem);
         }
-        self.known.insert(key, (id, binary.metadata().map(Version::of)));
+        self.known.insert(key, Reached { id, version: binary.metadata().map(Version::of) });
         if let Some((copier, id)) = self.copier.as_ref().zip(id) {
             // The thread ends only when the queue is dropped.
             let _ = copier.queue.send((mmap.path.to_vec(), id, binary));
