@@ -3,6 +3,7 @@
 //! A capture names a [`Binary`] by path and build id. [`Images`] looks for it on first use, and
 //! gives the [`Image`] that it found, or a [`Missing`] that says where it looked.
 
+mod apk;
 mod build_id;
 mod bundle;
 #[cfg(unix)]

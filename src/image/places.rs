@@ -6,6 +6,7 @@ use std::sync::{Arc, OnceLock};
 use foldhash::HashMap;
 use object::Object;
 
+use super::apk::{self, Apk};
 use super::elf::Layout;
 use super::{Attempt, BuildId, Image, Unusable, jitdump};
 use crate::file::{Bytes, Folder, note_failure};
@@ -70,7 +71,11 @@ impl Source {
 
     pub fn open(folder: &Folder, name: impl AsRef<Path>) -> Candidate {
         let place = folder.locate(&name).unwrap_or_else(|_| name.as_ref().into());
-        Self::read(place, folder.open(name))
+        Self::read(place, apk::open(name.as_ref(), |name| folder.open(name)))
+    }
+
+    pub fn at(path: PathBuf) -> Candidate {
+        Self::read(path.clone(), apk::open(&path, |path| Bytes::open(path)))
     }
 
     /// Whether `--image` means this file for that mapping.
@@ -124,7 +129,7 @@ impl Places {
         // An archive comes from another machine, whose paths mean nothing on this one.
         let trusted = name.starts_with('/') && (id.is_some() || self.archive.is_none());
         let recorded = trusted.then_some(name).into_iter();
-        let recorded = recorded.map(|name| Source::read(name.into(), Bytes::open(name)));
+        let recorded = recorded.map(|name| Source::at(name.into()));
         let cache = self.cache.iter().cloned();
         let cache = cache.flat_map(move |cache| cached(cache, path, id, kind.cache_name()));
         Box::new(given.chain(recorded).chain(cache))
@@ -186,8 +191,7 @@ impl Tree {
             let place = self.root.path().join("**");
             return vec![Err(Attempt { place, reason })];
         };
-        let open = |path: &PathBuf| Source::read(path.clone(), Bytes::open(path));
-        paths.iter().map(open).collect()
+        paths.iter().cloned().map(Source::at).collect()
     }
 
     fn scan(&self) -> Index {
@@ -198,8 +202,14 @@ impl Tree {
         let mut entries = walk.sort_by_file_name().into_iter().flat_map(|it| it.inspect_err(note));
         let mut index = Index::default();
         for entry in entries.by_ref().take(MAX_TREE_ENTRIES) {
-            if let Some(id) = Bytes::peek(entry.path()).ok().and_then(|it| BuildId::of(&it)) {
-                index.files.entry(id).or_default().push(entry.into_path());
+            let Ok(bytes) = Bytes::peek(entry.path()) else { continue };
+            let mut add = |path, bytes: &[u8]| {
+                BuildId::of(bytes).map(|id| index.files.entry(id).or_default().push(path))
+            };
+            add(entry.path().to_owned(), &bytes);
+            let apk = apk::is_apk(entry.path()).then(|| Apk::new(bytes).ok()).flatten();
+            for (name, library) in apk.iter().flat_map(Apk::libraries) {
+                add(format!("{}{}{name}", entry.path().display(), apk::SEPARATOR).into(), &library);
             }
         }
         index.incomplete = entries.next().is_some();

@@ -1,9 +1,11 @@
 //! Function names by address.
 
 use std::cmp::Reverse;
+use std::io::Read;
 use std::ops::Range;
 use std::sync::OnceLock;
 
+use lzma_rust2::XzReader;
 use object::{Architecture, Object, ObjectSection, ObjectSymbol, SectionFlags, SymbolKind};
 
 use super::plt;
@@ -138,9 +140,10 @@ impl Symbols {
         Self(symbols)
     }
 
-    /// The symbols of an ELF file and of its separate debug file.
+    /// The symbols of an ELF file and of its separate debug file, or else of the one inside it.
     pub fn of_elf(code: &[u8], debug: Option<&[u8]>) -> Self {
-        let mut labels = Vec::new();
+        let inside = debug.is_none().then(|| mini_debug_file(code)).flatten();
+        let (debug, mut labels) = (debug.or(inside.as_deref()), Vec::new());
         for file in [Some(code), debug].into_iter().flatten().flat_map(object::File::parse) {
             let symbols = file.symbols().chain(file.dynamic_symbols());
             labels.extend(symbols.filter_map(|symbol| Label::of(&file, &symbol, 0)));
@@ -154,6 +157,16 @@ impl Symbols {
         let after = self.0.partition_point(|it| it.start <= address);
         self.0[..after].last().filter(|it| address < it.end)
     }
+}
+
+/// The ELF file in `.gnu_debugdata`, which on Android and Fedora names the functions that a stripped
+/// binary does not export.
+fn mini_debug_file(elf: &[u8]) -> Option<Vec<u8>> {
+    const MAX_SIZE: u32 = 256 << 20;
+    let packed = object::File::parse(elf).ok()?.section_by_name(".gnu_debugdata")?.data().ok()?;
+    let (reader, mut file) = (XzReader::new_mem_limit(packed, false, MAX_SIZE >> 10), Vec::new());
+    reader.take(MAX_SIZE.into()).read_to_end(&mut file).ok()?;
+    Some(file)
 }
 
 pub(super) fn address_of(elf: &[u8], name: &str) -> Option<u64> {

@@ -1,0 +1,68 @@
+//! Libraries inside an APK. Android maps them in place, so they are stored uncompressed.
+//! `base.apk!/lib/arm64-v8a/libgame.so` names one.
+
+use std::io;
+use std::path::Path;
+
+use rawzip::{CompressionMethod, ZipArchive, ZipFileHeaderRecord, ZipSliceArchive};
+
+use crate::file::Bytes;
+
+pub(super) const SEPARATOR: &str = "!/";
+
+/// Android's linker takes libraries from a zip file of any name, but these are the usual ones.
+pub(super) fn is_apk(path: &Path) -> bool {
+    path.extension().is_some_and(|it| it == "apk" || it == "jar" || it == "zip")
+}
+
+/// Opens the file `path` or, if there is none, the member of an APK that it names.
+pub(super) fn open(path: &Path, open: impl Fn(&Path) -> io::Result<Bytes>) -> io::Result<Bytes> {
+    open(path).or_else(|error| {
+        let (apk, name) = path.to_str().and_then(|it| it.split_once(SEPARATOR)).ok_or(error)?;
+        let apk = Apk::new(open(apk.as_ref())?)?;
+        let member = apk.members().find(|it| it.file_path().as_ref() == name.as_bytes());
+        Ok(apk.content(&member.ok_or(io::ErrorKind::NotFound)?)?.1)
+    })
+}
+
+pub(super) struct Apk(ZipSliceArchive<Bytes>);
+
+impl Apk {
+    pub fn new(bytes: Bytes) -> io::Result<Self> {
+        ZipArchive::from_slice(bytes).map(Self).map_err(damaged)
+    }
+
+    pub fn file(&self) -> &Bytes {
+        self.0.get_ref()
+    }
+
+    /// The names and bytes of those that can be mapped.
+    pub fn libraries(&self) -> impl Iterator<Item = (String, Bytes)> {
+        let libraries = self.members().filter(|it| it.file_path().as_ref().ends_with(b".so"));
+        libraries.filter_map(|it| Some((name(&it), self.content(&it).ok()?.1)))
+    }
+
+    fn members(&self) -> impl Iterator<Item = ZipFileHeaderRecord<'_>> {
+        self.0.entries().map_while(Result::ok)
+    }
+
+    /// Where a member's bytes start, and those bytes.
+    fn content(&self, member: &ZipFileHeaderRecord) -> io::Result<(u64, Bytes)> {
+        if member.compression_method() != CompressionMethod::STORE {
+            return Err(io::Error::other(
+                "compressed in the APK; unzip it, and give it with --image",
+            ));
+        }
+        let entry = self.0.get_entry(member.wayfinder()).map_err(damaged)?;
+        let (start, end) = entry.compressed_data_range();
+        Ok((start, self.file().slice(start as usize..end as usize)))
+    }
+}
+
+fn name(member: &ZipFileHeaderRecord) -> String {
+    String::from_utf8_lossy(member.file_path().as_ref()).into_owned()
+}
+
+fn damaged(error: rawzip::Error) -> io::Error {
+    io::Error::other(format!("in a damaged APK ({error})"))
+}
