@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use super::history::Shared;
 use super::layer::{Content, Entry, Layer};
 use super::log::FileMap;
-use crate::image::{Binary, Image};
+use crate::image::{Binary, Image, Placement};
 
 /// What perf calls the kernel. In its mapping, the name of a symbol follows.
 pub(super) const KERNEL: &str = "[kernel.kallsyms]";
@@ -39,15 +39,42 @@ impl Vmlinux {
 }
 
 impl Shared {
-    /// The copy of the running kernel is at its run-time addresses, modules and all.
-    pub fn place_kcore(&mut self, kcore: &Arc<Image>, binary: &Arc<Binary>) {
-        for placement in kcore.placements(0) {
-            self.kcore.push(Entry::placed(&placement, binary.clone()));
+    /// The copy of the running kernel is at its run-time addresses, modules and all. Between those
+    /// it has pages of zeros, where a module may have been loaded since.
+    pub fn place_kcore(
+        &mut self,
+        kcore: &Arc<Image>,
+        binary: &Arc<Binary>,
+        kernel: Option<&FileMap>,
+    ) {
+        const PAGE: usize = 4096;
+        for Placement { start, len, offset, .. } in kcore.placements(0) {
+            let part =
+                |at, len| Entry::new(start + at, len, offset + at, Content::File(binary.clone()));
+            if kernel.is_some_and(|map| {
+                start < map.start.saturating_add(map.len) && map.start < start + len
+            }) {
+                self.kcore.push(part(0, len));
+                continue;
+            }
+            let bytes = &kcore.code().bytes()[offset as usize..][..len as usize];
+            let pages: Vec<_> = bytes.chunks(PAGE).map(|page| page != &[0; PAGE]).collect();
+            let mut at = 0;
+            for alike in pages.chunk_by(bool::eq) {
+                let size = (len - at).min((alike.len() * PAGE) as u64);
+                if alike[0] {
+                    self.kcore.push(part(at, size));
+                }
+                at += size;
+            }
         }
     }
 
-    pub fn has_kcore_at(&self, address: u64) -> bool {
-        self.kcore.column(address).last(0).is_some()
+    /// On Arm the copy starts at `_stext`, some way into the kernel's mapping.
+    pub fn has_kcore_in(&self, map: &FileMap) -> bool {
+        let end = map.start.saturating_add(map.len);
+        let mut parts = self.kcore.entries().iter().map(|entry| &entry.addresses);
+        parts.any(|part| part.start < end && map.start < part.end)
     }
 
     /// Where the kernel's function `name` ran, if we have both its code and its name.

@@ -79,7 +79,7 @@ pub(super) enum Note {
         tid: Option<u32>,
     },
     Poke(Box<Poke>),
-    /// Kernel code that is in no file, and whether it was freed during the recording.
+    /// Kernel code that is in no file was loaded, or freed. At moment 0, it was there already.
     Symbol {
         map: Box<FileMap>,
         freed: bool,
@@ -144,7 +144,13 @@ impl Log {
                 let path = format!("[{}]", String::from_utf8_lossy(symbol.name));
                 let (start, len) = (symbol.address, symbol.len.into());
                 let map = Box::new(FileMap { start, len, pgoff: 0, path, build_id: None });
-                note(Note::Symbol { map, freed: symbol.unregister });
+                // The recorder lists those that were there before it under no thread.
+                let moment = if thread.is_some_and(|it| it.tid == 0) && !symbol.unregister {
+                    0
+                } else {
+                    moment
+                };
+                self.notes.push((moment, Note::Symbol { map, freed: symbol.unregister }));
                 return self.count_change();
             }
             Record::Mmap(mmap) if mmap.is_executable() => return self.map(moment, &mmap),
@@ -185,6 +191,8 @@ impl Log {
         let path = String::from_utf8_lossy(mmap.path).into_owned();
         let map = FileMap { start, len, pgoff, path, build_id };
         match mmap.cpumode {
+            // simpleperf's stand-in for all that it cannot place.
+            misc::KERNEL if map.path == "[bpf]" && start == 0 => {}
             misc::KERNEL => self.kernel_maps.push(map),
             0 | misc::USER => {
                 let (thread, map) = (Thread { pid, tid }, Box::new(map));

@@ -1,5 +1,6 @@
 //! Plays the log in order, to build the [`Sideband`].
 
+use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
 
 use auxtrace_flow::Code;
@@ -57,7 +58,8 @@ impl Log {
             program: None,
         };
         let kernel_binaries = replay.place_kernel(&self.kernel_maps, warnings);
-        // Until its first patch, the code is what that patch replaced, whatever a later copy says.
+        replay.outdate_kcore(&self.notes);
+        // Until its first patch, the code is what that patch replaced, whatever a file says.
         for (_, note) in self.notes.iter().rev().filter(|_| setting.traces_kernel) {
             if let Note::Poke(poke) = note {
                 replay.history.shared.patches.push(patch(poke.address, poke.old.clone()));
@@ -101,9 +103,10 @@ impl Replay<'_> {
 
     /// Returns the kernel's files that the trace may need.
     fn place_kernel(&mut self, maps: &[FileMap], warnings: &mut Vec<String>) -> Vec<Arc<Binary>> {
+        let kernel = maps.iter().find(|map| map.path.starts_with(KERNEL));
         if let Some(kcore) = &self.setting.kcore {
             let binary = Binary::of(kcore.clone());
-            self.history.shared.place_kcore(kcore, &binary);
+            self.history.shared.place_kcore(kcore, &binary, kernel);
         }
         let (mut binaries, mut placed) = (Vec::new(), false);
         for map in maps {
@@ -115,12 +118,33 @@ impl Replay<'_> {
             placed |= is_kernel;
             let binary = self.binary(if is_kernel { KERNEL } else { &map.path }, map);
             let shared = &mut self.history.shared;
-            let needed = self.setting.traces_kernel && !shared.has_kcore_at(map.start);
+            let needed = self.setting.traces_kernel && !shared.has_kcore_in(map);
             let warning = shared.place_kernel(map, &binary, needed);
             warnings.extend(warning.map(String::from).filter(|it| !warnings.contains(it)));
             binaries.extend(needed.then_some(binary));
         }
         binaries
+    }
+
+    /// Code that the kernel loaded, and that no file holds.
+    fn loaded(&self, map: &FileMap) -> Entry {
+        Entry::new(map.start, map.len, 0, Content::File(self.binary(&map.path, map)))
+    }
+
+    /// Trace time lags, so code can seem to run before it is loaded. Where it replaced none that
+    /// was freed, the copy is therefore not believed even before then.
+    fn outdate_kcore(&mut self, notes: &[(u64, Note)]) {
+        let mut ends = BTreeMap::new();
+        for note in notes.iter().filter(|_| self.setting.kcore.is_some()) {
+            let (1.., Note::Symbol { map, freed }) = note else { continue };
+            let end = map.start.saturating_add(map.len);
+            if *freed {
+                ends.insert(map.start, end);
+            } else if ends.range(..end).next_back().is_none_or(|(_, &end)| end <= map.start) {
+                let entry = self.loaded(map);
+                self.history.shared.kcore.push(entry);
+            }
+        }
     }
 
     fn place_images(&mut self) {
@@ -182,12 +206,13 @@ impl Replay<'_> {
             Note::Poke(poke) => {
                 self.history.change_kernel(moment, patch(poke.address, poke.new), true)?;
             }
-            Note::Symbol { map, freed } => {
-                let content = Content::File(self.binary(&map.path, &map));
-                let entry = Entry::new(map.start, map.len, 0, content);
-                match freed {
-                    true => self.history.shared.freed.push(entry),
-                    false => self.history.change_kernel(moment, entry, false)?,
+            Note::Symbol { freed: true, .. } => {}
+            Note::Symbol { map, .. } => {
+                self.history.change_kernel(moment, self.loaded(&map), false)?;
+                if moment > 0 && self.setting.kcore.is_some() {
+                    let (version, _) = self.history.version_at(NO_PROCESS, moment);
+                    let entry = Entry { version, ..self.loaded(&map) };
+                    self.history.shared.kcore.push(entry);
                 }
             }
         }

@@ -1,7 +1,8 @@
 //! The kernel's code.
 
 use auxtrace::internals::perfdata::*;
-use auxtrace_flow::Reason::{AmbiguousCode, MissingCode};
+use auxtrace_flow::Reason::{AmbiguousCode, MissingCode, NoMapping};
+use auxtrace_synth::{Arch, Assembler, Op};
 
 use crate::file::*;
 
@@ -86,20 +87,56 @@ fn without_time_a_patch_within_a_run_is_a_gap() {
     assert_eq!(code, [Err(AmbiguousCode), Ok(4)]);
 }
 
+fn bpf(file: &mut File, offset: u64, unregister: bool) {
+    let (address, kind, name) = (MOVED + offset, Ksymbol::BPF, b"bpf_prog_1");
+    file.add(Record::Ksymbol(Ksymbol { address, len: 16, kind, unregister, name }));
+}
+
 #[test]
-fn kcore_does_not_stand_in_for_a_program_that_was_freed() {
+fn kcore_has_the_programs_from_before_the_run() {
     let mut file = with_kcore(AuxtraceInfo::IntelPt(pt_info()));
-    let symbol = Ksymbol {
-        address: MOVED + 0x100,
-        len: 16,
-        kind: Ksymbol::BPF,
-        unregister: false,
-        name: b"bpf_prog_1",
-    };
-    file.run(0).at(10).add(Record::Ksymbol(symbol));
-    file.add(Record::Ksymbol(Ksymbol { address: MOVED + 0x200, ..symbol }));
-    file.at(30).add(Record::Ksymbol(Ksymbol { unregister: true, ..symbol }));
+    bpf(file.run(0), 0x100, false);
+    bpf(file.at(10), 0x200, false);
+    bpf(file.at(30), 0x100, true);
+    bpf(file.at(40), 0x100, false);
     let opened = file.open();
-    let code = [0x100, 0x200].map(|offset| opened.code(opened.at(20), MOVED + offset));
-    assert_eq!(code, [Err(MissingCode), Ok(2)]);
+    let code = |time| [0x100, 0x200].map(|offset| opened.code(opened.at(time), MOVED + offset));
+    assert_eq!([code(5), code(20)], [[Ok(2), Err(MissingCode)]; 2]);
+    assert_eq!(code(40), [Err(MissingCode); 2]);
+}
+
+#[test]
+fn without_times_the_recorder_lists_those_under_no_thread() {
+    let attr = Attr { flags: attr_flag::SAMPLE_ID_ALL, ..attr(false) };
+    let mut file = File::new(&[attr], etm_info(1));
+    file.save("kcore_dir/kcore", &file.marked(2, MOVED).elf());
+    bpf(file.by(0, 0), 0x100, false);
+    bpf(file.by(TID_A, TID_A), 0x200, false);
+    file.start().run(0);
+    let opened = file.open();
+    let code = [0x100, 0x200].map(|at| opened.code(opened.within(0, 0, TID_A), MOVED + at));
+    assert_eq!(code, [Ok(2), Err(MissingCode)]);
+}
+
+#[test]
+fn a_page_that_was_free_when_kcore_was_copied_is_no_code() {
+    let (mut file, modules) = (kernel_at(MOVED, etm_info(1)), MOVED + 0x10_0000);
+    let mut code = Assembler::new(Arch::A64, modules);
+    for mark in [2, 0, 3] {
+        (0..1024).for_each(|_| _ = code.raw(Op::Plain, &[mark; 4]));
+    }
+    file.save("kcore_dir/kcore", &code.finish().elf());
+    file.run(0);
+    let opened = file.open();
+    let code = [0xfff, 0x1000, 0x2000].map(|at| opened.code(opened.within(0, 0, 9), modules + at));
+    assert_eq!(code, [Ok(2), Err(NoMapping), Ok(3)]);
+}
+
+#[test]
+fn the_kernel_is_not_lacking_if_its_copy_starts_after_its_mapping() {
+    let mut file = kernel_at(MOVED, etm_info(1));
+    file.search.vmlinux = None;
+    file.save("kcore_dir/kcore", &file.marked(2, MOVED + 0x1000).elf());
+    file.run(0);
+    assert!(file.open().capture.system.binaries().is_empty());
 }

@@ -6,6 +6,7 @@ use auxtrace_etm::Protocol;
 use auxtrace_synth::Program;
 
 use crate::file::*;
+use crate::kernel::{MOVED, kernel_at};
 
 /// A capture whose only mapping is in the feature section, which `store` makes of its records.
 fn with_initial_map(store: impl Fn(Vec<u8>) -> Vec<u8>) -> Opened {
@@ -54,4 +55,14 @@ fn trcdevarch_tells_etmv4_from_ete() {
         let capture = File::new(&[attr(true)], AuxtraceInfo::CsEtm(info)).open().capture;
         assert!(matches!(&capture.sources[0].unit, Unit::Etm(it) if it.protocol == protocol));
     }
+}
+
+#[test]
+fn the_mapping_of_all_memory_is_no_hidden_kernel() {
+    let mut file = kernel_at(MOVED, etm_info(1));
+    let mmap = Mmap { cpumode: misc::KERNEL, pid: NONE, len: u64::MAX, ..Mmap::default() };
+    file.add(Record::Mmap(Mmap { path: b"[bpf]", ..mmap })).run(0);
+    let capture = file.open().capture;
+    assert!(!capture.warnings.concat().contains("hidden"));
+    assert_eq!(capture.system.binaries().len(), 1);
 }
