@@ -4,10 +4,10 @@ use std::fs;
 
 use assert_cmd::cargo::cargo_bin_cmd;
 use auxtrace_flow::Reason;
-use auxtrace_synth::{Arch, Assembler, Expected, Odds, Program, Script, etm};
+use auxtrace_synth::{Arch, Assembler, Expected, Odds, Program, Runner, Script, etm};
 
-use crate::harness::{Case, is_subsequence, random_setup, seeds};
-use crate::maker::Workload;
+use crate::harness::{Case, PROCESS, is_subsequence, random_setup, seeds};
+use crate::maker::{Setup, Sink, Unit, Workload};
 
 fn a_library_is_missing(arch: Arch) {
     let (mut found, mut there) = (0, 0);
@@ -41,7 +41,7 @@ fn a_library_is_missing(arch: Arch) {
             there += possible.len();
         }
     }
-    // PT cannot resume at a TIP while TNT bits may be pending, nor at a compressed return.
+    // Nothing resumes at a return that is compressed, or that a return stack predicts.
     let least = if arch == Arch::A64 { there * 3 / 4 } else { there * 2 / 3 };
     assert!(found > least, "resumed late: {found} of {there}");
 }
@@ -54,6 +54,45 @@ fn etm_with_a_missing_library() {
 #[test]
 fn pt_with_a_missing_library() {
     a_library_is_missing(Arch::X86_64);
+}
+
+/// A program and a library under a filter that holds part of each, perhaps without the library.
+#[test]
+fn etm_keeps_all_that_a_filter_and_a_missing_library_leave() {
+    for seed in seeds(24) {
+        let programs =
+            [0x40_0000, 0x80_0000].map(|at| Program::random(Arch::A64, at, 12, seed ^ at));
+        let end = if seed % 2 == 0 { programs[1].address("f9") } else { u64::MAX };
+        let filter = programs[0].address("f2")..end;
+        let options =
+            etm::Options { filter: Some((filter.start, filter.end)), ..etm::Options::random(seed) };
+        let flow = Runner::new(&programs, Odds::BUSY, seed).flow(4000);
+        let setup = Setup { seed, ..Setup::per_thread(Unit::Etm(options, Sink::Own)) };
+        let (case, ()) = Case::record(setup, |maker| {
+            maker.exec(PROCESS, "app");
+            maker.map(PROCESS, "/app", &programs[0]);
+            maker.map(PROCESS, "/library", &programs[1]);
+            maker.run(PROCESS, 0, &flow);
+        });
+        let is_missing = seed % 3 != 0;
+        if is_missing {
+            fs::remove_file(case.folder().join("library")).unwrap();
+        }
+        let (decoded, mut expected) = (case.decode_every_way(), Expected::of(&flow));
+        let is_seen = |at: &u64| filter.contains(at) && !(is_missing && *at >= programs[1].base);
+        expected.instructions.retain(is_seen);
+        expected.branches.retain(|branch| is_seen(&branch.from));
+        let thread = &decoded.threads[&PROCESS.tid];
+        assert!(is_subsequence(&thread.instructions, &expected.instructions), "{case}");
+        assert!(is_subsequence(&thread.branches, &expected.branches), "{case}");
+        let is_fair = |reason: &Reason| is_missing && *reason == Reason::MissingCode;
+        assert!(decoded.reasons().iter().all(is_fair), "{:?}: {case}", decoded.reasons());
+        if !is_missing || options.return_stack == 0 {
+            assert_eq!(thread.instructions.len(), expected.instructions.len(), "{case}");
+            expected.branches.retain(|branch| filter.contains(&branch.to));
+            assert!(is_subsequence(&expected.branches, &thread.branches), "{case}");
+        }
+    }
 }
 
 /// In the right code, a conditional jump lies where the wrong code has one that is always taken.

@@ -31,6 +31,7 @@
 
 mod any;
 mod config;
+mod cut;
 pub mod frames;
 mod older;
 mod ptm;

@@ -1,5 +1,7 @@
 //! The true flow of one thread.
 
+use std::ops::Range;
+
 use crate::Instruction;
 
 /// One thing that happened to a thread. A flow starts with `On`, and once tracing has stopped the
@@ -40,6 +42,22 @@ impl Step {
             Step::Run { next, .. } => next,
             Step::Interrupt { handler, .. } => handler,
             Step::Off(_) | Step::Overflow => None,
+        }
+    }
+
+    /// What is seen of this step through an address filter.
+    pub fn within(self, filter: &Range<u64>) -> Option<Step> {
+        let next = self.next().filter(|next| filter.contains(next));
+        match self {
+            Step::Run { instruction, taken, .. } if filter.contains(&instruction.address) => {
+                Some(Step::Run { instruction, taken, next })
+            }
+            Step::Interrupt { address, .. } if filter.contains(&address) => {
+                Some(Step::Interrupt { address, handler: next })
+            }
+            Step::Off(address) if filter.contains(&address) => Some(self),
+            Step::Overflow => Some(self),
+            _ => next.map(Step::On),
         }
     }
 }

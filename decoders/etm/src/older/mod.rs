@@ -40,6 +40,9 @@ pub(crate) trait Dialect: Clone + PartialEq {
     /// The core has run up to the instruction at `address`, and that too.
     fn reach(&mut self, address: u64, walker: &mut Walker, at: usize);
 
+    /// An I-Sync has been applied.
+    fn synchronized(&mut self, _: &Walker) {}
+
     /// The newest instruction did not complete after all.
     fn cancel(&mut self) {}
 
@@ -68,6 +71,20 @@ impl<D: Dialect> Older<D> {
             context: Context::default(),
             cycles: 0,
         }
+    }
+
+    /// Applies the packets from `at` on, and gives the position after them.
+    fn apply_all(&mut self, bytes: &[u8], mut at: usize, all: bool, walker: &mut Walker) -> usize {
+        while let Some(read) = self.reader.read::<D>(&bytes[at..], all) {
+            self.cycles += u64::from(read.cycles);
+            self.apply(read.packet, walker, at);
+            // ETMv3 counts cycles between any two instructions; an event for each is too many.
+            if matches!(read.packet, Packet::Branch(_) | Packet::Timestamp(_)) {
+                self.report_cycles(walker);
+            }
+            at += read.size;
+        }
+        at
     }
 
     fn apply(&mut self, packet: Packet, walker: &mut Walker, at: usize) {
@@ -148,6 +165,7 @@ impl<D: Dialect> Older<D> {
             self.dialect.reach(first, walker, at);
         }
         enter(target, walker, at);
+        self.dialect.synchronized(walker);
     }
 
     fn branch(&mut self, branch: Branch, walker: &mut Walker, at: usize) {
@@ -255,23 +273,15 @@ impl<D: Dialect> Decoder for Older<D> {
         self.dialect.rules()
     }
 
-    fn decode(&mut self, bytes: &[u8], mut at: usize, walker: &mut Walker) -> usize {
-        while let Some(read) = self.reader.read::<D>(&bytes[at..]) {
-            self.cycles += u64::from(read.cycles);
-            self.apply(read.packet, walker, at);
-            // ETMv3 counts cycles between any two instructions; an event for each is too many.
-            if matches!(read.packet, Packet::Branch(_) | Packet::Timestamp(_)) {
-                self.report_cycles(walker);
-            }
-            at += read.size;
-        }
-        at
+    fn decode(&mut self, bytes: &[u8], at: usize, walker: &mut Walker) -> usize {
+        self.apply_all(bytes, at, false, walker)
     }
 
     fn finish(&mut self, rest: &[u8], walker: &mut Walker) {
-        self.flush(walker, 0);
-        if rest.iter().any(|&byte| byte != 0) {
-            walker.lose(Reason::Truncated, 0);
+        let at = self.apply_all(rest, 0, true, walker);
+        self.flush(walker, at);
+        if rest[at..].iter().any(|&byte| byte != 0) {
+            walker.lose(Reason::Truncated, at);
         }
     }
 
@@ -294,7 +304,7 @@ impl<D: Dialect> Decoder for Older<D> {
     fn first_time(&self, mut bytes: &[u8]) -> Option<u64> {
         let mut reader = Reader::new(&self.reader.config);
         loop {
-            let read = reader.read::<D>(bytes)?;
+            let read = reader.read::<D>(bytes, true)?;
             if let Packet::Timestamp(Some(ticks)) = read.packet {
                 return Some(ticks);
             }
@@ -306,7 +316,7 @@ impl<D: Dialect> Decoder for Older<D> {
 impl<D: Dialect> Lister for Older<D> {
     fn list(&mut self, bytes: &[u8], each: &mut dyn FnMut(Range<usize>, &dyn Display)) -> usize {
         let mut at = 0;
-        while let Some(read) = self.reader.read::<D>(&bytes[at..]) {
+        while let Some(read) = self.reader.read::<D>(&bytes[at..], true) {
             each(at..at + read.size, &read);
             at += read.size;
         }

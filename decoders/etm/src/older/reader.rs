@@ -6,6 +6,7 @@ use super::Dialect;
 use super::fields::{Fault, Fields, History};
 use super::packet::{Packet, optional};
 use crate::Config;
+use crate::cut::{Extent, extent};
 
 const A_SYNC: [u8; 6] = [0, 0, 0, 0, 0, 0x80];
 const ZEROS: usize = A_SYNC.len() - 1;
@@ -44,9 +45,10 @@ impl Reader {
         self.history.timestamp.is_some()
     }
 
-    /// The packet that `bytes` start with; `None` if they end within it.
+    /// The packet that `bytes` start with; `None` if that takes more bytes. If they are `all`, no
+    /// A-Sync is awaited to show that the packet was cut.
     #[inline]
-    pub fn read<D: Dialect>(&mut self, bytes: &[u8]) -> Option<Read> {
+    pub fn read<D: Dialect>(&mut self, bytes: &[u8], all: bool) -> Option<Read> {
         let (&header, rest) = bytes.split_first()?;
         if header == 0 || !self.synced {
             return self.seek(bytes);
@@ -65,7 +67,11 @@ impl Reader {
         match packet {
             Ok(packet) => {
                 let (size, cycles) = (bytes.len() - fields.rest.len(), fields.cycles);
-                self.history = fields.history;
+                match extent(bytes, size, &A_SYNC, all) {
+                    Extent::Whole => self.history = fields.history,
+                    Extent::Cut(size) => return Some(Read { size, ..self.reject() }),
+                    Extent::Unsure => return None,
+                }
                 Some(Read { packet, size, cycles })
             }
             Err(Fault::Incomplete) => None,

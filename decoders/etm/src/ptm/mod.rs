@@ -11,6 +11,16 @@ use crate::older::{Dialect, Fault, Fields, Packet, Target, arrive, start_of_atom
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Ptm {
     rules: Rules,
+    /// The gap that last emptied our copy of the return stack, but not the trace unit's.
+    hid_calls: Option<Cause>,
+}
+
+impl Ptm {
+    fn lose(&mut self, cause: Cause, walker: &mut Walker, at: usize) {
+        walker.lose(cause, at);
+        let has_stack = matches!(self.rules, Rules::Arm { return_stack: true, .. });
+        self.hid_calls = has_stack.then_some(cause);
+    }
 }
 
 impl Dialect for Ptm {
@@ -20,7 +30,7 @@ impl Dialect for Ptm {
             data_barriers: config.etmccer >> 24 & 1 != 0,
             return_stack: config.etmcr >> 29 & 1 != 0,
         };
-        Self { rules }
+        Self { rules, hid_calls: None }
     }
 
     fn rules(&self) -> Rules {
@@ -36,16 +46,16 @@ impl Dialect for Ptm {
             && let Some(start) = start_of_atom(walker, at)
         {
             let plan = walker.plan(start, atoms, false);
-            match plan.and_then(|plan| take_predicted(&plan, walker)) {
+            match plan.and_then(|plan| take_predicted(&plan, self.hid_calls, walker)) {
                 Ok(used) => atoms = atoms.skip(used),
-                Err(cause) => walker.lose(cause, at),
+                Err(cause) => self.lose(cause, walker, at),
             }
         }
     }
 
     fn branch(&mut self, target: Target, walker: &mut Walker, at: usize) {
         if let Err(cause) = run_to_waypoint(target.address.into(), walker) {
-            walker.lose(cause, at);
+            self.lose(cause, walker, at);
         }
         arrive(target, walker, at);
     }
@@ -54,21 +64,29 @@ impl Dialect for Ptm {
         if let Some(start) = start_of_atom(walker, at)
             && let Err(cause) = run_through(start, address, walker)
         {
-            walker.lose(cause, at);
+            self.lose(cause, walker, at);
         }
+    }
+
+    fn synchronized(&mut self, walker: &Walker) {
+        self.hid_calls.take_if(|_| !walker.track().is_lost());
     }
 }
 
 /// Takes a plan made of atoms, and says how many it used. An E atom on an indirect branch means
 /// that the return stack had its target.
-fn take_predicted(plan: &Plan, walker: &mut Walker) -> Result<u32, Cause> {
+fn take_predicted(
+    plan: &Plan,
+    hid_calls: Option<Cause>,
+    walker: &mut Walker,
+) -> Result<u32, Cause> {
     // A call pops its target before it pushes its own return address.
     let is_call = plan.step.ending == Ending::IndirectCall;
     let popped = is_call.then(|| walker.pop_return());
     walker.take(plan);
     if walker.is_branching() {
         let link = popped.unwrap_or_else(|| walker.pop_return());
-        let link = link.ok_or(Reason::Mismatch.at(plan.step.start))?;
+        let link = link.ok_or(hid_calls.unwrap_or(Reason::Mismatch.at(plan.step.start)))?;
         walker.target(link & !1);
         walker.set_isa(if link & 1 != 0 { Isa::T32 } else { Isa::A32 });
     }

@@ -30,6 +30,8 @@ pub struct Progress {
     starting: bool,
     /// The return address of an exception that has been given no target.
     interrupted: Option<Address>,
+    /// The gap that last emptied our copy of the return stack, but not the trace unit's.
+    hid_calls: Option<Cause>,
     /// A Q packet of this many instructions awaits its address.
     q: Option<u32>,
     /// The latest address, if it left the flow in a gap. A context that follows may end that.
@@ -62,6 +64,13 @@ impl Follower<'_, '_, '_> {
 
     fn lose(&mut self, cause: Cause) {
         self.walker.lose(cause, self.position);
+        self.progress.hid_calls = self.features.return_stack.then_some(cause);
+    }
+
+    /// The trace unit empties its return stack. In a gap, it goes on to fill it unseen.
+    fn clear_returns(&mut self) {
+        self.walker.clear_returns();
+        self.progress.hid_calls.take_if(|_| !self.walker.track().is_lost());
     }
 
     fn apply(&mut self, packet: Packet) -> Result<(), Cause> {
@@ -141,7 +150,8 @@ impl Follower<'_, '_, '_> {
         self.progress.unplaced = None;
         if let Some(step) = self.walker.branching() {
             let target = self.predicted_target(step.ending).ok_or_else(|| {
-                Reason::Mismatch.at(self.walker.branching_from().map_or(step.start, |it| it.last))
+                let branch = self.walker.branching_from().map_or(step.start, |it| it.last);
+                self.progress.hid_calls.unwrap_or(Reason::Mismatch.at(branch))
             })?;
             self.leave(Some(target.value()));
             self.set_isa(target);
@@ -200,8 +210,8 @@ impl Follower<'_, '_, '_> {
         self.progress.unplaced = self.walker.track().is_lost().then_some(value);
         self.progress.placed = true;
         // The hardware's stack stays empty from Trace Info to its address.
-        if std::mem::take(&mut self.progress.after_info) {
-            self.walker.clear_returns();
+        if std::mem::take(&mut self.progress.after_info) || self.progress.starting {
+            self.clear_returns();
         }
         if std::mem::take(&mut self.progress.starting) {
             self.walker.event(Event::TraceOn(value));

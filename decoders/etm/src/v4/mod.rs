@@ -148,13 +148,18 @@ impl auxtrace_flow::Decoder for Decoder {
     }
 
     fn decode(&mut self, bytes: &[u8], mut position: usize, walker: &mut Walker) -> usize {
+        // The sprint does not look for an A-Sync within a packet, so it is kept away from any.
+        let mut limit = position + parser::before_sync(&bytes[position..]);
         loop {
+            if position > limit {
+                limit = position + parser::before_sync(&bytes[position..]);
+            }
             if self.can_sprint(walker) {
                 let return_stack = self.parser.features.return_stack;
                 let history = &mut self.parser.history.addresses;
-                position = sprint::sprint(bytes, position, history, return_stack, walker);
+                position = sprint::sprint(&bytes[..limit], position, history, return_stack, walker);
             }
-            let Some((packet, size)) = self.parser.next(&bytes[position..]) else {
+            let Some((packet, size)) = self.parser.next(&bytes[position..], false) else {
                 return position;
             };
             self.accept(packet, &bytes[position..][..size], position, walker);
@@ -163,11 +168,16 @@ impl auxtrace_flow::Decoder for Decoder {
     }
 
     fn finish(&mut self, rest: &[u8], walker: &mut Walker) {
-        self.drop_uncommitted(0, walker);
+        let mut position = 0;
+        while let Some((packet, size)) = self.parser.next(&rest[position..], true) {
+            self.accept(packet, &rest[position..][..size], position, walker);
+            position += size;
+        }
+        self.drop_uncommitted(position, walker);
         if !self.informed {
-            skip(rest, 0, walker);
-        } else if rest.iter().any(|&byte| byte != 0) {
-            walker.lose(Reason::Truncated, 0);
+            skip(&rest[position..], position, walker);
+        } else if rest[position..].iter().any(|&byte| byte != 0) {
+            walker.lose(Reason::Truncated, position);
         }
     }
 
@@ -190,7 +200,7 @@ impl auxtrace_flow::Decoder for Decoder {
     fn first_time(&self, mut bytes: &[u8]) -> Option<u64> {
         let mut parser = Parser { aligned: false, history: History::default(), ..self.parser };
         loop {
-            match parser.next(bytes)? {
+            match parser.next(bytes, true)? {
                 (Packet::Timestamp { ticks, .. }, _) => return Some(ticks),
                 (_, size) => bytes = &bytes[size..],
             }

@@ -10,6 +10,7 @@ use super::features::Features;
 use super::packet::{Address, Packet, PeContext};
 use super::payload::{Fault, Payload};
 use crate::Config;
+use crate::cut::{Extent, extent};
 
 const A_SYNC: [u8; 12] = [0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0x80];
 const IGNORE: u8 = 0x70;
@@ -18,6 +19,11 @@ const TRANSACTION_FAILURE: u16 = 0x18;
 /// Where the first A-Sync packet starts.
 pub fn find_sync(bytes: &[u8]) -> Option<usize> {
     memchr::memmem::find(bytes, &A_SYNC)
+}
+
+/// How many bytes certainly come before the first A-Sync. The last may be the start of one.
+pub fn before_sync(bytes: &[u8]) -> usize {
+    find_sync(bytes).unwrap_or(bytes.len().saturating_sub(A_SYNC.len() - 1))
 }
 
 /// Whether bytes outside synchronised trace are only filling.
@@ -48,38 +54,44 @@ impl Parser {
         Self { features: Features::of(config), history: History::default(), aligned: false }
     }
 
-    /// The packet at the start of `bytes` and its length; nothing if it is not all there.
-    pub fn next(&mut self, bytes: &[u8]) -> Option<(Packet, usize)> {
+    /// The packet at the start of `bytes` and its length; nothing if that takes more bytes. If
+    /// they are `all`, no A-Sync is awaited to show that the packet was cut.
+    pub fn next(&mut self, bytes: &[u8], all: bool) -> Option<(Packet, usize)> {
         if !self.aligned {
-            let sync = find_sync(bytes);
-            // The last bytes may be the start of an A-Sync.
-            let skipped = sync.unwrap_or(bytes.len().saturating_sub(A_SYNC.len() - 1));
+            let skipped = before_sync(bytes);
             if skipped != 0 {
                 return Some((Packet::Unsynced, skipped));
             }
-            self.aligned = sync.is_some();
+            self.aligned = bytes.starts_with(&A_SYNC);
             return self.aligned.then_some((Packet::ASync, A_SYNC.len()));
         }
         let (features, history) = (&self.features, self.history);
         let mut reading = Reading { features, history, payload: Payload(bytes) };
         match reading.packet() {
             Ok(packet) => {
-                self.history = reading.history;
-                Some((packet, bytes.len() - reading.payload.0.len()))
+                let size = bytes.len() - reading.payload.0.len();
+                match extent(bytes, size, &A_SYNC, all) {
+                    Extent::Whole => self.history = reading.history,
+                    Extent::Cut(kept) => return Some(self.reject(kept)),
+                    Extent::Unsure => return None,
+                }
+                Some((packet, size))
             }
             Err(Fault::Incomplete) => None,
-            Err(Fault::Bad) => {
-                self.aligned = false;
-                Some((Packet::Bad, 1))
-            }
+            Err(Fault::Bad) => Some(self.reject(1)),
         }
+    }
+
+    fn reject(&mut self, size: usize) -> (Packet, usize) {
+        self.aligned = false;
+        (Packet::Bad, size)
     }
 }
 
 impl Lister for Parser {
     fn list(&mut self, bytes: &[u8], each: &mut dyn FnMut(Range<usize>, &dyn Display)) -> usize {
         let mut position = 0;
-        while let Some((packet, size)) = self.next(&bytes[position..]) {
+        while let Some((packet, size)) = self.next(&bytes[position..], true) {
             each(position..position + size, &packet);
             position += size;
         }

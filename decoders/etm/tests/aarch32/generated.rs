@@ -11,7 +11,7 @@ use crate::{Flow, advance};
 
 const BASE: u64 = aarch32::Code::BASE;
 
-fn cases(seeds: u64) -> impl Iterator<Item = (Config, Options, u64)> {
+pub fn cases(seeds: u64) -> impl Iterator<Item = (Config, Options, u64)> {
     let protocols = [
         (Protocol::Etm3, aarch32::Protocol::Etm3),
         (Protocol::Ptm, aarch32::Protocol::Ptm),
@@ -94,13 +94,15 @@ fn a_guess_at_any_sync_point_settles_on_the_true_state() {
             (advance(&mut truth, &trace[..40], 0, &mut workspace, &mut tape), 0);
         while let Some(sync) = truth.0.find_sync(&trace[reached..]) {
             let (mut guess, mut at) = ((truth.0.guess(), Track::default()), reached + sync);
+            let mut horizon = at;
             for end in reached + sync..=trace.len() {
+                horizon = end;
                 at = advance(&mut guess, &trace[..end], at, &mut workspace, &mut tape);
                 if guess.0.is_settled() {
                     break;
                 }
             }
-            reached = advance(&mut truth, &trace[..at], reached, &mut workspace, &mut tape);
+            reached = advance(&mut truth, &trace[..horizon], reached, &mut workspace, &mut tape);
             assert_eq!(guess, truth, "seed {seed}, {options:?}, at {at}");
             guesses += 1;
         }

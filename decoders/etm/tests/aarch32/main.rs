@@ -4,6 +4,7 @@ mod by_hand;
 mod cortex_m;
 mod etm4;
 mod generated;
+mod partial;
 
 use auxtrace_etm::{Config, Decoder};
 use auxtrace_flow::{

@@ -104,7 +104,12 @@ impl Encoder {
     }
 
     pub fn step(&mut self, step: &Step) {
-        match *step {
+        let seen = match self.options.filter {
+            Some((start, end)) => step.within(&(start..end)),
+            None => Some(*step),
+        };
+        let Some(step) = seen else { return };
+        match step {
             Step::On(address) => self.on(address),
             Step::Run { instruction, taken, next } => self.run(instruction, taken, next),
             Step::Interrupt { address, handler } => self.exception(IRQ_EXCEPTION, address, handler),

@@ -49,6 +49,9 @@ pub struct Options {
     pub commits_transaction_starts: bool,
     /// ETE 1.3: Instrumentation packets come between the others.
     pub instrumentation: bool,
+    /// The first address that is traced, and the one after the last. The flow may leave them only
+    /// by a branch or an exception.
+    pub filter: Option<(u64, u64)>,
 }
 
 impl Default for Options {
@@ -69,6 +72,7 @@ impl Default for Options {
             transactions: false,
             commits_transaction_starts: true,
             instrumentation: false,
+            filter: None,
         }
     }
 }
@@ -85,7 +89,7 @@ pub struct Registers {
 }
 
 impl Options {
-    /// Any trace unit, with frequent sync points.
+    /// Any trace unit, with frequent sync points and no filter.
     pub fn random(seed: u64) -> Self {
         let mut rng = Rng::with_seed(seed);
         let ete = rng.bool();
@@ -111,6 +115,7 @@ impl Options {
             transactions: ete && rng.bool(),
             commits_transaction_starts: !ete || rng.bool(),
             instrumentation: ete && rng.bool(),
+            filter: None,
         }
     }
 
