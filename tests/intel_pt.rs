@@ -28,6 +28,7 @@ struct Shown {
     status: i32,
     lines: Vec<String>,
     gaps: Vec<Value>,
+    summary: String,
 }
 
 impl Dump {
@@ -50,6 +51,7 @@ impl Dump {
             status: output.status.code().unwrap(),
             lines: text.lines().map(Into::into).collect(),
             gaps: report["gaps"].as_array().unwrap().clone(),
+            summary: String::from_utf8(output.stderr).unwrap(),
         }
     }
 
@@ -82,6 +84,33 @@ fn a_call_into_anonymous_code_is_a_gap_until_an_image_supplies_it() {
     fs::write(dump.0.path().join("jit"), [0x74, 0, 0xc3]).unwrap();
     let all = [main, JIT, JIT + 2, back, exit, exit];
     dump.expect(&format!("--image jit@{JIT:#x}"), &all, &[]);
+}
+
+#[test]
+fn noretcomp_is_advised_only_where_returns_are_compressed() {
+    let [main, back] = labels(["main", "back"]);
+    let dump = Dump::new(Packets::new().sync(main).tip(JIT).tnt("NT").tip(back).tnt("N").pgd(None));
+    assert!(dump.show("insns").summary.contains("noretcomp"));
+    assert!(!dump.show("insns --reg IA32_RTIT_CTL=0x2800").summary.contains("noretcomp"));
+}
+
+#[test]
+fn a_dump_without_tnt_has_gaps_that_do_not_blame_the_code() {
+    let [main, back, exit, one, two, three, deep] =
+        labels(["main", "back", "exit", "one", "two", "three", "deep"]);
+    let dump = Dump::new(Packets::new().sync(main).tip(one).tip(back).fup(exit).pgd(None));
+    let gaps = [("unknown-path", Some(deep)), ("unknown-path", Some(back))];
+    dump.expect("--reg IA32_RTIT_CTL=0x80000000002800", &[main, one, two, three], &gaps);
+}
+
+#[test]
+fn events_are_shown_at_their_fups_and_by_their_own_names() {
+    let [main, exit] = labels(["main", "exit"]);
+    let mut trace = Packets::new();
+    trace.psb().psb_end().ptw(7, true).fup(exit).pge(main).cfe(3, 0, false).fup(main).pgd(None);
+    let shown = Dump::new(&mut trace).show("events -F event,ip");
+    let wanted = [("value", exit), ("trace-on", main), ("control", main), ("smi", main)];
+    assert_eq!(shown.lines[..4], wanted.map(|(name, at)| format!("{name} {at:x}")));
 }
 
 #[test]

@@ -54,7 +54,11 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         false => decoder.write_samples(&args.itrace, &mut out.file),
     })?;
     let samples = report.samples;
-    decoding.add(&capture, report)?;
+    // Trace without branches has no instructions, but its events make samples.
+    match samples != 0 && report.instructions == 0 {
+        true => decoding.add_as_is(&capture, report),
+        false => decoding.add(&capture, report)?,
+    }
     decoding.summary.samples = Some(samples);
     if samples == 0 && !is_periodic && !lists_gaps {
         message::warn("the trace holds nothing of the kinds that --itrace samples");

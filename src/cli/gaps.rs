@@ -27,6 +27,10 @@ pub fn describe(report: &Report) -> String {
             let _ = writeln!(text, "        {line}");
         }
     }
+    if report.gap_kinds.iter().any(|kind| kind.first.hides_returns()) {
+        text += "        a compressed return from missing code has no address, so its caller's flow is \
+                 lost too; if the code cannot be had, record with -e intel_pt/noretcomp/\n";
+    }
     if let Some(more @ 1..) = report.gap_kinds.len().checked_sub(MAX_KINDS) {
         let _ = writeln!(text, "        and {more} more kinds, which --report lists");
     }
@@ -85,7 +89,7 @@ fn explain(gap: &GapRecord) -> String {
                               `trace show packets` shows the place"
                 .into()
         }
-        Reason::UnknownPath => "the trace leaves the path out; on Arm, record without Q elements, and on Intel, give the address filter with --reg".into(),
+        Reason::UnknownPath => "the trace leaves the path out; on Arm, record without Q elements, and on Intel, record without notnt, or give the address filter with --reg".into(),
         _ => "this mode of tracing is not decoded; record instruction trace alone".into(),
     }
 }

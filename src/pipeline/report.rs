@@ -5,7 +5,7 @@ use std::sync::Arc;
 use auxtrace_flow::{Cause, Reason, Scope};
 use foldhash::HashMap;
 
-use crate::capture::Capture;
+use crate::capture::{Capture, Unit};
 use crate::image::Binary;
 
 /// The most gaps that are listed one by one, so that memory does not grow with the capture.
@@ -71,6 +71,8 @@ pub struct GapRecord {
     pub cpu: Option<u32>,
     /// The thread that was running, if that is known.
     pub tid: Option<i32>,
+    /// Whether its source is Intel PT with return compression.
+    compresses_returns: bool,
 }
 
 impl GapRecord {
@@ -78,6 +80,12 @@ impl GapRecord {
     /// [`printable`](crate::printable) to show it.
     pub fn file(&self) -> Option<&str> {
         Some(self.binary.as_ref()?.path())
+    }
+
+    /// Whether it is in code that is lacking, whose returns the trace may leave without an address.
+    /// Intel PT does, unless it is recorded with `noretcomp`.
+    pub fn hides_returns(&self) -> bool {
+        self.compresses_returns && matches!(self.reason, Reason::MissingCode | Reason::NoMapping)
     }
 
     /// If that binary was not found, where it was sought and the remedy, in several lines.
@@ -146,6 +154,9 @@ impl<'a> Ledger<'a> {
                 .or(stray_id),
             cpu: source.filter(|_| reason != Reason::LostData).and_then(|source| source.cpu),
             tid: scope.map(|scope| scope.thread.tid).filter(|&tid| tid >= 0),
+            compresses_returns: source.is_some_and(
+                |it| matches!(&it.unit, Unit::Pt(config) if !config.no_return_compression),
+            ),
         };
         let blamed = gap.binary.as_ref().filter(|_| !reason.hides_threads());
         let key = (reason, blamed.map(|binary| Arc::as_ptr(binary).addr()), stray_id);

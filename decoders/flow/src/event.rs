@@ -23,6 +23,15 @@ pub enum Event {
         address: u64,
     },
     ExceptionReturn,
+    /// A transfer that has a name of its own, such as a far call or a VM exit.
+    Far {
+        name: &'static str,
+        /// Whether the next event is the same transfer, as the system call, exception or return
+        /// that it is to the flow.
+        restated: bool,
+    },
+    /// The next event happened at this address.
+    Address(u64),
     Transaction(Transaction),
     /// A value that the program wrote to the trace, by `PTWRITE` or `TRCIT`.
     Value(u64),

@@ -29,6 +29,8 @@ pub struct Config {
     pub no_branches: bool,
     /// Whether DisRETC was on.
     pub no_return_compression: bool,
+    /// Whether DisTNT was on, so that conditional branches left no trace.
+    pub no_tnt: bool,
     /// MTCFreq, if MTC packets were switched on.
     pub mtc_period: Option<u8>,
     /// TSC ticks to crystal clock ticks, as numerator and denominator (CPUID leaf 0x15).

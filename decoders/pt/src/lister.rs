@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::ops::Range;
 
-use crate::packet::skip_to_psb;
+use crate::packet::{cut_by_psb, skip_to_psb};
 use crate::{Config, Malformed, Packet, Parser};
 
 /// Lists a stream's packets. After bytes that are no packet, it skips to the next PSB.
@@ -33,7 +33,10 @@ impl auxtrace_flow::Lister for Lister {
                 emit(padding, &Packet::Pad);
             } else if self.synced {
                 match self.parser.parse(rest) {
-                    Ok((packet, size)) => emit(size, &packet),
+                    Ok((packet, size)) => match cut_by_psb(rest, size) {
+                        Some(kept) => emit(kept, &"cut packet"),
+                        None => emit(size, &packet),
+                    },
                     Err(Malformed::Incomplete) => return position,
                     Err(Malformed::Invalid) => {
                         emit(1, &"unknown packet");

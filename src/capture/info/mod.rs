@@ -144,6 +144,7 @@ fn settings(unit: &Unit) -> String {
                 ("noretcomp", config.no_return_compression),
             ];
             words.extend(flags.map(|(name, set)| format!("{name}={}", u8::from(set))));
+            words.extend(config.no_tnt.then(|| "notnt=1".into()));
             words.extend(config.mtc_period.map(|period| format!("mtc_period={period}")));
             words.extend(
                 config.cpu.map(|it| format!("cpu={}/{:#x}/{}", it.family, it.model, it.stepping)),

@@ -225,6 +225,7 @@ impl Raw {
         config.tsc = bit(10) == Some(true);
         config.no_branches = bit(13) == Some(false);
         config.no_return_compression = bit(11) == Some(true);
+        config.no_tnt = bit(55) == Some(true);
         config.mtc_period =
             control.filter(|_| bit(9) == Some(true)).map(|it| (it >> 14 & 0xf) as u8);
         config.tsc_ctc_ratio = ratio.filter(|&(tsc, crystal)| tsc != 0 && crystal != 0);

@@ -31,6 +31,7 @@ impl What {
                 ("exception", format!("number={number}"))
             }
             Event::ExceptionReturn => bare("exception-return"),
+            Event::Far { name, .. } => bare(name),
             Event::Transaction(Transaction::Start) => bare("transaction-start"),
             Event::Transaction(Transaction::Commit) => bare("transaction-commit"),
             Event::Transaction(Transaction::Abort) => bare("transaction-abort"),

@@ -75,6 +75,8 @@ impl Order {
         }
         let events = passage.events().map(|(step, event)| (step, Some(event)));
         let mut passed = 0;
+        // What the events just before say of the next.
+        let (mut named, mut bound) = (None, None);
         for (step, event) in events.chain([(passage.steps().len(), None)]) {
             let steps = &passage.steps()[std::mem::replace(&mut passed, step)..step];
             for step in steps.iter().take_while(|_| view.itrace.samples_branches()) {
@@ -91,6 +93,14 @@ impl Order {
                     continue;
                 }
                 Event::Cycles(_) => continue,
+                Event::Address(address) => {
+                    bound = Some(address);
+                    continue;
+                }
+                Event::Far { restated: true, .. } => {
+                    named = Some(event);
+                    continue;
+                }
                 Event::TraceOn(address) => Some(*source.address.insert(address)),
                 Event::SystemCall(address) | Event::Exception { address, .. } => {
                     source.address = None;
@@ -101,7 +111,7 @@ impl Order {
                 _ => None,
             };
             self.found_any |= !matches!(event, Event::Gap(_));
-            hold(What::Event(event), address, time);
+            hold(What::Event(named.take().unwrap_or(event)), bound.take().or(address), time);
         }
         *thread_place = source.place;
         self.sources.insert(passage.source, source);

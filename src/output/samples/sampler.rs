@@ -138,13 +138,14 @@ impl<'p> Pass<'_, 'p, '_> {
         if by_count_only && !each_event {
             return self.by_count();
         }
-        let (mut time, mut done) = (passage.time, 0);
+        let (mut time, mut done, mut address) = (passage.time, 0, None);
         for (index, event) in passage.events() {
             self.steps_at(time, done..index);
             done = index;
             match event {
                 Event::Time(ticks) => time = Some(ticks),
-                event if each_event => self.event(time, event),
+                Event::Address(of_next) => address = Some(of_next),
+                event if each_event => self.event(time, event, address.take()),
                 _ => {}
             }
         }
@@ -161,7 +162,7 @@ impl<'p> Pass<'_, 'p, '_> {
         }
     }
 
-    fn event(&mut self, time: Option<u64>, event: Event) {
+    fn event(&mut self, time: Option<u64>, event: Event, address: Option<u64>) {
         let Sampler { layout, itrace } = self.sampler;
         self.thread.stamp = layout.stamp(self.passage, time);
         if let (Event::Gap(cause), Some(ignored)) = (event, &itrace.errors)
@@ -172,7 +173,8 @@ impl<'p> Pass<'_, 'p, '_> {
             && events::counters(itrace).any(|wanted| wanted == counter)
         {
             self.thread.trail.catch_up(self.code);
-            self.sample(counter, self.position, [self.thread.next, 0], 1, &raw);
+            let ip = address.unwrap_or(self.thread.next);
+            self.sample(counter, self.position, [ip, 0], 1, &raw);
         }
     }
 

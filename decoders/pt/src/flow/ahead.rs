@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use auxtrace_flow::{Block, Cause, Reason, Walker};
+use auxtrace_flow::{Block, Cause, Kind, Reason, Walker};
 
 /// The blocks from some address on, up to the first that needs trace or cannot be read.
 pub(super) struct Ahead {
@@ -67,18 +67,16 @@ pub(super) fn last_block(walker: &mut Walker, start: u64) -> Option<(u64, Block)
         .find(walker, |walker, start, block| walker.needs_trace(block).then_some((start, block)))
 }
 
-/// Runs up to and including the next instruction that `wanted` picks, if that takes no trace.
-pub(super) fn run_through(walker: &mut Walker, wanted: Pattern) {
-    let Some(here) = walker.address() else {
-        return;
-    };
+/// Runs up to and including the next instruction that `wanted` picks, if that takes no trace, and
+/// gives its address.
+pub(super) fn run_through(walker: &mut Walker, wanted: Pattern) -> Option<u64> {
+    let here = walker.address()?;
     let search = |walker: &mut Walker, start, block| find_in(walker, start, block, wanted);
     // In a loop, its end can come before it.
-    if let Some(found) = Ahead::new(here).find(walker, search)
-        && walker.run_to(here, found.start).is_ok()
-    {
-        walker.run_part(found.start, 1, found.end);
-    }
+    let found = Ahead::new(here).find(walker, search)?;
+    walker.run_to(here, found.start).ok()?;
+    walker.run_part(found.start, 1, found.end);
+    Some(found.start)
 }
 
 /// The addresses of the first instruction of a block that `wanted` picks.
@@ -113,6 +111,27 @@ pub(super) fn is_software_interrupt(bytes: &[u8]) -> bool {
 /// `VMLAUNCH` or `VMRESUME`.
 pub(super) fn is_vm_entry(bytes: &[u8]) -> bool {
     matches!(split(bytes).1, [0x0f, 0x01, 0xc2 | 0xc3])
+}
+
+/// The exception that `INT3` or `INT1` raises.
+pub(super) fn trap_number(bytes: &[u8]) -> Option<u16> {
+    match split(bytes).1 {
+        [0xcc] | [0xcd, 3] => Some(3),
+        [0xf1] => Some(1),
+        _ => None,
+    }
+}
+
+/// The name of a far transfer, unless it is a system call, a trap or the return from one.
+pub(super) fn far_name(bytes: &[u8], kind: Kind) -> Option<&'static str> {
+    match (kind, split(bytes).1) {
+        (Kind::FarJump, _) if is_vm_entry(bytes) => Some("vm-entry"),
+        (Kind::FarJump, _) => Some("far-jump"),
+        (Kind::FarCall, [0x9a | 0xff, ..]) => Some("far-call"),
+        (Kind::FarReturn, [0xca | 0xcb, ..]) => Some("far-return"),
+        (Kind::FarReturn, [0x0f, 0xaa]) => Some("smi-return"),
+        _ => None,
+    }
 }
 
 /// An instruction's prefixes, and the rest of it.

@@ -2,7 +2,7 @@
 
 use auxtrace_flow::{Cause, Ending, Event, Kind, Outcomes, Plan, Reason, Walker};
 
-use super::ahead::{last_block, leads_to};
+use super::ahead::{far_name, last_block, leads_to, trap_number};
 use super::{Cursor, Decoder, OutOfOrder, Tracing};
 use crate::{Erratum, Packet};
 
@@ -14,6 +14,9 @@ impl Decoder {
         self.expect_branches()?;
         self.settle(at);
         self.flow.outcomes = outcomes;
+        if self.flow.doubt.is_open() {
+            self.flow.doubt.skip(outcomes);
+        }
         if let Some(abort) = self.abort_ahead(at) {
             let earlier = outcomes.len() - 1;
             self.flow.outcomes = outcomes.take(earlier);
@@ -22,6 +25,7 @@ impl Decoder {
             self.flow.outcomes = self.flow.outcomes.then(last);
         }
         self.follow(at);
+        self.after_tnt(outcomes, at);
         Ok(())
     }
 
@@ -32,6 +36,7 @@ impl Decoder {
             return Ok(());
         }
         self.expect_branches()?;
+        self.stop_at_untraced(None, at);
         if let Err(cause) = self.walk(true, at.walker) {
             self.lose(cause, at);
         }
@@ -43,8 +48,8 @@ impl Decoder {
         }
         if at.walker.is_branching() {
             land(Some(target), at.walker);
-        } else if !self.flow.skipped_outcomes {
-            self.jump(target, at);
+        } else {
+            self.resume(target, at);
         }
         self.change_mode(at.walker);
         self.follow(at);
@@ -74,22 +79,27 @@ impl Decoder {
     pub(super) fn follow(&mut self, at: &mut Cursor) {
         if let Err(cause) = self.walk(false, at.walker) {
             self.lose(cause, at);
-            self.flow.skipped_outcomes = true;
         } else if !at.walker.is_branching() && !self.flow.outcomes.is_empty() {
-            self.flow.outcomes = Outcomes::NONE;
-            self.flow.skipped_outcomes = true;
+            self.flow.doubt.skip(std::mem::take(&mut self.flow.outcomes));
         }
     }
 
     /// Goes on until the outcomes are used up or, if `onward`, until a branch needs a TIP.
     fn walk(&mut self, onward: bool, walker: &mut Walker) -> Result<(), Cause> {
-        while let Some(address) = walker.address()
-            && (onward || !self.flow.outcomes.is_empty())
-        {
-            let outcomes = self.flow.outcomes.take(Plan::MAX_OUTCOMES);
-            let plan = walker.plan(address, outcomes, onward && outcomes == self.flow.outcomes)?;
-            self.flow.outcomes = self.flow.outcomes.skip(plan.step.used.into());
+        while let Some(address) = walker.address() {
+            self.end_shared_path(address, walker)?;
+            let left = self.flow.outcomes;
+            let (outcomes, then_onward) = match self.flow.doubt.is_open() {
+                _ if left.is_empty() && !onward => break,
+                true => (left.take(1), left.is_empty()),
+                false => (left.take(Plan::MAX_OUTCOMES), left.len() <= Plan::MAX_OUTCOMES),
+            };
+            let plan = walker.plan(address, outcomes, onward && then_onward)?;
+            self.flow.outcomes = left.skip(plan.step.used.into());
             walker.take(&plan);
+            if plan.step.used != 0 || walker.is_branching() {
+                self.flow.doubt.decide();
+            }
             if plan.step.ending == Ending::CompressedReturn && walker.is_branching() {
                 return Err(self.unmatched_return(walker));
             }
@@ -108,7 +118,7 @@ impl Decoder {
     /// Whether BDM64 may have spoilt any branch from here on.
     #[inline]
     pub(super) fn doubts_branches(&self) -> bool {
-        self.in_transaction && self.errata.has(Erratum::Bdm64)
+        self.in_transaction && self.errata.has(Erratum::Bdm64) && !self.config.no_tnt
     }
 
     /// Under BDM64, the address of an abort that comes right after the packet at hand.
@@ -150,9 +160,15 @@ pub(super) fn land(target: Option<u64>, walker: &mut Walker) {
         Some(target) => walker.target(target),
         None => walker.stop(),
     }
-    match far.map(|far| (far.kind, far.end)) {
-        Some((Kind::FarCall, end)) => walker.event(Event::SystemCall(end)),
-        Some((Kind::FarReturn, _)) => walker.event(Event::ExceptionReturn),
+    let Some(far) = far else { return };
+    let bytes = walker.instructions(far.last).next().map_or(&[][..], |(_, bytes)| bytes);
+    if let Some(name) = far_name(bytes, far.kind) {
+        walker.event(Event::Far { name, restated: far.kind != Kind::FarJump });
+    }
+    match (far.kind, trap_number(bytes)) {
+        (_, number @ Some(_)) => walker.event(Event::Exception { number, address: far.end }),
+        (Kind::FarCall, _) => walker.event(Event::SystemCall(far.end)),
+        (Kind::FarReturn, _) => walker.event(Event::ExceptionReturn),
         _ => {}
     }
 }

@@ -32,10 +32,13 @@ impl Decoder {
         let is_on = self.flow.tracing.is_on();
         if let Packet::Bep { fup: true }
         | Packet::Cfe { fup: true, .. }
+        | Packet::Exstop { fup: true }
+        | Packet::Ptw { fup: true, .. }
         | Packet::Trig { fup: true, .. } = packet
         {
             self.flow.binding = Binding::Aside;
         }
+        let mut address = self.bound_address(packet, at.ahead);
         let event = match packet {
             Packet::ModeExec { isa, .. } => return self.flow.next_isa = Some(isa),
             Packet::ModeTsx { in_transaction, abort } => {
@@ -47,7 +50,7 @@ impl Decoder {
                 };
                 if is_on {
                     return self.flow.binding = Binding::Transaction(transaction);
-                } else if was_in == in_transaction && !abort {
+                } else if was_in == in_transaction && !abort && address.is_none() {
                     return;
                 }
                 Event::Transaction(transaction)
@@ -61,22 +64,24 @@ impl Decoder {
                 Event::PageTable(cr3)
             }
             Packet::Vmcs(address) => Event::VirtualMachine(address),
-            Packet::Ptw { value, fup } => {
-                if fup {
-                    self.flow.binding = Binding::Write;
-                }
+            Packet::Ptw { value, .. } => {
                 if is_on {
-                    run_through(at.walker, is_ptwrite);
+                    address.into_iter().for_each(|address| self.arrive(address, at));
+                    address = address.or(run_through(at.walker, is_ptwrite));
                 }
                 Event::Value(value)
             }
-            Packet::Exstop { fup: true } => return self.flow.binding = Binding::Halt,
-            Packet::Exstop { fup: false } => Event::Power(Power::Halt),
+            Packet::Exstop { .. } => {
+                address.into_iter().filter(|_| is_on).for_each(|address| self.arrive(address, at));
+                self.flow.halted_at = address;
+                Event::Power(Power::Halt)
+            }
             Packet::Mwait { hints, extensions } => Event::Power(Power::Wait { hints, extensions }),
             Packet::Pwre { state, sub_state, hardware } => {
                 Event::Power(Power::Sleep { state, sub_state, hardware })
             }
             Packet::Pwrx { last_state, deepest_state, wake_reason } => {
+                address = self.flow.halted_at.take();
                 Event::Power(Power::Wake { last_state, deepest_state, reason: wake_reason })
             }
             Packet::Cfe { kind, vector, fup } => {
@@ -92,6 +97,34 @@ impl Decoder {
             Packet::Trig { triggers, .. } => Event::Trigger(triggers),
             _ => return,
         };
+        address.into_iter().for_each(|address| at.walker.event(Event::Address(address)));
         at.walker.event(event);
+    }
+
+    /// The address in the FUP that an event's packet is bound to, alone or with the packets between.
+    fn bound_address(&self, packet: Packet, ahead: &[u8]) -> Option<u64> {
+        use Packet::*;
+        if !self.looks_ahead(packet) {
+            return None;
+        }
+        let mut is_announced = false;
+        for packet in [packet].into_iter().chain(self.packets_in(ahead)) {
+            is_announced = match packet {
+                Fup(ip) if is_announced => return ip.resolve(self.last_ip),
+                Mwait { .. } | Pwre { .. } | Evd { .. } if !is_announced => false,
+                Ptw { fup: true, .. } | Exstop { fup: true } | Trig { fup: true, .. }
+                    if !is_announced =>
+                {
+                    true
+                }
+                // With no FUP of its own, it shares that of the interrupt or abort.
+                Cfe { fup, .. } if fup || self.flow.tracing.is_on() || self.config.no_branches => {
+                    true
+                }
+                ModeTsx { .. } => true,
+                _ => break,
+            };
+        }
+        None
     }
 }

@@ -3,7 +3,8 @@
 use auxtrace_flow::{Context, Machine, Walker};
 
 use super::ahead::{find_in, is_vm_entry, last_block};
-use super::{Cursor, Decoder, Tracing};
+use super::branches::land;
+use super::{Cursor, Decoder, Doubt, Tracing};
 use crate::{Clock, Config, Packet, Parser, find_psb};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -53,8 +54,9 @@ impl Decoder {
         }
         if machine == Machine::Guest && self.flow.tracing.is_on() {
             self.settle(at);
+            self.stop_at_untraced(None, at);
             // No TIP is deferred past a PIP.
-            self.flow.skipped_outcomes = false;
+            self.flow.doubt = Doubt::default();
             if run_vm_entry(at.walker).is_some() {
                 self.flow.tracing = Tracing::Interrupted;
             }
@@ -80,6 +82,12 @@ impl Decoder {
         }
     }
 
+    /// Whether the FUP at hand is for a VM exit, as the PIP after it shows.
+    pub(super) fn exits_guest(&self, at: &Cursor) -> bool {
+        self.machines.running == Machine::Guest
+            && matches!(self.packets_in(at.ahead).next(), Some(Packet::Pip { non_root: false, .. }))
+    }
+
     fn machine_of(&self, non_root: bool) -> Machine {
         if non_root && !self.config.within_guest { Machine::Guest } else { Machine::Host }
     }
@@ -98,7 +106,7 @@ fn run_vm_entry(walker: &mut Walker) -> Option<()> {
     find_in(walker, start, block, is_vm_entry)?;
     walker.run_to(here, start).ok()?;
     walker.run_block(start, block, true);
-    walker.stop();
+    land(None, walker);
     Some(())
 }
 

@@ -2,21 +2,28 @@
 
 mod ahead;
 mod branches;
+mod divisions;
 mod events;
 mod fast;
+mod horizon;
 mod machine;
+mod resume;
 mod stops;
 mod sync;
 mod transfers;
 mod turn;
+mod untraced;
 
 use std::ops::Range;
 
 use auxtrace_flow::{Cause, Isa, Outcomes, Reason, Rules, Walker};
 
+use crate::packet::{cut_by_psb, find_doubtful_psb};
 use crate::{Clock, Config, Errata, Ip, Packet, Parser, find_psb};
+use horizon::within_horizon;
 use machine::Machines;
 pub use machine::is_within_guest;
+use resume::Doubt;
 use sync::{Phase, Suspect};
 use transfers::Binding;
 
@@ -27,7 +34,7 @@ const WINDOW: usize = 32;
 type Window = [u8; WINDOW];
 
 /// Decodes one stream of Intel PT.
-// It leaves the last 31 bytes or so of each slice for next time.
+// It leaves the last 31 bytes or so of each slice for next time, or up to a horizon of them.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Decoder {
     config: Config,
@@ -56,9 +63,9 @@ struct Flow {
     control_event: Option<(u8, u8)>,
     /// Why the flow was last lost. Calls from before then are not on the return stack.
     lost: Option<Cause>,
-    /// Whether outcomes went unused while it was lost. They may belong after the next TIP, if that
-    /// was deferred.
-    skipped_outcomes: bool,
+    doubt: Doubt,
+    /// Where execution stopped, until the PWRX for it comes.
+    halted_at: Option<u64>,
 }
 
 /// Whether the processor is tracing branches. If so, the flow may still be lost.
@@ -88,7 +95,7 @@ struct OutOfOrder;
 struct Cursor<'c, 'w, 'a> {
     walker: &'c mut Walker<'w, 'a>,
     packet: Range<usize>,
-    /// The bytes after the packet, as far as its window goes.
+    /// The bytes after the packet, as far as its window or the horizon goes.
     ahead: &'c [u8],
 }
 
@@ -110,27 +117,40 @@ impl Decoder {
         }
     }
 
-    /// Decodes the packet that `window` starts with, and gives the position after it. The window
-    /// is at `start`, and the trace stops at `end`.
-    fn step(&mut self, window: &Window, start: usize, end: usize, walker: &mut Walker) -> usize {
-        let parsed = self.parser.parse(window).ok();
+    /// Decodes the packet at `start`, and gives the position after it; nothing if that takes more
+    /// bytes. If the trace stops at `end`, a window of padding follows it.
+    fn step(
+        &mut self,
+        bytes: &[u8],
+        start: usize,
+        end: Option<usize>,
+        walker: &mut Walker,
+    ) -> Option<usize> {
+        let window: &Window = bytes[start..].first_chunk()?;
+        let mut parser = self.parser;
+        let parsed = parser.parse(window).ok();
         let size = parsed.map_or(1, |(_, size)| size);
         let at = &mut Cursor { walker, packet: start..start + size, ahead: &window[size..] };
-        // What looks like a packet among bad bytes may be hiding the start of a PSB.
-        if matches!(self.phase, Phase::Damaged(_))
-            && let Some(skip) = find_psb(window).filter(|skip| (1..=size).contains(skip))
-        {
-            return start + skip;
+        if let Some(kept) = cut_by_psb(window, size) {
+            self.damage(at);
+            return Some(start + kept);
         }
+        let last = end.unwrap_or(bytes.len());
         match parsed {
-            _ if at.packet.end > end => {
+            _ if at.packet.end > last => {
                 self.lose(Reason::Truncated.into(), at);
                 return end;
             }
-            Some((packet, _)) => self.packet(packet, at),
+            Some((packet, _)) => {
+                if self.looks_ahead(packet) {
+                    at.ahead = within_horizon(&bytes[at.packet.end..last], end.is_some())?;
+                }
+                self.parser = parser;
+                self.packet(packet, at);
+            }
             None => self.damage(at),
         }
-        at.packet.end
+        Some(at.packet.end)
     }
 
     fn packet(&mut self, packet: Packet, at: &mut Cursor) {
@@ -198,10 +218,7 @@ impl Decoder {
     #[cold]
     fn lose(&mut self, cause: Cause, at: &mut Cursor) {
         at.walker.lose(cause, at.packet.start);
-        // Where the code was wrong, so may have been the way in which outcomes were spent on it.
-        let misled = matches!(cause.reason, Reason::Mismatch | Reason::EndlessLoop);
-        let unused = std::mem::take(&mut self.flow.outcomes);
-        self.flow.skipped_outcomes = misled || !unused.is_empty();
+        self.flow.doubt.lose(cause.reason, std::mem::take(&mut self.flow.outcomes));
         self.flow.lost = Some(cause);
         // The packet is part of the gap, even if it also ends it.
         at.packet.start = at.packet.end;
@@ -214,16 +231,23 @@ impl auxtrace_flow::Decoder for Decoder {
     }
 
     fn decode(&mut self, bytes: &[u8], start: usize, walker: &mut Walker) -> usize {
-        let mut position = start;
+        // The tight loop does not look for a PSB within a packet, so it is kept away from any.
+        let limit_from =
+            |start| find_doubtful_psb(&bytes[start..]).map_or(bytes.len(), |found| start + found);
+        let (mut position, mut limit) = (start, limit_from(start));
         loop {
+            if position > limit {
+                limit = limit_from(position);
+            }
             position = match self.phase {
                 Phase::Seeking => self.seek(bytes, position, walker),
-                _ => self.hurry(bytes, position, walker),
+                _ if self.flow.doubt.is_open() || self.config.no_tnt => position,
+                _ => self.hurry(&bytes[..limit], position, walker),
             };
-            let Some(window) = bytes[position..].first_chunk() else {
-                return position;
-            };
-            position = self.step(window, position, bytes.len(), walker);
+            match self.step(bytes, position, None, walker) {
+                Some(next) => position = next,
+                None => return position,
+            }
         }
     }
 
@@ -234,9 +258,9 @@ impl auxtrace_flow::Decoder for Decoder {
             position = self.seek(&padded, 0, walker);
         }
         while position < rest.len()
-            && let Some(window) = padded[position..].first_chunk()
+            && let Some(next) = self.step(&padded, position, Some(rest.len()), walker)
         {
-            position = self.step(window, position, rest.len(), walker);
+            position = next;
         }
         if !self.flow.outcomes.is_empty() {
             walker.lose(Reason::Truncated, rest.len());

@@ -4,6 +4,7 @@ use auxtrace_flow::{Block, Cause, Event, Reason, Walker};
 
 use super::ahead::{Ahead, find_in, is_mov_to_cr3, last_block};
 use super::branches::land;
+use super::untraced::unknown_from;
 use super::{Cursor, Decoder, OutOfOrder, Tracing};
 use crate::Erratum;
 
@@ -56,8 +57,12 @@ impl Decoder {
                 return Ok(());
             }
             if walker.needs_trace(block) {
-                if target.is_none() && !block.kind().is_far() && self.lacks_filters() {
+                let is_traced = !self.is_untraced(block);
+                if is_traced && target.is_none() && !block.kind().is_far() && self.lacks_filters() {
                     return leave_by_first_branch(here, walker);
+                }
+                if !is_traced {
+                    return Err(unknown_from(here, block.last(start), walker));
                 }
                 walker.run_to(here, start)?;
                 return leave_by(start, block, target, walker);

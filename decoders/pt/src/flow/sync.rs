@@ -2,7 +2,7 @@
 
 use auxtrace_flow::{Isa, Reason, Walker};
 
-use super::{Cursor, Decoder, Flow, OutOfOrder, Tracing};
+use super::{Cursor, Decoder, Doubt, Flow, OutOfOrder, Tracing};
 use crate::packet::skip_to_psb;
 use crate::{Clock, Erratum, Ip, Packet};
 
@@ -152,13 +152,13 @@ impl Decoder {
                     at.walker.set_time(now);
                 }
                 self.phase = Phase::Synced;
-                self.flow.skipped_outcomes = true;
+                self.flow.doubt = Doubt::misled();
                 self.flow.tracing = match packet {
                     TipPge(_) => Tracing::Off,
                     Fup(_) if suspect.overflowed => Tracing::Overflowed,
                     // What it is bound to is not known, but a TIP after it has no outcomes pending.
                     Fup(_) => {
-                        (self.last_ip, self.flow.skipped_outcomes) = (address, false);
+                        (self.last_ip, self.flow.doubt) = (address, Doubt::default());
                         self.flow.tracing = Tracing::On;
                         return Ok(());
                     }

@@ -1,14 +1,20 @@
 //! FUP, TIP.PGE and OVF: the packets that say where the flow is, whatever the code does.
 
-use auxtrace_flow::{Event, Power, Reason, Transaction, Walker};
+use auxtrace_flow::{Event, Reason, Transaction, Walker};
 
-use super::ahead::{is_ptwrite, is_software_interrupt, is_vm_entry, run_through};
+use super::ahead::{is_software_interrupt, is_vm_entry};
 use super::branches::land;
-use super::{Cursor, Decoder, Flow, OutOfOrder, Tracing};
+use super::{Cursor, Decoder, Doubt, Flow, OutOfOrder, Tracing};
 use crate::{Erratum, Packet};
 
-/// The type of the CFE that an `INT` instruction causes.
+// Some types of CFE.
+const SMI: u8 = 3;
+const VMEXIT: u8 = 8;
+const VMEXIT_INTR: u8 = 9;
+/// What an `INT` instruction causes.
 const SWINTR: u8 = 14;
+/// Those whose vector means something: INTR, SIPI and UINTR too.
+const WITH_VECTOR: [u8; 5] = [1, 5, VMEXIT_INTR, 12, SWINTR];
 
 /// What a FUP means, which depends on the packet before it.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -18,11 +24,7 @@ pub(super) enum Binding {
     Interrupt,
     /// The flow passes this address. An abort goes on as an interrupt does.
     Transaction(Transaction),
-    /// Execution stopped here.
-    Halt,
-    /// `PTWRITE` ran here.
-    Write,
-    /// Nothing for the flow. These come even while tracing is off.
+    /// The address of an event, which has looked ahead for it. These come even while tracing is off.
     Aside,
 }
 
@@ -32,23 +34,14 @@ impl Decoder {
         let control_event = self.flow.control_event.take();
         let is_on = self.flow.tracing.is_on();
         match (binding, address) {
-            (Binding::Write, Some(address)) if is_on && at.walker.address().is_none() => {
-                self.arrive(address, at);
-                run_through(at.walker, is_ptwrite);
-            }
-            (Binding::Aside | Binding::Write, _) => {}
-            (Binding::Halt, _) => {
-                if let Some(address) = address.filter(|_| is_on) {
-                    self.arrive(address, at);
-                }
-                at.walker.event(Event::Power(Power::Halt));
-            }
+            (Binding::Aside, _) => {}
             (_, Some(address)) if self.flow.tracing == Tracing::Overflowed => {
                 self.flow.tracing = self.on_unless(Erratum::Apl12);
                 self.jump(address, at);
             }
             (Binding::Transaction(transaction), Some(address)) if is_on => {
                 self.arrive(address, at);
+                at.walker.event(Event::Address(address));
                 at.walker.event(Event::Transaction(transaction));
                 self.flow.tracing = match transaction {
                     Transaction::Abort => Tracing::Interrupted,
@@ -65,6 +58,7 @@ impl Decoder {
             (Binding::Interrupt, Some(address)) if is_on => {
                 self.interrupt(address, control_event, at);
             }
+            _ if self.config.no_branches => {}
             _ => return Err(OutOfOrder),
         }
         Ok(())
@@ -79,26 +73,30 @@ impl Decoder {
         let retires = is_software_interrupt(bytes)
             && control_event.is_none_or(|(kind, _)| kind == SWINTR)
             || is_vm_entry(bytes) && self.errata.has(Erratum::Skd022) && self.stops_next(at);
-        if retires && let Ok(block) = at.walker.block(address) {
+        let far = match control_event {
+            Some((SMI, _)) => Some("smi"),
+            Some((VMEXIT | VMEXIT_INTR, _)) => Some("vm-exit"),
+            _ => self.exits_guest(at).then_some("vm-exit"),
+        };
+        if retires
+            && far.is_none()
+            && let Ok(block) = at.walker.block(address)
+        {
             at.walker.run_block(address, block, true);
             land(None, at.walker);
         } else {
-            let number = control_event.map(|(_, vector)| vector.into());
+            let numbered = control_event.filter(|(kind, _)| WITH_VECTOR.contains(kind));
+            let number = numbered.map(|(_, vector)| vector.into());
+            far.into_iter().for_each(|name| at.walker.event(Event::Far { name, restated: true }));
             at.walker.event(Event::Exception { number, address });
         }
     }
 
     /// Whether the next packet about branches is TIP.PGD.
     fn stops_next(&self, at: &Cursor) -> bool {
-        let (mut parser, mut rest) = (self.parser, at.ahead);
-        while let Ok((packet, size)) = parser.parse(rest) {
-            match packet {
-                Packet::TipPgd(_) => return true,
-                Packet::Tip(_) | Packet::Ovf => break,
-                _ => rest = &rest[size..],
-            }
-        }
-        false
+        let is_branch =
+            |it: &Packet| matches!(it, Packet::TipPgd(_) | Packet::Tip(_) | Packet::Ovf);
+        matches!(self.packets_in(at.ahead).find(is_branch), Some(Packet::TipPgd(_)))
     }
 
     /// TIP.PGE.
@@ -145,19 +143,20 @@ impl Decoder {
     /// The flow has got to `address` with no more trace. If it was lost, it resumes there.
     pub(super) fn arrive(&mut self, address: u64, at: &mut Cursor) {
         self.settle(at);
+        self.stop_at_untraced(Some(address), at);
         if let Some(here) = at.walker.address()
             && let Err(cause) = at.walker.run_to(here, address)
         {
             self.lose(cause, at);
         }
-        self.flow.skipped_outcomes = false;
+        self.flow.doubt = Doubt::default();
         at.walker.jump(address, at.packet.start);
     }
 
     /// The flow goes on at `address`, and not by a branch.
     pub(super) fn jump(&mut self, address: u64, at: &mut Cursor) {
         self.change_mode(at.walker);
-        self.flow.skipped_outcomes = false;
+        self.flow.doubt = Doubt::default();
         at.walker.jump(address, at.packet.start);
     }
 

@@ -40,7 +40,9 @@ fn transactions_commit_or_go_to_their_handler() {
         (4, Transaction::Start),
         (6, Transaction::Abort),
     ];
-    assert_eq!(outcome.events(), wanted.map(|(at, it)| (at, Transaction(it))));
+    let places = ["begin", "end", "begin", "end"].map(|label| Address(s.at(label)));
+    let both = |((at, it), place)| [(at, place), (at, Transaction(it))];
+    assert_eq!(outcome.events(), Vec::from_iter(wanted.into_iter().zip(places).flat_map(both)));
 }
 
 #[test]
@@ -59,7 +61,9 @@ fn each_written_value_follows_its_instruction_even_in_a_loop_with_no_other_trace
     let mut trace = s.from("w");
     trace.ptw(7, false).ptw(8, true).fup(s.at("w")).ptw(9, false);
     let outcome = s.expect(&trace, "w j w j w", &[]);
-    assert_eq!(outcome.events(), [(1, Value(7)), (3, Value(8)), (5, Value(9))]);
+    let wanted =
+        [(1, 7), (3, 8), (5, 9)].map(|(at, it)| [(at, Address(s.at("w"))), (at, Value(it))]);
+    assert_eq!(outcome.events(), wanted.concat());
 }
 
 #[test]
@@ -79,7 +83,10 @@ fn a_sleep_is_no_interrupt() {
         (1, Power::Wake { last_state, deepest_state, reason }),
     ];
     let outcome = s.expect(&trace, "a b", &[]);
-    assert_eq!(outcome.events(), wanted.map(|(at, it)| (at, Power(it))));
+    let mut wanted = wanted.map(|(at, it)| [(at, Address(s.at("b"))), (at, Power(it))]).concat();
+    // The ratio is bound to no FUP.
+    wanted.remove(0);
+    assert_eq!(outcome.events(), wanted);
 }
 
 #[test]
@@ -94,11 +101,15 @@ fn event_trace_numbers_an_interrupt_and_its_own_fups_are_none() {
     let control = |name, vector| (1, Control { name, vector });
     let (name, value, number, address) = ("CR2", 0xdead, Some(14), s.at("b"));
     let events = [
+        (1, Address(address)),
         (1, ControlData { name, value }),
+        (1, Address(address)),
         control("INTR", 14),
         (2, Exception { number, address }),
+        (2, Address(s.at("kernel"))),
         (2, control("IRET", 0).1),
         (3, ExceptionReturn),
+        (3, Address(address)),
         (3, Trigger(5)),
     ];
     assert_eq!(s.expect(&trace, "sti a kernel b", &[]).events(), events);
@@ -114,5 +125,41 @@ fn a_trace_without_branches_has_events_and_short_overflows() {
     trace.ovf().ptw(1, true).fup(s.at("a")).pip(0x3000);
     let outcome = s.expect(&trace, "", &[Reason::Overflow.into()]);
     assert_eq!(outcome.decoded.gaps[0].1, overflow..overflow + 2);
-    assert_eq!(outcome.events()[1..], [(0, Value(1)), (0, PageTable(0x3000))]);
+    let events = [Address(s.at("a")), Value(1), PageTable(0x3000)];
+    assert_eq!(outcome.events()[1..], events.map(|it| (0, it)));
+}
+
+#[test]
+fn without_branches_each_event_still_has_the_address_of_its_fup() {
+    let mut s = Scene::new("a: nop");
+    s.config.no_branches = true;
+    let mut trace = Packets::new();
+    trace.psb().psb_end().sleep(1).mode_tsx_abort().fup(2);
+    for kind in [1, 2] {
+        trace.raw(&[0x02, 0x53, kind]).raw(&[0; 8]).raw(&[0; 7]).mtc(kind);
+    }
+    trace.cfe(8, 0, true).widen(8).fup(3).ptw(7, false);
+    let outcome = s.expect(&trace, "", &[]);
+    let address = |&(_, event)| if let Address(address) = event { Some(address) } else { None };
+    let addresses: Vec<_> = outcome.events().iter().filter_map(address).collect();
+    assert_eq!((addresses, outcome.events().len()), (vec![1, 1, 1, 1, 2, 3, 3, 3], 17));
+}
+
+#[test]
+fn far_transfers_vm_exits_and_smis_have_their_own_names() {
+    let s = Scene::new("a: ff 18; b: cb; c: ff 28; d: cc; e: 0f 01 c3; f: 0f aa; g: nop");
+    let mut trace = s.from("a");
+    trace.tip(s.at("b")).tip(s.at("c")).tip(s.at("d")).fup(s.at("d")).tip(s.at("e"));
+    trace.raw(&[0x02, 0x43, 1, 0, 0, 0, 0, 0]).tip(s.at("g"));
+    trace.fup(s.at("g")).pip(0).tip(s.at("g"));
+    trace.cfe(3, 0, false).fup(s.at("g")).tip(s.at("f")).tip(s.at("g"));
+    trace.cfe(8, 0, false).fup(s.at("g")).pgd(None);
+    let outcome = s.expect(&trace, "a b c d e f", &[]);
+    let name = |&(_, event)| if let Far { name, .. } = event { Some(name) } else { None };
+    let names: Vec<_> = outcome.events().iter().filter_map(name).collect();
+    assert_eq!(
+        names.join(" "),
+        "far-call far-return far-jump vm-entry vm-exit smi smi-return vm-exit"
+    );
+    assert!(outcome.events().contains(&(4, Exception { number: Some(3), address: s.at("e") })));
 }

@@ -42,7 +42,7 @@ fn after_a_call_into_unknown_code_flow_resumes_at_the_first_certain_address() {
     let s = caller();
     let gap = [Reason::NoMapping.at(ELSEWHERE)];
     let mut lost = s.from("a");
-    lost.tip(ELSEWHERE).tnt("TNT").tip(s.at("b")).tnt("T");
+    lost.tip(ELSEWHERE).tnt("TNT").tip(ELSEWHERE + 9).tnt("T");
     s.expect(&lost, "a", &gap);
     let resumed = |more: &dyn Fn(&mut Packets) -> &mut Packets, path| {
         s.expect(more(&mut lost.clone()).pgd(None), path, &gap)
@@ -60,7 +60,7 @@ fn after_a_call_into_unknown_code_flow_resumes_at_the_first_certain_address() {
 }
 
 #[test]
-fn a_tip_is_certain_only_if_no_outcome_can_be_waiting_behind_it() {
+fn outcomes_may_wait_behind_a_tip_until_another_packet_forces_them_out() {
     let s = caller();
     let gap = [Reason::NoMapping.at(ELSEWHERE)];
     let mut trace = s.from("a");
@@ -68,9 +68,10 @@ fn a_tip_is_certain_only_if_no_outcome_can_be_waiting_behind_it() {
     s.expect(&trace, "a b", &gap);
     // The call's own TIP was deferred, and the outcome may be from either side of the return.
     let mut trace = s.from("a");
-    s.expect(trace.tnt("N").tip(ELSEWHERE).tip(s.at("b")).tnt("N"), "a", &gap);
+    s.expect(trace.tnt("T").tip(ELSEWHERE).tip(s.at("b")).tnt("N"), "a", &[gap[0]; 2]);
     // An interrupt forces out all that waits.
-    trace.fup(ELSEWHERE).pgd(None).pge(ELSEWHERE).tip(s.at("b"));
+    let mut trace = s.from("a");
+    trace.tip(ELSEWHERE).tnt("T").fup(ELSEWHERE).pgd(None).pge(ELSEWHERE).tip(s.at("b"));
     s.expect(trace.tnt("N"), "a b", &gap);
 }
 

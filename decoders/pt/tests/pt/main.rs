@@ -7,6 +7,7 @@ mod harness;
 mod libipt;
 mod packets;
 mod paths;
+mod resuming;
 mod round_trip;
 mod scene;
 mod time;

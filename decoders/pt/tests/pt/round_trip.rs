@@ -156,32 +156,6 @@ fn time_is_as_exact_as_the_timing_packets() {
 }
 
 #[test]
-fn missing_code_invents_nothing_and_flow_resumes_between_psbs() {
-    let (mut kept, mut outside) = (0, 0);
-    for seed in 0..60 {
-        let programs = programs(seed);
-        let options =
-            Options { psb_period: [usize::MAX, 100][seed as usize % 2], ..Options::random(seed) };
-        let flow = Runner::new(&programs, Odds::BUSY, seed).flow(10_000);
-        let trace = pt::encode(&flow, options.clone(), seed);
-        let decoded = decode(&config(&options), &trace, &memory(&programs[..2]));
-        let (expected, missing) = (Expected::of(&flow), programs[2].range());
-        let mut truth = expected.branches.iter();
-        assert!(decoded.branches.iter().all(|it| truth.any(|of| of == it)));
-        for cause in decoded.causes() {
-            assert_eq!(cause.reason, Reason::NoMapping);
-            assert!(missing.contains(&cause.address.unwrap()));
-        }
-        if options.psb_period == usize::MAX {
-            kept += decoded.instructions.len();
-            let all = expected.instructions.iter();
-            outside += all.filter(|it| !missing.contains(it)).count();
-        }
-    }
-    assert!(kept * 2 > outside, "{kept} of {outside}");
-}
-
-#[test]
 fn damage_costs_nothing_after_the_next_psb() {
     for seed in 0..200 {
         let (programs, mut rng) = (programs(seed), Rng::with_seed(seed));
@@ -199,9 +173,8 @@ fn damage_costs_nothing_after_the_next_psb() {
         let workspace = &mut Workspace::new(&memory);
         let decoded = decode_cut(&config, &trace, [], workspace);
         assert!(decoded == decode_cut(&config, &trace, 0..trace.len(), workspace));
-        // The last bad packet can reach a little way into sound trace.
-        if let Some(psb) = find_psb(&trace[half + 11..]) {
-            let tail = decode_cut(&config, &trace[half + 11 + psb..], [], workspace);
+        if let Some(psb) = find_psb(&trace[half..]) {
+            let tail = decode_cut(&config, &trace[half + psb..], [], workspace);
             assert!(decoded.branches.ends_with(&tail.branches), "{seed}");
         }
     }

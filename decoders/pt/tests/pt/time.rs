@@ -70,7 +70,7 @@ fn cycles_span_an_mtc_that_has_no_cyc_of_its_own() {
 #[test]
 fn the_first_time_is_the_first_after_a_psb() {
     let mut packets = Packets::new();
-    packets.tsc(1).psb().raw(&[0xc9]).tsc(2).psb().mtc(1).tsc(3);
+    packets.tsc(1).psb().raw(&[0xc9]).tsc(2).psb().mtc(1).tsc(3).psb_end();
     let (decoder, trace) = (Decoder::new(&Config::default()), packets.take());
     assert_eq!(decoder.first_time(&trace), Some(3));
     assert_eq!(decoder.first_time(&trace[..trace.len() - 1]), None);

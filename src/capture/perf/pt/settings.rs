@@ -39,6 +39,7 @@ pub(in crate::capture::perf) fn config(
     // The kernel sets BranchEn itself, unless it is told to pass the bit through.
     const PASS_THROUGH: u64 = 1;
     const BRANCH_EN: u64 = 1 << 13;
+    const DIS_TNT: u64 = 1 << 55;
     let on = |mask: u64| attr.config & mask != 0;
     let mtc_period =
         (attr.config & info.mtc_freq_bits).unbounded_shr(info.mtc_freq_bits.trailing_zeros());
@@ -48,6 +49,7 @@ pub(in crate::capture::perf) fn config(
     config.tsc = on(info.tsc_bit);
     config.no_branches = on(PASS_THROUGH) && !on(BRANCH_EN);
     config.no_return_compression = on(info.noretcomp_bit);
+    config.no_tnt = on(DIS_TNT);
     config.mtc_period = on(info.mtc_bit).then_some(mtc_period as u8 & 0xf);
     config.tsc_ctc_ratio = positive(info.tsc_ctc_numerator).zip(positive(info.tsc_ctc_denominator));
     config.nominal_ratio = positive(info.max_non_turbo_ratio).and_then(|it| it.try_into().ok());
