@@ -18,6 +18,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     config.tsc = flag(0);
     config.no_return_compression = flag(1);
     config.no_branches = flag(2);
+    config.no_tnt = flag(7);
     config.mtc_period = flag(3).then_some(mtc_period);
     config.tsc_ctc_ratio = flag(4).then_some(ratio.into());
     config.nominal_ratio = flag(5).then_some(nominal_ratio);

@@ -42,8 +42,7 @@ fn a_library_is_missing(arch: Arch) {
         }
     }
     // Nothing resumes at a return that is compressed, or that a return stack predicts.
-    let least = if arch == Arch::A64 { there * 3 / 4 } else { there * 2 / 3 };
-    assert!(found > least, "resumed late: {found} of {there}");
+    assert!(found > there * 4 / 5, "resumed late: {found} of {there}");
 }
 
 #[test]

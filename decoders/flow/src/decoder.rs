@@ -17,8 +17,8 @@ pub trait Decoder: Clone + PartialEq {
     #[doc(hidden)]
     fn rules(&self) -> Rules;
 
-    /// Decodes `bytes[start..]`, and returns the position that it reached. What remains is less
-    /// than a packet, and comes again at the start of the next call. Bad trace becomes a gap.
+    /// Decodes `bytes[start..]`, and returns the position that it reached. What remains is a few
+    /// packets at most, and comes again at the start of the next call. Bad trace becomes a gap.
     #[doc(hidden)]
     fn decode(&mut self, bytes: &[u8], start: usize, walker: &mut Walker) -> usize;
 

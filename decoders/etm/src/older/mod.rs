@@ -118,7 +118,13 @@ impl<D: Dialect> Older<D> {
             _ if !self.started => skip(walker, at),
             Packet::Atoms(atoms) => self.dialect.atoms(atoms, walker, at),
             Packet::Branch(branch) => self.branch(branch, walker, at),
-            Packet::WaypointUpdate(target) => self.dialect.reach(target.address.into(), walker, at),
+            Packet::WaypointUpdate(target) => {
+                // Whatever the way there was, the instruction itself is certain.
+                if walker.track().is_lost() {
+                    enter(target, walker, at);
+                }
+                self.dialect.reach(target.address.into(), walker, at);
+            }
             // The instruction itself tells, and may yet be cancelled.
             Packet::ExceptionReturn if self.reader.config.profile == Profile::A => {}
             // Cortex-M returns with an ordinary instruction, which is then no branch.

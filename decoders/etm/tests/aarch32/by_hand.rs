@@ -190,6 +190,15 @@ fn a_waypoint_update_cannot_pass_a_branch() {
 }
 
 #[test]
+fn a_waypoint_update_ends_a_gap() {
+    let flow = from(&ptm(), 0x40, &[&[0x84, 0x72], &branch(0x10), &[0x84]]);
+    assert_eq!(
+        (flow.reasons(), flow.instructions),
+        (vec![Reason::NoMapping], vec![0x1010, 0x1014])
+    );
+}
+
+#[test]
 fn bytes_that_are_no_packets_are_gaps_but_zeros_are_not() {
     for config in [etm3(), ptm()] {
         let start = sync(&config, 0x14);

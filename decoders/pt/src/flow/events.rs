@@ -107,21 +107,16 @@ impl Decoder {
         if !self.looks_ahead(packet) {
             return None;
         }
+        let shares_fup = self.flow.tracing.is_on() || self.config.no_branches;
         let mut is_announced = false;
         for packet in [packet].into_iter().chain(self.packets_in(ahead)) {
-            is_announced = match packet {
-                Fup(ip) if is_announced => return ip.resolve(self.last_ip),
-                Mwait { .. } | Pwre { .. } | Evd { .. } if !is_announced => false,
-                Ptw { fup: true, .. } | Exstop { fup: true } | Trig { fup: true, .. }
-                    if !is_announced =>
-                {
-                    true
-                }
+            is_announced = match (packet, is_announced) {
+                (Fup(ip), true) => return ip.resolve(self.last_ip),
+                (Mwait { .. } | Pwre { .. } | Evd { .. }, false) => false,
+                (Ptw { fup, .. } | Exstop { fup } | Trig { fup, .. }, false) if fup => true,
                 // With no FUP of its own, it shares that of the interrupt or abort.
-                Cfe { fup, .. } if fup || self.flow.tracing.is_on() || self.config.no_branches => {
-                    true
-                }
-                ModeTsx { .. } => true,
+                (Cfe { fup, .. }, false) if fup || shares_fup => true,
+                (ModeTsx { .. }, _) => true,
                 _ => break,
             };
         }
