@@ -4,6 +4,21 @@ use auxtrace_synth::{Step, etm, pt};
 
 use super::{Setup, Sink, Unit};
 
+/// What runs on a host with a virtual machine. On Arm, the host's kernel is at EL2.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mode {
+    HostUser,
+    HostKernel,
+    GuestUser,
+    GuestKernel,
+}
+
+impl Mode {
+    pub fn is_guest(self) -> bool {
+        matches!(self, Mode::GuestUser | Mode::GuestKernel)
+    }
+}
+
 enum Encoder {
     Etm(Box<etm::Encoder>),
     Pt(Box<pt::Encoder>),
@@ -42,6 +57,17 @@ impl Hardware {
         };
         let earlier = self.encoders[cpu as usize].replace(encoder);
         assert!(earlier.is_none(), "CPU {cpu} is busy");
+    }
+
+    pub fn enter(&mut self, cpu: u32, mode: Mode) {
+        match self.encoders[cpu as usize].as_mut().expect("the CPU is idle") {
+            Encoder::Etm(encoder) => encoder.level(match mode {
+                Mode::HostUser | Mode::GuestUser => 0,
+                Mode::GuestKernel => 1,
+                Mode::HostKernel => 2,
+            }),
+            Encoder::Pt(encoder) => encoder.machine(mode.is_guest()),
+        }
     }
 
     /// Traces a step, which happens at `time`.

@@ -33,6 +33,7 @@ use auxtrace::internals::perfdata::{
 };
 use auxtrace_synth::{Program, Step};
 use hardware::Hardware;
+pub use hardware::Mode;
 pub use samples::Samples;
 use setup::{CLOCK, SIDEBAND_EVENT, TRACE_EVENT};
 pub use setup::{Setup, Sink, Unit};
@@ -180,6 +181,11 @@ impl Maker {
         self.switch(thread, cpu, false);
         self.write(TRACE_EVENT, thread, cpu, Record::ItraceStart(thread));
         self.hardware.start(cpu, thread.tid);
+    }
+
+    /// The next step, which is a start, an exception or a return from one, leads into `mode`.
+    pub fn enter(&mut self, cpu: u32, mode: Mode) {
+        self.hardware.enter(cpu, mode);
     }
 
     pub fn steps(&mut self, cpu: u32, flow: &[Step]) {

@@ -12,6 +12,8 @@ const WAITING: usize = 8;
 pub struct Guests {
     host_at_el2: bool,
     running: bool,
+    /// Whether the next address at EL0 is where that is entered.
+    entering: bool,
     /// The host's thread, which is traced as the VMID.
     thread: Option<u32>,
     /// Each thread whose guest was taken away at EL0, and where; the newest first.
@@ -34,7 +36,9 @@ impl Guests {
         let own = self.waiting.iter().position(|it| it.is_some_and(|it| it.0 == context.vmid));
         let left = own.and_then(|index| self.waiting[index]).map(|it| it.1);
         // The host steps over an instruction that it has emulated.
-        let resumes = address.zip(left).is_some_and(|(now, left)| now.wrapping_sub(left) <= 4);
+        let entry = address.filter(|_| self.entering);
+        let resumes = entry.zip(left).is_some_and(|(now, left)| now.wrapping_sub(left) <= 4);
+        self.entering = context.level != Some(0) || self.entering && address.is_none();
         self.running = match context.level {
             Some(0) => self.running && same_thread || resumes,
             level => level == Some(1),
@@ -48,6 +52,7 @@ impl Guests {
 
     /// An exception is taken from `context`, and will return to `address`.
     pub fn leave(&mut self, context: &Context, address: u64) {
+        self.entering = self.host_at_el2;
         if std::mem::take(&mut self.running) && context.level == Some(0) {
             self.waiting.rotate_right(1);
             self.waiting[0] = Some((context.vmid, address));

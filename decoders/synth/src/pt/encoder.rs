@@ -41,6 +41,9 @@ pub struct Encoder {
     returns: VecDeque<u64>,
     in_transaction: bool,
     overflowed: bool,
+    /// Whether a guest runs, once a PIP has said; and whether one does after the next far transfer.
+    in_guest: Option<bool>,
+    next_in_guest: Option<bool>,
 }
 
 impl Encoder {
@@ -56,6 +59,8 @@ impl Encoder {
             returns: VecDeque::new(),
             in_transaction: false,
             overflowed: false,
+            in_guest: None,
+            next_in_guest: None,
             options,
         }
     }
@@ -67,6 +72,11 @@ impl Encoder {
         }
         self.flush();
         self.timer.advance(tsc, &mut self.packets);
+    }
+
+    /// The next [`Step::On`], interrupt or far transfer leads into a guest, or into the host.
+    pub fn machine(&mut self, guest: bool) {
+        self.next_in_guest = Some(guest);
     }
 
     /// All the trace since the last call.
@@ -120,7 +130,7 @@ impl Encoder {
             }
             Op::Return if self.compresses(next) => self.outcome(true),
             Op::IndirectJump | Op::IndirectCall | Op::Return => _ = self.flushed().tip(next),
-            Op::SystemCall | Op::ExceptionReturn => _ = self.flushed().tip(next),
+            Op::SystemCall | Op::ExceptionReturn => _ = self.crossed().tip(next),
             Op::Plain | Op::Barrier | Op::Wait | Op::Jump(_) | Op::Call(_) => {}
         }
     }
@@ -142,7 +152,7 @@ impl Encoder {
         match handler.filter(|&handler| self.traces(handler)) {
             Some(handler) => {
                 self.here = Some(handler);
-                self.flushed().tip(handler);
+                self.crossed().tip(handler);
             }
             None => self.disable(handler),
         }
@@ -151,7 +161,7 @@ impl Encoder {
     fn enable(&mut self, address: u64) {
         self.here = Some(address);
         if !std::mem::take(&mut self.overflowed) {
-            self.flushed().mode_exec(64).pge(address);
+            self.crossed().mode_exec(64).pge(address);
         } else if self.rng.bool() {
             self.packets.widen(6).fup(address);
         } else {
@@ -180,6 +190,7 @@ impl Encoder {
             packets.mode_exec(64).fup(here);
         }
         self.timer.status(&mut self.packets);
+        self.pip();
         self.packets.psb_end();
     }
 
@@ -219,6 +230,27 @@ impl Encoder {
         }
         for target in std::mem::take(&mut self.deferred) {
             self.loosened().tip(target);
+        }
+    }
+
+    /// Ready for the target of a transfer, which may be a VM entry or exit.
+    fn crossed(&mut self) -> &mut Packets {
+        if self.in_guest != self.next_in_guest {
+            self.flush();
+            self.in_guest = self.next_in_guest;
+            // A guest's TSC may be ahead or behind.
+            let offset = self.rng.i64(-1 << 39..1 << 39).cast_unsigned();
+            self.timer.offset = if self.in_guest == Some(true) { offset } else { 0 };
+            self.pip();
+        }
+        self.flushed()
+    }
+
+    fn pip(&mut self) {
+        match self.in_guest {
+            Some(true) => _ = self.packets.pip_non_root(0x5000),
+            Some(false) => _ = self.packets.pip(0x9000),
+            None => {}
         }
     }
 

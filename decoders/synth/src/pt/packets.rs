@@ -111,6 +111,11 @@ impl Packets {
         self.packet(&[0x02, 0x43], cr3 >> 5 << 1, 6)
     }
 
+    /// A PIP in a guest.
+    pub fn pip_non_root(&mut self, cr3: u64) -> &mut Self {
+        self.packet(&[0x02, 0x43], cr3 >> 5 << 1 | 1, 6)
+    }
+
     pub fn ovf(&mut self) -> &mut Self {
         self.raw(&[0x02, 0xf3])
     }
