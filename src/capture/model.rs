@@ -33,9 +33,14 @@ impl Capture {
     }
 
     /// As `uname -m` gives it.
-    pub fn architecture(&self) -> &'static str {
+    pub fn architecture(&self, is_64_bit: bool) -> &'static str {
         let is_intel = self.sources.iter().any(|source| matches!(source.unit, Unit::Pt(_)));
-        if is_intel { "x86_64" } else { "aarch64" }
+        match (is_intel, is_64_bit) {
+            (true, true) => "x86_64",
+            (true, false) => "i686",
+            (false, true) => "aarch64",
+            (false, false) => "arm",
+        }
     }
 
     /// Whether every source's trace says what time it is.
@@ -74,6 +79,19 @@ impl Unit {
             Unit::Pt(_) => (&[EM_X86_64, EM_386], "x86"),
             Unit::Etm(config) if matches!(config.protocol, Etm3 | Ptm) => (&[EM_ARM], "32-bit Arm"),
             Unit::Etm(_) => (&[EM_AARCH64, EM_ARM], "Arm"),
+        }
+    }
+
+    /// Whether its core can run Linux, but only in 32 bits.
+    pub fn is_32_bit_a_profile(&self) -> bool {
+        match self {
+            Unit::Etm(config) => {
+                use auxtrace_etm::Protocol::{Etm3, Ptm};
+                // TRCIDR2.IASIZE is the size of an address.
+                let narrow = matches!(config.protocol, Etm3 | Ptm) || config.trcidr2 & 0x1f == 4;
+                narrow && config.profile == auxtrace_etm::Profile::A
+            }
+            Unit::Pt(_) => false,
         }
     }
 

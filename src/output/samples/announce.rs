@@ -1,9 +1,10 @@
 //! The names and mappings that samples need, each written just before it is first needed.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use auxtrace_flow::{Space, Thread};
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use super::layout::Layout;
 use crate::capture::Mapping;
@@ -17,7 +18,8 @@ pub struct Announcer {
     /// What a reader has been told of each process, and of each thread.
     processes: HashMap<i32, Space>,
     threads: HashMap<Thread, (Space, Vec<u8>)>,
-    told_of_kernel: bool,
+    /// The kernel's mappings that it has been told of, by their addresses and paths.
+    kernel: HashSet<(Range<u64>, String)>,
     /// By path and whether it is the kernel's.
     build_ids: BTreeMap<(String, bool), crate::image::BuildId>,
 }
@@ -25,6 +27,10 @@ pub struct Announcer {
 impl Announcer {
     /// Appends what a reader has yet to learn about a thread that runs in `space`.
     pub fn announce(&mut self, layout: &Layout, thread: Thread, space: Space, out: &mut Vec<u8>) {
+        // perf takes a guest's kernel from its own --guestvmlinux.
+        if !space.is_host() {
+            return;
+        }
         let system = &layout.capture.system;
         let [pid, tid] = [thread.pid, thread.tid].map(i32::cast_unsigned);
         let known = self.threads.get(&thread);
@@ -39,11 +45,12 @@ impl Announcer {
         }
         let known = self.processes.insert(thread.pid, space);
         if known != Some(space) {
-            let mut mappings = system.mappings_since(known, space);
-            mappings.retain(|mapping| !(mapping.kernel && known.is_none() && self.told_of_kernel));
-            self.told_of_kernel = true;
-            for mapping in &mappings {
-                self.map(layout, [pid, tid], mapping, out);
+            for mut mapping in system.mappings_since(known, space) {
+                mapping.kernel |= layout.is_kernel(mapping.addresses.start);
+                let key = || (mapping.addresses.clone(), mapping.binary.path().into());
+                if !mapping.kernel || self.kernel.insert(key()) {
+                    self.map(layout, [pid, tid], &mapping, out);
+                }
             }
         }
     }
@@ -56,8 +63,10 @@ impl Announcer {
         let [pid, tid] = if *kernel { [NONE, 0] } else { thread };
         // perf takes the kernel's offset to be the address of the symbol after the bracket.
         let path = match binary.path() {
-            "[kernel.kallsyms]" => "[kernel.kallsyms]_text",
-            path => path,
+            "[kernel.kallsyms]" => "[kernel.kallsyms]_text".into(),
+            // It ignores any other name among the kernel's mappings.
+            path if *kernel && !path.starts_with(['/', '[']) => format!("[{path}]"),
+            path => path.into(),
         };
         let mmap = Mmap {
             cpumode: cpumode(*kernel),

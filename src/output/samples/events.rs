@@ -47,7 +47,7 @@ fn field(state: u8) -> u64 {
 }
 
 /// Appends a `PERF_RECORD_AUXTRACE_ERROR`.
-pub fn write_error(cause: Cause, stamp: Stamp, out: &mut Vec<u8>) {
+pub fn write_error(cause: Cause, Stamp { id: stamp, .. }: Stamp, out: &mut Vec<u8>) {
     const AUXTRACE_ERROR: u32 = 72;
     const ITRACE: u32 = 1;
     const WITH_TIME: u32 = 1;
@@ -55,7 +55,7 @@ pub fn write_error(cause: Cause, stamp: Stamp, out: &mut Vec<u8>) {
     // perf's INTEL_PT_ERR_*.
     let code = match cause.reason {
         Reason::BadPacket => 3,
-        Reason::NoMapping | Reason::MissingCode | Reason::AmbiguousCode => 5,
+        Reason::NoMapping | Reason::MissingCode | Reason::AmbiguousCode | Reason::Guest => 5,
         Reason::Mismatch => 6,
         Reason::Overflow => 7,
         Reason::LostData | Reason::Truncated => 8,

@@ -3,13 +3,17 @@
 //! All events share one sample layout, which AutoFDO needs. No record has a `sample_id` trailer, so
 //! perf keeps the file's order: it is the true one even where the trace has no time.
 
+use std::ops::Range;
+
+use auxtrace_flow::Space;
+
 use super::announce::cpumode;
 use crate::capture::Capture;
 use crate::perfdata::sample_type::{
     ADDR, BRANCH_STACK, CALLCHAIN, CPU, ID, IP, PERIOD, RAW, TID, TIME,
 };
 use crate::perfdata::{Attr, BranchEntry, Event, Features, NONE, Reader, Sample, SampleId};
-use crate::perfdata::{attr_flag::EXCLUDE_KERNEL, branch_sample_type, feature};
+use crate::perfdata::{attr_flag::EXCLUDE_KERNEL, branch_sample_type, feature, misc};
 use crate::pipeline::Passage;
 
 /// What a sample counts. The value is the event's id.
@@ -47,7 +51,11 @@ impl Counter {
 }
 
 /// Whose a sample is, and when and where it was taken.
-pub type Stamp = SampleId;
+#[derive(Clone, Copy, Default)]
+pub struct Stamp {
+    pub id: SampleId,
+    in_guest: bool,
+}
 
 pub struct Layout<'a> {
     pub capture: &'a Capture,
@@ -56,6 +64,8 @@ pub struct Layout<'a> {
     pub depth: usize,
     /// Of call chains.
     pub chain_depth: usize,
+    /// A 32-bit kernel's addresses, if there is one.
+    low_kernel: Range<u64>,
 }
 
 impl<'a> Layout<'a> {
@@ -89,7 +99,8 @@ impl<'a> Layout<'a> {
             };
             Event { attr, ids: vec![counter as u64], name: name.into() }
         };
-        Self { capture, events: counters.iter().map(event).collect(), depth, chain_depth: 0 }
+        let events = counters.iter().map(event).collect();
+        Self { capture, events, depth, chain_depth: 0, low_kernel: low_kernel(capture) }
     }
 
     /// Gives the samples call chains, unless their depth is 0.
@@ -110,27 +121,37 @@ impl<'a> Layout<'a> {
     }
 
     pub fn stamp(&self, passage: &Passage, ticks: Option<u64>) -> Stamp {
-        Stamp {
+        let id = SampleId {
             pid: passage.thread.pid.cast_unsigned(),
             tid: passage.thread.tid.cast_unsigned(),
             time: ticks.map_or(0, |ticks| self.capture.system.nanoseconds(ticks)),
             cpu: self.capture.sources[passage.source].cpu.unwrap_or(NONE),
             id: 0,
-        }
+        };
+        Stamp { id, in_guest: !passage.space.is_host() }
+    }
+
+    /// perf looks for a sample only among the mappings of its own mode, so both go by this.
+    #[inline]
+    pub fn is_kernel(&self, address: u64) -> bool {
+        address >> 63 != 0 || self.low_kernel.contains(&address)
     }
 
     /// Appends a sample, once its counter, stamp and mode are filled in.
     #[inline]
     pub fn write(&self, counter: Counter, stamp: Stamp, sample: Sample, out: &mut Vec<u8>) {
-        let (id, cpumode) = (Stamp { id: counter as u64, ..stamp }, cpumode(sample.ip >> 63 != 0));
+        let id = SampleId { id: counter as u64, ..stamp.id };
+        let cpumode =
+            if stamp.in_guest { misc::GUEST_KERNEL } else { cpumode(self.is_kernel(sample.ip)) };
         Sample { id, cpumode, ..sample }.encode(self.attr(), out);
     }
 
-    /// What the capture says of the machine that it came from.
-    pub fn features(&self) -> Features<'static> {
+    /// What the capture says of the machine that it came from. Where it does not name the
+    /// architecture, that depends on whether any 64-bit code ran.
+    pub fn features(&self, ran_64_bit: bool) -> Features<'static> {
         use feature::{ARCH, CMDLINE, CPUDESC, CPUID, HOSTNAME, NRCPUS, OSRELEASE};
         let (sources, mut features) = (&self.capture.sources, Features::default());
-        features.set_string(ARCH, self.capture.architecture());
+        features.set_string(ARCH, self.capture.architecture(ran_64_bit));
         let cpus =
             sources.iter().filter_map(|source| source.cpu).max().unwrap_or(0).saturating_add(1);
         features.set_cpu_counts(cpus, cpus);
@@ -142,6 +163,15 @@ impl<'a> Layout<'a> {
         }
         features
     }
+}
+
+fn low_kernel(capture: &Capture) -> Range<u64> {
+    /// Where 32-bit Linux usually begins.
+    const PAGE_OFFSET: u64 = 0xc000_0000;
+    let mappings = capture.system.mappings_since(None, Space::default());
+    let recorded = mappings.iter().filter(|it| it.kernel).map(|it| it.addresses.start).min();
+    let is_arm32 = capture.sources.iter().any(|source| source.unit.is_32_bit_a_profile());
+    recorded.or(is_arm32.then_some(PAGE_OFFSET)).unwrap_or(u64::MAX)..1 << 32
 }
 
 fn input(capture: &Capture) -> Option<Reader<'_>> {

@@ -85,7 +85,7 @@ fn write_with_others(
     others.add_events(&mut sampler.layout, itrace);
 
     let mut file = File::new(&sampler.layout, itrace.skip, out)?;
-    let (mut count, mut features) = (0, sampler.layout.features());
+    let (mut count, mut features) = (0, sampler.layout.features(true));
     if itrace.makes_samples() {
         let finished = pipeline::run(capture, options, &sampler, &mut file, progress)?;
         finished.carry.announcer.add_build_ids(&mut features);
@@ -127,7 +127,7 @@ impl<'a, W: Write + Seek + Send> File<'a, W> {
         let finished = pipeline::run(self.layout.capture, options, output, &mut self, progress)?;
         let samples = finished.tallies.iter().sum::<u64>() + finish(&finished.carry, &mut last);
         self.write_all(&last)?;
-        let mut features = self.layout.features();
+        let mut features = self.layout.features(finished.carry.ran_64_bit);
         finished.carry.announcer.add_build_ids(&mut features);
         self.writer.finish(features)?;
         Ok((finished.report, samples.saturating_sub(skip)))

@@ -1,6 +1,6 @@
 //! What each thread carries from batch to batch.
 
-use auxtrace_flow::CodeReader;
+use auxtrace_flow::{CodeReader, Isa, Step};
 use foldhash::HashMap;
 
 use super::announce::Announcer;
@@ -26,6 +26,7 @@ pub struct Threads {
     pub announcer: Announcer,
     /// By slot.
     pub latest: Vec<Latest>,
+    pub ran_64_bit: bool,
     chains: Chains,
 }
 
@@ -74,6 +75,8 @@ impl Threads {
                 trail.cut();
             }
             trail.defer(passage.space, passage.steps());
+            let is_64_bit = |step: &Step| matches!(step.isa, Isa::A64 | Isa::X86_64);
+            self.ran_64_bit = self.ran_64_bit || passage.steps().iter().any(is_64_bit);
             let mut notice = Vec::new();
             if passage.instructions != 0 {
                 self.announcer.announce(layout, passage.thread, passage.space, &mut notice);

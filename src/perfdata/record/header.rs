@@ -88,6 +88,7 @@ pub mod misc {
     pub const CPUMODE: u16 = 7;
     pub const KERNEL: u16 = 1;
     pub const USER: u16 = 2;
+    pub const GUEST_KERNEL: u16 = 4;
     pub const MMAP_DATA: u16 = 1 << 13;
     pub const COMM_EXEC: u16 = 1 << 13;
     /// On a FORK that the recorder made up for a thread that was already running.
