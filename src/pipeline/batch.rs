@@ -1,20 +1,26 @@
 //! Follows each thread from segment to segment, keeps what was asked for, and cuts it into batches.
 
+use std::collections::VecDeque;
+
 use auxtrace_flow::{Event, Opening, Thread};
 use foldhash::HashMap;
 
 use super::merge::Entry;
+use super::onset::Onset;
 use super::passage::Passage;
 use super::{Options, Report};
 use crate::capture::Capture;
 
 #[derive(Default)]
 struct Totals {
-    slot: usize,
     instructions: u64,
     branches: u64,
     /// Whether the thread's flow has been cut since its last passage.
     cut: bool,
+    /// Whether it has stopped since then.
+    resumed: bool,
+    /// Whether flow has been left out since its last passage that was selected.
+    skipped: bool,
     /// The number of blackouts when the thread was last seen.
     blackouts: u64,
 }
@@ -22,7 +28,12 @@ struct Totals {
 pub struct Batcher<'a> {
     capture: &'a Capture,
     options: &'a Options,
-    threads: HashMap<(Thread, Option<usize>), Totals>,
+    slots: HashMap<(Thread, Option<usize>), usize>,
+    /// By slot.
+    threads: Vec<Totals>,
+    onset: Option<Onset<'a>>,
+    /// Passages that are yet to be selected from.
+    ready: VecDeque<Passage>,
     /// Counts the gaps in which any thread may have run.
     blackouts: u64,
     /// Selected or not.
@@ -36,12 +47,16 @@ pub struct Batcher<'a> {
 
 impl<'a> Batcher<'a> {
     pub fn new(capture: &'a Capture, options: &'a Options, limit: u64) -> Self {
-        let (threads, batch) = Default::default();
+        let (slots, threads, ready, batch) = Default::default();
+        let start = options.time.as_ref().map(|time| *time.start()).filter(|&start| start != 0);
         let limit = limit.max(1);
         Self {
             capture,
             options,
+            slots,
             threads,
+            onset: start.map(|start| Onset::new(&*capture.system, start)),
+            ready,
             blackouts: 0,
             instructions: 0,
             limit,
@@ -53,8 +68,8 @@ impl<'a> Batcher<'a> {
 
     /// Adds the counts of instructions and branches.
     pub fn complete(&self, mut report: Report) -> Report {
-        report.instructions = self.threads.values().map(|totals| totals.instructions).sum();
-        report.branches = self.threads.values().map(|totals| totals.branches).sum();
+        report.instructions = self.threads.iter().map(|totals| totals.instructions).sum();
+        report.branches = self.threads.iter().map(|totals| totals.branches).sum();
         report.unselected_instructions = self.instructions - report.instructions;
         report
     }
@@ -62,14 +77,14 @@ impl<'a> Batcher<'a> {
     /// A batch of as many of `entries` as fit.
     pub fn next(&mut self, mut entries: impl FnMut() -> Option<Entry>) -> Option<Vec<Passage>> {
         while self.batch_instructions < self.limit {
-            let passage = match self.overflow.take() {
-                Some(passage) => Some(passage),
-                None => match entries() {
-                    Some(entry) => self.admit(entry),
-                    None => break,
-                },
-            };
-            passage.into_iter().for_each(|passage| self.push(passage));
+            if let Some(passage) = self.overflow.take() {
+                self.push(passage);
+            } else if let Some(passage) = self.ready.pop_front() {
+                self.count(passage).into_iter().for_each(|passage| self.push(passage));
+            } else {
+                let Some(entry) = entries() else { break };
+                self.admit(entry);
+            }
         }
         self.batch_instructions = 0;
         Some(std::mem::take(&mut self.batch)).filter(|batch| !batch.is_empty())
@@ -86,8 +101,10 @@ impl<'a> Batcher<'a> {
         self.batch.push(passage);
     }
 
-    fn admit(&mut self, entry: Entry) -> Option<Passage> {
-        let segment = entry.segment().clone();
+    fn admit(&mut self, entry: Entry) {
+        let Some(segment) = entry.segment().cloned() else {
+            return self.onset.iter_mut().for_each(|it| it.leave(entry.source, &mut self.ready));
+        };
         let thread = segment.scope.thread;
         self.instructions += segment.instructions;
         let last_event = entry.tape.events[segment.events.clone()].last();
@@ -106,33 +123,49 @@ impl<'a> Batcher<'a> {
             time: entry.time,
             horizon: entry.horizon,
             after_gap: false,
+            is_early: false,
             instructions: segment.instructions,
             branches: segment.branches,
             instructions_before: 0,
             branches_before: 0,
         };
-        let passage = if is_empty { None } else { self.select(passage) };
 
         // Each CPU has an idle thread of its own, and all have the tid 0.
-        let (key, slot) = ((thread, (thread.tid <= 0).then_some(entry.source)), self.threads.len());
-        let totals =
-            self.threads.entry(key).or_insert_with(|| Totals { slot, ..Totals::default() });
+        let key = (thread, (thread.tid <= 0).then_some(entry.source));
+        let slot = *self.slots.entry(key).or_insert(self.threads.len());
+        self.threads.resize_with(self.slots.len(), Totals::default);
+        let totals = &mut self.threads[slot];
         let unseen = std::mem::replace(&mut totals.blackouts, self.blackouts) != self.blackouts;
         // Only now, as the gap comes after this segment's flow.
         self.blackouts += u64::from(ends_in_blackout);
         totals.cut |= segment.opening == Opening::Gap || resumes && unseen;
-        let Some(passage) = passage else {
-            totals.cut |= segment.instructions != 0;
+        totals.resumed |= resumes;
+        if is_empty {
+            return;
+        }
+        let passage = Passage { slot, after_gap: std::mem::take(&mut totals.cut), ..passage };
+        match &mut self.onset {
+            Some(onset) => {
+                onset.sort(passage, std::mem::take(&mut totals.resumed), &mut self.ready)
+            }
+            None => self.ready.push_back(passage),
+        }
+    }
+
+    /// Counts what is selected of a passage into its thread's totals.
+    fn count(&mut self, passage: Passage) -> Option<Passage> {
+        let (slot, cuts) = (passage.slot, passage.after_gap || passage.instructions != 0);
+        let (selected, totals) = (self.select(passage), &mut self.threads[slot]);
+        let Some(passage) = selected else {
+            totals.skipped |= cuts;
             return None;
         };
         let passage = Passage {
-            slot: totals.slot,
-            after_gap: totals.cut,
+            after_gap: passage.after_gap | std::mem::take(&mut totals.skipped),
             instructions_before: totals.instructions,
             branches_before: totals.branches,
             ..passage
         };
-        totals.cut = false;
         totals.instructions += passage.instructions;
         totals.branches += passage.branches;
         Some(passage)
@@ -140,7 +173,7 @@ impl<'a> Batcher<'a> {
 
     /// The part of a passage that the options ask for.
     fn select(&self, mut passage: Passage) -> Option<Passage> {
-        let Options { tid, time, .. } = self.options;
+        let Options { tid, time, keeps_early, .. } = self.options;
         let cpu = self.capture.sources[passage.source].cpu;
 
         if tid.is_some_and(|tid| tid != passage.thread.tid) || !self.options.has_cpu(cpu) {
@@ -149,11 +182,10 @@ impl<'a> Batcher<'a> {
         let Some(time) = time else {
             return Some(passage);
         };
-        let wanted = |ticks| time.contains(&self.capture.system.nanoseconds(ticks));
-        if !passage.time.is_some_and(wanted) {
-            passage.split_at_time(wanted)?;
-        }
         let past = |ticks| self.capture.system.nanoseconds(ticks) > *time.end();
+        if passage.is_early && !keeps_early || passage.time.is_some_and(past) {
+            return None;
+        }
         Some(passage.split_at_time(past).unwrap_or(passage))
     }
 }

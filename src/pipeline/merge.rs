@@ -13,7 +13,7 @@ const MAX_HELD_STEPS: usize = 4 << 20;
 /// The most segments that wait for a source's next timestamp.
 const MAX_UNDATED: usize = 256;
 
-/// One segment of a tape.
+/// One segment of a tape; or, with an empty tape, the end of a source's run.
 pub struct Entry {
     pub tape: Arc<Pooled<Tape>>,
     pub index: usize,
@@ -26,8 +26,12 @@ pub struct Entry {
 }
 
 impl Entry {
-    pub fn segment(&self) -> &Segment {
-        &self.tape.segments[self.index]
+    pub fn segment(&self) -> Option<&Segment> {
+        self.tape.segments.get(self.index)
+    }
+
+    fn weight(&self) -> usize {
+        self.segment().map_or(0, |segment| segment.steps.len()) + 1
     }
 }
 
@@ -83,20 +87,29 @@ impl Merge {
                     if !continued {
                         timeline.time = Some(ticks);
                     }
-                    self.close(timeline, None);
+                    self.date(timeline, None);
                     self.hold(timeline.origin, timeline.time, entry);
                 }
                 _ => timeline.undated.push(entry),
             }
             if timeline.undated.len() > MAX_UNDATED {
-                self.close(timeline, None);
+                self.date(timeline, None);
             }
         }
     }
 
+    /// The source's run has ended.
+    pub fn close(&mut self, timeline: &mut Timeline, otherwise: Option<u64>) {
+        self.date(timeline, otherwise);
+        let (origin, tape) = (timeline.origin, Arc::default());
+        let end =
+            Entry { tape, index: 0, source: origin.0, is_first: false, time: None, horizon: None };
+        self.hold(if self.timed { origin } else { Origin::default() }, None, end);
+    }
+
     /// Dates what is undated by the source's latest time. If it never had one, its flow still needs
     /// a place in the order, which is `otherwise`.
-    pub fn close(&mut self, timeline: &mut Timeline, otherwise: Option<u64>) {
+    fn date(&mut self, timeline: &mut Timeline, otherwise: Option<u64>) {
         let Timeline { origin, time, .. } = *timeline;
         for entry in timeline.undated.drain(..) {
             self.hold(origin, time.or(otherwise), Entry { time, ..entry });
@@ -109,7 +122,7 @@ impl Merge {
     }
 
     fn hold(&mut self, origin: Origin, time: Option<u64>, entry: Entry) {
-        self.held_steps += entry.segment().steps.len() + 1;
+        self.held_steps += entry.weight();
         let backlog =
             self.backlogs.entry(origin).or_insert_with(|| Backlog::new(time.unwrap_or(0)));
         let before = backlog.front();
@@ -134,7 +147,7 @@ impl Merge {
             self.fronts.pop_first();
             self.fronts.extend(backlog.front().map(|time| (time, origin)));
         }
-        self.held_steps -= entry.segment().steps.len() + 1;
+        self.held_steps -= entry.weight();
         Some(Entry { horizon: self.timed.then_some(time), ..entry })
     }
 }

@@ -16,6 +16,7 @@ mod chunk;
 mod driver;
 mod lane;
 mod merge;
+mod onset;
 mod packets;
 mod passage;
 mod pool;
@@ -61,6 +62,8 @@ pub struct Options {
     pub cpus: Option<Vec<RangeInclusive<u32>>>,
     /// Only this time, in nanoseconds.
     pub time: Option<RangeInclusive<u64>>,
+    /// Whether the flow before that time is kept too, marked as [early](Passage::is_early).
+    pub keeps_early: bool,
 }
 
 impl Options {

@@ -25,6 +25,8 @@ pub struct Passage {
     pub(crate) horizon: Option<u64>,
     /// Whether some of the thread's flow may be missing just before this passage.
     pub after_gap: bool,
+    /// Whether it comes before the time that was asked for.
+    pub is_early: bool,
     pub instructions: u64,
     pub branches: u64,
     /// The thread's totals before this passage.
@@ -87,14 +89,24 @@ impl Passage {
 
     /// Takes off the steps and events before the first timestamp that `is_wanted`, if there is one.
     pub(super) fn split_at_time(&mut self, is_wanted: impl Fn(u64) -> bool) -> Option<Self> {
-        let (index, step, ticks) = self.events().enumerate().find_map(|event| match event {
-            (index, (step, Event::Time(ticks))) if is_wanted(ticks) => Some((index, step, ticks)),
-            _ => None,
-        })?;
-        let event = self.events.start + index;
+        let index = self.events().position(|(_, event)| event.time().is_some_and(&is_wanted))?;
+        Some(self.split_events(index))
+    }
+
+    /// Takes off the first `count` events, and the steps before the next.
+    pub(super) fn split_events(&mut self, count: usize) -> Self {
+        let event = self.events.start + count;
+        let (taken, rest) = self.tape.events[self.events.clone()].split_at(count);
+        let step = rest.first().map_or(self.steps.end, |event| event.0) - self.steps.start;
+        let times = taken.iter().chain(rest.first()).rev();
+        let time = times.filter_map(|event| event.1.time()).next().or(self.time);
         let mut front = self.split_front(step);
-        (front.events.end, self.events.start, self.time) = (event, event, Some(ticks));
-        Some(front)
+        (front.events.end, self.events.start, self.time) = (event, event, time);
+        front
+    }
+
+    pub(super) fn instructions_in(&self, steps: Range<usize>) -> u64 {
+        self.tape.totals(self.steps.start + steps.start..self.steps.start + steps.end).instructions
     }
 
     /// Takes off the first `count` steps, with the events before each.

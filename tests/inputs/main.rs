@@ -1,5 +1,6 @@
 //! Each kind of input, and how code is found for it.
 
+mod for_perf;
 mod interrupted;
 mod kernel;
 mod machine;
@@ -12,3 +13,4 @@ mod recorders;
 mod search;
 mod snapshot;
 mod support;
+mod time;

@@ -1,0 +1,49 @@
+//! A time selects what was running then, although timestamps come only now and again.
+
+use auxtrace::Opener;
+use auxtrace_synth::{Odds, Program, Runner, Step, pt};
+use tempfile::TempDir;
+
+use crate::maker::{Maker, Setup, Thread, Unit};
+
+/// The maker's timestamps are at most this many nanoseconds apart.
+const PERIOD: u64 = 512;
+
+#[test]
+fn any_start_keeps_all_that_ran_from_then_on_and_little_more() {
+    let pt = pt::Options { timing: pt::Timing::Tsc, ..pt::Options::default() };
+    let (folder, thread) = (TempDir::new().unwrap(), Thread { pid: 100, tid: 100 });
+    let unit = Unit::Pt(pt);
+    let programs = [Program::random(unit.arch(), 0x40_0000, 12, 1)];
+    let mut runner = Runner::new(&programs, Odds::CALM, 1);
+    let mut maker = Maker::new(folder.path(), Setup::per_cpu(unit, 2));
+    maker.exec(thread, "app");
+    maker.map(thread, "/app", &programs[0]);
+    let mut ran = Vec::new();
+    for cpu in [0, 0, 1, 0] {
+        maker.switch_in(thread, cpu);
+        for step in runner.flow(3000) {
+            maker.steps(cpu, &[step]);
+            if let Step::Run { instruction, .. } = step {
+                ran.push((maker.nanoseconds(), instruction.address));
+            }
+        }
+        maker.switch_out(cpu);
+    }
+    let end = maker.nanoseconds();
+    let capture = Opener::new().symfs(folder.path()).open(maker.finish()).unwrap();
+
+    for start in (ran[0].0..end).step_by(331) {
+        let [whole, chunked] = [None, Some(64)].map(|chunk_bytes| {
+            let (decoder, mut found) = (capture.decoder().chunk_bytes(chunk_bytes), Vec::new());
+            decoder.time(start..=end).for_each(|flow| found.extend(flow.instructions())).unwrap();
+            found
+        });
+        assert!(whole == chunked, "{start}");
+        let since = |time| ran.iter().filter(|it| it.0 > time).count();
+        // What ran just before a pause is given a margin.
+        let allowed = since(start)..=since(start - 4 * PERIOD);
+        assert!(allowed.contains(&whole.len()), "{start}: {} in {allowed:?}", whole.len());
+        assert!(ran[ran.len() - whole.len()..].iter().map(|it| it.1).eq(whole), "{start}");
+    }
+}
