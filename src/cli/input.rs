@@ -42,6 +42,12 @@ pub struct InputArgs {
     #[arg(long, value_name = "FILE", help_heading = "Code")]
     vmlinux: Option<PathBuf>,
 
+    /// The kernel of virtual machines in the trace. ADDR (hex) is that of its _text, if the guest
+    /// moved it
+    #[arg(long, value_name = "FILE[@ADDR]", help_heading = "Code")]
+    #[arg(value_parser = image)]
+    guest_vmlinux: Option<(PathBuf, Option<u64>)>,
+
     /// The capture is bare trace in this protocol
     #[arg(long, value_name = "PROTOCOL", help_heading = "Raw dumps", ignore_case = true)]
     #[arg(value_parser = one_of(&[
@@ -103,6 +109,8 @@ impl InputArgs {
         let opener = self.symfs.iter().fold(Opener::new(), Opener::symfs);
         let opener = self.vmlinux.iter().fold(opener, Opener::vmlinux);
         let opener = self.image.iter().fold(opener, |it, (path, address)| it.image(path, *address));
+        let guest = self.guest_vmlinux.iter();
+        let opener = guest.fold(opener, |it, (path, address)| it.guest_vmlinux(path, *address));
         let Some(mut raw) = self.raw.map(Raw::new) else {
             return Ok(opener);
         };

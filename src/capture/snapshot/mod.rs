@@ -14,6 +14,7 @@ use super::fixed::{Dump, Fixed};
 use super::{Capture, Error, Source, Stream, Unit};
 use crate::file::{Folder, printable};
 use crate::image::{Binary, Images};
+use crate::sideband::Guest;
 use device::{Core, TraceSource};
 pub(super) use ini::parse_number;
 use ini::{File, list};
@@ -135,11 +136,12 @@ impl<'a> Reader<'a> {
             runs.extend(self.buffer(&section, &writers)?);
         }
 
+        let system = Fixed::new(memories.iter().map(Vec::as_slice));
         Ok(Capture {
             path: path.into(),
             sources,
             streams: vec![Stream { unrelated_runs: traced_buffers > 1, ..Stream::in_order(runs) }],
-            system: Arc::new(Fixed::new(memories.iter().map(Vec::as_slice))),
+            system: Arc::new(system.with_guest(Guest::new(images))),
             warnings: std::mem::take(&mut self.warnings),
             facts: std::mem::take(&mut self.facts),
         })
