@@ -38,6 +38,8 @@ struct Approach {
     /// The time and the instructions between timestamps that had no stop between them.
     steady: (u64, u64),
     has_stopped: bool,
+    /// Once some of its flow is wanted, all the rest is.
+    has_arrived: bool,
 }
 
 impl<'a> Onset<'a> {
@@ -69,7 +71,7 @@ impl<'a> Onset<'a> {
         let (mut early, mut counted) = (None, 0);
         let mut events = passage.events().enumerate();
         let is_reached = loop {
-            if thread.time >= start {
+            if thread.has_arrived || thread.time >= start {
                 break true;
             }
             let Some((index, (step, event))) = events.next() else { break false };
@@ -132,6 +134,7 @@ impl Approach {
     }
 
     fn release(&mut self, is_wanted: bool, out: &mut VecDeque<Passage>) {
-        out.extend(self.held.drain(..).map(|it| Passage { is_early: !is_wanted, ..it }));
+        self.has_arrived |= is_wanted && !self.held.is_empty();
+        out.extend(self.held.drain(..).map(|it| Passage { is_early: !self.has_arrived, ..it }));
     }
 }

@@ -29,6 +29,8 @@ fn any_start_keeps_all_that_ran_from_then_on_and_little_more() {
             }
         }
         maker.switch_out(cpu);
+        // Each record takes a microsecond.
+        (0..8).for_each(|_| maker.map(thread, "/app", &programs[0]));
     }
     let end = maker.nanoseconds();
     let capture = Opener::new().symfs(folder.path()).open(maker.finish()).unwrap();
@@ -42,7 +44,7 @@ fn any_start_keeps_all_that_ran_from_then_on_and_little_more() {
         assert!(whole == chunked, "{start}");
         let since = |time| ran.iter().filter(|it| it.0 > time).count();
         // What ran just before a pause is given a margin.
-        let allowed = since(start)..=since(start - 4 * PERIOD);
+        let allowed = since(start)..=since(start - 8 * PERIOD);
         assert!(allowed.contains(&whole.len()), "{start}: {} in {allowed:?}", whole.len());
         assert!(ran[ran.len() - whole.len()..].iter().map(|it| it.1).eq(whole), "{start}");
     }
