@@ -42,6 +42,11 @@ impl Opener {
         self.searching(|search| search.images.push(Given { path: path.into(), address }))
     }
 
+    /// Adds a memory dump at `address`, even if it begins as an ELF file does.
+    pub fn flat_image(self, path: impl Into<PathBuf>, address: u64) -> Self {
+        self.searching(|search| search.flat_images.push((path.into(), address)))
+    }
+
     /// Takes the kernel's code from this file.
     pub fn vmlinux(self, path: impl Into<PathBuf>) -> Self {
         self.searching(|search| search.vmlinux = Some(path.into()))

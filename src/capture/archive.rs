@@ -33,6 +33,9 @@ struct Manifest {
 struct Placed {
     file: String,
     address: Option<u64>,
+    /// Set for a memory dump that would pass for an ELF file.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    flat: bool,
 }
 
 pub(super) fn is_tar(bytes: &[u8]) -> bool {
@@ -46,9 +49,12 @@ pub(super) fn is_bundle(folder: &Folder) -> bool {
 pub(super) fn open(path: &Path, folder: &Folder, options: &Options) -> Result<Input, Error> {
     let manifest = manifest(folder).map_err(|it| Error::description(path.join(MANIFEST), it))?;
     let mut images = options.images.for_capture(Some(folder.join("symfs")));
-    for Placed { file, address } in manifest.images {
+    for Placed { file, address, flat } in manifest.images {
         let path = path.join(&file);
-        images.give(Given { path, address }, folder.open(file))?;
+        match address.filter(|_| flat) {
+            Some(address) => images.give_flat(path, address, folder.open(file))?,
+            None => images.give(Given { path, address }, folder.open(file))?,
+        }
     }
     let content = match folder.open("capture") {
         Ok(bytes) => Content::of_file(bytes, options.raw.clone().or(manifest.raw)),
@@ -126,6 +132,7 @@ impl Members {
             let placed = Placed {
                 file: format!("images/{number}/{name}"),
                 address: fixed.then_some(placement.start.wrapping_sub(into)),
+                flat: image.is_flat() && image.file().starts_with(&object::elf::ELFMAG),
             };
             if number == images.len() {
                 self.members.insert((&placed.file).into(), image.file().clone());

@@ -38,6 +38,11 @@ pub struct InputArgs {
     #[arg(value_parser = image)]
     image: Vec<(PathBuf, Option<u64>)>,
 
+    /// A memory dump at ADDR, even if it begins as an ELF file does; repeatable
+    #[arg(long, value_name = "FILE@ADDR", help_heading = "Code")]
+    #[arg(value_parser = flat_image)]
+    flat_image: Vec<(PathBuf, u64)>,
+
     /// The kernel's code
     #[arg(long, value_name = "FILE", help_heading = "Code")]
     vmlinux: Option<PathBuf>,
@@ -109,6 +114,8 @@ impl InputArgs {
         let opener = self.symfs.iter().fold(Opener::new(), Opener::symfs);
         let opener = self.vmlinux.iter().fold(opener, Opener::vmlinux);
         let opener = self.image.iter().fold(opener, |it, (path, address)| it.image(path, *address));
+        let flat = self.flat_image.iter();
+        let opener = flat.fold(opener, |it, (path, address)| it.flat_image(path, *address));
         let guest = self.guest_vmlinux.iter();
         let opener = guest.fold(opener, |it, (path, address)| it.guest_vmlinux(path, *address));
         let Some(mut raw) = self.raw.map(Raw::new) else {
@@ -146,6 +153,11 @@ fn image(text: &str) -> Result<(PathBuf, Option<u64>), String> {
         }
         _ => Ok((text.into(), None)),
     }
+}
+
+fn flat_image(text: &str) -> Result<(PathBuf, u64), String> {
+    let (path, address) = image(text)?;
+    Ok((path, address.ok_or("a memory dump needs its address, as in FILE@0x8000")?))
 }
 
 fn trace_id(text: &str) -> anyhow::Result<u8> {

@@ -32,6 +32,8 @@ pub enum Unusable {
     Damaged(object::Error),
     #[error("cut short: its code is not all there")]
     CutShort,
+    #[error("an ELF file that is cut short or damaged; if it is a memory dump, use --flat-image")]
+    PartOfElf,
     #[error("another build, with id {0}")]
     OtherBuild(BuildId),
     #[error("another build, with no id")]

@@ -10,6 +10,7 @@ mod bundle;
 pub mod cache;
 mod elf;
 mod error;
+mod flat;
 mod jitdump;
 mod kallsyms;
 mod lines;
@@ -62,7 +63,10 @@ enum Format {
         kallsyms: Option<Bytes>,
     },
     Jit(Jitdump),
-    Flat,
+    /// With the files that it was read from.
+    Flat {
+        files: Vec<PathBuf>,
+    },
 }
 
 /// Code of an image at a run-time address.
@@ -76,13 +80,6 @@ pub struct Placement {
 }
 
 impl Image {
-    /// A memory dump: all of it is code, and its addresses are its offsets.
-    pub fn flat(path: impl Into<PathBuf>, bytes: Bytes) -> Self {
-        let source =
-            Source { path: path.into(), layout: Layout::flat(bytes.len()), bytes: bytes.clone() };
-        Self::new(source, bytes, Format::Flat)
-    }
-
     fn new(source: Source, code: Bytes, format: Format) -> Self {
         let mut layout = source.layout;
         layout.code.sort_by_key(|it| it.offset);
@@ -231,7 +228,7 @@ impl Image {
             Format::Module(sections) => module::symbols(&self.file, sections),
             Format::Kcore { kallsyms } => kallsyms::symbols(kallsyms.as_deref().unwrap_or(&[])),
             Format::Jit(jitdump) => jitdump.symbols(&self.file),
-            Format::Flat => Symbols::default(),
+            Format::Flat { .. } => Symbols::default(),
         })
     }
 

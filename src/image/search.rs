@@ -17,6 +17,8 @@ pub struct Search {
     /// Look only under this folder and in its `.debug`, not at recorded paths or in `home`.
     pub symfs: Option<PathBuf>,
     pub images: Vec<Given>,
+    /// Memory dumps, whatever they begin with, and their addresses. They come before `images`.
+    pub flat_images: Vec<(PathBuf, u64)>,
     pub vmlinux: Option<PathBuf>,
     /// The kernel of virtual machines, and the address of its `_text` if it was moved.
     pub guest_vmlinux: Option<Given>,
@@ -92,6 +94,10 @@ impl Images {
             guest_kernel: Vec::new(),
             binaries: Mutex::default(),
         };
+        for (path, address) in search.flat_images {
+            let bytes = Bytes::open(&path);
+            images.give_flat(path, address, bytes)?;
+        }
         for given in search.images {
             let bytes = Bytes::open(&given.path);
             images.give(given, bytes)?;
@@ -130,13 +136,30 @@ impl Images {
             return Ok(());
         };
         let image = match source {
-            Err(Unusable::NotElf) if bytes.is_empty() => Err(Unusable::NoCode),
-            Err(Unusable::NotElf) => Ok(Arc::new(Image::flat(&given.path, bytes))),
+            Err(Unusable::NotElf) => return self.give_flat(given.path, address, Ok(bytes)),
+            Err(Unusable::CutShort | Unusable::Damaged(_)) => Err(Unusable::PartOfElf),
             source => source.and_then(|source| self.finder.load(source, "")),
         };
         let image = image.map_err(fail)?;
         self.fixed.extend(image.placements(address.wrapping_sub(image.base())));
         Ok(())
+    }
+
+    /// Adds a memory dump, as `--flat-image` does.
+    pub(crate) fn give_flat(
+        &mut self,
+        path: PathBuf,
+        address: u64,
+        bytes: io::Result<Bytes>,
+    ) -> Result<(), Error> {
+        match bytes {
+            Err(error) => Err(refuse(path, error.into())),
+            Ok(bytes) if bytes.is_empty() => Err(refuse(path, Unusable::NoCode)),
+            Ok(bytes) => {
+                self.fixed.extend(Arc::new(Image::flat(path, bytes)).placements(address));
+                Ok(())
+            }
+        }
     }
 
     /// The same search and the same loaded images, for another capture. If that is an archive,
@@ -309,11 +332,11 @@ impl Binary {
         Kind::of(&self.path) == Kind::Anonymous
     }
 
-    pub(super) fn is_searched_for(&self) -> bool {
+    pub(crate) fn is_searched_for(&self) -> bool {
         self.finder.is_some()
     }
 
-    fn is_kernel(&self) -> bool {
+    pub(crate) fn is_kernel(&self) -> bool {
         Kind::of(&self.path) == Kind::Kernel
     }
 }

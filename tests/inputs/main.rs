@@ -7,6 +7,7 @@ mod machine;
 #[path = "../common/maker/mod.rs"]
 mod maker;
 mod names;
+mod other_build;
 mod port;
 mod raw;
 mod recorders;

@@ -158,3 +158,40 @@ fn the_core_profile_comes_from_the_image() {
         );
     }
 }
+
+#[test]
+fn flat_pieces_give_the_profile_of_the_whole_dump() {
+    let scratch = Scratch::new();
+    scratch.write("dump", traced(&scratch, Options::default(), 1).1);
+    let code = scratch.read("app.bin");
+    scratch.write("low", &code[..0x104]);
+    scratch.write("high", &code[0x104..]);
+    let profile = |options: &str| {
+        let ran =
+            scratch.trace(&format!("profile dump --raw etm4 --format bolt --strict {options}"));
+        assert_eq!(ran.code, 0, "{}", ran.err);
+        ran.out
+    };
+    let whole = profile("--image app.bin@400000");
+    for binary in ["", "--binary low", "--binary ./high"] {
+        assert_eq!(profile(&format!("--image high@400104 --image low@400000 {binary}")), whole);
+    }
+}
+
+#[test]
+fn a_dump_that_begins_with_an_elf_header_can_be_flat() {
+    let scratch = Scratch::new();
+    let (flow, trace) = traced(&scratch, Options::default(), 1);
+    scratch.write("dump", trace);
+    // The code is not where the header says.
+    let header = &scratch.read("app.elf")[..0x100];
+    scratch.write("memory", [header, &scratch.read("app.bin")].concat());
+    scratch.assert_fails(
+        "show branches dump --raw etm4 --image memory@3fff00",
+        1,
+        &["--flat-image"],
+    );
+    scratch.assert_decodes("dump --raw etm4 --flat-image memory@3fff00", &flow);
+    assert_eq!(scratch.trace("archive dump --raw etm4 --flat-image memory@3fff00 -o tar").code, 0);
+    scratch.assert_decodes("tar", &flow);
+}

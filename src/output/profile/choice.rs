@@ -74,6 +74,10 @@ impl Counts {
             let name = format!("{name} is no file here, and a binary of that name or build id");
             return self.only(|counted| Some(&counted.identity) == id.as_ref(), name, None);
         }
+        let has_piece = |it: &Counted| it.image.as_ref().is_some_and(|it| it.is_dump_of(path));
+        if self.ran().any(has_piece) {
+            return self.only(has_piece, name, None);
+        }
         let image = open(path)?;
         let identity = Identity::of(&image);
         let lacking = self.lacking(|binary, _| match binary.build_id() {

@@ -1,9 +1,11 @@
 //! Exact profiles for BOLT, LLVM and AutoFDO: every branch and range, counted by binary.
 
 mod choice;
+mod contradicted;
 mod counted;
 mod counter;
 mod formats;
+mod pieces;
 mod places;
 mod saved;
 mod tally;
@@ -13,10 +15,10 @@ use std::collections::btree_map::Entry;
 use std::path::Path;
 use std::sync::Arc;
 
-use crate::Error;
 use crate::capture::{Capture, SAVED_COUNTS};
 use crate::image::{Binary, Image};
 use crate::pipeline::{self, Report};
+use crate::{Error, ErrorKind};
 use choice::Refusal;
 use counted::{Counted, Identity};
 
@@ -26,6 +28,8 @@ pub struct Counts {
     binaries: BTreeMap<Identity, Counted>,
     /// Those that ran but were not found, and whether each was a traced program.
     lacking: Vec<(Arc<Binary>, bool)>,
+    /// The latest counts that were left out, as being of another build.
+    left_out: Option<String>,
 }
 
 /// Who is to read a profile.
@@ -63,12 +67,16 @@ impl Counts {
         options: &pipeline::Options,
         progress: &(dyn Fn(u64) + Sync),
     ) -> Result<Report, pipeline::Error> {
-        let (report, binaries) = counter::count(capture, options, progress)?;
+        let (mut report, mut binaries) = counter::count(capture, options, progress)?;
+        let warnings = contradicted::leave_out(&mut binaries, &report);
+        self.left_out = warnings.first().cloned().or(self.left_out.take());
+        report.warnings.extend(warnings);
         let program = capture.system.binaries().into_iter().next();
         let code = program.as_ref().and_then(|program| program.loaded());
         for mut counted in binaries {
-            counted.is_program =
-                code.zip(counted.image.as_ref()).is_some_and(|(a, b)| Arc::ptr_eq(a, b));
+            counted.is_program = code.zip(counted.image.as_ref()).is_some_and(|(code, image)| {
+                Arc::ptr_eq(code, image) || image.is_dump_of(code.path())
+            });
             self.add_counted(counted);
         }
         let blamed = report.gap_kinds.iter().filter_map(|kind| kind.first.binary.as_ref());
@@ -94,16 +102,19 @@ impl Counts {
     /// The counts of `binary`, or else of all binaries, as a file.
     pub fn save(&self, binary: Option<&Path>) -> Result<Vec<u8>, Error> {
         if binary.is_some() {
-            return Ok(saved::write([self.choose(binary).map_err(Refusal::error)?.0].into_iter()));
+            return Ok(saved::write(
+                [self.choose(binary).map_err(|it| self.refuse(it))?.0].into_iter(),
+            ));
         }
         let any = self.binaries.values().any(|counted| !counted.is_empty());
-        any.then(|| saved::write(self.binaries.values())).ok_or_else(|| Refusal::NoBranches.error())
+        any.then(|| saved::write(self.binaries.values()))
+            .ok_or_else(|| self.refuse(Refusal::NoBranches))
     }
 
     /// The profile of `binary`, or else of the traced program. If there is no such file, `binary`
     /// is taken as a recorded path, or the end of one.
     pub fn profile(&self, binary: Option<&Path>, format: Format) -> Result<Profile, Error> {
-        let (counted, image) = self.choose(binary).map_err(Refusal::error)?;
+        let (counted, image) = self.choose(binary).map_err(|it| self.refuse(it))?;
         let autofdo = |number| {
             let text = image.as_ref().and_then(|image| formats::autofdo(counted, image, number));
             text.ok_or_else(|| Refusal::NeedsFile(counted.to_string()).error())
@@ -124,6 +135,15 @@ impl Counts {
     /// How many branches were taken in all binaries.
     pub fn branches(&self) -> u64 {
         self.binaries.values().map(Counted::taken).fold(0, u64::saturating_add)
+    }
+
+    fn refuse(&self, refusal: Refusal) -> Error {
+        match (&refusal, &self.left_out) {
+            (Refusal::NoBranches | Refusal::NeverRan { .. }, Some(why)) => {
+                Error::new(ErrorKind::Unavailable, format!("there are no counts, since {why}"))
+            }
+            _ => refusal.error(),
+        }
     }
 
     fn add_counted(&mut self, counted: Counted) {

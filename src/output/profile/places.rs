@@ -6,6 +6,7 @@ use std::sync::Arc;
 use auxtrace_flow::Space;
 use foldhash::HashMap;
 
+use super::pieces::Pieces;
 use crate::capture::System;
 use crate::image::Image;
 
@@ -55,11 +56,19 @@ pub struct Places<'a> {
     /// Each image's first place, by its address in memory.
     firsts: HashMap<usize, u64>,
     end: u64,
+    pieces: Pieces,
 }
 
 impl<'a> Places<'a> {
     pub fn new(system: &'a dyn System) -> Self {
-        Self { system, recent: Vec::new(), met: Vec::new(), firsts: HashMap::default(), end: 1 }
+        Self {
+            system,
+            recent: Vec::new(),
+            met: Vec::new(),
+            firsts: HashMap::default(),
+            end: 1,
+            pieces: Pieces::default(),
+        }
     }
 
     #[inline]
@@ -101,6 +110,7 @@ impl<'a> Places<'a> {
         let Some(mapping) = self.system.linked_mapping(space, address) else {
             return nowhere(region);
         };
+        let mapping = self.pieces.join(self.system, space, address, mapping);
         let Ok(image) = mapping.binary.image() else {
             return nowhere(region);
         };
