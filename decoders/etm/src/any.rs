@@ -15,6 +15,7 @@ use crate::{Config, Protocol, v4};
 pub struct Decoder(Generation);
 
 #[derive(Clone, Debug, PartialEq)]
+#[allow(clippy::large_enum_variant, reason = "there is one for each source")]
 enum Generation {
     V3(Older<Etm3>),
     Ptm(Older<Ptm>),

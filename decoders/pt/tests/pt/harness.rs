@@ -22,6 +22,7 @@ pub fn config(options: &Options) -> Config {
     let mut config = Config::default();
     config.tsc = options.timing >= Timing::Tsc;
     config.no_return_compression = !options.return_compression;
+    config.no_tnt = !options.tnt;
     config.mtc_period = (options.timing >= Timing::Mtc).then_some(pt::MTC_PERIOD);
     config.tsc_ctc_ratio = Some((pt::TSC_PER_CTC, 1));
     config.nominal_ratio = Some(pt::CORE_RATIO);

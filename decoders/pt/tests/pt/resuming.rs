@@ -1,7 +1,7 @@
 //! Where code or packets are lacking, what is certain is kept and nothing else.
 
 use auxtrace_flow::{Reason, Workspace};
-use auxtrace_pt::{Erratum, Packet, Parser, find_psb};
+use auxtrace_pt::{Erratum, find_psb};
 use auxtrace_synth::pt::{self, Options};
 use auxtrace_synth::{Expected, Odds, Runner};
 
@@ -22,9 +22,8 @@ fn kept_without_a_library(options: impl Fn(Options) -> Options) -> usize {
     for seed in 0..40 {
         let (programs, options) = (programs(seed), options(Options::random(seed)));
         let flow = Runner::new(&programs, Odds::BUSY, seed).flow(5000);
-        let mut encoder = pt::Encoder::new(options.clone(), seed);
-        flow.iter().for_each(|step| encoder.step(step));
-        let decoded = decode(&config(&options), &encoder.take(), &memory(&programs[..2]));
+        let trace = pt::encode(&flow, options.clone(), seed);
+        let decoded = decode(&config(&options), &trace, &memory(&programs[..2]));
         let (expected, missing) = (Expected::of(&flow), programs[2].range());
         assert_invents_nothing(&decoded, &expected, seed);
         for cause in decoded.causes() {
@@ -140,17 +139,11 @@ fn without_tnt_the_flow_is_kept_up_to_each_branch_that_left_no_trace() {
 #[test]
 fn no_flow_without_tnt_is_false_or_blamed_on_the_code() {
     for seed in 0..30 {
-        let (programs, options) = (programs(seed), Options::random(seed));
+        let (programs, options) = (programs(seed), Options { tnt: false, ..Options::random(seed) });
         let flow = Runner::new(&programs, Odds::BUSY, seed).flow(4000);
         let mut config = config(&options);
-        config.no_tnt = true;
         config.more_errata = Erratum::ALL.iter().copied().filter(|_| seed % 3 == 0).collect();
-        let whole = pt::encode(&flow, options, seed);
-        let (mut parser, mut rest, mut trace) = (Parser::new(config.errata()), &whole[..], vec![]);
-        while let Ok((packet, size)) = parser.parse(rest) {
-            let bytes = rest.split_off(..size).unwrap();
-            trace.extend(bytes.iter().filter(|_| !matches!(packet, Packet::Tnt(_))));
-        }
+        let trace = pt::encode(&flow, options, seed);
         let decoded = decode(&config, &trace, &memory(&programs));
         assert_invents_nothing(&decoded, &Expected::of(&flow), seed);
         assert!(decoded.causes().iter().all(|it| it.reason == Reason::UnknownPath), "{seed}");

@@ -70,8 +70,13 @@ impl Encoder {
         if self.last_psb.is_none() {
             return self.timer.set(tsc);
         }
-        self.flush();
-        self.timer.advance(tsc, &mut self.packets);
+        let mut timing = Packets::new();
+        self.timer.advance(tsc, &mut timing);
+        // Only a packet forces out a TNT that is not full.
+        if timing.size() != 0 {
+            self.flush();
+            self.packets.raw(&timing.take());
+        }
     }
 
     /// The next [`Step::On`], interrupt or far transfer leads into a guest, or into the host.
@@ -217,6 +222,9 @@ impl Encoder {
     }
 
     fn outcome(&mut self, taken: bool) {
+        if !self.options.tnt {
+            return;
+        }
         self.outcomes.push(if taken { 'T' } else { 'N' });
         if self.outcomes.len() == if self.options.long_tnt { 47 } else { 6 } {
             self.flush();

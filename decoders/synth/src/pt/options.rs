@@ -23,6 +23,8 @@ pub struct Options {
     /// Whether returns from older calls are still compressed after one that went elsewhere. libipt
     /// cannot follow that, as it pops only at compressed returns.
     pub compress_after_miss: bool,
+    /// Whether there are TNT packets at all.
+    pub tnt: bool,
     pub long_tnt: bool,
     pub deferred_tips: bool,
     /// Whether to add padding, and to compress addresses less than is possible.
@@ -49,6 +51,7 @@ impl Default for Options {
             timing: Timing::Mtc,
             return_compression: true,
             compress_after_miss: true,
+            tnt: true,
             long_tnt: false,
             deferred_tips: false,
             loose: false,
@@ -63,7 +66,7 @@ impl Default for Options {
 }
 
 impl Options {
-    /// Any mixture, but with no filter.
+    /// Any mixture, but with TNT and no filter.
     pub fn random(seed: u64) -> Self {
         let mut rng = Rng::with_seed(seed);
         Self {
