@@ -34,7 +34,7 @@ impl Location {
 
     /// The function's name, demangled and safe to print.
     pub fn function(&self) -> Option<&str> {
-        Some(self.binary.image().ok()?.symbol(self.offset)?.name())
+        Some(self.binary.function(self.offset)?.0.name())
     }
 
     /// The source file, safe to print, and the line in it.

@@ -52,6 +52,11 @@ impl Opener {
         self.searching(|search| search.vmlinux = Some(path.into()))
     }
 
+    /// Names kernel addresses from this copy of `/proc/kallsyms`, where the code is not found.
+    pub fn kallsyms(self, path: impl Into<PathBuf>) -> Self {
+        self.searching(|search| search.kallsyms = Some(path.into()))
+    }
+
     /// Takes the kernel of virtual machines from this file. A capture does not say where a guest
     /// put it, so give the run-time address of its `_text` unless that is the file's own.
     pub fn guest_vmlinux(self, path: impl Into<PathBuf>, address: Option<u64>) -> Self {

@@ -106,8 +106,18 @@ impl Members {
                 archive.add_capture(folder, snapshot::files(folder, &input.images)?);
             }
         }
-        let symfs = Binary::symfs(&capture.system.binaries()).into_iter();
+        let mut binaries = capture.system.binaries();
+        binaries.extend(
+            input
+                .images
+                .given_kernel()
+                .filter(|it| !binaries.iter().any(|other| Arc::ptr_eq(it, other))),
+        );
+        let symfs = Binary::symfs(&binaries).into_iter();
         archive.members.extend(symfs.map(|(path, bytes)| (Path::new("symfs").join(path), bytes)));
+        let others = input.images.other_files().into_iter();
+        let place = |(path, bytes)| Some((Folder::new("symfs").locate(path).ok()?, bytes));
+        archive.members.extend(others.filter_map(place));
         archive.add_placed(input);
         Ok(archive)
     }

@@ -47,6 +47,10 @@ pub struct InputArgs {
     #[arg(long, value_name = "FILE", help_heading = "Code")]
     vmlinux: Option<PathBuf>,
 
+    /// Names for the kernel where its code is not found: a copy of /proc/kallsyms
+    #[arg(long, value_name = "FILE", help_heading = "Code")]
+    kallsyms: Option<PathBuf>,
+
     /// The kernel of virtual machines in the trace. ADDR (hex) is that of its _text, if the guest
     /// moved it
     #[arg(long, value_name = "FILE[@ADDR]", help_heading = "Code")]
@@ -113,6 +117,7 @@ impl InputArgs {
         super::ending::prepare()?;
         let opener = self.symfs.iter().fold(Opener::new(), Opener::symfs);
         let opener = self.vmlinux.iter().fold(opener, Opener::vmlinux);
+        let opener = self.kallsyms.iter().fold(opener, Opener::kallsyms);
         let opener = self.image.iter().fold(opener, |it, (path, address)| it.image(path, *address));
         let flat = self.flat_image.iter();
         let opener = flat.fold(opener, |it, (path, address)| it.flat_image(path, *address));

@@ -187,6 +187,7 @@ fn describe(
     format: profile::Format,
 ) -> anyhow::Result<(Vec<u8>, String)> {
     let profile = counts.profile(binary, format)?;
+    profile.warning.into_iter().for_each(message::warn);
     let share = |branches| 100.0 * branches as f64 / counts.branches().max(1) as f64;
     let (name, branches) = (profile.binary, HumanCount(profile.branches));
     let own = share(profile.branches);

@@ -42,6 +42,15 @@ impl Apk {
         libraries.filter_map(|it| Some((name(&it), self.content(&it).ok()?.1)))
     }
 
+    /// The name of the member that holds the byte at `offset`, and where in the member that is.
+    pub fn member_at(&self, offset: u64) -> Option<(String, u64)> {
+        let before = self.members().filter(|it| it.local_header_offset() <= offset);
+        let member = before.max_by_key(ZipFileHeaderRecord::local_header_offset)?;
+        let (start, bytes) = self.content(&member).ok()?;
+        let within = offset.checked_sub(start).filter(|&it| it < bytes.len() as u64)?;
+        Some((name(&member), within))
+    }
+
     fn members(&self) -> impl Iterator<Item = ZipFileHeaderRecord<'_>> {
         self.0.entries().map_while(Result::ok)
     }

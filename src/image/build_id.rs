@@ -1,10 +1,14 @@
 //! GNU build ids.
 
 use std::fmt;
-use std::fs::File;
+use std::fs::{self, File};
 use std::hash::{Hash, Hasher};
 
-use super::elf::Layout;
+use object::Endianness;
+use object::elf::FileHeader64;
+use object::read::elf::NoteIterator;
+
+use super::elf::{self, Layout};
 
 /// perf keeps this many bytes: it cuts a longer id, and before Linux 5.10 padded a shorter one.
 const KEPT: usize = 20;
@@ -33,6 +37,12 @@ impl BuildId {
     /// The same without mapping the file, for one that may shrink meanwhile. It moves the cursor.
     pub fn of_file(file: &File) -> Option<Self> {
         Layout::read(&object::ReadCache::new(file)).ok()?.build_id
+    }
+
+    /// The one in a file of ELF notes of this machine, such as `/sys/kernel/notes`.
+    pub(crate) fn in_notes(path: &str) -> Option<Self> {
+        let (notes, endian) = (fs::read(path).ok()?, Endianness::default());
+        elf::build_id(NoteIterator::<FileHeader64<_>>::new(endian, 4, &notes).ok()?, endian)
     }
 
     pub fn as_bytes(&self) -> &[u8] {

@@ -97,7 +97,10 @@ impl Layout {
     }
 }
 
-fn build_id<Elf: FileHeader>(notes: NoteIterator<Elf>, endian: Elf::Endian) -> Option<BuildId> {
+pub(super) fn build_id<Elf: FileHeader>(
+    notes: NoteIterator<Elf>,
+    endian: Elf::Endian,
+) -> Option<BuildId> {
     notes
         .map_while(Result::ok)
         .find(|it| it.name() == elf::ELF_NOTE_GNU && it.n_type(endian) == elf::NT_GNU_BUILD_ID)

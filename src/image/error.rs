@@ -42,6 +42,8 @@ pub enum Unusable {
     OtherMachine,
     #[error("it holds no code, only debug information or data")]
     NoCode,
+    #[error("no addresses of kernel functions are in it")]
+    NoKallsyms,
     #[error("{0}")]
     Unsupported(&'static str),
     #[error("no file here has that build id")]
@@ -62,6 +64,7 @@ impl Unusable {
             Self::NotElf => "; give the ELF file that the build made, uncompressed",
             Self::Damaged(_) | Self::CutShort => "; copy or build it again",
             Self::NoCode => "; give the binary that ran",
+            Self::NoKallsyms => "; as root, on the traced machine: cat /proc/kallsyms > FILE",
             _ => "",
         }
     }

@@ -1,23 +1,57 @@
-//! Names for a copy of the running kernel, from its copy of `/proc/kallsyms`.
+//! `/proc/kallsyms`, or a copy of it.
+
+use std::path::Path;
+use std::{fs, io};
 
 use super::symbols::{Label, Symbols};
+use crate::file::Bytes;
 
-/// Lines are `ADDRESS TYPE NAME [MODULE]`. There are no sizes, so each runs up to the next.
-pub(super) fn symbols(kallsyms: &[u8]) -> Symbols {
-    let label = |line: &str| {
+/// `ADDRESS TYPE NAME [MODULE]`.
+pub(super) struct Line<'a> {
+    address: u64,
+    kind: &'a str,
+    name: &'a str,
+    pub module: Option<&'a str>,
+}
+
+impl<'a> Line<'a> {
+    fn parse(line: &'a str) -> Option<Self> {
         let mut words = line.split_ascii_whitespace();
-        let start = u64::from_str_radix(words.next()?, 16).ok()?;
-        let (kind, name) = (words.next()?, words.next()?);
         // An unprivileged reader is shown every address as zero.
-        let code = start != 0 && matches!(kind, "t" | "T" | "w" | "W") && !name.starts_with('$');
-        code.then(|| Label {
-            range: start..u64::MAX,
-            sized: false,
-            global: kind == "T",
-            name: name.into(),
+        let address = u64::from_str_radix(words.next()?, 16).ok().filter(|&it| it != 0)?;
+        let (kind, name) = (words.next()?, words.next()?);
+        Some(Self {
+            address,
+            kind,
+            name,
+            module: words.next().map(|it| it.trim_matches(['[', ']'])),
         })
-    };
-    Symbols::new(String::from_utf8_lossy(kallsyms).lines().filter_map(label).collect())
+    }
+
+    /// If it names code. There are no sizes, so each runs up to the next.
+    pub fn label(&self) -> Option<Label> {
+        let code = matches!(self.kind, "t" | "T" | "w" | "W") && !self.name.starts_with('$');
+        code.then(|| Label {
+            range: self.address..u64::MAX,
+            sized: false,
+            global: self.kind == "T",
+            name: self.name.into(),
+        })
+    }
+}
+
+/// The kernel's own file claims to be empty, and cannot be mapped.
+pub(super) fn open(path: &Path) -> io::Result<Bytes> {
+    let mapped = Bytes::open(path)?;
+    if mapped.is_empty() { fs::read(path).map(Bytes::from) } else { Ok(mapped) }
+}
+
+pub(super) fn lines(kallsyms: &str) -> impl Iterator<Item = Line<'_>> {
+    kallsyms.lines().filter_map(Line::parse)
+}
+
+pub(super) fn symbols(kallsyms: &[u8]) -> Symbols {
+    Symbols::new(lines(&String::from_utf8_lossy(kallsyms)).filter_map(|it| it.label()).collect())
 }
 
 /// The address of one of the kernel's own symbols, without the cost of reading them all.
@@ -25,8 +59,7 @@ pub(super) fn address_of(kallsyms: &[u8], name: &str) -> Option<u64> {
     memchr::memmem::find_iter(kallsyms, name).find_map(|at| {
         let start = memchr::memrchr(b'\n', &kallsyms[..at]).map_or(0, |newline| newline + 1);
         let line = kallsyms[start..].split(|&byte| byte == b'\n').next()?;
-        let words: Vec<_> = str::from_utf8(line).ok()?.split_ascii_whitespace().collect();
-        let [address, _, found] = words[..] else { return None };
-        u64::from_str_radix(address, 16).ok().filter(|&address| found == name && address != 0)
+        let line = Line::parse(str::from_utf8(line).ok()?)?;
+        (line.name == name && line.module.is_none()).then_some(line.address)
     })
 }

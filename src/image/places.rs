@@ -14,6 +14,9 @@ use crate::file::{Bytes, Folder, note_failure};
 /// How much of a `--symfs` tree is searched by build id, so that `--symfs /` stays usable.
 const MAX_TREE_ENTRIES: usize = 100_000;
 
+/// What perf calls the kernel. In its mapping, the name of a symbol follows.
+pub const KERNEL: &str = "[kernel.kallsyms]";
+
 /// What a mapping's name says that it is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Kind {
@@ -32,7 +35,7 @@ impl Kind {
             ["//anon", "[anon", "[heap", "[stack", "/dev/zero", "/anon_hugepage", "/SYSV"];
         if starts(&["[vdso"]) {
             Self::Vdso
-        } else if starts(&["[kernel.kallsyms]"]) {
+        } else if starts(&[KERNEL]) {
             Self::Kernel
         } else if path.is_empty() || starts(&anonymous) {
             Self::Anonymous
@@ -98,6 +101,7 @@ pub(super) struct Places {
     /// The `--image` files that have no address.
     pub given: Vec<Source>,
     pub vmlinux: Option<Source>,
+    pub kallsyms: Option<Bytes>,
     /// The binaries of the archive that is being read, laid out as a `symfs`.
     pub archive: Option<Folder>,
     pub symfs: Option<Arc<Tree>>,
@@ -134,6 +138,22 @@ impl Places {
         let cache = cache.flat_map(move |cache| cached(cache, path, id, kind.cache_name()));
         Box::new(given.chain(recorded).chain(cache))
     }
+
+    /// The build-id caches.
+    pub fn caches(&self) -> impl Iterator<Item = Folder> {
+        let own = self.symfs.as_ref().map(|tree| tree.root.join(".debug"));
+        self.archive.iter().map(|it| it.join(".debug")).chain(own.or_else(|| self.cache.clone()))
+    }
+
+    /// The APK that was recorded as `path`. It has no build id, so only that path can find it.
+    pub fn apk(&self, path: &str) -> Option<Apk> {
+        let roots = self.archive.iter().chain(self.symfs.iter().map(|tree| &tree.root));
+        let bytes = match (&self.archive, &self.symfs) {
+            (None, None) if path.starts_with('/') => Bytes::open(path).ok(),
+            _ => roots.flat_map(|root| root.open(path)).next(),
+        };
+        Apk::new(bytes?).ok()
+    }
 }
 
 /// `.build-id/ab/cdef…`, a link to the entry for the build id `abcdef…`.
@@ -144,15 +164,17 @@ pub(super) fn cache_link(id: &str) -> String {
 /// The entries for a binary in one of perf's build-id caches.
 fn cached<'a>(cache: Folder, path: &'a str, id: Option<BuildId>, file: &'a str) -> Candidates<'a> {
     let spellings = id.into_iter().flat_map(BuildId::spellings);
-    Box::new(spellings.map(move |id| {
-        let link = cache_link(&id);
-        let usual = format!("{link}/{file}");
-        // An old cache links to the file itself, and a copied one may have lost its links.
-        let names = [&usual, &format!("{path}/{id}/{file}")];
-        let old = cache.locate(&link).is_ok_and(|it| it.is_file());
-        let name = names.into_iter().find(|name| cache.has(name));
-        Source::open(&cache, name.unwrap_or(if old { &link } else { &usual }))
-    }))
+    Box::new(spellings.map(move |id| Source::open(&cache, cache_entry(&cache, path, &id, file))))
+}
+
+/// The name in `cache` of a binary's `file`.
+pub(super) fn cache_entry(cache: &Folder, path: &str, id: &str, file: &str) -> String {
+    let link = cache_link(id);
+    let usual = format!("{link}/{file}");
+    // An old cache links to the file itself, and a copied one may have lost its links.
+    let names = [usual.clone(), format!("{path}/{id}/{file}")];
+    let old = cache.locate(&link).is_ok_and(|it| it.is_file());
+    names.into_iter().find(|name| cache.has(name)).unwrap_or(if old { link } else { usual })
 }
 
 /// A `--symfs` folder. Build trees do not mirror the target's paths, so it is also searched by id.
@@ -242,11 +264,7 @@ impl Origin {
             names.push(format!("usr/lib/debug/{folder}/{name}"));
         }
         let own_folder = Folder::new(image.path().parent()?);
-        let (root, cache) = match &places.symfs {
-            Some(tree) => (tree.root.clone(), Some(tree.root.join(".debug"))),
-            None => (Folder::new("/"), places.cache.clone()),
-        };
-        let caches = places.archive.iter().map(|it| it.join(".debug")).chain(cache);
+        let root = places.symfs.as_ref().map_or(Folder::new("/"), |tree| tree.root.clone());
         let roots = places.archive.iter().chain([&root]);
 
         let same_build = |source: &Source| match (id, link) {
@@ -255,7 +273,7 @@ impl Origin {
         };
         (places.given.iter().cloned().map(Ok))
             .chain(beside.iter().map(|name| Source::open(&own_folder, name)))
-            .chain(caches.flat_map(|cache| cached(cache, path, id, "debug")))
+            .chain(places.caches().flat_map(|cache| cached(cache, path, id, "debug")))
             .chain(roots.flat_map(|root| names.iter().map(move |name| Source::open(root, name))))
             .chain(places.candidates(path, id))
             .flatten()

@@ -7,8 +7,12 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use foldhash::HashMap;
 
+use super::apk::{self, Apk};
+use super::kernel_names::{ARCHIVED, KernelNames};
 use super::places::{Kind, Origin, Places, Source, Tree};
-use super::{Attempt, BuildId, Error, Format, Image, Missing, Placement, Unusable};
+use super::{
+    Attempt, BuildId, Error, Format, Image, Missing, Placement, Symbol, Unusable, kallsyms,
+};
 use crate::file::{Bytes, Folder};
 
 /// Where to look for code.
@@ -20,6 +24,8 @@ pub struct Search {
     /// Memory dumps, whatever they begin with, and their addresses. They come before `images`.
     pub flat_images: Vec<(PathBuf, u64)>,
     pub vmlinux: Option<PathBuf>,
+    /// Names for the kernel, if its code is not found.
+    pub kallsyms: Option<PathBuf>,
     /// The kernel of virtual machines, and the address of its `_text` if it was moved.
     pub guest_vmlinux: Option<Given>,
     /// The folder whose `.debug` is the user's build-id cache.
@@ -41,6 +47,10 @@ pub struct Images {
     fixed: Vec<Placement>,
     guest_kernel: Vec<Placement>,
     binaries: Mutex<HashMap<Recorded, Arc<Binary>>>,
+    /// Those that a mapping names with no member, by recorded path.
+    apks: Mutex<HashMap<String, Option<Apk>>>,
+    /// If the capture may need them.
+    kernel_names: OnceLock<Arc<KernelNames>>,
 }
 
 /// A path and a build id.
@@ -67,6 +77,8 @@ pub struct Binary {
     /// `None` if there is nothing to search for.
     finder: Option<Finder>,
     image: OnceLock<Result<Arc<Image>, Missing>>,
+    /// For a part of the kernel: its names if it is not found, and the address of its offset 0.
+    names: OnceLock<(Arc<KernelNames>, u64)>,
 }
 
 impl Images {
@@ -80,6 +92,7 @@ impl Images {
         let places = Places {
             given: Vec::new(),
             vmlinux: vmlinux.transpose().map_err(|it| refuse(it.place, it.reason))?,
+            kallsyms: search.kallsyms.map(open_kallsyms).transpose()?,
             archive: None,
             symfs: search.symfs.map(|it| Arc::new(Tree::new(Folder::new(it)))),
             cache: search.home.map(|home| Folder::new(home.join(".debug"))),
@@ -93,13 +106,15 @@ impl Images {
             fixed: Vec::new(),
             guest_kernel: Vec::new(),
             binaries: Mutex::default(),
+            apks: Mutex::default(),
+            kernel_names: OnceLock::new(),
         };
         for (path, address) in search.flat_images {
             let bytes = Bytes::open(&path);
             images.give_flat(path, address, bytes)?;
         }
         for given in search.images {
-            let bytes = Bytes::open(&given.path);
+            let bytes = apk::open(&given.path, |path| Bytes::open(path));
             images.give(given, bytes)?;
         }
         if let Some(given) = search.guest_vmlinux {
@@ -175,6 +190,8 @@ impl Images {
             fixed: self.fixed.clone(),
             guest_kernel: self.guest_kernel.clone(),
             binaries: Mutex::default(),
+            apks: Mutex::default(),
+            kernel_names: OnceLock::new(),
         }
     }
 
@@ -193,9 +210,53 @@ impl Images {
                 build_id,
                 finder: Some(self.finder.clone()),
                 image: OnceLock::new(),
+                names: OnceLock::new(),
             })
         });
         binary.clone()
+    }
+
+    /// If `path` is an APK that is at hand: the library that a mapping of it from `offset` is of,
+    /// and the offset in that.
+    pub(crate) fn library_in(&self, path: &str, offset: u64) -> Option<(String, u64)> {
+        apk::is_apk(path.as_ref()).then_some(())?;
+        let mut apks = lock(&self.apks);
+        let apk = apks.entry(path.to_owned()).or_insert_with(|| self.finder.places.apk(path));
+        let (name, offset) = apk.as_ref()?.member_at(offset)?;
+        Some((format!("{path}{}{name}", apk::SEPARATOR), offset))
+    }
+
+    /// The names of the kernel in which the symbol `anchor` was at `address`. An archive keeps
+    /// them if they are `needed`.
+    pub(crate) fn kernel_names(
+        &self,
+        build_id: Option<BuildId>,
+        anchor: &str,
+        address: u64,
+        needed: bool,
+    ) -> Arc<KernelNames> {
+        let places = self.finder.places.clone();
+        let names = Arc::new(KernelNames::new(places, build_id, (anchor.into(), address)));
+        if needed {
+            self.kernel_names.get_or_init(|| names.clone());
+        }
+        names
+    }
+
+    /// The kernel, if `--vmlinux` gave it. Beside kcore, only a profile needs that.
+    pub(crate) fn given_kernel(&self) -> Option<Arc<Binary>> {
+        self.finder.places.vmlinux.as_ref()?;
+        self.binaries().into_iter().find(|binary| binary.is_kernel())
+    }
+
+    /// The files besides binaries that were needed to find code or names, as `--symfs` takes them.
+    pub(crate) fn other_files(&self) -> Vec<(String, Bytes)> {
+        let apks = lock(&self.apks);
+        let file = |(path, apk): (&String, &Option<Apk>)| {
+            Some((path.clone(), apk.as_ref()?.file().clone()))
+        };
+        let names = self.kernel_names.get().and_then(|names| names.file().cloned());
+        apks.iter().filter_map(file).chain(names.map(|file| (ARCHIVED.into(), file))).collect()
     }
 
     /// Every binary that was asked for, by path.
@@ -285,6 +346,7 @@ impl Binary {
             build_id: image.build_id(),
             finder: None,
             image: Ok(image).into(),
+            names: OnceLock::new(),
         })
     }
 
@@ -300,7 +362,13 @@ impl Binary {
                 kind: Kind::Dump,
             }),
         };
-        Arc::new(Self { path: name.to_owned(), build_id: None, finder: None, image: image.into() })
+        Arc::new(Self {
+            path: name.to_owned(),
+            build_id: None,
+            finder: None,
+            image: image.into(),
+            names: OnceLock::new(),
+        })
     }
 
     /// As recorded. Pass it through [`crate::file::printable`] before showing it.
@@ -327,6 +395,26 @@ impl Binary {
         self.image.get()?.as_ref().ok()
     }
 
+    /// The function at `offset`, and how far into it that is. The kernel has names without its code.
+    pub fn function(&self, offset: u64) -> Option<(&Symbol, u64)> {
+        let Ok(image) = self.image() else {
+            let (names, start) = self.names.get()?;
+            return names.at(&self.path, *start, offset);
+        };
+        let symbol = image.symbol(offset)?;
+        Some((symbol, image.address(offset)?.wrapping_sub(symbol.start)))
+    }
+
+    /// Makes it a part of the kernel that has these `names`, mapped at `start`.
+    pub(crate) fn name_from(&self, names: &Arc<KernelNames>, start: u64) {
+        self.names.get_or_init(|| (names.clone(), start));
+    }
+
+    /// If it is the kernel, the symbol whose address its mapping gave.
+    pub(crate) fn anchor(&self) -> Option<&str> {
+        self.names.get().filter(|_| self.is_kernel()).map(|(names, _)| names.anchor())
+    }
+
     /// Whether it names memory that no file backs.
     pub(crate) fn is_anonymous(&self) -> bool {
         Kind::of(&self.path) == Kind::Anonymous
@@ -345,6 +433,12 @@ impl std::fmt::Debug for Binary {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
         f.debug_tuple("Binary").field(&self.path).finish()
     }
+}
+
+fn open_kallsyms(path: PathBuf) -> Result<Bytes, Error> {
+    let bytes = kallsyms::open(&path).map_err(|error| refuse(path.clone(), error.into()))?;
+    let usable = kallsyms::lines(&String::from_utf8_lossy(&bytes)).any(|it| it.label().is_some());
+    usable.then_some(bytes).ok_or(refuse(path, Unusable::NoKallsyms))
 }
 
 fn refuse(path: PathBuf, reason: Unusable) -> Error {

@@ -4,7 +4,7 @@ use auxtrace_flow::Space;
 
 use crate::capture::{Mapping, System};
 use crate::file::printable;
-use crate::image::{Image, Symbol};
+use crate::image::{Binary, Image, Symbol};
 
 const UNKNOWN: &str = "[unknown]";
 
@@ -27,10 +27,12 @@ impl Location {
 
     /// The image, and the offset in it.
     pub(super) fn in_image(&self) -> Option<(&Image, u64)> {
-        let mapping = self.mapping.as_ref()?;
-        let offset =
-            self.address.wrapping_sub(mapping.addresses.start).wrapping_add(mapping.offset);
-        Some((mapping.binary.image().ok()?, offset))
+        self.in_binary().and_then(|(binary, offset)| Some((&**binary.image().ok()?, offset)))
+    }
+
+    fn in_binary(&self) -> Option<(&Binary, u64)> {
+        let Mapping { addresses, offset, binary, .. } = self.mapping.as_ref()?;
+        Some((binary, self.address.wrapping_sub(addresses.start).wrapping_add(*offset)))
     }
 
     /// The binary's file name, without its folder.
@@ -39,27 +41,19 @@ impl Location {
         printable(path.rsplit('/').next().unwrap_or(path))
     }
 
-    pub fn function(&self) -> Option<&Symbol> {
-        self.in_image().and_then(|(image, offset)| image.symbol(offset))
-    }
-
     /// The function, and how far into it the address is.
     pub(super) fn function_and_offset(&self) -> Option<(&Symbol, u64)> {
-        let ((image, offset), function) = self.in_image().zip(self.function())?;
-        let address = image.address(offset).unwrap_or(offset);
-        Some((function, address.wrapping_sub(function.start)))
+        self.in_binary().and_then(|(binary, offset)| binary.function(offset))
     }
 
     /// `function+0x10` or, where there is no symbol, the address in the binary, as `libc.so.6+0x27a40`.
     pub fn symbol(&self) -> String {
         let address =
             self.in_image().map(|(image, offset)| image.address(offset).unwrap_or(offset));
-        match (self.function(), address) {
-            (Some(function), Some(address)) => {
-                format!("{}+{:#x}", function.name(), address.wrapping_sub(function.start))
-            }
+        match (self.function_and_offset(), address) {
+            (Some((function, offset)), _) => format!("{}+{offset:#x}", function.name()),
             (None, Some(address)) => format!("{}+{address:#x}", self.binary()),
-            (_, None) => UNKNOWN.into(),
+            (None, None) => UNKNOWN.into(),
         }
     }
 

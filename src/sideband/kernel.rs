@@ -7,10 +7,17 @@ use foldhash::HashMap;
 use super::history::Shared;
 use super::layer::{Content, Entry, Layer};
 use super::log::FileMap;
-use crate::image::{Binary, Image, Placement};
+use crate::image::{Binary, Image, KERNEL, Placement};
 
-/// What perf calls the kernel. In its mapping, the name of a symbol follows.
-pub(super) const KERNEL: &str = "[kernel.kallsyms]";
+impl FileMap {
+    /// If it is the kernel's: a symbol, and its address at run time.
+    pub fn anchor(&self) -> Option<(&str, u64)> {
+        let symbol = self.path.strip_prefix(KERNEL)?;
+        // perf gives the symbol's address as the offset; simpleperf starts the mapping there.
+        let address = if self.pgoff == 0 { self.start } else { self.pgoff };
+        Some((if symbol.is_empty() { "_text" } else { symbol }, address))
+    }
+}
 
 /// The kernel's file, where decoding does not need it. It is looked for only when asked for.
 pub(super) struct Vmlinux {
@@ -110,13 +117,11 @@ impl Shared {
             );
         }
         let entry = |offset| Entry::new(map.start, map.len, offset, Content::File(binary.clone()));
-        let Some(symbol) = map.path.strip_prefix(KERNEL) else {
+        let Some((symbol, address)) = map.anchor() else {
             self.announced.extend(entry(0).mapping(true));
             self.kernel.push(entry(0));
             return None;
         };
-        // perf gives the symbol's address as the offset; simpleperf starts the mapping there.
-        let address = if map.pgoff == 0 { map.start } else { map.pgoff };
         self.announced.extend(entry(address).mapping(true));
         if !needed {
             let (binary, symbol, layer) = (binary.clone(), symbol.into(), OnceLock::new());
@@ -144,7 +149,6 @@ impl Shared {
 }
 
 fn link_address(vmlinux: &Arc<Image>, symbol: &str) -> Option<u64> {
-    let symbol = if symbol.is_empty() { "_text" } else { symbol };
     // `_text` is by definition where the code begins.
     let first = || vmlinux.placements(0).iter().map(|it| it.start).min();
     vmlinux.address_of(symbol).or_else(|| first().filter(|_| symbol == "_text"))

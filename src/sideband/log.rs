@@ -6,9 +6,8 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use super::kernel::KERNEL;
 use super::{Clock, MAX_CHANGES, TooMany};
-use crate::image::{BuildId, Image, Images};
+use crate::image::{BuildId, Image, Images, KERNEL};
 use crate::perfdata::{self, FileIdentity, Mmap, Record, Task, Thread, misc};
 
 /// What the sideband must know of the recording.
@@ -21,6 +20,7 @@ pub(crate) struct Setting<'a> {
     /// Whether those are on a clock that the user chose, and not on perf's own.
     pub own_clock: bool,
     pub traces_kernel: bool,
+    pub has_samples: bool,
     /// Whether tracing was switched on by an exec.
     pub starts_at_exec: bool,
     /// A thread of the traced program.

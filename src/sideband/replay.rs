@@ -8,13 +8,12 @@ use foldhash::{HashMap, HashSet};
 
 use super::history::{History, NO_PROCESS, Shared};
 use super::jit::{Jit, is_jitdump};
-use super::kernel::KERNEL;
 use super::layer::{Content, Entry};
 use super::log::{FileMap, Log, Note, Setting};
 use super::schedule::Schedule;
 use super::threads::{Life, Threads};
 use super::{Guest, Sideband, TooMany};
-use crate::image::{Binary, BuildId};
+use crate::image::{Binary, BuildId, KERNEL};
 use crate::perfdata::{NONE, Task, Thread};
 
 struct Replay<'a> {
@@ -108,6 +107,12 @@ impl Replay<'_> {
             let binary = Binary::of(kcore.clone());
             self.history.shared.place_kcore(kcore, &binary, kernel);
         }
+        let Setting { images, ref kcore, traces_kernel, has_samples, .. } = *self.setting;
+        let names = kernel.and_then(|map| {
+            let ((symbol, address), id) = (map.anchor()?, self.binary(KERNEL, map).build_id());
+            let needed = kcore.is_none() && (traces_kernel || has_samples);
+            Some(images.kernel_names(id, symbol, address, needed))
+        });
         let (mut binaries, mut placed) = (Vec::new(), false);
         for map in maps {
             let is_kernel = map.path.starts_with(KERNEL);
@@ -117,8 +122,9 @@ impl Replay<'_> {
             }
             placed |= is_kernel;
             let binary = self.binary(if is_kernel { KERNEL } else { &map.path }, map);
+            names.iter().for_each(|names| binary.name_from(names, map.start));
             let shared = &mut self.history.shared;
-            let needed = self.setting.traces_kernel && !shared.has_kcore_in(map);
+            let needed = traces_kernel && !shared.has_kcore_in(map);
             let warning = shared.place_kernel(map, &binary, needed);
             warnings.extend(warning.map(String::from).filter(|it| !warnings.contains(it)));
             binaries.extend(needed.then_some(binary));
@@ -260,7 +266,10 @@ impl Replay<'_> {
 
     fn map(&mut self, moment: u64, thread: Thread, map: &FileMap) -> Result<(), TooMany> {
         let process = self.life(moment, thread)?.process;
-        let binary = self.binary(&map.path, map);
+        let library = self.setting.images.library_in(&map.path, map.pgoff);
+        let (path, pgoff) =
+            library.as_ref().map_or((&map.path, map.pgoff), |(path, at)| (path, *at));
+        let binary = self.binary(path, map);
         if !binary.is_anonymous() {
             self.binaries.push(binary.clone());
             self.anonymous.remove(&process);
@@ -274,7 +283,7 @@ impl Replay<'_> {
         if self.launched == Some(process) {
             self.program.get_or_insert(binary.clone());
         }
-        let entry = Entry::new(map.start, map.len, map.pgoff, Content::File(binary));
+        let entry = Entry::new(map.start, map.len, pgoff, Content::File(binary));
         self.history.map(process, moment, entry)
     }
 

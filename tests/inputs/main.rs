@@ -1,5 +1,6 @@
 //! Each kind of input, and how code is found for it.
 
+mod android;
 mod for_perf;
 mod interrupted;
 mod kernel;

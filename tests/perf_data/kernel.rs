@@ -11,8 +11,14 @@ pub const MOVED: u64 = LINKED + 0x4c0_0000;
 
 /// A kernel at `start`, whose vmlinux is marked 1.
 pub fn kernel_at(start: u64, info: AuxtraceInfo) -> File {
+    kernel_by("_text", start, info)
+}
+
+/// The same, with `symbol` at `start`.
+pub fn kernel_by(symbol: &str, start: u64, info: AuxtraceInfo) -> File {
     let mut file = File::new(&[Attr { flags: attr_flag::SAMPLE_ID_ALL, ..attr(true) }], info);
-    let (cpumode, path) = (misc::KERNEL, b"[kernel.kallsyms]_text");
+    let path = format!("[kernel.kallsyms]{symbol}");
+    let (cpumode, path) = (misc::KERNEL, path.as_bytes());
     let mmap =
         Mmap { cpumode, pid: NONE, start, len: 0x4000, pgoff: start, path, ..Mmap::default() };
     file.add(Record::Mmap(mmap)).start();

@@ -6,7 +6,7 @@ use auxtrace::internals::perfdata::*;
 use auxtrace_synth::{Arch, Assembler, Program, Script, etm};
 
 use crate::file::*;
-use crate::kernel::{LINKED, MOVED, kernel_at};
+use crate::kernel::{LINKED, MOVED, kernel_by};
 
 /// A loop with a static key, which is a jump as it was built and a no-op once it is `patched`.
 fn kernel(base: u64, patched: bool) -> Program {
@@ -23,6 +23,11 @@ fn kernel(base: u64, patched: bool) -> Program {
 
 /// The kernel at `base` goes round its loop twice. Beside the capture is vmlinux as it was built.
 fn capture(base: u64, patched: bool) -> Saved {
+    anchored(base, patched, "_text", 0)
+}
+
+/// The same, with a mapping that gives the address of `symbol`, at `offset` in the kernel.
+fn anchored(base: u64, patched: bool, symbol: &str, offset: u64) -> Saved {
     let programs = [kernel(base, patched)];
     let mut script = Script::new(&programs);
     script.on("_text").taken().taken().interrupt();
@@ -40,7 +45,7 @@ fn capture(base: u64, patched: bool) -> Saved {
     });
     let cpus = vec![CsEtmCpu { cpu: 0, registers }];
     let info = CsEtmInfo { version: 1, pmu_type: PMU, snapshot: false, cpus };
-    let mut file = kernel_at(base, AuxtraceInfo::CsEtm(info));
+    let mut file = kernel_by(symbol, base + offset, AuxtraceInfo::CsEtm(info));
     file.save("vmlinux", &kernel(LINKED, false).elf());
     file.save("kcore_dir/kcore", &programs[0].elf());
     file.aux(0, trace.len() as u64, 0).trace(0, &trace);
@@ -77,4 +82,42 @@ fn a_moved_kernel_gives_the_same_profile_in_the_addresses_of_vmlinux() {
             trace(&saved, &line).success().stdout(profile.clone());
         }
     }
+}
+
+#[test]
+fn decoded_output_keeps_the_symbol_that_anchors_the_kernel() {
+    let saved = anchored(MOVED, false, "slow", 12);
+    trace(&saved, "decode data --strict --itrace=i1i -o out").success();
+    let bytes = std::fs::read(saved.folder.path().join("out")).unwrap();
+    let (reader, mut anchors) = (Reader::new(&bytes).unwrap(), Vec::new());
+    let mut records = reader.records();
+    while let Some(raw) = records.read().unwrap() {
+        if let Ok(Record::Mmap(mmap)) = raw.parse() {
+            anchors.push((mmap.path.to_vec(), mmap.pgoff));
+        }
+    }
+    assert_eq!(anchors, [(b"[kernel.kallsyms]slow".to_vec(), MOVED + 12)]);
+}
+
+#[test]
+fn an_archive_keeps_a_given_vmlinux_beside_kcore() {
+    let saved = capture(MOVED, false);
+    trace(&saved, "archive . --strict -o run.tar").success();
+    let wanted = trace(&saved, "profile . --format bolt --binary vmlinux").success();
+    let mut command = cargo_bin_cmd!("trace");
+    command.current_dir(&saved.folder).args(["profile", "run.tar", "--format=bolt"]);
+    command.arg("--binary=vmlinux").assert().success().stdout(wanted.get_output().stdout.clone());
+}
+
+#[test]
+fn a_profile_from_kcore_alone_says_that_it_is_of_no_use() {
+    let saved = capture(MOVED, false);
+    let warns = |options: &[&str]| {
+        let mut command = cargo_bin_cmd!("trace");
+        let command = command.current_dir(&saved.folder).args(["profile", ".", "--format=bolt"]);
+        let run = command.args(options).assert().success();
+        String::from_utf8_lossy(&run.get_output().stderr).contains("no tool can use")
+    };
+    assert!(warns(&["--binary=kcore"]));
+    assert!(!warns(&["--binary=vmlinux", "--vmlinux=vmlinux"]));
 }

@@ -6,6 +6,7 @@ mod etm;
 mod file;
 mod kernel;
 mod kernel_flow;
+mod kernel_names;
 mod pt;
 mod simpleperf;
 mod switches;

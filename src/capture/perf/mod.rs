@@ -110,6 +110,7 @@ pub(super) fn open(
         has_times: scan.has_times,
         own_clock: attr.has_flag(attr_flag::USE_CLOCKID),
         traces_kernel: !attr.has_flag(attr_flag::EXCLUDE_KERNEL),
+        has_samples: scan.samples > 0,
         starts_at_exec: attr.has_flag(attr_flag::ENABLE_ON_EXEC),
         target: scan.target,
     };

@@ -57,6 +57,8 @@ pub struct Profile {
     pub branches: u64,
     /// The binary that took the most branches, if that is another, and how many.
     pub busiest: Option<(String, u64)>,
+    /// Why no tool can use it, if that is so, with the remedy.
+    pub warning: Option<&'static str>,
 }
 
 impl Counts {
@@ -129,7 +131,11 @@ impl Counts {
         let busiest = self.binaries.values().max_by_key(|other| other.taken());
         let busiest = busiest.map(|other| (other.to_string(), other.taken()));
         let busiest = busiest.filter(|&(_, taken)| taken > branches);
-        Ok(Profile { text, binary: counted.to_string(), branches, busiest })
+        let warning = Path::new(&counted.path).ends_with("kcore_dir/kcore").then_some(
+            "the profile has the addresses at which the kernel and its modules happened to run, \
+             which no tool can use; for the kernel's own, give --vmlinux FILE --binary FILE",
+        );
+        Ok(Profile { text, binary: counted.to_string(), branches, busiest, warning })
     }
 
     /// How many branches were taken in all binaries.

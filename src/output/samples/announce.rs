@@ -8,6 +8,7 @@ use foldhash::{HashMap, HashSet};
 
 use super::layout::Layout;
 use crate::capture::Mapping;
+use crate::image::KERNEL;
 use crate::perfdata::{BuildId, Comm, Features, Mmap, NONE, Record, SampleId, misc};
 
 /// Linux's `PATH_MAX`. A longer name is corrupt, and might not fit in a record.
@@ -63,7 +64,7 @@ impl Announcer {
         let [pid, tid] = if *kernel { [NONE, 0] } else { thread };
         // perf takes the kernel's offset to be the address of the symbol after the bracket.
         let path = match binary.path() {
-            "[kernel.kallsyms]" => "[kernel.kallsyms]_text".into(),
+            KERNEL => format!("{KERNEL}{}", binary.anchor().unwrap_or("_text")),
             // It ignores any other name among the kernel's mappings.
             path if *kernel && !path.starts_with(['/', '[']) => format!("[{path}]"),
             path => path.into(),

@@ -5,9 +5,6 @@ use std::fs;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use object::Endianness;
-use object::elf::{self, FileHeader64};
-use object::read::elf::NoteIterator;
 use rustix::param::page_size;
 
 use super::symbols::{Code, Function};
@@ -116,7 +113,7 @@ pub fn parts() -> Option<Vec<Part>> {
         name: "[kernel.kallsyms]".into(),
         anchor: Some(anchor),
         range,
-        build_id: build_id("/sys/kernel/notes"),
+        build_id: BuildId::in_notes("/sys/kernel/notes"),
     };
     let files = module_files();
     let modules = fs::read_to_string("/proc/modules").unwrap_or_default();
@@ -129,7 +126,7 @@ pub fn parts() -> Option<Vec<Part>> {
             name: (files.get(name)).map_or(format!("[{name}]"), |file| file.display().to_string()),
             anchor: None,
             range: start..start.checked_add(size.parse().ok()?)?,
-            build_id: build_id(&format!("/sys/module/{name}/notes/.note.gnu.build-id")),
+            build_id: BuildId::in_notes(&format!("/sys/module/{name}/notes/.note.gnu.build-id")),
         })
     };
     let mut modules: Vec<Part> = modules.lines().filter_map(module).collect();
@@ -152,12 +149,4 @@ fn module_files() -> HashMap<String, PathBuf> {
         Some((name.replace('-', "_"), folder.join(file)))
     };
     list.lines().filter_map(entry).collect()
-}
-
-fn build_id(notes: &str) -> Option<BuildId> {
-    let (notes, endian) = (fs::read(notes).ok()?, Endianness::default());
-    let notes = NoteIterator::<FileHeader64<Endianness>>::new(endian, 4, &notes).ok()?;
-    let note = (notes.map_while(Result::ok))
-        .find(|it| it.name() == elf::ELF_NOTE_GNU && it.n_type(endian) == elf::NT_GNU_BUILD_ID)?;
-    BuildId::new(note.desc())
 }
