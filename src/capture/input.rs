@@ -11,6 +11,9 @@ use crate::image::Images;
 /// How the files of `trace profile --format counts` begin.
 pub(crate) const SAVED_COUNTS: &[u8] = b"TRCOUNTS";
 
+/// How many folders down a capture is looked for. A link could lead on for ever.
+const MAX_NESTING: usize = 32;
+
 /// An input whose kind is known, but which has not been read yet.
 pub struct Input {
     pub(super) path: PathBuf,
@@ -119,17 +122,16 @@ impl Content {
     }
 
     pub fn of_folder(folder: Folder) -> Result<Self, Problem> {
-        // `tar -c` puts a directory's files one level down.
-        let inner = match &folder.names()?[..] {
-            [only] => Some(folder.join(only)),
-            _ => None,
-        };
-        for folder in [folder].into_iter().chain(inner) {
+        // `tar -c` puts a directory's files as far down as the path that it was given.
+        let mut next = Some(folder);
+        for _ in 0..MAX_NESTING {
+            let Some(folder) = next else { break };
             if snapshot::is_snapshot(&folder) {
                 return Ok(Self::Snapshot(folder));
             } else if folder.open("data").is_ok() {
                 return Ok(Self::PerfFolder(folder));
             }
+            next = folder.only_folder()?;
         }
         Err(Problem::NotACapture(
             "no capture: it holds neither a snapshot's snapshot.ini nor perf's `data` file; \

@@ -85,6 +85,16 @@ impl Folder {
         })
     }
 
+    /// The one folder inside, if there is nothing else. An archive may have notes beside it.
+    pub fn only_folder(&self) -> io::Result<Option<Self>> {
+        let mut names = self.names()?;
+        if self.members.is_some() {
+            names.retain(|name| !self.has(name));
+        }
+        let only = names.pop().filter(|_| names.is_empty()).map(|name| self.join(&name));
+        Ok(only.filter(|it| it.members.is_some() || it.path.is_dir()))
+    }
+
     /// The names of the files and folders directly inside, sorted, but for what desktops add.
     pub fn names(&self) -> io::Result<Vec<String>> {
         let mut names: Vec<String> = match &self.members {

@@ -289,6 +289,15 @@ fn a_tar_file_may_hold_hard_links_and_what_macos_adds() {
 }
 
 #[test]
+fn a_tar_file_may_hold_the_path_to_the_folder_and_notes() {
+    let Snapshot { scratch, flow, .. } = Snapshot::new();
+    scratch.write("home/me/README", "notes");
+    scratch.tool("mv s home/me");
+    scratch.tool("tar -cf s.tar home");
+    scratch.assert_decodes("s.tar", &flow);
+}
+
+#[test]
 fn an_output_in_the_folder_replaces_only_what_is_not_read() {
     let Snapshot { scratch, .. } = Snapshot::new();
     for _ in 0..2 {
