@@ -4,6 +4,7 @@ pub mod calls;
 pub mod events;
 pub mod names;
 pub mod profile;
+mod repeats;
 pub mod samples;
 pub mod text;
 pub mod timeline;

@@ -7,6 +7,7 @@ use foldhash::HashMap;
 
 use super::functions::{Functions, Place, Role};
 use crate::capture::System;
+use crate::output::repeats::{Original, Repeats};
 
 /// The most steps that are remembered.
 const MAX_STEPS: usize = 1 << 19;
@@ -40,6 +41,22 @@ pub(super) enum Move {
     Drift(Place),
 }
 
+impl Move {
+    /// The same move in a `repeat` of its step.
+    fn repeated(self, original: &Original, repeat: &Step) -> Self {
+        let within = |address| original.within(repeat, address);
+        let target = |it: Target| Target { address: original.target(repeat, it.address), ..it };
+        match self {
+            Self::Call { callee, return_to } => Self::Call { callee, return_to: within(return_to) },
+            Self::CallThunk(return_to) => Self::CallThunk(within(return_to)),
+            Self::CallOut(return_to) => Self::CallOut(within(return_to)),
+            Self::Return(to) => Self::Return(to.map(target)),
+            Self::Leap(to) => Self::Leap(target(to)),
+            Self::JumpOut | Self::Drift(_) => self,
+        }
+    }
+}
+
 /// A move, after this many of its step's instructions.
 pub(super) type Placed = (u16, Move);
 
@@ -48,6 +65,11 @@ pub(super) struct Moves {
     pub functions: Functions,
     steps: HashMap<(Space, [u64; 3]), (Place, Range<u32>)>,
     moves: Vec<Placed>,
+    repeats: Repeats,
+    /// What `steps` holds, by the numbers that `repeats` has.
+    numbered: Vec<(Place, Range<u32>)>,
+    /// The moves of the latest repeat.
+    repeated: Vec<Placed>,
     /// How many processes have ended since the steps were last forgotten.
     ended: usize,
 }
@@ -67,19 +89,41 @@ impl Moves {
         step: &Step,
         code: &mut CodeReader,
     ) -> (Place, &[Placed]) {
-        let key = (space, step.words());
-        let (place, moves) = match self.steps.get(&key) {
-            Some(known) => known.clone(),
-            None => {
-                let found = self.replay(system, space, step, code);
-                self.steps.insert(key, found.clone());
-                found
-            }
-        };
-        (place, &self.moves[moves.start as usize..moves.end as usize])
+        match self.steps.get(&(space, step.words())).cloned() {
+            Some((place, moves)) => (place, &self.moves[moves.start as usize..moves.end as usize]),
+            None => self.of_new(system, space, step, code),
+        }
     }
 
     #[cold]
+    fn of_new(
+        &mut self,
+        system: &dyn System,
+        space: Space,
+        step: &Step,
+        code: &mut CodeReader,
+    ) -> (Place, &[Placed]) {
+        if self.steps.len() >= MAX_STEPS || self.ended >= MAX_ENDED {
+            self.steps.clear();
+            self.moves.clear();
+            self.repeats.clear();
+            self.numbered.clear();
+            self.ended = 0;
+        }
+        let number = self.numbered.len() as u32;
+        if let Some(original) = self.repeats.original(system, (space, step), 0, number, code) {
+            let (place, moves) = self.numbered[original.number as usize].clone();
+            let moves = self.moves[moves.start as usize..moves.end as usize].iter();
+            self.repeated.clear();
+            self.repeated.extend(moves.map(|&(done, it)| (done, it.repeated(&original, step))));
+            return (place, &self.repeated);
+        }
+        let (place, moves) = self.replay(system, space, step, code);
+        self.numbered.push((place, moves.clone()));
+        self.steps.insert((space, step.words()), (place, moves.clone()));
+        (place, &self.moves[moves.start as usize..])
+    }
+
     fn replay(
         &mut self,
         system: &dyn System,
@@ -87,11 +131,6 @@ impl Moves {
         step: &Step,
         code: &mut CodeReader,
     ) -> (Place, Range<u32>) {
-        if self.steps.len() >= MAX_STEPS || self.ended >= MAX_ENDED {
-            self.steps.clear();
-            self.moves.clear();
-            self.ended = 0;
-        }
         let mut place =
             |address, is_called| self.functions.place(system, space, address, is_called);
         let (first, start) = (self.moves.len() as u32, place(step.start, false));

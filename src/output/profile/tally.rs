@@ -9,7 +9,8 @@ use auxtrace_flow::{CodeReader, Space, Step};
 use foldhash::HashMap;
 
 use super::places::{Place, Places};
-use crate::capture::Capture;
+use crate::capture::{Capture, System};
+use crate::output::repeats::Repeats;
 
 const MIN_SLOTS: u64 = 1 << 4;
 const MAX_SLOTS: u64 = 1 << 20;
@@ -86,6 +87,8 @@ pub struct Tally<'a> {
     counts: Vec<u64>,
     tails: HashMap<(Place, Place), u64>,
     places: Places<'a>,
+    system: &'a dyn System,
+    repeats: Repeats,
 }
 
 impl<'a> Tally<'a> {
@@ -94,9 +97,10 @@ impl<'a> Tally<'a> {
         let slots = slots.next_power_of_two() as usize;
         let mut known = Vec::with_capacity(slots / 2);
         known.push(Known::default());
-        let (spelling, numbers, counts, tails) = Default::default();
-        let places = Places::new(&*capture.system);
-        Self { slots: vec![0; slots].into(), known, spelling, numbers, counts, tails, places }
+        let (spelling, numbers, counts, tails, repeats) = Default::default();
+        let system = &*capture.system;
+        let (slots, places) = (vec![0; slots].into(), Places::new(system));
+        Self { slots, known, spelling, numbers, counts, tails, places, system, repeats }
     }
 
     /// Counts steps that a thread ran from `position` on, or from nowhere.
@@ -192,6 +196,7 @@ impl<'a> Tally<'a> {
         if self.known.len() == self.slots.len() / 2 {
             self.settle();
             self.slots.fill(0);
+            self.repeats.clear();
         }
         let key = Key { step: step.words(), space, open };
         // Keys that differ only in `open` part here. An odd stride reaches every slot.
@@ -201,7 +206,13 @@ impl<'a> Tally<'a> {
             slot = (slot + stride) & mask;
         }
         if self.slots[slot] == 0 {
-            self.slots[slot] = self.known.len() as u32;
+            let number = self.known.len() as u32;
+            if let Some(it) =
+                self.repeats.original(self.system, (space, step), open.0, number, code)
+            {
+                return &mut self.known[it.number as usize];
+            }
+            self.slots[slot] = number;
             self.spell_out(key, step, code);
         }
         &mut self.known[self.slots[slot] as usize]
