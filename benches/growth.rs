@@ -1,20 +1,49 @@
 //! Time and memory as a capture grows tenfold, in each way that it can: `cargo bench --bench growth`.
 //!
-//! It needs 2 GB in the temporary folder. A word after `--` picks the shapes that hold it.
+//! It needs 2 GB in the temporary folder. A word after `--` picks the shapes that hold it, and a
+//! second the outputs.
 
 #[path = "../tests/common/maker/mod.rs"]
 mod maker;
 mod runs;
+#[path = "../tests/common/server.rs"]
+mod server;
 
 use std::path::Path;
 
 use auxtrace_synth::{Odds, Program, Runner};
 use maker::{Maker, Setup, Thread, Unit, Workload};
+use server::Serving;
 
 /// Makes a capture with so many of something.
 type Shape = fn(&Path, usize) -> Maker;
 
-const SHAPES: [(&str, [usize; 2], Shape); 7] = [
+/// The first `BRIEF` write little, so they can take any length of trace.
+const OUTPUTS: [&str; 16] = [
+    "decode --itrace=i100000il64 --strict -o /dev/null",
+    "profile --format bolt --strict",
+    "profile --format counts --strict",
+    "info",
+    "archive -o /dev/null",
+    "profile --format folded --strict",
+    "profile --format svg --strict",
+    "decode --itrace=i100000ig --strict -o /dev/null",
+    "decode --exact --strict -o /dev/null",
+    "timeline --strict -o /dev/null",
+    "show calls --strict",
+    "show branches --strict",
+    "show ranges --strict",
+    "show insns -F ip --strict",
+    "show events --strict",
+    "show packets",
+];
+const BRIEF: usize = 5;
+/// A shape that grows past this is run with those alone.
+const LONG_TRACE: u64 = 500_000_000;
+
+const SHAPES: [(&str, [usize; 2], Shape); 14] = [
+    ("MB of ETM", [3, 30], |folder, size| repeated(folder, Unit::etm(), size)),
+    ("MB of PT", [3, 30], |folder, size| repeated(folder, Unit::pt(), size)),
     ("MB of ETM", [170, 1700], |folder, size| repeated(folder, Unit::etm(), size)),
     ("MB of PT", [100, 1000], |folder, size| repeated(folder, Unit::pt(), size)),
     ("ETM AUX records", [10_000, 100_000], |folder, slices| {
@@ -37,25 +66,49 @@ const SHAPES: [(&str, [usize; 2], Shape); 7] = [
         let workload = Workload { libraries, slices: libraries, slice_length: 20_000, ..calm() };
         system(folder, Unit::etm(), 4, workload)
     }),
+    ("threads that exit", [1000, 10_000], |folder, count| serve(folder, Serving::Threads, count)),
+    ("forks", [1000, 10_000], |folder, count| serve(folder, Serving::Forks, count)),
+    ("forks with new mappings", [1000, 10_000], |folder, count| {
+        serve(folder, Serving::GrowingForks, count)
+    }),
+    ("generations of forks", [1000, 10_000], |folder, count| {
+        serve(folder, Serving::Generations, count)
+    }),
+    ("execs", [1000, 10_000], |folder, count| serve(folder, Serving::Execs, count)),
 ];
 
 fn main() {
-    let wanted = std::env::args().skip(1).find(|word| !word.starts_with('-')).unwrap_or_default();
-    println!("{:<24} {:>9} {:>8} {:>8} {:>10}", "", "trace MB", "seconds", "ns/byte", "memory MB");
-    for (name, counts, shape) in SHAPES.into_iter().filter(|(name, ..)| name.contains(&wanted)) {
-        for count in counts {
+    let mut words = std::env::args().skip(1).filter(|word| !word.starts_with('-'));
+    let [shapes, outputs] = [(); 2].map(|()| words.next().unwrap_or_default());
+    for (name, counts, shape) in SHAPES.into_iter().filter(|(name, ..)| name.contains(&shapes)) {
+        let made = counts.map(|count| {
             let folder = tempfile::tempdir().unwrap();
             let maker = shape(folder.path(), count);
-            let (bytes, capture) = (maker.trace_bytes() as f64, maker.finish());
-            let words = "decode --itrace=i100000il64 --strict -o /dev/null";
-            let decode = runs::trace(words, &capture, Some(folder.path()), 1);
-            let runs::Cost { seconds, megabytes } = runs::cost(&decode, 3);
-            let (size, pace) = (bytes / 1e6, seconds * 1e9 / bytes);
+            (maker.trace_bytes(), maker.finish(), folder)
+        });
+        let [few, many] = counts;
+        let [small, large] = made.each_ref().map(|(bytes, ..)| *bytes);
+        println!("\n{few} and {many} {name}: {small} and {large} bytes of trace");
+        println!("{:<50} {:>17} {:>17} {:>13}", "", "seconds", "ns/byte", "memory MB");
+        let affordable = if large > LONG_TRACE { BRIEF } else { OUTPUTS.len() };
+        for words in OUTPUTS[..affordable].iter().filter(|words| words.contains(&outputs)) {
+            let [(a, pace_a), (b, pace_b)] = made.each_ref().map(|(bytes, capture, folder)| {
+                let cost = runs::cost(&runs::trace(words, capture, Some(folder.path()), 1), 3);
+                let pace = cost.seconds * 1e9 / *bytes as f64;
+                (cost, pace)
+            });
             println!(
-                "{count:>7} {name:<16} {size:>9.1} {seconds:>8.3} {pace:>8.2} {megabytes:>10}"
+                "{words:<50} {:>8.3} {:>8.3} {pace_a:>8.1} {pace_b:>8.1} {:>6} {:>6}",
+                a.seconds, b.seconds, a.megabytes, b.megabytes
             );
         }
     }
+}
+
+fn serve(folder: &Path, serving: Serving, requests: usize) -> Maker {
+    let mut maker = Maker::new(folder, Serving::setup());
+    serving.record(&mut maker, requests, 2000);
+    maker
 }
 
 fn calm() -> Workload {

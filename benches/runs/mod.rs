@@ -13,7 +13,9 @@ pub struct Cost {
 /// `trace` with these words, on a capture.
 pub fn trace(words: &str, capture: &Path, symfs: Option<&Path>, jobs: usize) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_trace"));
-    command.args(words.split(' ')).arg(capture).arg(format!("-j{jobs}"));
+    command.args(words.split(' ')).arg(capture);
+    let decodes = !words.starts_with("info") && !words.starts_with("archive");
+    command.args(decodes.then(|| format!("-j{jobs}")));
     if let Some(symfs) = symfs {
         command.arg("--symfs").arg(symfs);
     }

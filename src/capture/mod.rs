@@ -14,7 +14,7 @@ mod snapshot;
 mod survey;
 
 use crate::image::Images;
-pub use crate::sideband::{Mapping, System};
+pub use crate::sideband::{Fork, Mapping, System};
 pub use error::{Error, Problem};
 pub use info::Info;
 pub use input::Input;

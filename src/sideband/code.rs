@@ -6,7 +6,7 @@ use std::ptr;
 use auxtrace_flow::{Absent, Code, Reason, Region};
 
 use super::Mapping;
-use super::history::{History, Process};
+use super::history::{History, Own};
 use super::layer::{Content, Entry, Layer, intersection};
 use super::view::View;
 
@@ -107,12 +107,12 @@ impl Probe {
     fn search_process<'a>(
         &mut self,
         history: &'a History,
-        layer: fn(&Process) -> &Layer,
+        layer: Own,
         view: View,
     ) -> Option<Answer<'a>> {
         let (first, alike) = history.in_force(layer, view.process, view.from, self.address);
         self.narrow(&alike);
-        let own = layer(history.process(view.process)).column(self.address);
+        let own = history.process(view.process).layer(layer).column(self.address);
         self.choose(view, first, own.after(view.from))
     }
 }
@@ -144,8 +144,8 @@ impl History {
                 named || matches!(it.code, Err(Reason::AmbiguousCode))
             };
             let (answer, kernel) = match layer {
-                0 => (probe.search_process(self, |process| &process.files, view), false),
-                1 => (probe.search_process(self, |process| &process.jit, jit_view), false),
+                0 => (probe.search_process(self, Own::Files, view), false),
+                1 => (probe.search_process(self, Own::Jit, jit_view), false),
                 2 if probe.search(&shared.freed, view).is_some() => continue,
                 2 => (probe.search(&shared.kcore, view), true),
                 3 => (probe.search(&shared.kernel, view), true),

@@ -1,6 +1,8 @@
 //! How each process's code, and the kernel's, changed.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
+use std::sync::{Mutex, PoisonError};
 
 use super::Mapping;
 use super::TooMany;
@@ -10,6 +12,19 @@ use super::view::{MAX_CHANGES, MAX_PROCESSES, View};
 
 /// The process of threads that no record names. It has no code of its own.
 pub(super) const NO_PROCESS: u32 = 0;
+
+/// In a line of forks, what is found in earlier generations is remembered this often.
+const GENERATIONS: u32 = 16;
+
+/// One of the layers that each process has.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Own {
+    Files,
+    Jit,
+}
+
+/// The process and version of the entry in force, if any, and the addresses for which that holds.
+type InForce = (Option<(u32, u32)>, Range<u64>);
 
 /// The versions that differ from the one before, each with its moment.
 #[derive(Default)]
@@ -27,6 +42,9 @@ impl Changes {
 pub(super) struct Process {
     /// The process that it is a copy of, and in which version.
     pub parent: Option<(u32, u32)>,
+    /// How many parents lead up to it, and how many mappings they had made since the last exec.
+    generation: u32,
+    pub inherited: usize,
     pub files: Layer,
     pub jit: Layer,
     /// Whether its JIT code has times that mean nothing here.
@@ -36,6 +54,20 @@ pub(super) struct Process {
 }
 
 impl Process {
+    pub fn layer(&self, own: Own) -> &Layer {
+        match own {
+            Own::Files => &self.files,
+            Own::Jit => &self.jit,
+        }
+    }
+
+    /// How many mappings it and its parents have made, from the last exec up to `version`.
+    pub fn mappings(&self, version: u32) -> usize {
+        let exec = self.last_exec(version);
+        let own = self.files.between(exec.unwrap_or(0), version).len();
+        own + if exec.is_some() { 0 } else { self.inherited }
+    }
+
     /// The version of its last exec up to `version`, which dropped all its earlier code.
     pub fn last_exec(&self, version: u32) -> Option<u32> {
         self.execs[..self.execs.partition_point(|&exec| exec <= version)].last().copied()
@@ -67,6 +99,8 @@ pub(super) struct Shared {
 pub(super) struct History {
     pub shared: Shared,
     processes: Vec<Process>,
+    /// What a process inherited, by its layer and the first address.
+    inherited: Mutex<BTreeMap<(u32, Own, u64), InForce>>,
     kernel_changes: Changes,
     version: u32,
 }
@@ -74,7 +108,8 @@ pub(super) struct History {
 impl History {
     pub fn new(shared: Shared) -> Self {
         let processes = vec![Process::default()];
-        Self { shared, processes, kernel_changes: Changes::default(), version: 0 }
+        let (inherited, kernel_changes) = Default::default();
+        Self { shared, processes, inherited, kernel_changes, version: 0 }
     }
 
     /// A [`Space`](auxtrace_flow::Space) that was not made here has no process.
@@ -93,7 +128,10 @@ impl History {
             parent if parent.changes.0.is_empty() => parent.parent,
             _ => Some((index, self.version)),
         });
-        self.processes.push(Process { parent, ..Process::default() });
+        let (generation, inherited) = parent.map_or((0, 0), |(index, version)| {
+            (self.process(index).generation + 1, self.process(index).mappings(version))
+        });
+        self.processes.push(Process { parent, generation, inherited, ..Process::default() });
         Ok(index)
     }
 
@@ -176,20 +214,43 @@ impl History {
     /// around it of which the same is true.
     pub fn in_force(
         &self,
-        layer: fn(&Process) -> &Layer,
+        own: Own,
         process: u32,
         version: u32,
         address: u64,
     ) -> (Option<&Entry>, Range<u64>) {
-        let (mut entry, mut alike) = (None, 0..u64::MAX);
+        let (mut found, mut alike) = (None, 0..u64::MAX);
+        // The first process on the way whose parents are worth remembering, and `alike` up to it.
+        let mut heir = None;
         let mut next = Some((process, version));
-        while let Some((index, version)) = next.filter(|_| entry.is_none()) {
+        while let Some((index, version)) = next {
             let process = self.process(index);
-            let (column, exec) = (layer(process).column(address), process.last_exec(version));
+            let (column, exec) = (process.layer(own).column(address), process.last_exec(version));
             alike = intersection(&alike, &column.addresses);
-            entry = column.last(version).filter(|entry| Some(entry.version) > exec);
-            next = process.parent.filter(|_| exec.is_none());
+            let entry = column.last(version).filter(|entry| Some(entry.version) > exec);
+            found = entry.map(|entry| (index, entry.version));
+            next = process.parent.filter(|_| exec.is_none() && found.is_none());
+            if next.is_some() && process.generation.is_multiple_of(GENERATIONS) {
+                if let Some((known, range)) = self.recall(index, own, address) {
+                    (found, alike) = (known, intersection(&alike, &range));
+                    break;
+                }
+                heir.get_or_insert_with(|| (index, std::mem::replace(&mut alike, 0..u64::MAX)));
+            }
         }
-        (entry, alike)
+        if let Some((index, nearer)) = heir {
+            let mut inherited = self.inherited.lock().unwrap_or_else(PoisonError::into_inner);
+            inherited.insert((index, own, alike.start), (found, alike.clone()));
+            alike = intersection(&alike, &nearer);
+        }
+        let entry = |(index, version)| self.process(index).layer(own).between(0, version).last();
+        (found.and_then(entry), alike)
+    }
+
+    fn recall(&self, process: u32, own: Own, address: u64) -> Option<InForce> {
+        let inherited = self.inherited.lock().unwrap_or_else(PoisonError::into_inner);
+        let (_, known) =
+            inherited.range((process, own, 0)..=(process, own, address)).next_back()?;
+        known.1.contains(&address).then(|| known.clone())
     }
 }

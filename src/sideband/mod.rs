@@ -31,7 +31,7 @@ use history::{History, NO_PROCESS};
 pub(crate) use log::{Log, Setting};
 pub(crate) use schedule::{Lane, Window};
 use schedule::{OnCpu, Schedule};
-pub use system::{Mapping, System};
+pub use system::{Fork, Mapping, System, Template};
 use threads::Threads;
 use view::MAX_CHANGES;
 use view::View;
@@ -210,6 +210,14 @@ impl System for Sideband {
 
     fn mappings_since(&self, known: Option<Space>, space: Space) -> Vec<Mapping> {
         self.history.mappings_since(known.map(View::from), space.into())
+    }
+
+    fn fork(&self, known: Option<Space>, space: Space) -> Option<Fork> {
+        self.history.fork(known.map(View::from), space.into())
+    }
+
+    fn template(&self, template: Template) -> Option<Fork> {
+        Some(self.history.template(template))
     }
 
     fn binaries(&self) -> Vec<Arc<Binary>> {

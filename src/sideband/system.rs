@@ -19,6 +19,20 @@ pub struct Mapping {
     pub kernel: bool,
 }
 
+/// A process that never runs, and holds mappings that many inherit.
+#[derive(Clone, Copy)]
+pub struct Template {
+    /// Its own, and below 2²¹: the version of its last mapping.
+    pub number: u32,
+    pub(super) process: u32,
+}
+
+/// A process, for a reader of perf.data: a copy of a template, with more mappings.
+pub struct Fork {
+    pub template: Option<Template>,
+    pub mappings: Vec<Mapping>,
+}
+
 /// The traced machine: who ran where and when, and what was mapped.
 pub trait System: Memory + Send {
     /// [`Scheduler::scope`](auxtrace_flow::Scheduler::scope), for one source in the run with this
@@ -49,6 +63,17 @@ pub trait System: Memory + Send {
     /// What a reader of perf.data that knows of a process as it was in `known`, or not at all, must
     /// be told, in order, to find the code of `space`. The kernel's come with a `known` of `None`.
     fn mappings_since(&self, known: Option<Space>, space: Space) -> Vec<Mapping>;
+
+    /// Takes the place of [`mappings_since`](Self::mappings_since) for a process that is new to the
+    /// reader and has inherited much.
+    fn fork(&self, _known: Option<Space>, _space: Space) -> Option<Fork> {
+        None
+    }
+
+    /// A template that a [`Fork`] names. One that is a copy of none has the kernel's mappings too.
+    fn template(&self, _template: Template) -> Option<Fork> {
+        None
+    }
 
     /// Every binary that the trace may need; the traced program first.
     fn binaries(&self) -> Vec<Arc<Binary>>;

@@ -6,10 +6,13 @@
 mod maker;
 #[path = "../common/qemu.rs"]
 mod qemu;
+#[path = "../common/server.rs"]
+mod server;
 
 mod accounting;
 mod consumers;
 mod damage;
+mod forks;
 mod harness;
 mod library;
 mod missing_code;

@@ -7,18 +7,23 @@ use auxtrace_flow::{Space, Thread};
 use foldhash::{HashMap, HashSet};
 
 use super::layout::Layout;
-use crate::capture::Mapping;
+use crate::capture::{Fork, Mapping};
 use crate::image::KERNEL;
-use crate::perfdata::{BuildId, Comm, Features, Mmap, NONE, Record, SampleId, misc};
+use crate::perfdata::{BuildId, Comm, Features, Mmap, NONE, Record, SampleId, Task, misc};
 
 /// Linux's `PATH_MAX`. A longer name is corrupt, and might not fit in a record.
 const MAX_NAME: usize = 4096;
+
+/// The pids of templates start here, far above any that Linux gives.
+const TEMPLATE_PIDS: u32 = 1 << 30;
 
 #[derive(Default)]
 pub struct Announcer {
     /// What a reader has been told of each process, and of each thread.
     processes: HashMap<i32, Space>,
     threads: HashMap<Thread, (Space, Vec<u8>)>,
+    /// The templates that it has been told of, by number.
+    templates: HashSet<u32>,
     /// The kernel's mappings that it has been told of, by their addresses and paths.
     kernel: HashSet<(Range<u64>, String)>,
     /// By path and whether it is the kernel's.
@@ -34,6 +39,12 @@ impl Announcer {
         }
         let system = &layout.capture.system;
         let [pid, tid] = [thread.pid, thread.tid].map(i32::cast_unsigned);
+        if let Some(fork) = system.fork(self.processes.get(&thread.pid).copied(), space) {
+            self.fork(layout, pid, fork, out);
+            self.processes.insert(thread.pid, space);
+            // perf starts the thread afresh, with no name.
+            self.threads.remove(&Thread { tid: thread.pid, ..thread });
+        }
         let known = self.threads.get(&thread);
         if known.is_none_or(|(known, _)| *known != space) {
             // AutoFDO ignores the samples of a thread that has no name.
@@ -46,12 +57,34 @@ impl Announcer {
         }
         let known = self.processes.insert(thread.pid, space);
         if known != Some(space) {
-            for mut mapping in system.mappings_since(known, space) {
-                mapping.kernel |= layout.is_kernel(mapping.addresses.start);
-                let key = || (mapping.addresses.clone(), mapping.binary.path().into());
-                if !mapping.kernel || self.kernel.insert(key()) {
-                    self.map(layout, [pid, tid], &mapping, out);
-                }
+            self.map_all(layout, [pid, tid], system.mappings_since(known, space), out);
+        }
+    }
+
+    /// Makes a process a copy of its template, after any templates that this needs.
+    fn fork(&mut self, layout: &Layout, pid: u32, fork: Fork, out: &mut Vec<u8>) {
+        let mut line = vec![(pid, fork)];
+        while let Some(template) = line.last().and_then(|(_, fork)| fork.template)
+            && self.templates.insert(template.number)
+            && let Some(fork) = layout.capture.system.template(template)
+        {
+            line.push((TEMPLATE_PIDS + template.number, fork));
+        }
+        for (pid, Fork { template, mappings }) in line.into_iter().rev() {
+            if let Some(parent) = template.map(|it| TEMPLATE_PIDS + it.number) {
+                let task = Task { pid, tid: pid, ppid: parent, ptid: parent, time: 0 };
+                Record::Fork(task).encode(layout.attr(), &SampleId::default(), out);
+            }
+            self.map_all(layout, [pid, pid], mappings, out);
+        }
+    }
+
+    fn map_all(&mut self, layout: &Layout, thread: [u32; 2], all: Vec<Mapping>, out: &mut Vec<u8>) {
+        for mut mapping in all {
+            mapping.kernel |= layout.is_kernel(mapping.addresses.start);
+            let key = || (mapping.addresses.clone(), mapping.binary.path().into());
+            if !mapping.kernel || self.kernel.insert(key()) {
+                self.map(layout, thread, &mapping, out);
             }
         }
     }
