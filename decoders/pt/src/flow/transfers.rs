@@ -2,7 +2,7 @@
 
 use auxtrace_flow::{Event, Reason, Transaction, Walker};
 
-use super::ahead::{is_software_interrupt, is_vm_entry};
+use super::ahead::{is_software_interrupt, is_vm_entry, trap_number};
 use super::branches::land;
 use super::{Cursor, Decoder, Doubt, Flow, OutOfOrder, Tracing};
 use crate::{Erratum, Packet};
@@ -70,8 +70,10 @@ impl Decoder {
         let instruction = at.walker.instructions(address).next();
         let bytes = instruction.map_or(&[][..], |(_, bytes)| bytes);
         // `INT` is traced as an interrupt just before it would be, and is by far the likelier.
-        let retires = is_software_interrupt(bytes)
-            && control_event.is_none_or(|(kind, _)| kind == SWINTR)
+        let is_own = control_event.is_none_or(|(kind, _)| kind == SWINTR);
+        // A breakpoint stands in for an instruction, and is not counted: no more is Arm's `BRK`.
+        let trap = trap_number(bytes).filter(|_| is_own);
+        let retires = is_software_interrupt(bytes) && is_own && trap.is_none()
             || is_vm_entry(bytes) && self.errata.has(Erratum::Skd022) && self.stops_next(at);
         let far = match control_event {
             Some((SMI, _)) => Some("smi"),
@@ -86,7 +88,7 @@ impl Decoder {
             land(None, at.walker);
         } else {
             let numbered = control_event.filter(|(kind, _)| WITH_VECTOR.contains(kind));
-            let number = numbered.map(|(_, vector)| vector.into());
+            let number = numbered.map(|(_, vector)| vector.into()).or(trap);
             far.into_iter().for_each(|name| at.walker.event(Event::Far { name, restated: true }));
             at.walker.event(Event::Exception { number, address });
         }

@@ -7,6 +7,15 @@ use auxtrace_synth::pt::Packets;
 use crate::scene::Scene;
 
 #[test]
+fn a_breakpoint_is_an_exception_and_any_other_int_an_instruction() {
+    let s = Scene::new("a: nop; b: cc; c: cd 80; d: nop; kernel: iret");
+    let mut trace = s.from("a");
+    trace.fup(s.at("b")).tip(s.at("kernel")).tip(s.at("c")).fup(s.at("c")).pgd(None);
+    let outcome = s.expect(&trace, "a kernel c", &[]);
+    assert_eq!(outcome.events()[0], (1, Exception { number: Some(3), address: s.at("b") }));
+}
+
+#[test]
 fn system_calls_and_interrupts_are_events_and_not_branches() {
     let s = Scene::new("a: syscall; b: nop; c: syscall; d: nop; kernel: iret");
     let mut trace = s.from("a");
@@ -154,12 +163,12 @@ fn far_transfers_vm_exits_and_smis_have_their_own_names() {
     trace.fup(s.at("g")).pip(0).tip(s.at("g"));
     trace.cfe(3, 0, false).fup(s.at("g")).tip(s.at("f")).tip(s.at("g"));
     trace.cfe(8, 0, false).fup(s.at("g")).pgd(None);
-    let outcome = s.expect(&trace, "a b c d e f", &[]);
+    let outcome = s.expect(&trace, "a b c e f", &[]);
     let name = |&(_, event)| if let Far { name, .. } = event { Some(name) } else { None };
     let names: Vec<_> = outcome.events().iter().filter_map(name).collect();
     assert_eq!(
         names.join(" "),
         "far-call far-return far-jump vm-entry vm-exit smi smi-return vm-exit"
     );
-    assert!(outcome.events().contains(&(4, Exception { number: Some(3), address: s.at("e") })));
+    assert!(outcome.events().contains(&(3, Exception { number: Some(3), address: s.at("d") })));
 }
