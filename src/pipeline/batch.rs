@@ -123,6 +123,7 @@ impl<'a> Batcher<'a> {
             time: entry.time,
             horizon: entry.horizon,
             after_gap: false,
+            after_pause: false,
             is_early: false,
             instructions: segment.instructions,
             branches: segment.branches,
@@ -143,11 +144,11 @@ impl<'a> Batcher<'a> {
         if is_empty {
             return;
         }
-        let passage = Passage { slot, after_gap: std::mem::take(&mut totals.cut), ..passage };
+        let (after_gap, after_pause) =
+            (std::mem::take(&mut totals.cut), std::mem::take(&mut totals.resumed));
+        let passage = Passage { slot, after_gap, after_pause, ..passage };
         match &mut self.onset {
-            Some(onset) => {
-                onset.sort(passage, std::mem::take(&mut totals.resumed), &mut self.ready)
-            }
+            Some(onset) => onset.sort(passage, after_pause, &mut self.ready),
             None => self.ready.push_back(passage),
         }
     }

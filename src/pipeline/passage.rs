@@ -25,6 +25,8 @@ pub struct Passage {
     pub(crate) horizon: Option<u64>,
     /// Whether some of the thread's flow may be missing just before this passage.
     pub after_gap: bool,
+    /// Whether the thread has been off its CPU or untraced since its last passage.
+    pub after_pause: bool,
     /// Whether it comes before the time that was asked for.
     pub is_early: bool,
     pub instructions: u64,
@@ -123,7 +125,7 @@ impl Passage {
             self.tape.totals(front.steps.clone());
         (self.steps.start, self.events.start) = (step, event);
         self.time = front.last_time();
-        self.after_gap = false;
+        (self.after_gap, self.after_pause) = (false, false);
         self.instructions -= front.instructions;
         self.instructions_before += front.instructions;
         self.branches -= front.branches;

@@ -1,7 +1,6 @@
 //! Every thread's call stack. One depends on all that its thread did before, so this runs in order.
 
 use auxtrace_flow::{CodeReader, Event, Step, Thread};
-use foldhash::HashMap;
 
 use super::exits::Exits;
 use super::functions::Functions;
@@ -16,8 +15,6 @@ pub(super) struct Stacks {
     /// By slot. A thread that has ended has no stack.
     threads: Vec<(Thread, Option<Box<Stack>>)>,
     exits: Exits,
-    /// The slot that each source ran last.
-    running: HashMap<usize, usize>,
     moves: Moves,
     log: Log,
     /// The latest time of any thread.
@@ -102,8 +99,7 @@ impl Stacks {
         if passage.after_gap {
             stack.resume_after_gap(&mut self.log);
         }
-        let last_here = self.running.insert(passage.source, passage.slot);
-        if last_here != Some(passage.slot) || stack.now.source != passage.source {
+        if passage.after_pause || stack.now.source != passage.source {
             stack.wait();
         }
         (stack.now.source, stack.now.space) = (passage.source, passage.space);
