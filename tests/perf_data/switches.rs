@@ -1,5 +1,6 @@
 //! A traced kernel shows where it switches threads.
 
+use assert_cmd::cargo::cargo_bin_cmd;
 use auxtrace::Opener;
 use auxtrace::internals::perfdata::*;
 use auxtrace_synth::{Arch, Assembler, Op, Program, Script, Step, pt};
@@ -75,12 +76,12 @@ fn run(switch: &str, pace: u64, overflows: bool, seed: u64) -> Run {
             let left = file.id.tid;
             file.at(time).by(running, running).add(record(false, left));
         }
+        encoder.time(time);
         if lost != 0 {
             lost -= 1;
             next.filter(|_| lost == 0).into_iter().for_each(|next| encoder.step(&Step::On(next)));
             continue;
         }
-        encoder.time(time);
         encoder.step(step);
         by_flow.push((running as i32, instruction.address));
         by_records.push((coming as i32, instruction.address));
@@ -112,8 +113,11 @@ fn decode(saved: &Saved, chunk_bytes: Option<usize>, jobs: usize) -> Vec<(i32, u
 fn is_exact(pace: u64, overflows: bool, seed: u64) {
     let run = run("__switch_to", pace, overflows, seed);
     for (chunk_bytes, jobs) in [(None, 1), (Some(16), 1), (Some(304), 3)] {
-        assert!(
-            decode(&run.saved, chunk_bytes, jobs) == run.by_flow,
+        let decoded = decode(&run.saved, chunk_bytes, jobs);
+        let wrong = decoded.iter().zip(&run.by_flow).enumerate().find(|(_, (got, ran))| got != ran);
+        assert_eq!(
+            (wrong, decoded.len()),
+            (None, run.by_flow.len()),
             "{pace} {seed} {chunk_bytes:?}"
         );
     }
@@ -125,6 +129,28 @@ fn a_thread_begins_at_the_kernels_switch_whatever_the_time() {
     for (seed, pace) in (0..).zip([1, 7, 60, 400].repeat(2)) {
         is_exact(pace, false, seed);
     }
+}
+
+#[test]
+fn switches_that_an_overflow_hides_are_counted_back() {
+    for (seed, pace) in (0..).zip([60, 150, 400].repeat(4)) {
+        is_exact(pace, true, seed);
+    }
+}
+
+#[test]
+fn the_time_that_others_run_goes_to_the_function_that_switched() {
+    let (pace, run) = (400, run("__switch_to", 400, false, 0));
+    let mut trace = cargo_bin_cmd!("trace");
+    trace.current_dir(&run.saved.folder).args(["show", "calls", "data", "--vmlinux", "vmlinux"]);
+    let output = trace.args(["--tid", "200", "-F", "sym,duration"]).output().unwrap().stdout;
+    let durations =
+        str::from_utf8(&output).unwrap().lines().filter_map(|it| it.strip_prefix("swap "));
+    let slept: u64 = durations.map(|it| it.parse::<u64>().unwrap()).sum();
+    let is_own = |(tid, _): &(i32, u64)| *tid == 200;
+    let (first, last) = (run.by_flow.iter().position(is_own), run.by_flow.iter().rposition(is_own));
+    let others = run.by_flow[first.unwrap()..last.unwrap()].iter().filter(|it| !is_own(it)).count();
+    assert!(slept.abs_diff(others as u64 * pace) < slept / 20, "{slept} {others}");
 }
 
 #[test]

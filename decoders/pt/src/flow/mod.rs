@@ -235,7 +235,7 @@ impl auxtrace_flow::Decoder for Decoder {
         let limit_from =
             |start| find_doubtful_psb(&bytes[start..]).map_or(bytes.len(), |found| start + found);
         let (mut position, mut limit) = (start, limit_from(start));
-        loop {
+        while walker.find_thread(self, bytes, position, false) {
             if position > limit {
                 limit = limit_from(position);
             }
@@ -246,9 +246,10 @@ impl auxtrace_flow::Decoder for Decoder {
             };
             match self.step(bytes, position, None, walker) {
                 Some(next) => position = next,
-                None => return position,
+                None => break,
             }
         }
+        position
     }
 
     fn finish(&mut self, rest: &[u8], walker: &mut Walker) {
@@ -258,6 +259,7 @@ impl auxtrace_flow::Decoder for Decoder {
             position = self.seek(&padded, 0, walker);
         }
         while position < rest.len()
+            && walker.find_thread(self, &padded, position, true)
             && let Some(next) = self.step(&padded, position, Some(rest.len()), walker)
         {
             position = next;
