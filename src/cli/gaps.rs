@@ -42,6 +42,9 @@ fn explain(gap: &GapRecord) -> String {
     match gap.reason {
         Reason::MissingCode => match gap.why_file_is_missing() {
             Some(why) => why,
+            None if file.ends_with(".ko") => format!(
+                "{file} does not say where its branches to other code go; record with --kcore"
+            ),
             None => format!(
                 "{file} has no code there; give the whole of the build that ran with --image FILE"
             ),

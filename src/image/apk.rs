@@ -25,6 +25,11 @@ pub(super) fn open(path: &Path, open: impl Fn(&Path) -> io::Result<Bytes>) -> io
     })
 }
 
+/// Whether there is a file, or a member of an APK, at `path`.
+pub(crate) fn exists(path: &Path) -> bool {
+    path.exists() || open(path, Bytes::peek).is_ok()
+}
+
 pub(super) struct Apk(ZipSliceArchive<Bytes>);
 
 impl Apk {

@@ -29,6 +29,7 @@ use std::sync::{Arc, OnceLock};
 use auxtrace_flow::Code;
 
 use crate::file::Bytes;
+pub(crate) use apk::exists;
 pub use build_id::BuildId;
 use elf::{Layout, Segment};
 pub use error::{Attempt, Error, Missing, Unusable};
@@ -141,6 +142,10 @@ impl Image {
     /// The Armv7-M or Armv8-M that an Arm ELF file was built for, as 7 or 8. Armv6-M counts as 7.
     pub(crate) fn m_profile(&self) -> Option<u8> {
         elf::m_profile(&self.file)
+    }
+
+    pub(crate) fn is_module(&self) -> bool {
+        matches!(self.format, Format::Module(_))
     }
 
     /// Whether it may be code for one of these ELF machines.

@@ -52,20 +52,22 @@ impl Probe {
     /// the rest, so where the file has no code, the entry counts for nothing.
     fn read<'a>(&mut self, entry: &'a Entry) -> Option<Answer<'a>> {
         let offset = entry.offset.checked_add(self.address - entry.addresses.start)?;
-        let (code, executable, is_code) = match &entry.content {
-            Content::Bytes(code) => (code, 0..code.bytes().len() as u64, true),
+        let (code, executable, is_code, is_module) = match &entry.content {
+            Content::Bytes(code) => (code, 0..code.bytes().len() as u64, true, false),
             Content::File(binary) => {
                 let Ok(image) = binary.image() else {
                     return Some(Answer { entry, code: Err(Reason::MissingCode) });
                 };
                 let (range, is_code) = stretch(image.executable(), offset);
-                (image.code(), range, is_code)
+                (image.code(), range, is_code, image.is_module())
             }
         };
         let start = self.address.saturating_sub(offset - executable.start);
         self.narrow(&(start..self.address.saturating_add(executable.end - offset)));
         let bias = self.address.wrapping_sub(offset);
-        is_code.then_some(Answer { entry, code: Ok(Found { code, bias, executable }) })
+        // What a module's file lacks was filled in when it was loaded.
+        let found = is_code.then_some(Found { code, bias, executable });
+        (is_code || is_module).then(|| Answer { entry, code: found.ok_or(Reason::MissingCode) })
     }
 
     /// Chooses between `first`, which is in force as `view` begins, and what comes `later`.
@@ -146,7 +148,6 @@ impl History {
             let (answer, kernel) = match layer {
                 0 => (probe.search_process(self, Own::Files, view), false),
                 1 => (probe.search_process(self, Own::Jit, jit_view), false),
-                2 if probe.search(&shared.freed, view).is_some() => continue,
                 2 => (probe.search(&shared.kcore, view), true),
                 3 => (probe.search(&shared.kernel, view), true),
                 4 => (probe.search(&shared.fixed, view), false),
@@ -195,15 +196,17 @@ impl History {
 
     /// A patch belongs to the file that it is in.
     pub fn mapping(&self, view: View, address: u64) -> Option<Mapping> {
-        let (answer, kernel) = self.search(&mut Probe::new(address), view)?;
-        answer.entry.mapping(kernel)
+        match self.search(&mut Probe::new(address), view) {
+            Some((answer, kernel)) => answer.entry.mapping(kernel),
+            None => self.shared.vmlinux.as_ref()?.mapping(address),
+        }
     }
 
     /// It covers only the addresses for which the answer is the same.
     pub fn linked_mapping(&self, view: View, address: u64) -> Option<Mapping> {
         let mut probe = Probe::new(address);
         let (answer, kernel) = self.search(&mut probe, view)?;
-        let vmlinux = self.shared.behind_kcore.as_ref().filter(|_| kernel);
+        let vmlinux = self.shared.vmlinux.as_ref().filter(|_| kernel);
         let linked = vmlinux.and_then(|vmlinux| probe.search(vmlinux.layer(), view));
         let whole = linked.unwrap_or(answer).entry.mapping(kernel)?;
         let addresses = intersection(&whole.addresses, &probe.alike);

@@ -79,12 +79,10 @@ impl Process {
 pub(super) struct Shared {
     /// Changes to the kernel's code, which override all else.
     pub patches: Layer,
-    /// Where code was freed during the recording. kcore is copied last, so it is wrong there.
-    pub freed: Layer,
-    /// The copy of the running kernel.
+    /// The copy of the kernel from before the run, and over it, the code that was loaded since.
     pub kcore: Layer,
-    /// The file that it was linked as.
-    pub behind_kcore: Option<Vmlinux>,
+    /// The kernel's file, if decoding does not need it.
+    pub vmlinux: Option<Vmlinux>,
     /// vmlinux and modules.
     pub kernel: Layer,
     /// Images whose addresses the user gave.

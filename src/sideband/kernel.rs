@@ -4,6 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use foldhash::HashMap;
 
+use super::Mapping;
 use super::history::Shared;
 use super::layer::{Content, Entry, Layer};
 use super::log::FileMap;
@@ -21,7 +22,8 @@ impl FileMap {
 
 /// The kernel's file, where decoding does not need it. It is looked for only when asked for.
 pub(super) struct Vmlinux {
-    binary: Arc<Binary>,
+    /// As recorded.
+    whole: Mapping,
     symbol: String,
     /// The symbol's, at run time.
     address: u64,
@@ -33,15 +35,22 @@ impl Vmlinux {
     pub fn layer(&self) -> &Layer {
         self.layer.get_or_init(|| {
             let mut layer = Layer::default();
-            if let Ok(image) = self.binary.image()
+            if let Ok(image) = self.whole.binary.image()
                 && let Some(linked) = link_address(image, &self.symbol)
             {
                 for placement in image.placements(self.address.wrapping_sub(linked)) {
-                    layer.push(Entry::placed(&placement, self.binary.clone()));
+                    layer.push(Entry::placed(&placement, self.whole.binary.clone()));
                 }
             }
             layer
         })
+    }
+
+    /// For naming an address that the trace never goes to, such as a sample's.
+    pub fn mapping(&self, address: u64) -> Option<Mapping> {
+        self.whole.addresses.contains(&address).then_some(())?;
+        let placed = self.layer().column(address).last(0).and_then(|entry| entry.mapping(true));
+        placed.or_else(|| self.whole.binary.image().is_err().then(|| self.whole.clone()))
     }
 }
 
@@ -86,7 +95,7 @@ impl Shared {
 
     /// Where the kernel's function `name` ran, if we have both its code and its name.
     pub fn kernel_address(&self, name: &str) -> Option<u64> {
-        let linked = self.behind_kcore.iter().flat_map(|vmlinux| vmlinux.layer().entries());
+        let linked = self.vmlinux.iter().flat_map(|vmlinux| vmlinux.layer().entries());
         let modules_aside = |entry: &&Entry| entry.binary().is_some_and(|it| it.path() == KERNEL);
         let entries = self.kcore.entries().iter();
         let entries = entries.chain(self.kernel.entries().iter().filter(modules_aside));
@@ -124,8 +133,8 @@ impl Shared {
         };
         self.announced.extend(entry(address).mapping(true));
         if !needed {
-            let (binary, symbol, layer) = (binary.clone(), symbol.into(), OnceLock::new());
-            self.behind_kcore = Some(Vmlinux { binary, symbol, address, layer });
+            let (whole, symbol, layer) = (entry(0).mapping(true)?, symbol.into(), OnceLock::new());
+            self.vmlinux = Some(Vmlinux { whole, symbol, address, layer });
             return None;
         }
         let Ok(vmlinux) = binary.image() else {

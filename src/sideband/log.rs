@@ -1,7 +1,5 @@
 //! Collects sideband records as the file has them.
 
-mod untraced;
-
 use std::sync::Arc;
 
 use foldhash::HashMap;

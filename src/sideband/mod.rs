@@ -17,6 +17,7 @@ mod replay;
 mod schedule;
 mod system;
 mod threads;
+mod untraced;
 mod view;
 
 use std::sync::{Arc, OnceLock};

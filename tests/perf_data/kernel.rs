@@ -1,8 +1,11 @@
 //! The kernel's code.
 
+use std::process::Command;
+
 use auxtrace::internals::perfdata::*;
 use auxtrace_flow::Reason::{AmbiguousCode, MissingCode, NoMapping};
-use auxtrace_synth::{Arch, Assembler, Op};
+use auxtrace_flow::{CodeReader, Isa};
+use auxtrace_synth::{Arch, Assembler, Op, oracle};
 
 use crate::file::*;
 
@@ -145,4 +148,28 @@ fn the_kernel_is_not_lacking_if_its_copy_starts_after_its_mapping() {
     file.save("kcore_dir/kcore", &file.marked(2, MOVED + 0x1000).elf());
     file.run(0);
     assert!(file.open().capture.system.binaries().is_empty());
+}
+
+#[test]
+fn a_call_out_of_a_module_is_missing_code() {
+    const MODULE: u64 = MOVED + 0x10_0000;
+    for (assembler, isa, call, info) in [
+        ("aarch64-linux-gnu-as", Isa::A64, "bl", etm_info(1)),
+        ("x86_64-linux-gnu-as", Isa::X86_64, "call", AuxtraceInfo::IntelPt(pt_info())),
+    ] {
+        if !oracle::available(assembler) {
+            continue;
+        }
+        let mut file = kernel_at(MOVED, info);
+        let source = file.save("m.s", format!("nop\n{call} printk\nret\n").as_bytes());
+        let mut command = Command::new(assembler);
+        assert!(command.arg(source).arg("-o").arg(file.path("m.ko")).status().unwrap().success());
+        let mmap = Mmap { cpumode: misc::KERNEL, pid: NONE, path: b"/m.ko", ..Mmap::default() };
+        file.add(Record::Mmap(Mmap { start: MODULE, len: 0x1000, ..mmap })).run(0);
+        let opened = file.open();
+        let (mut code, space) = (CodeReader::new(&*opened.capture.system), opened.at(0).space);
+        let nop = code.block(space, isa, MODULE).unwrap();
+        assert_eq!(nop.instructions(), 1);
+        assert_eq!(code.block(space, isa, nop.end(MODULE)), Err(MissingCode.at(nop.end(MODULE))));
+    }
 }

@@ -39,7 +39,7 @@ fn name(capture: &Capture, address: u64) -> Option<(String, u64)> {
 
 #[test]
 fn the_cache_names_the_kernel_of_any_boot_and_modules_that_have_not_moved() {
-    for traces_kernel in [true; 1] {
+    for traces_kernel in [false, true] {
         for (text, module) in [(MOVED, MODULE), (LINKED, MODULE - 0x1000)] {
             let file = capture(traces_kernel);
             file.save(CACHED, &kallsyms(text, module, "work"));

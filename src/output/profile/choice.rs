@@ -66,10 +66,10 @@ impl Counts {
         let name = printable(&path.to_string_lossy());
         let lacking = self.lacking(|binary, _| is_named(binary.path()));
         let is_recorded = lacking.is_some() || self.ran().any(|counted| is_named(&counted.path));
-        if is_recorded && !path.exists() {
+        if is_recorded && !image::exists(path) {
             return self.only(|counted| is_named(&counted.path), name, lacking);
         }
-        if !path.exists() && self.ran().next().is_some() {
+        if !image::exists(path) && self.ran().next().is_some() {
             let id = path.to_str().and_then(|it| hex::decode(it).ok()).map(Identity::BuildId);
             let name = format!("{name} is no file here, and a binary of that name or build id");
             return self.only(|counted| Some(&counted.identity) == id.as_ref(), name, None);

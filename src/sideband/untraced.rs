@@ -2,8 +2,8 @@
 
 use foldhash::HashMap;
 
-use super::{Log, Note};
-use crate::sideband::Lane;
+use super::Lane;
+use super::log::{Log, Note};
 
 pub(crate) struct Untraced(HashMap<Lane, Moments>);
 
