@@ -1,10 +1,11 @@
 //! A time selects what was running then, although timestamps come only now and again.
 
 use auxtrace::Opener;
-use auxtrace_synth::{Odds, Program, Runner, Step, pt};
+use auxtrace_synth::{Assembler, Odds, Program, Runner, Script, Step, pt};
 use tempfile::TempDir;
 
 use crate::maker::{Maker, Setup, Thread, Unit};
+use crate::support::Scratch;
 
 /// The maker's timestamps are at most this many nanoseconds apart.
 const PERIOD: u64 = 512;
@@ -48,4 +49,29 @@ fn any_start_keeps_all_that_ran_from_then_on_and_little_more() {
         assert!(allowed.contains(&whole.len()), "{start}: {} in {allowed:?}", whole.len());
         assert!(ran[ran.len() - whole.len()..].iter().map(|it| it.1).eq(whole), "{start}");
     }
+}
+
+#[test]
+fn the_times_of_a_call_select_it_among_the_calls() {
+    let (scratch, thread, unit) = (Scratch::new(), Thread { pid: 100, tid: 100 }, Unit::pt());
+    let mut code = Assembler::new(unit.arch(), 0x40_0000);
+    code.function("main").call("first").label("a").call("second").label("b").system_call();
+    code.function("first").plain(100).ret().function("second").plain(100).ret();
+    let programs = [code.finish()];
+    let mut maker = Maker::new(&scratch.path(""), Setup::per_cpu(unit, 1));
+    maker.exec(thread, "app");
+    maker.map(thread, "/app", &programs[0]);
+    maker.run(thread, 0, &Script::new(&programs).on("main").to("a").to("b").leave().finish());
+    maker.finish();
+
+    let second = |options: &str| -> Vec<u64> {
+        let ran = scratch.trace(&format!("show calls --symfs . -F sym,time {options}"));
+        let times = ran.out.lines().filter_map(|line| line.strip_prefix("second "));
+        times.map(|time| time.parse().unwrap()).collect()
+    };
+    let times = second("");
+    let [start, end] =
+        [times[0], times[1]].map(|it| format!("{}.{:09}", it / 1_000_000_000, it % 1_000_000_000));
+    assert_eq!(second(&format!("--time {start},")), times);
+    assert_eq!(second(&format!("--time {start},{end}")).len(), 2);
 }

@@ -39,9 +39,8 @@ pub(super) fn follow<V: View>(
     progress: &(dyn Fn(u64) + Sync),
 ) -> Result<Followed<V>, Error> {
     let start = options.time.as_ref().map_or(0, |time| *time.start());
-    let time = options.time.as_ref().map(|time| 0..=*time.end());
     let (options, feed) =
-        (Options { time, ..options.clone() }, Feed { capture, earlier, view, start });
+        (Options { keeps_early: true, ..options.clone() }, Feed { capture, earlier, view, start });
     let finished = pipeline::run(capture, &options, &feed, out, progress)?;
     let ((mut stacks, mut state), mut last) = (finished.carry, Vec::new());
     let items = feed.items(&mut state, stacks.finish());
@@ -58,6 +57,15 @@ struct Feed<'a, V> {
 }
 
 impl<V: View> Feed<'_, V> {
+    /// The selected flow can begin at a timestamp before the time that was asked for.
+    fn shown_from(&self, passage: &Passage) -> u64 {
+        match passage.time {
+            _ if passage.is_early => u64::MAX,
+            Some(ticks) => self.start.min(self.capture.system.nanoseconds(ticks)),
+            None => self.start,
+        }
+    }
+
     fn items(&self, state: &mut V::State, log: &Log) -> Vec<V::Item> {
         let mut items = Vec::new();
         log.iter().for_each(|&(at, change)| self.view.note(state, at, change, &mut items));
@@ -80,10 +88,14 @@ impl<V: View> Output for Feed<'_, V> {
         batch: &[Passage],
         code: &mut CodeReader,
     ) -> Self::Prelude {
-        self.items(
-            state,
-            stacks.follow(&*self.capture.system, self.start, self.earlier, batch, code),
-        )
+        let (system, mut items) = (&*self.capture.system, Vec::new());
+        for passages in batch.chunk_by(|a, b| self.shown_from(a) == self.shown_from(b)) {
+            let start = self.shown_from(&passages[0]);
+            items.extend(
+                self.items(state, stacks.follow(system, start, self.earlier, passages, code)),
+            );
+        }
+        items
     }
 
     fn render(

@@ -13,6 +13,8 @@ pub(super) struct Paced<'a, V> {
     pub view: &'a V,
     /// No estimate is later than this.
     pub end: u64,
+    /// Nor is any earlier than this.
+    pub start: u64,
 }
 
 #[derive(Default)]
@@ -84,7 +86,14 @@ impl<V: View> View for Paced<'_, V> {
                 }
             }
         }
-        pace.held.drain(..).for_each(|(at, change)| self.view.note(&mut state.1, at, change, out));
+        for (at, change) in pace.held.drain(..) {
+            self.view.note(
+                &mut state.1,
+                Moment { time: at.time.max(self.start), ..at },
+                change,
+                out,
+            );
+        }
         match change {
             Change::End => *pace = Pace::default(),
             // A thread that waits may be one of thousands.

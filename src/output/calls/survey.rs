@@ -80,8 +80,8 @@ impl<'a> Survey<'a> {
         out: &mut (dyn Write + Send),
         progress: &(dyn Fn(u64) + Sync),
     ) -> Result<(Report, V::State), Error> {
-        let end = self.options.time.as_ref().map_or(u64::MAX, |time| *time.end());
-        let view = &Paced { view, end };
+        let (start, end) = self.options.time.clone().map_or((0, u64::MAX), |it| it.into_inner());
+        let view = &Paced { view, start, end };
         let (second, bytes) = (Second { found: &self.found, view }, self.capture.trace_bytes());
         let progress = |done| progress((bytes + done) / 2);
         let followed =

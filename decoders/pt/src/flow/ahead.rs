@@ -94,13 +94,17 @@ pub(super) fn find_in(
 /// Picks instructions by their bytes.
 pub(super) type Pattern = fn(&[u8]) -> bool;
 
+/// APX's prefix. The top bit of its second byte stands for the escape 0x0f.
+const REX2: u8 = 0xd5;
+
 pub(super) fn is_mov_to_cr3(bytes: &[u8]) -> bool {
-    matches!(split(bytes).1, [0x0f, 0x22, modrm] if modrm >> 3 & 7 == 3)
+    matches!(split(bytes).1, [0x0f, 0x22, modrm] | [REX2, 0x80..=0xff, 0x22, modrm] if modrm >> 3 & 7 == 3)
 }
 
 pub(super) fn is_ptwrite(bytes: &[u8]) -> bool {
     let (prefixes, opcode) = split(bytes);
-    prefixes.contains(&0xf3) && matches!(opcode, [0x0f, 0xae, modrm, ..] if modrm >> 3 & 7 == 4)
+    prefixes.contains(&0xf3)
+        && matches!(opcode, [0x0f, 0xae, modrm, ..] | [REX2, 0x80..=0xff, 0xae, modrm, ..] if modrm >> 3 & 7 == 4)
 }
 
 /// `INT3`, `INT n` or `INT1`.
@@ -127,7 +131,7 @@ pub(super) fn far_name(bytes: &[u8], kind: Kind) -> Option<&'static str> {
     match (kind, split(bytes).1) {
         (Kind::FarJump, _) if is_vm_entry(bytes) => Some("vm-entry"),
         (Kind::FarJump, _) => Some("far-jump"),
-        (Kind::FarCall, [0x9a | 0xff, ..]) => Some("far-call"),
+        (Kind::FarCall, [0x9a | 0xff, ..] | [REX2, _, 0xff, ..]) => Some("far-call"),
         (Kind::FarReturn, [0xca | 0xcb, ..]) => Some("far-return"),
         (Kind::FarReturn, [0x0f, 0xaa]) => Some("smi-return"),
         _ => None,
