@@ -1,6 +1,6 @@
 //! What a child inherits is told to a reader of samples, at a cost that does not grow with it.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fs;
 use std::ops::Range;
 use std::process::Command;
@@ -84,6 +84,7 @@ fn a_reader_gives_each_child_the_code_that_it_had() {
         let reader = Reader::new(&file).unwrap();
         let mut told = HashMap::<u32, HashMap<u64, String>>::new();
         let (mut records, mut forks, mut samples) = (reader.records(), 0, 0);
+        let mut named = HashSet::new();
         let slot = |address: u64| (address - base(0)) >> 20;
         while let Some(record) = records.read().unwrap() {
             match record.parse().unwrap() {
@@ -91,7 +92,10 @@ fn a_reader_gives_each_child_the_code_that_it_had() {
                     let path = String::from_utf8_lossy(it.path).into();
                     told.entry(it.pid).or_default().insert(slot(it.start), path);
                 }
+                Record::Comm(it) => _ = named.insert(it.pid),
                 Record::Fork(it) => {
+                    assert!(it.time >= 1000, "BOLT would ignore it");
+                    assert!(named.contains(&it.ppid), "AutoFDO would count nothing");
                     told.insert(it.pid, told[&it.ppid].clone());
                     forks += 1;
                 }

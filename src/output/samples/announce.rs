@@ -72,8 +72,14 @@ impl Announcer {
         }
         for (pid, Fork { template, mappings }) in line.into_iter().rev() {
             if let Some(parent) = template.map(|it| TEMPLATE_PIDS + it.number) {
-                let task = Task { pid, tid: pid, ppid: parent, ptid: parent, time: 0 };
+                // BOLT ignores a fork at 0 microseconds.
+                let task = Task { pid, tid: pid, ppid: parent, ptid: parent, time: 1000 };
                 Record::Fork(task).encode(layout.attr(), &SampleId::default(), out);
+            }
+            if pid >= TEMPLATE_PIDS {
+                // AutoFDO counts nothing in the mappings of a process with no name.
+                let comm = Comm { pid, tid: pid, name: b"template", exec: false };
+                Record::Comm(comm).encode(layout.attr(), &SampleId::default(), out);
             }
             self.map_all(layout, [pid, pid], mappings, out);
         }
