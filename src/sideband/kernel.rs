@@ -74,7 +74,7 @@ impl Shared {
                 continue;
             }
             let bytes = &kcore.code().bytes()[offset as usize..][..len as usize];
-            let pages: Vec<_> = bytes.chunks(PAGE).map(|page| page != &[0; PAGE]).collect();
+            let pages: Vec<_> = bytes.chunks(PAGE).map(|page| page != [0; PAGE]).collect();
             let mut at = 0;
             for alike in pages.chunk_by(bool::eq) {
                 let size = (len - at).min((alike.len() * PAGE) as u64);

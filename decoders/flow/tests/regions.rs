@@ -13,7 +13,9 @@ const PROGRAMS: [(Isa, [&[u8]; 3]); 4] = [
 ];
 
 /// The bytes of the instructions up to the first branch, and its target.
-fn read(memory: &Vec<(u64, Code)>, isa: Isa) -> Result<(Vec<Vec<u8>>, u64), (Reason, u64)> {
+type Listing = (Vec<Vec<u8>>, u64);
+
+fn read(memory: &Vec<(u64, Code)>, isa: Isa) -> Result<Listing, (Reason, u64)> {
     let (mut reader, mut start, mut listed) = (CodeReader::new(memory), AT, Vec::new());
     loop {
         let block = reader.block(Space(0), isa, start);
