@@ -37,7 +37,7 @@ fn intel_pt_has_every_kind() {
     trace.fup(at("struck")).tip(at("handler")).tip(at("struck")).ovf();
     let expected = [
         "trace-on write+0x0 -",
-        "value begin+0x0 value=0xbeef",
+        "value write+0x0 value=0xbeef",
         "transaction-start begin+0x0 -",
         "transaction-commit commit+0x0 -",
         "transaction-start abort+0x0 -",
@@ -46,10 +46,10 @@ fn intel_pt_has_every_kind() {
         "trace-off - -",
         "trace-on resumed+0x0 -",
         "power-ratio - ratio=30",
-        "power-wait - hints=0x10 extensions=0x1",
-        "power-sleep - state=C2 sub_state=0 by=software",
-        "power-halt - -",
-        "power-wake - last=C2 deepest=C2 reason=interrupt",
+        "power-wait woken+0x0 hints=0x10 extensions=0x1",
+        "power-sleep woken+0x0 state=C2 sub_state=0 by=software",
+        "power-halt woken+0x0 -",
+        "power-wake woken+0x0 last=C2 deepest=C2 reason=interrupt",
         "exception struck+0x0 -",
         "exception-return - -",
         "gap - reason=overflow",
