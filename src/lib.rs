@@ -46,13 +46,15 @@ pub mod record;
 mod sideband;
 pub mod tracepoint;
 
-pub use api::{Archive, Capture, Decoder, Flow, Listed, Location, Opener, View};
+pub use api::{Archive, Capture, Decoder, Flow, Listed, Opener, View};
 pub use auxtrace_flow::{Branch, Isa, Kind, Reason, Thread};
 pub use auxtrace_pt::Erratum;
 pub use capture::{Info, Sample, Samples};
 pub use error::{Error, ErrorKind};
 pub use file::printable;
+pub use image::{Location, SourceFrame};
 pub use output::samples::Itrace;
+pub use output::table::TableFormat;
 pub use output::text::PacketView;
 pub use output::timeline::{Length, Timeline};
 pub use pipeline::{GapKind, GapRecord, Report};

@@ -39,6 +39,7 @@ fn examine(image: &Arc<Image>) {
             image.address(offset).map(|address| image.offset(address));
             image.symbol(offset).map(|symbol| symbol.name().len());
             image.line(offset);
+            image.frames(offset).for_each(|frame| _ = frame.function());
         }
     }
 }

@@ -5,8 +5,8 @@ use std::ops::Range;
 
 use auxtrace_flow::{Branch, CodeReader, Space, Step, Thread, Visit};
 
-use super::Location;
 use crate::capture::Capture;
+use crate::image::Location;
 use crate::pipeline::Passage;
 
 /// A stretch of one thread's flow, with no gap and no timestamp in it.
@@ -62,8 +62,7 @@ impl Flow<'_, '_> {
 
     /// What the thread had mapped at `address` while this ran.
     pub fn locate(&self, address: u64) -> Option<Location> {
-        let mapping = self.capture.system.mapping(self.passage.space, address)?;
-        Some(Location::new(mapping, address))
+        Some(self.capture.system.mapping(self.passage.space, address)?.locate(address))
     }
 
     /// The thread that ran.

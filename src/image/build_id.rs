@@ -8,7 +8,7 @@ use object::Endianness;
 use object::elf::FileHeader64;
 use object::read::elf::NoteIterator;
 
-use super::elf::{self, Layout};
+use super::elf::{self, Headers};
 
 /// perf keeps this many bytes: it cuts a longer id, and before Linux 5.10 padded a shorter one.
 const KEPT: usize = 20;
@@ -31,12 +31,12 @@ impl BuildId {
 
     /// The build id of the ELF file `bytes`.
     pub fn of(bytes: &[u8]) -> Option<Self> {
-        Layout::parse(bytes).ok()?.build_id
+        Headers::parse(bytes).ok()?.build_id
     }
 
     /// The same without mapping the file, for one that may shrink meanwhile. It moves the cursor.
     pub fn of_file(file: &File) -> Option<Self> {
-        Layout::read(&object::ReadCache::new(file)).ok()?.build_id
+        Headers::read(&object::ReadCache::new(file)).ok()?.build_id
     }
 
     /// The one in a file of ELF notes of this machine, such as `/sys/kernel/notes`.

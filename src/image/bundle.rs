@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::Binary;
-use super::places::{Kind, cache_link};
+use super::search_path::{PathKind, cache_link};
 use crate::file::{Bytes, Folder};
 
 impl Binary {
@@ -25,8 +25,8 @@ impl Binary {
             let (path, Ok(image)) = (binary.path(), binary.image()) else {
                 continue;
             };
-            let kind = Kind::of(path);
-            let plain = kind == Kind::File && !path.ends_with(" (deleted)");
+            let kind = PathKind::of(path);
+            let plain = kind == PathKind::File && !path.ends_with(" (deleted)");
             let by_path = plain || binary.build_id().is_none();
             let done = !binary.is_searched_for() || by_path && add(path, image.file());
             if !done && let Some(id) = binary.build_id() {

@@ -6,7 +6,7 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::Path;
 
 use super::BuildId;
-use super::places::{Kind, cache_link};
+use super::search_path::{PathKind, cache_link};
 use crate::file::Folder;
 
 /// Keeps a copy of the ELF file `bytes`, recorded as `path`, in `cache` (usually `~/.debug`).
@@ -26,7 +26,7 @@ pub fn add_with(
     id: BuildId,
     fill: impl FnOnce(&mut File) -> io::Result<()>,
 ) -> io::Result<()> {
-    let name = Kind::of(path).cache_name();
+    let name = PathKind::of(path).cache_name();
     let link = cache.join(cache_link(&id.to_string()));
     // perf's entries are hard links to the programs themselves, which may be rewritten at any time.
     let holds = |path: &Path| {

@@ -15,7 +15,7 @@ pub(super) struct Segment {
 }
 
 #[derive(Clone, Debug, Default)]
-pub(super) struct Layout {
+pub(super) struct Headers {
     pub build_id: Option<BuildId>,
     /// `e_type` and `e_machine`.
     pub kind: u16,
@@ -28,7 +28,7 @@ pub(super) struct Layout {
     pub has_lines: bool,
 }
 
-impl Layout {
+impl Headers {
     pub fn parse(bytes: &[u8]) -> Result<Self, Unusable> {
         Self::read(bytes)
     }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::{fmt, io};
 
 use super::BuildId;
-use super::places::Kind;
+use super::search_path::PathKind;
 use crate::file::printable;
 
 /// A file or folder that the user named cannot be used.
@@ -106,23 +106,25 @@ pub struct Missing {
     pub path: String,
     pub build_id: Option<BuildId>,
     pub tried: Vec<Attempt>,
-    pub(super) kind: Kind,
+    pub(super) kind: PathKind,
 }
 
 impl Missing {
     /// What the user can do about it.
     pub fn remedy(&self) -> &'static str {
         match self.kind {
-            Kind::Dump => "put the file back in the snapshot, or give it with --image FILE@ADDR",
-            Kind::File => {
+            PathKind::Dump => {
+                "put the file back in the snapshot, or give it with --image FILE@ADDR"
+            }
+            PathKind::File => {
                 "give the build that ran with --image FILE, or a tree that holds it with --symfs DIR"
             }
-            Kind::Vdso => {
+            PathKind::Vdso => {
                 "the vDSO belongs to the recording kernel: run `trace archive` on that machine, \
                  or give a copy with --image FILE"
             }
-            Kind::Kernel => "record with --kcore, or give --vmlinux FILE",
-            Kind::Anonymous => {
+            PathKind::Kernel => "record with --kcore, or give --vmlinux FILE",
+            PathKind::Anonymous => {
                 "no file backs this memory: have the JIT write a jitdump file, \
                  or give a dump with --image FILE@ADDR"
             }

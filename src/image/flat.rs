@@ -2,28 +2,28 @@
 
 use std::path::{Path, PathBuf};
 
-use super::elf::{Layout, Segment};
-use super::places::Source;
+use super::elf::{Headers, Segment};
+use super::search_path::BinaryFile;
 use super::{Format, Image, Placement};
 use crate::file::Bytes;
 
 impl Image {
     /// All of it is code, and its addresses are its offsets.
     pub fn flat(path: impl Into<PathBuf>, bytes: Bytes) -> Self {
-        Self::dump(vec![path.into()], Layout::flat(bytes.len()), bytes)
+        Self::dump(vec![path.into()], Headers::flat(bytes.len()), bytes)
     }
 
     /// Parts of dumps, in order of address, with the addresses that the first dump would give them
     /// if it went on that far.
     pub(crate) fn of_pieces(pieces: &[Placement]) -> Self {
         let origin = pieces.first().map_or(0, |first| first.start.wrapping_sub(first.offset));
-        let (mut layout, mut bytes) = (Layout::default(), Vec::new());
+        let (mut headers, mut bytes) = (Headers::default(), Vec::new());
         for Placement { start, len, offset, image } in pieces {
             let address = start.wrapping_sub(origin);
-            layout.code.push(Segment { address, offset: bytes.len() as u64, size: *len });
+            headers.code.push(Segment { address, offset: bytes.len() as u64, size: *len });
             bytes.extend_from_slice(&image.file[*offset as usize..][..*len as usize]);
         }
-        Self::dump(pieces.iter().map(|it| it.image.path.clone()).collect(), layout, bytes.into())
+        Self::dump(pieces.iter().map(|it| it.image.path.clone()).collect(), headers, bytes.into())
     }
 
     pub(crate) fn is_flat(&self) -> bool {
@@ -36,8 +36,8 @@ impl Image {
         matches!(&self.format, Format::Flat { files } if files.iter().any(|it| real(it) == real(file)))
     }
 
-    fn dump(files: Vec<PathBuf>, layout: Layout, bytes: Bytes) -> Self {
+    fn dump(files: Vec<PathBuf>, headers: Headers, bytes: Bytes) -> Self {
         let path = files.first().cloned().unwrap_or_default();
-        Self::new(Source { path, layout, bytes: bytes.clone() }, bytes, Format::Flat { files })
+        Self::new(BinaryFile { path, headers, bytes: bytes.clone() }, bytes, Format::Flat { files })
     }
 }

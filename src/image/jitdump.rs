@@ -7,7 +7,7 @@ use zerocopy::little_endian::{U32, U64};
 use zerocopy::{FromBytes, Immutable, KnownLayout};
 
 use super::Unusable;
-use super::symbols::{Label, Symbols};
+use super::symbols::{SymbolEntry, Symbols};
 
 const MAGIC: u32 = 0x4a69_5444;
 const ARCH_TIMESTAMP: u64 = 1;
@@ -119,10 +119,10 @@ impl Jitdump {
     }
 
     pub(super) fn symbols(&self, bytes: &[u8]) -> Symbols {
-        let label = |(name, code): &(Range<usize>, Range<u64>)| {
-            Label::sized(code.clone(), String::from_utf8_lossy(&bytes[name.clone()]))
+        let entry = |(name, code): &(Range<usize>, Range<u64>)| {
+            SymbolEntry::sized(code.clone(), String::from_utf8_lossy(&bytes[name.clone()]))
         };
-        Symbols::new(self.functions.iter().map(label).collect())
+        Symbols::new(self.functions.iter().map(entry).collect())
     }
 }
 

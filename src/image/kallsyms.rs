@@ -3,18 +3,19 @@
 use std::path::Path;
 use std::{fs, io};
 
-use super::symbols::{Label, Symbols};
+use super::Name;
+use super::symbols::{SymbolEntry, Symbols};
 use crate::file::Bytes;
 
 /// `ADDRESS TYPE NAME [MODULE]`.
-pub(super) struct Line<'a> {
-    address: u64,
+pub struct KallsymsLine<'a> {
+    pub address: u64,
     kind: &'a str,
-    name: &'a str,
+    pub name: &'a str,
     pub module: Option<&'a str>,
 }
 
-impl<'a> Line<'a> {
+impl<'a> KallsymsLine<'a> {
     fn parse(line: &'a str) -> Option<Self> {
         let mut words = line.split_ascii_whitespace();
         // An unprivileged reader is shown every address as zero.
@@ -29,13 +30,13 @@ impl<'a> Line<'a> {
     }
 
     /// If it names code. There are no sizes, so each runs up to the next.
-    pub fn label(&self) -> Option<Label> {
+    pub fn entry(&self) -> Option<SymbolEntry> {
         let code = matches!(self.kind, "t" | "T" | "w" | "W") && !self.name.starts_with('$');
-        code.then(|| Label {
+        code.then(|| SymbolEntry {
             range: self.address..u64::MAX,
             sized: false,
-            global: self.kind == "T",
-            name: self.name.into(),
+            global: matches!(self.kind, "T" | "W"),
+            name: Name::new(self.name),
         })
     }
 }
@@ -46,20 +47,20 @@ pub(super) fn open(path: &Path) -> io::Result<Bytes> {
     if mapped.is_empty() { fs::read(path).map(Bytes::from) } else { Ok(mapped) }
 }
 
-pub(super) fn lines(kallsyms: &str) -> impl Iterator<Item = Line<'_>> {
-    kallsyms.lines().filter_map(Line::parse)
+pub fn lines(kallsyms: &str) -> impl Iterator<Item = KallsymsLine<'_>> {
+    kallsyms.lines().filter_map(KallsymsLine::parse)
 }
 
 pub(super) fn symbols(kallsyms: &[u8]) -> Symbols {
-    Symbols::new(lines(&String::from_utf8_lossy(kallsyms)).filter_map(|it| it.label()).collect())
+    Symbols::new(lines(&String::from_utf8_lossy(kallsyms)).filter_map(|it| it.entry()).collect())
 }
 
 /// The address of one of the kernel's own symbols, without the cost of reading them all.
-pub(super) fn address_of(kallsyms: &[u8], name: &str) -> Option<u64> {
+pub fn address_of(kallsyms: &[u8], name: &str) -> Option<u64> {
     memchr::memmem::find_iter(kallsyms, name).find_map(|at| {
         let start = memchr::memrchr(b'\n', &kallsyms[..at]).map_or(0, |newline| newline + 1);
         let line = kallsyms[start..].split(|&byte| byte == b'\n').next()?;
-        let line = Line::parse(str::from_utf8(line).ok()?)?;
+        let line = KallsymsLine::parse(str::from_utf8(line).ok()?)?;
         (line.name == name && line.module.is_none()).then_some(line.address)
     })
 }

@@ -4,8 +4,8 @@ use std::sync::{Arc, OnceLock};
 
 use foldhash::HashMap;
 
-use super::places::{KERNEL, Kind, Places, cache_entry};
-use super::symbols::{Label, Symbol, Symbols};
+use super::search_path::{KERNEL, PathKind, SearchPath, cache_entry};
+use super::symbols::{Symbol, SymbolEntry, Symbols};
 use super::{BuildId, kallsyms};
 use crate::file::Bytes;
 
@@ -16,7 +16,7 @@ const PAGE: u64 = 4096;
 
 /// One capture's kernel. The file is looked for when the first name is needed.
 pub struct KernelNames {
-    places: Arc<Places>,
+    places: Arc<SearchPath>,
     build_id: Option<BuildId>,
     /// A symbol and its address in the capture, which may be of another boot than the file.
     anchor: (String, u64),
@@ -34,7 +34,7 @@ struct Table {
 
 impl KernelNames {
     pub(super) fn new(
-        places: Arc<Places>,
+        places: Arc<SearchPath>,
         build_id: Option<BuildId>,
         anchor: (String, u64),
     ) -> Self {
@@ -45,7 +45,7 @@ impl KernelNames {
     /// far into it that is.
     pub(super) fn at(&self, path: &str, start: u64, offset: u64) -> Option<(&Symbol, u64)> {
         let (table, address) = (self.table()?, start.wrapping_add(offset));
-        let (symbols, address) = if Kind::of(path) == Kind::Kernel {
+        let (symbols, address) = if PathKind::of(path) == PathKind::Kernel {
             (&table.kernel, address.wrapping_add(table.shift))
         } else {
             // The kernel's build id does not vouch for a module that was loaded anew.
@@ -86,17 +86,17 @@ impl Table {
     fn new(file: Bytes, (anchor, address): &(String, u64)) -> Option<Self> {
         let text = String::from_utf8_lossy(&file);
         let shift = kallsyms::address_of(&file, anchor)?.wrapping_sub(*address);
-        let mut parts: HashMap<Option<&str>, Vec<Label>> = HashMap::default();
+        let mut parts: HashMap<Option<&str>, Vec<SymbolEntry>> = HashMap::default();
         for line in kallsyms::lines(&text) {
-            parts.entry(line.module).or_default().extend(line.label());
+            parts.entry(line.module).or_default().extend(line.entry());
         }
         // simpleperf maps the kernel up to the end of memory, but its last symbol ends long before.
         let mut kernel = parts.remove(&None).unwrap_or_default();
         let last = kernel.iter().map(|it| it.range.start).max().unwrap_or(0);
         kernel.iter_mut().for_each(|it| it.range.end = last.saturating_add(PAGE));
-        let module = |(name, labels): (Option<&str>, Vec<Label>)| {
-            let first = labels.iter().map(|it| it.range.start).min()?;
-            Some((name?.to_owned(), (first, Symbols::new(labels))))
+        let module = |(name, entries): (Option<&str>, Vec<SymbolEntry>)| {
+            let first = entries.iter().map(|it| it.range.start).min()?;
+            Some((name?.to_owned(), (first, Symbols::new(entries))))
         };
         let modules = parts.into_iter().filter_map(module).collect();
         Some(Self { file: file.clone(), shift, kernel: Symbols::new(kernel), modules })

@@ -8,17 +8,19 @@ mod build_id;
 mod bundle;
 #[cfg(unix)]
 pub mod cache;
+mod dwarf;
 mod elf;
 mod error;
 mod flat;
 mod jitdump;
-mod kallsyms;
+pub(crate) mod kallsyms;
 mod kernel_names;
-mod lines;
+mod location;
 mod module;
-mod places;
+mod name;
 mod plt;
 mod search;
+mod search_path;
 mod symbols;
 
 use std::fmt;
@@ -31,17 +33,18 @@ use auxtrace_flow::Code;
 use crate::file::Bytes;
 pub(crate) use apk::exists;
 pub use build_id::BuildId;
-use elf::{Layout, Segment};
+use dwarf::DebugInfo;
+use elf::{Headers, Segment};
 pub use error::{Attempt, Error, Missing, Unusable};
 pub use jitdump::Jitdump;
-pub use kernel_names::KernelNames;
-pub use lines::Line;
-use lines::Lines;
-pub(crate) use places::KERNEL;
-use places::{Origin, Source};
+pub use location::{Location, SourceFrame};
+pub(crate) use location::{UNKNOWN, file_name};
+pub use name::Name;
 pub use search::{Binary, Given, Images, Search};
-pub use symbols::Symbol;
+pub(crate) use search_path::KERNEL;
+use search_path::{BinaryFile, Provenance};
 use symbols::Symbols;
+pub use symbols::{Symbol, SymbolEntry};
 
 /// One file's code, shared by every thread, process and capture that runs it.
 ///
@@ -51,16 +54,16 @@ pub struct Image {
     path: PathBuf,
     file: Bytes,
     code: Code,
-    layout: Layout,
+    headers: Headers,
     executable: Vec<Range<u64>>,
     format: Format,
     symbols: OnceLock<Symbols>,
-    lines: OnceLock<Option<Lines>>,
+    debug_info: OnceLock<Option<DebugInfo>>,
 }
 
 enum Format {
     /// With the means to find a separate debug file.
-    Elf(Origin),
+    Elf(Provenance),
     /// Offsets count in the text as the kernel lays it out, not in the file.
     Module(Vec<module::Section>),
     Kcore {
@@ -84,12 +87,12 @@ pub struct Placement {
 }
 
 impl Image {
-    fn new(source: Source, code: Bytes, format: Format) -> Self {
-        let mut layout = source.layout;
-        layout.code.sort_by_key(|it| it.offset);
+    fn new(source: BinaryFile, code: Bytes, format: Format) -> Self {
+        let mut headers = source.headers;
+        headers.code.sort_by_key(|it| it.offset);
         // Segments can share bytes: x86's kcore shows some of its text at a second address.
         let mut executable: Vec<Range<u64>> = Vec::new();
-        for Segment { offset, size, .. } in layout.code.iter().copied() {
+        for Segment { offset, size, .. } in headers.code.iter().copied() {
             match executable.last_mut() {
                 Some(last) if offset <= last.end => last.end = last.end.max(offset + size),
                 _ => executable.push(offset..offset + size),
@@ -100,29 +103,37 @@ impl Image {
             file: source.bytes,
             code: Code::new(code),
             executable,
-            layout,
+            headers,
             format,
             symbols: OnceLock::new(),
-            lines: OnceLock::new(),
+            debug_info: OnceLock::new(),
         }
     }
 
     /// An executable, a shared library, a kernel module or a jitdump file.
-    fn load(mut source: Source, origin: Origin) -> Result<Self, Unusable> {
+    fn load(mut source: BinaryFile, origin: Provenance) -> Result<Self, Unusable> {
         let mut code = source.bytes.clone();
         let format = if jitdump::is_jitdump(&code) {
             Format::Jit(Jitdump::parse(&code)?)
-        } else if source.layout.kind == object::elf::ET_REL {
+        } else if source.headers.kind == object::elf::ET_REL {
             let module = module::Module::lay_out(&code)?;
-            (code, source.layout.code) = (module.text.into(), module.certain);
+            (code, source.headers.code) = (module.text.into(), module.certain);
             Format::Module(module.sections)
         } else {
             Format::Elf(origin)
         };
-        if source.layout.code.is_empty() {
+        if source.headers.code.is_empty() {
             return Err(Unusable::NoCode);
         }
         Ok(Self::new(source, code, format))
+    }
+
+    /// The ELF file at `path`, whether or not a capture names it.
+    pub(crate) fn open(path: &Path) -> Result<Self, Error> {
+        let origin = Provenance { places: Arc::default(), recorded: path.to_string_lossy().into() };
+        let source = BinaryFile::at(path.into()).map_err(|attempt| attempt.reason);
+        let image = source.and_then(|source| Self::load(source, origin));
+        image.map_err(|reason| Error { path: path.into(), reason })
     }
 
     /// Where the file was found.
@@ -136,7 +147,7 @@ impl Image {
     }
 
     pub fn build_id(&self) -> Option<BuildId> {
-        self.layout.build_id
+        self.headers.build_id
     }
 
     /// The Armv7-M or Armv8-M that an Arm ELF file was built for, as 7 or 8. Armv6-M counts as 7.
@@ -150,7 +161,7 @@ impl Image {
 
     /// Whether it may be code for one of these ELF machines.
     pub(crate) fn is_for(&self, machines: &[u16]) -> bool {
-        self.layout.machine == object::elf::EM_NONE || machines.contains(&self.layout.machine)
+        self.headers.machine == object::elf::EM_NONE || machines.contains(&self.headers.machine)
     }
 
     /// The bytes, by offset, with their decoded blocks.
@@ -165,13 +176,13 @@ impl Image {
 
     /// The address of the lowest loadable segment.
     pub fn base(&self) -> u64 {
-        self.layout.base
+        self.headers.base
     }
 
     /// The address of the code at `offset`.
     pub fn address(&self, offset: u64) -> Option<u64> {
-        let after = self.layout.code.partition_point(|it| it.offset <= offset);
-        self.layout.code[..after].iter().rev().find_map(|segment| {
+        let after = self.headers.code.partition_point(|it| it.offset <= offset);
+        self.headers.code[..after].iter().rev().find_map(|segment| {
             let into = offset - segment.offset;
             (into < segment.size).then(|| segment.address.wrapping_add(into))
         })
@@ -179,7 +190,7 @@ impl Image {
 
     /// The offset of the code at `address`.
     pub fn offset(&self, address: u64) -> Option<u64> {
-        self.layout.code.iter().find_map(|segment| {
+        self.headers.code.iter().find_map(|segment| {
             let into = address.wrapping_sub(segment.address);
             (into < segment.size).then(|| segment.offset + into)
         })
@@ -196,12 +207,12 @@ impl Image {
                 image: self.clone(),
             }
         };
-        self.layout.code.iter().map(place).collect()
+        self.headers.code.iter().map(place).collect()
     }
 
     /// The function or PLT stub that holds `offset`. The first call reads the symbols.
     pub fn symbol(&self, offset: u64) -> Option<&Symbol> {
-        self.symbols().at(self.address(offset)?)
+        self.symbol_table().at(self.address(offset)?)
     }
 
     /// The address of the code symbol `name`, such as the kernel's `_text`.
@@ -213,13 +224,50 @@ impl Image {
             .or_else(|| symbols::address_of(&self.names_file()?, name))
     }
 
-    /// The source line of the instruction at `offset`. The first call reads the debug information.
-    pub fn line(&self, offset: u64) -> Option<Line> {
-        let lines = self.lines.get_or_init(|| match &self.format {
-            Format::Elf(_) if self.layout.has_lines => Lines::new(&self.file),
-            _ => Lines::new(&self.debug_file(|it| it.has_lines)?),
-        });
-        lines.as_ref()?.at(self.address(offset)?)
+    /// Every name that an ELF file gives to code, with aliases.
+    pub(crate) fn symbol_entries(&self) -> Vec<SymbolEntry> {
+        symbols::of_elf(&self.file, self.names_file().as_deref())
+    }
+
+    /// The source file and line of the instruction at `offset`.
+    pub fn line(&self, offset: u64) -> Option<(&str, u32)> {
+        self.debug_info()?.line(self.address(offset)?)
+    }
+
+    /// The functions that the instruction at `offset` is in, innermost first.
+    pub fn frames(&self, offset: u64) -> impl Iterator<Item = SourceFrame<'_>> {
+        let info = self.debug_info().zip(self.address(offset));
+        let frames = info.map(|(info, at)| info.frames(at, &|path| self.referred_files(path)));
+        let (mut frames, mut is_named) = (frames.into_iter().flatten(), false);
+        std::iter::from_fn(move || {
+            let frame = frames.next();
+            if is_named || frame.is_some_and(|frame| frame.is_inlined) {
+                return frame;
+            }
+            is_named = true;
+            let symbol = self.symbol(offset).map(|symbol| &symbol.name);
+            let frame = frame.or(symbol.map(|_| SourceFrame::default()))?;
+            Some(SourceFrame { symbol, ..frame })
+        })
+    }
+
+    fn debug_info(&self) -> Option<&DebugInfo> {
+        let read = || {
+            let Format::Elf(origin) = &self.format else { return None };
+            let own = self.headers.has_lines.then(|| self.file.clone());
+            let file = own.or_else(|| self.debug_file(|it| it.has_lines))?;
+            let mut packages = self.referred_files(&format!("{}.dwp", origin.recorded));
+            packages.extend(Bytes::open(format!("{}.dwp", self.path.display())));
+            DebugInfo::new(&file, packages, &|path| self.referred_files(path))
+        };
+        self.debug_info.get_or_init(read).as_ref()
+    }
+
+    fn referred_files(&self, path: &str) -> Vec<Bytes> {
+        match &self.format {
+            Format::Elf(origin) => origin.referred_files(self, path),
+            _ => Vec::new(),
+        }
     }
 
     /// What a jitdump file says was compiled, and when.
@@ -230,9 +278,9 @@ impl Image {
         }
     }
 
-    fn symbols(&self) -> &Symbols {
+    fn symbol_table(&self) -> &Symbols {
         self.symbols.get_or_init(|| match &self.format {
-            Format::Elf(_) => Symbols::of_elf(&self.file, self.names_file().as_deref()),
+            Format::Elf(_) => Symbols::new(self.symbol_entries()),
             Format::Module(sections) => module::symbols(&self.file, sections),
             Format::Kcore { kallsyms } => kallsyms::symbols(kallsyms.as_deref().unwrap_or(&[])),
             Format::Jit(jitdump) => jitdump.symbols(&self.file),
@@ -242,17 +290,17 @@ impl Image {
 
     /// The separate file that its lines, or else its names, come from.
     pub(crate) fn separate_debug_file(&self) -> Option<Bytes> {
-        let lines = (!self.layout.has_lines).then(|| self.debug_file(|it| it.has_lines));
+        let lines = (!self.headers.has_lines).then(|| self.debug_file(|it| it.has_lines));
         lines.flatten().or_else(|| self.names_file())
     }
 
     /// The file with the symbol table that this one was stripped of.
     fn names_file(&self) -> Option<Bytes> {
-        let stripped = !self.layout.has_symtab;
+        let stripped = !self.headers.has_symtab;
         stripped.then(|| self.debug_file(|it| it.has_symtab))?
     }
 
-    fn debug_file(&self, wanted: fn(&Layout) -> bool) -> Option<Bytes> {
+    fn debug_file(&self, wanted: fn(&Headers) -> bool) -> Option<Bytes> {
         match &self.format {
             Format::Elf(origin) => origin.debug_file(self, wanted),
             _ => None,

@@ -14,7 +14,7 @@ use object::{
 
 use super::Unusable;
 use super::elf::Segment;
-use super::symbols::{Label, Symbols, is_code};
+use super::symbols::{SymbolEntry, Symbols, is_code};
 
 /// The kernel aligns no text more coarsely than its largest page.
 const MAX_ALIGNMENT: u64 = 1 << 16;
@@ -136,8 +136,8 @@ pub(super) fn symbols(bytes: &[u8], sections: &[Section]) -> Symbols {
     let Ok(file) = object::File::parse(bytes) else {
         return Symbols::default();
     };
-    let label = |symbol: object::Symbol| {
-        Label::of(&file, &symbol, start_of(sections, symbol.section_index()?)?)
+    let entry = |symbol: object::Symbol| {
+        SymbolEntry::of(&file, &symbol, start_of(sections, symbol.section_index()?)?)
     };
-    Symbols::new(file.symbols().filter_map(label).collect())
+    Symbols::new(file.symbols().filter_map(entry).collect())
 }

@@ -8,7 +8,7 @@ use object::elf::{FileHeader32, FileHeader64, SHF_ALLOC};
 use object::read::elf::{ElfFile, FileHeader, Rel, Rela, SectionHeader, Sym};
 use object::{Architecture, Endianness, Object, ObjectSection, SymbolIndex};
 
-use super::symbols::Label;
+use super::symbols::SymbolEntry;
 
 struct Stub {
     range: Range<u64>,
@@ -16,22 +16,22 @@ struct Stub {
 }
 
 /// `functions` name the targets of the stubs that have no symbol, those of indirect functions.
-pub(super) fn stubs(elf: &[u8], functions: &[Label]) -> Vec<Label> {
+pub(super) fn stubs(elf: &[u8], functions: &[SymbolEntry]) -> Vec<SymbolEntry> {
     match object::File::parse(elf) {
-        Ok(object::File::Elf32(file)) => labels::<FileHeader32<_>>(&file, functions),
-        Ok(object::File::Elf64(file)) => labels::<FileHeader64<_>>(&file, functions),
+        Ok(object::File::Elf32(file)) => entries::<FileHeader32<_>>(&file, functions),
+        Ok(object::File::Elf64(file)) => entries::<FileHeader64<_>>(&file, functions),
         _ => Vec::new(),
     }
 }
 
-fn labels<Elf: FileHeader<Endian = Endianness>>(
+fn entries<Elf: FileHeader<Endian = Endianness>>(
     file: &ElfFile<Elf>,
-    functions: &[Label],
-) -> Vec<Label> {
+    functions: &[SymbolEntry],
+) -> Vec<SymbolEntry> {
     let got = file.section_by_name(".got.plt").or(file.section_by_name(".got"));
     let got = got.map_or(0, |it| it.address());
     let names = slot_names(file, functions);
-    let mut labels = Vec::new();
+    let mut entries = Vec::new();
     for name in [".plt", ".plt.sec", ".plt.got", ".iplt"] {
         let Some(section) = file.section_by_name(name) else {
             continue;
@@ -51,17 +51,17 @@ fn labels<Elf: FileHeader<Endian = Endianness>>(
             (stub.range.end, next) = (next, stub.range.start);
         }
         // What resolves lazily bound calls has no name of its own.
-        labels.push(Label { sized: false, ..Label::sized(start..end, name) });
-        labels.extend(stubs.into_iter().filter_map(|stub| {
-            Some(Label::sized(stub.range, format!("{}@plt", names.get(&stub.slot)?)))
+        entries.push(SymbolEntry { sized: false, ..SymbolEntry::sized(start..end, name) });
+        entries.extend(stubs.into_iter().filter_map(|stub| {
+            Some(SymbolEntry::sized(stub.range, format!("{}@plt", names.get(&stub.slot)?)))
         }));
     }
-    labels
+    entries
 }
 
 fn slot_names<Elf: FileHeader<Endian = Endianness>>(
     file: &ElfFile<Elf>,
-    functions: &[Label],
+    functions: &[SymbolEntry],
 ) -> HashMap<u64, String> {
     let (endian, data, symbols) = (file.endian(), file.data(), file.elf_dynamic_symbol_table());
     let symbol = |index: u32| {
@@ -70,10 +70,10 @@ fn slot_names<Elf: FileHeader<Endian = Endianness>>(
         Some(String::from_utf8_lossy(name).into_owned())
     };
     let mut by_address = HashMap::<u64, &str>::default();
-    for label in functions {
-        let name = by_address.entry(label.range.start).or_insert(&label.name);
-        if label.name.len() < name.len() {
-            *name = &label.name;
+    for entry in functions {
+        let name = by_address.entry(entry.range.start).or_insert(entry.name.linkage());
+        if entry.name.linkage().len() < name.len() {
+            *name = entry.name.linkage();
         }
     }
     let mut names = HashMap::default();

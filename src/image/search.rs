@@ -9,7 +9,7 @@ use foldhash::HashMap;
 
 use super::apk::{self, Apk};
 use super::kernel_names::{ARCHIVED, KernelNames};
-use super::places::{Kind, Origin, Places, Source, Tree};
+use super::search_path::{BinaryFile, PathKind, Provenance, SearchPath, Symfs};
 use super::{
     Attempt, BuildId, Error, Format, Image, Missing, Placement, Symbol, Unusable, kallsyms,
 };
@@ -58,7 +58,7 @@ type Recorded = (String, Option<BuildId>);
 
 #[derive(Clone)]
 struct Finder {
-    places: Arc<Places>,
+    places: Arc<SearchPath>,
     loaded: Arc<Mutex<HashMap<Key, Arc<Image>>>>,
     /// The ELF machines that the capture's trace units can trace.
     machines: Arc<OnceLock<Vec<u16>>>,
@@ -88,13 +88,13 @@ impl Images {
             let reason = Unusable::NoFolder;
             return Err(Error { path, reason });
         }
-        let vmlinux = search.vmlinux.map(|path| Source::read(path.clone(), Bytes::open(path)));
-        let places = Places {
+        let vmlinux = search.vmlinux.map(|path| BinaryFile::read(path.clone(), Bytes::open(path)));
+        let places = SearchPath {
             given: Vec::new(),
             vmlinux: vmlinux.transpose().map_err(|it| refuse(it.place, it.reason))?,
             kallsyms: search.kallsyms.map(open_kallsyms).transpose()?,
             archive: None,
-            symfs: search.symfs.map(|it| Arc::new(Tree::new(Folder::new(it)))),
+            symfs: search.symfs.map(|it| Arc::new(Symfs::new(Folder::new(it)))),
             cache: search.home.map(|home| Folder::new(home.join(".debug"))),
         };
         let mut images = Self {
@@ -124,7 +124,7 @@ impl Images {
     }
 
     fn place_guest_kernel(&self, Given { path, address }: Given) -> Result<Vec<Placement>, Error> {
-        let source = Source::read(path.clone(), Bytes::open(&path)).map_err(|it| it.reason);
+        let source = BinaryFile::read(path.clone(), Bytes::open(&path)).map_err(|it| it.reason);
         let image = source.and_then(|source| self.finder.load(source, ""));
         let image = image.map_err(|reason| refuse(path, reason))?;
         let first = || image.placements(0).iter().map(|it| it.start).min();
@@ -141,7 +141,8 @@ impl Images {
     pub(crate) fn give(&mut self, given: Given, bytes: io::Result<Bytes>) -> Result<(), Error> {
         let fail = |reason| refuse(given.path.clone(), reason);
         let bytes = bytes.map_err(|error| fail(error.into()))?;
-        let source = Source::read(given.path.clone(), Ok(bytes.clone())).map_err(|it| it.reason);
+        let source =
+            BinaryFile::read(given.path.clone(), Ok(bytes.clone())).map_err(|it| it.reason);
         let Some(address) = given.address else {
             let source = source.map_err(|reason| match reason {
                 Unusable::NotElf => fail(Unusable::NoAddress),
@@ -180,7 +181,7 @@ impl Images {
     /// The same search and the same loaded images, for another capture. If that is an archive,
     /// `bundled` holds its binaries.
     pub fn for_capture(&self, bundled: Option<Folder>) -> Self {
-        let places = Places { archive: bundled, ..Places::clone(&self.finder.places) };
+        let places = SearchPath { archive: bundled, ..SearchPath::clone(&self.finder.places) };
         Self {
             finder: Finder {
                 places: Arc::new(places),
@@ -276,7 +277,8 @@ impl Images {
     pub fn placed(&self) -> Vec<Placement> {
         let (binaries, places) = (self.binaries(), &self.finder.places);
         let kernel = binaries.iter().any(|it| it.is_kernel());
-        let claimed = |it: &Source| binaries.iter().any(|b| it.stands_in_for(&b.path, b.build_id));
+        let claimed =
+            |it: &BinaryFile| binaries.iter().any(|b| it.stands_in_for(&b.path, b.build_id));
         let unclaimed = places.given.iter().filter(|it| !claimed(it));
         let unclaimed = unclaimed.chain(places.vmlinux.iter().filter(|_| !kernel));
         let images = unclaimed.filter_map(|it| self.finder.load(it.clone(), "").ok());
@@ -286,8 +288,8 @@ impl Images {
 
     /// The copy of the running kernel's code in perf's `kcore_dir`, at its run-time addresses.
     pub fn kcore(&self, folder: &Folder) -> Result<Arc<Image>, Error> {
-        let source = Source::open(folder, "kcore").map_err(|it| refuse(it.place, it.reason))?;
-        if source.layout.code.is_empty() {
+        let source = BinaryFile::open(folder, "kcore").map_err(|it| refuse(it.place, it.reason))?;
+        if source.headers.code.is_empty() {
             return Err(refuse(source.path, Unusable::NoCode));
         }
         let (code, kallsyms) = (source.bytes.clone(), folder.open("kallsyms").ok());
@@ -306,7 +308,7 @@ impl Finder {
         for candidate in self.places.candidates(path, build_id) {
             let outcome = candidate.and_then(|source| {
                 let place = source.path.clone();
-                let image = match source.layout.build_id {
+                let image = match source.headers.build_id {
                     found if build_id.is_none() || found == build_id => self.load(source, path),
                     found => Err(found.map_or(Unusable::NoBuildId, Unusable::OtherBuild)),
                 };
@@ -322,16 +324,17 @@ impl Finder {
                 Err(attempt) => tried.push(attempt),
             }
         }
-        Err(Missing { path: path.to_owned(), build_id, tried, kind: Kind::of(path) })
+        Err(Missing { path: path.to_owned(), build_id, tried, kind: PathKind::of(path) })
     }
 
-    fn load(&self, source: Source, recorded: &str) -> Result<Arc<Image>, Unusable> {
+    fn load(&self, source: BinaryFile, recorded: &str) -> Result<Arc<Image>, Unusable> {
         let key =
-            (source.layout.build_id).map_or_else(|| Key::Path(source.path.clone()), Key::Build);
+            (source.headers.build_id).map_or_else(|| Key::Path(source.path.clone()), Key::Build);
         Ok(match lock(&self.loaded).entry(key) {
             Entry::Occupied(entry) => entry.get().clone(),
             Entry::Vacant(entry) => {
-                let origin = Origin { places: self.places.clone(), recorded: recorded.to_owned() };
+                let origin =
+                    Provenance { places: self.places.clone(), recorded: recorded.to_owned() };
                 entry.insert(Arc::new(Image::load(source, origin)?)).clone()
             }
         })
@@ -359,7 +362,7 @@ impl Binary {
                 path: name.to_owned(),
                 build_id: None,
                 tried: vec![Attempt { place, reason: error.into() }],
-                kind: Kind::Dump,
+                kind: PathKind::Dump,
             }),
         };
         Arc::new(Self {
@@ -417,7 +420,7 @@ impl Binary {
 
     /// Whether it names memory that no file backs.
     pub(crate) fn is_anonymous(&self) -> bool {
-        Kind::of(&self.path) == Kind::Anonymous
+        PathKind::of(&self.path) == PathKind::Anonymous
     }
 
     pub(crate) fn is_searched_for(&self) -> bool {
@@ -425,7 +428,7 @@ impl Binary {
     }
 
     pub(crate) fn is_kernel(&self) -> bool {
-        Kind::of(&self.path) == Kind::Kernel
+        PathKind::of(&self.path) == PathKind::Kernel
     }
 }
 
@@ -437,7 +440,7 @@ impl std::fmt::Debug for Binary {
 
 fn open_kallsyms(path: PathBuf) -> Result<Bytes, Error> {
     let bytes = kallsyms::open(&path).map_err(|error| refuse(path.clone(), error.into()))?;
-    let usable = kallsyms::lines(&String::from_utf8_lossy(&bytes)).any(|it| it.label().is_some());
+    let usable = kallsyms::lines(&String::from_utf8_lossy(&bytes)).any(|it| it.entry().is_some());
     usable.then_some(bytes).ok_or(refuse(path, Unusable::NoKallsyms))
 }
 

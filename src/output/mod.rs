@@ -2,9 +2,9 @@
 
 pub mod calls;
 pub mod events;
-pub mod names;
 pub mod profile;
 mod repeats;
 pub mod samples;
+pub mod table;
 pub mod text;
 pub mod timeline;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use auxtrace_flow::{Context, Cue, Memory, Scope, Space, Thread, Time};
 
 use crate::file::Bytes;
-use crate::image::Binary;
+use crate::image::{Binary, Location};
 
 /// Code that a process had mapped.
 #[derive(Clone)]
@@ -17,6 +17,24 @@ pub struct Mapping {
     pub binary: Arc<Binary>,
     /// Whether it is the kernel's, and so in every process.
     pub kernel: bool,
+}
+
+impl Mapping {
+    pub fn locate(self, address: u64) -> Location {
+        let offset = address.wrapping_sub(self.addresses.start).wrapping_add(self.offset);
+        Location::new(self.binary, offset)
+    }
+}
+
+impl Location {
+    pub(crate) fn of(system: &dyn System, space: Space, address: u64) -> Self {
+        system.mapping(space, address).map_or(Self::NOWHERE, |mapping| mapping.locate(address))
+    }
+
+    /// Within the call that returns to an address, if that is known.
+    pub(crate) fn of_call(system: &dyn System, space: Space, return_to: Option<u64>) -> Self {
+        return_to.map_or(Self::NOWHERE, |address| Self::of(system, space, address.wrapping_sub(1)))
+    }
 }
 
 /// A process that never runs, and holds mappings that many inherit.

@@ -2,6 +2,7 @@
 
 mod android;
 mod for_perf;
+mod frames;
 mod interrupted;
 mod kernel;
 mod machine;

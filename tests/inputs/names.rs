@@ -109,8 +109,8 @@ fn assert_code_and_names(images: &Images, scratch: &Scratch, inner: u64) {
     let image = binary.image().unwrap();
     assert!(image.code().bytes() == stripped);
     assert_eq!(name_at(image, inner), Some("inner"));
-    let line = image.line(image.offset(inner).unwrap()).unwrap();
-    assert!(line.to_string().ends_with("a.c:3"), "{line}");
+    let (file, line) = image.line(image.offset(inner).unwrap()).unwrap();
+    assert!(file.ends_with("a.c") && line == 3, "{file}:{line}");
 }
 
 #[test]

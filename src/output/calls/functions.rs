@@ -3,14 +3,13 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use addr2line::gimli::{BaseAddresses, CieOrFde, EhFrame, LittleEndian, UnwindSection};
 use auxtrace_flow::Space;
 use foldhash::HashMap;
+use gimli::{BaseAddresses, CieOrFde, EhFrame, LittleEndian, UnwindSection};
 use object::{Object, ObjectSection};
 
 use crate::capture::{Mapping, System};
-use crate::image::Image;
-use crate::output::names::Location;
+use crate::image::{Image, Location};
 
 /// Flow moves among a few libraries at a time.
 const RECENT: usize = 8;

@@ -7,7 +7,7 @@ use auxtrace_flow::Cause;
 
 use super::{Axis, Change, FunctionId, Moment, Survey, View, by_slot};
 use crate::capture::Capture;
-use crate::output::names::Location;
+use crate::image::Location;
 use crate::output::text::{UnknownField, choose};
 use crate::pipeline::{Error, Options, Report};
 
@@ -188,7 +188,7 @@ impl Tree<'_> {
                 Field::Kind => write!(out, "{kind} "),
                 Field::Symbol => write!(out, "{} ", function.name),
                 Field::Binary => write!(out, "{} ", function.binary),
-                Field::Site => write!(out, "{} ", site().line()),
+                Field::Site => write!(out, "{} ", site().line_text()),
                 Field::Duration => write!(out, "{duration} "),
                 Field::Instructions => write!(out, "{instructions} "),
             }?;

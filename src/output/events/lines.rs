@@ -7,7 +7,7 @@ use auxtrace_flow::{Space, Thread};
 use super::{Entry, Events};
 use crate::capture::Sample;
 use crate::file::printable;
-use crate::output::names::Location;
+use crate::image::Location;
 use crate::output::samples::is_context_marker;
 use crate::output::text::{UnknownField, choose};
 use crate::perfdata::BranchEntry;
@@ -95,7 +95,8 @@ impl Events<'_> {
     fn row(&self, entry: &Entry) -> Option<Row<'_>> {
         Some(match *entry {
             Entry::Trace(ref happening) => {
-                let symbol = |at| Location::of(&*self.capture.system, happening.space, at).symbol();
+                let symbol =
+                    |at| Location::of(&*self.capture.system, happening.space, at).symbol_text();
                 let (name, details) = happening.what.describe(symbol);
                 let source = &self.capture.sources[happening.source];
                 Row {
@@ -153,13 +154,13 @@ impl Events<'_> {
             (Field::Time, _) => row.time.unwrap_or(0).to_string(),
             (Field::Event, _) => printable(row.name),
             (Field::Ip, _) => format!("{:x}", row.ip.unwrap_or(0)),
-            (Field::Symbol, _) => of_ip(Location::symbol),
+            (Field::Symbol, _) => of_ip(Location::symbol_text),
             (Field::Binary, _) => of_ip(Location::binary),
-            (Field::Line, _) => of_ip(Location::line),
+            (Field::Line, _) => of_ip(Location::line_text),
             (Field::Period, _) => row.sample.and_then(|it| it.period()).unwrap_or(0).to_string(),
             (Field::Detail, Some(record)) => printable(&record.message(|address| {
                 let location = self.locate(row, address);
-                let (function, offset) = location.function_and_offset()?;
+                let (function, offset) = location.symbol_and_offset()?;
                 Some((function.name().to_owned(), offset))
             })),
             (Field::Detail | Field::Fields, _) if row.sample.is_none() => row.details.clone(),
@@ -186,7 +187,8 @@ impl Events<'_> {
             }
             time => time.map(|ticks| ticks.to_string()).unwrap_or_default(),
         };
-        let place = |address: u64| format!("{address:x} {}", self.locate(row, address).symbol());
+        let place =
+            |address: u64| format!("{address:x} {}", self.locate(row, address).symbol_text());
         let [cpu, name, detail] =
             [Field::Cpu, Field::Event, Field::Detail].map(|field| self.field(field, row));
         // A tracepoint's address is always the same one, in the kernel.

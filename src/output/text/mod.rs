@@ -13,9 +13,9 @@ pub(super) use fields::choose;
 pub use fields::{Columns, UnknownField, View};
 pub use packets::PacketView;
 
-use super::names::Location;
 use crate::capture::Capture;
 use crate::file::printable;
+use crate::image::Location;
 use crate::pipeline::{Output, Passage};
 use fields::{End, Field, Label, Setting};
 
@@ -190,9 +190,9 @@ impl Lines<'_> {
         let (address, space) = (row.addresses[end as usize], self.space);
         let location = || Location::of(&*self.text.capture.system, space, address);
         let text = self.labels.0.entry((label, space, address)).or_insert_with(|| match label {
-            Label::Symbol => location().symbol().into(),
+            Label::Symbol => location().symbol_text().into(),
             Label::Binary => location().binary().into(),
-            Label::Line => location().line().into(),
+            Label::Line => location().line_text().into(),
             Label::Assembly => (self.text.disassembler)(row.isa, address, row.bytes).into(),
         });
         self.out.extend_from_slice(text.as_bytes());

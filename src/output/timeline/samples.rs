@@ -6,7 +6,7 @@ use super::proto::{DebugAnnotation, TrackEvent};
 use super::tracks::Tracks;
 use crate::capture::{Capture, Sample, Samples};
 use crate::file::printable;
-use crate::output::names::Location;
+use crate::image::Location;
 
 /// Writes a mark on its thread's row for each, and gives their number. They must be on the trace's
 /// clock. Perfetto sorts a file by time, so they need not come among the calls.
@@ -38,6 +38,7 @@ fn mark(sample: &Sample, location: Option<Location>) -> TrackEvent {
     });
     // A tracepoint's fields can have any plain name.
     let cpu = sample.cpu.map(|cpu| DebugAnnotation::text("sampled_cpu", cpu.to_string()));
-    let place = location.map(|location| DebugAnnotation::text("sampled_in", location.symbol()));
+    let place =
+        location.map(|location| DebugAnnotation::text("sampled_in", location.symbol_text()));
     TrackEvent::instant(printable(sample.name), fields.chain(cpu).chain(place).collect())
 }

@@ -13,7 +13,7 @@ use crate::record::perf::descriptor::{Descriptor, Place, dummy};
 use crate::record::perf::refusal::explain_open;
 use crate::record::plan::Plan;
 use crate::record::system::procfs;
-use crate::record::system::symbols::{self, Code};
+use crate::record::system::symbols::{self, FunctionTable};
 use crate::record::{Failure, Trigger};
 
 /// What the kernel takes as the length of an instruction.
@@ -51,7 +51,7 @@ impl Breakpoints {
         };
         let mut problem = None;
         for path in files {
-            let code = match Code::of_file(&path) {
+            let code = match FunctionTable::of_file(&path) {
                 Ok(code) => code,
                 Err(unreadable) => {
                     problem.get_or_insert(unreadable);

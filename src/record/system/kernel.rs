@@ -7,21 +7,13 @@ use std::path::{Path, PathBuf};
 
 use rustix::param::page_size;
 
-use super::symbols::{Code, Function};
-use crate::image::BuildId;
+use super::symbols::FunctionTable;
+use crate::image::{BuildId, kallsyms};
 
 /// kallsyms has no sizes. The last function of a module or BPF program is taken to end within this.
 const LONGEST_FUNCTION: u64 = 64 << 10;
 pub const HIDDEN: &str =
     "the kernel's addresses are hidden: run as root, with kernel.kptr_restrict below 2";
-
-/// A line of kallsyms.
-struct Symbol<'a> {
-    address: u64,
-    kind: &'a str,
-    name: &'a str,
-    in_module: bool,
-}
 
 pub struct Kallsyms {
     pub file: String,
@@ -32,25 +24,9 @@ impl Kallsyms {
         Self { file: fs::read_to_string("/proc/kallsyms").unwrap_or_default() }
     }
 
-    fn symbols(&self) -> impl Iterator<Item = Symbol<'_>> {
-        self.file.lines().filter_map(|line| {
-            let mut fields = line.split_ascii_whitespace();
-            Some(Symbol {
-                address: u64::from_str_radix(fields.next()?, 16).ok()?,
-                kind: fields.next()?,
-                name: fields.next()?,
-                in_module: fields.next().is_some(),
-            })
-        })
-    }
-
-    fn functions(&self) -> impl Iterator<Item = Symbol<'_>> {
-        (self.symbols()).filter(|symbol| matches!(symbol.kind, "t" | "T" | "w" | "W"))
-    }
-
     /// The symbol that the kernel's own code starts at, and that code; `None` if it is hidden.
     pub fn text(&self) -> Option<(&'static str, Range<u64>)> {
-        let find = |name| self.symbols().find(|it| it.name == name).map(|it| it.address);
+        let find = |name| kallsyms::address_of(self.file.as_bytes(), name);
         let (first, start) =
             (["_text", "_stext"].into_iter()).find_map(|it| Some((it, find(it)?)))?;
         Some((first, start..find("_etext")?)).filter(|(_, text)| !text.is_empty())
@@ -58,7 +34,7 @@ impl Kallsyms {
 
     /// Whole pages that cover the image's `text` and the code outside it.
     pub fn code_pages(&self, text: Range<u64>) -> Vec<Range<u64>> {
-        let outside = self.functions().filter(|symbol| symbol.in_module);
+        let outside = kallsyms::lines(&self.file).filter(|it| it.module.and(it.entry()).is_some());
         let outside = outside.map(|it| it.address..it.address.saturating_add(LONGEST_FUNCTION));
         let mut ranges: Vec<Range<u64>> = outside.chain([text]).collect();
         ranges.sort_by_key(|range| range.start);
@@ -76,25 +52,18 @@ impl Kallsyms {
 }
 
 /// The kernel's functions, for filters.
-pub fn code() -> Result<Code, String> {
-    let kallsyms = Kallsyms::read();
-    let (_, text) = kallsyms.text().ok_or(HIDDEN)?;
-    let mut symbols: Vec<Symbol> = kallsyms.functions().collect();
-    symbols.sort_by_key(|symbol| symbol.address);
-    let function = |symbol: &Symbol| {
-        let next = symbols.get(symbols.partition_point(|it| it.address <= symbol.address));
-        let limit = symbol.address.saturating_add(LONGEST_FUNCTION);
-        Function {
-            name: symbol.name.to_owned(),
-            range: symbol.address..next.map_or(limit, |next| next.address.min(limit)),
-            global: matches!(symbol.kind, "T" | "W"),
-        }
-    };
-    Ok(Code {
-        functions: symbols.iter().map(function).collect(),
-        segments: vec![text],
-        build_id: None,
-    })
+pub fn functions() -> Result<FunctionTable, String> {
+    let kernel = Kallsyms::read();
+    let (_, text) = kernel.text().ok_or(HIDDEN)?;
+    let mut functions: Vec<_> = kallsyms::lines(&kernel.file).filter_map(|it| it.entry()).collect();
+    functions.sort_by_key(|function| function.range.start);
+    let mut next = u64::MAX;
+    for aliases in functions.chunk_by_mut(|a, b| a.range.start == b.range.start).rev() {
+        let start = aliases[0].range.start;
+        let end = std::mem::replace(&mut next, start).min(start.saturating_add(LONGEST_FUNCTION));
+        aliases.iter_mut().for_each(|function| function.range.end = end);
+    }
+    Ok(FunctionTable { functions, segments: vec![text], build_id: None })
 }
 
 /// The kernel's image, or a module.

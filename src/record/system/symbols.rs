@@ -7,11 +7,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
-use object::{Architecture, Object, ObjectSegment, ObjectSymbol, SegmentFlags, SymbolKind, elf};
-
 use super::procfs::{Maps, paths_to};
-use crate::file::Bytes;
-use crate::image::BuildId;
+use crate::image::{BuildId, Image, Name, SymbolEntry};
 
 /// Each file that `processes` run code from: its name there, and a path that reaches it from here.
 pub fn mapped_files(processes: &[u32]) -> Vec<(PathBuf, PathBuf)> {
@@ -51,32 +48,6 @@ pub fn program(name: &Path) -> Option<PathBuf> {
     candidates.find(|path| path.is_file())
 }
 
-pub struct Function {
-    pub name: String,
-    /// File offsets; for the kernel, addresses.
-    pub range: Range<u64>,
-    pub global: bool,
-}
-
-impl Function {
-    /// Whether it has this name, mangled or not. C++ parameters and Rust hashes are left out.
-    fn is_called(&self, name: &str) -> bool {
-        let demangled = || match rustc_demangle::try_demangle(&self.name) {
-            Ok(rust) => Some(format!("{rust:#}")),
-            Err(_) => {
-                let options = cpp_demangle::DemangleOptions::new().no_params().no_return_type();
-                cpp_demangle::Symbol::new(&self.name).ok()?.demangle(&options).ok()
-            }
-        };
-        // Mangling keeps identifiers whole, which spares demangling nearly every symbol.
-        let last = name.rsplit("::").next().unwrap_or(name);
-        self.name == name
-            || self.name.starts_with(['_'])
-                && self.name.contains(last)
-                && demangled().is_some_and(|demangled| demangled == name)
-    }
-}
-
 /// Which of several functions with one name is meant.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Choice {
@@ -87,62 +58,36 @@ pub enum Choice {
     Nth(usize),
 }
 
-/// The code of an ELF file, or of the kernel.
-pub struct Code {
-    /// In the order of their addresses.
-    pub functions: Vec<Function>,
+/// The functions of an ELF file by their file offsets, or of the kernel by their addresses.
+pub struct FunctionTable {
+    /// In order. One whose size is unknown has an empty range.
+    pub functions: Vec<SymbolEntry>,
     pub segments: Vec<Range<u64>>,
     pub build_id: Option<BuildId>,
 }
 
-impl Code {
+impl FunctionTable {
     pub fn of_file(path: &Path) -> Result<Self, String> {
-        let bytes = Bytes::open(path).map_err(|error| format!("{}: {error}", path.display()))?;
-        let file = object::File::parse(&*bytes)
-            .map_err(|_| format!("{} is not an ELF file", path.display()))?;
-        let is_code =
-            |flags| matches!(flags, SegmentFlags::Elf { p_flags } if p_flags & elf::PF_X != 0);
-        let segments: Vec<(u64, Range<u64>)> = (file.segments())
-            .filter(|segment| is_code(segment.flags()))
-            .filter_map(|segment| {
-                let (offset, size) = segment.file_range();
-                Some((segment.address(), offset..offset.checked_add(size)?))
-            })
-            .filter(|(_, offsets)| !offsets.is_empty())
-            .collect();
-        let thumb_bit = u64::from(file.architecture() == Architecture::Arm);
-        let function = |symbol: object::Symbol| {
-            let start = segments.iter().find_map(|(address, offsets)| {
-                let within = (symbol.address() & !thumb_bit).checked_sub(*address)?;
-                Some(offsets.start.checked_add(within)?).filter(|start| offsets.contains(start))
-            })?;
-            Some(Function {
-                name: symbol.name().ok()?.to_owned(),
-                range: start..start.checked_add(symbol.size())?,
-                global: symbol.is_global(),
-            })
+        let image = Image::open(path).map_err(|error| error.to_string())?;
+        let in_file = |entry: SymbolEntry| {
+            let start = image.offset(entry.range.start)?;
+            let size = if entry.sized { entry.range.end - entry.range.start } else { 0 };
+            Some(SymbolEntry { range: start..start.checked_add(size)?, ..entry })
         };
-        let mut functions: Vec<Function> = (file.symbols().chain(file.dynamic_symbols()))
-            .filter(|symbol| symbol.is_definition() && symbol.kind() != SymbolKind::Data)
-            .filter_map(function)
-            .collect();
+        let mut functions: Vec<_> =
+            image.symbol_entries().into_iter().filter_map(in_file).collect();
         functions.sort_by_key(|function| function.range.start);
-        Ok(Self {
-            functions,
-            segments: segments.into_iter().map(|(_, offsets)| offsets).collect(),
-            build_id: BuildId::of(&bytes),
-        })
+        Ok(Self { functions, segments: image.executable().into(), build_id: image.build_id() })
     }
 
     /// Every function of this name, one for each address.
-    pub fn all_called(&self, name: &str) -> Vec<&Function> {
-        let mut found: Vec<&Function> =
-            (self.functions.iter().filter(|it| it.is_called(name))).collect();
+    pub fn all_called(&self, name: &str) -> Vec<&SymbolEntry> {
+        let mut found: Vec<_> = self.functions.iter().filter(|it| it.name.matches(name)).collect();
         found.dedup_by_key(|function| function.range.start);
         found
     }
 
-    pub fn function(&self, name: &str, choice: Choice) -> Result<&Function, String> {
+    pub fn function(&self, name: &str, choice: Choice) -> Result<&SymbolEntry, String> {
         let mut found = self.all_called(name);
         let count = found.len();
         match choice {
@@ -161,15 +106,8 @@ impl Code {
     }
 
     pub fn lacks(&self, name: &str) -> String {
-        let likeness = |function: &Function| strsim::jaro_winkler(name, &function.name);
-        let nearest = (self.functions.iter().map(|it| (likeness(it), &it.name)))
-            .filter(|(likeness, _)| *likeness > 0.9)
-            .max_by(|a, b| a.0.total_cmp(&b.0));
-        match nearest {
-            Some((_, nearest)) => {
-                let nearest = crate::file::printable(nearest);
-                format!("there is no function `{name}` (did you mean `{nearest}`?)")
-            }
+        match Name::nearest(self.functions.iter().map(|it| &it.name), name) {
+            Some(nearest) => format!("there is no function `{name}` (did you mean `{nearest}`?)"),
             None => {
                 format!("there is no function `{name}`; it may be inlined, or the file stripped")
             }

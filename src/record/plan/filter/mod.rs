@@ -12,7 +12,7 @@ use std::rc::Rc;
 pub use self::running::for_process;
 use self::syntax::{Clause, Operand, parse};
 use crate::record::system::kernel;
-use crate::record::system::symbols::{Code, locate};
+use crate::record::system::symbols::{FunctionTable, locate};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Action {
@@ -107,7 +107,7 @@ impl Clause<'_> {
         let located = (self.file.map(|name| locate(Path::new(name), processes))).transpose()?;
         let file = located.as_ref().map(FilterFile::new).transpose()?;
         let path = located.map(|(_, path)| path);
-        let code = || path.as_deref().map_or_else(kernel::code, Code::of_file);
+        let code = || path.as_deref().map_or_else(kernel::functions, FunctionTable::of_file);
         let function = |name, choice| match code()?.function(name, choice) {
             Ok(function) => Ok(function.range.clone()),
             Err(problem) if path.is_none() => {

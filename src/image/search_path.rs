@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use object::Object;
 
 use super::apk::{self, Apk};
-use super::elf::Layout;
+use super::elf::Headers;
 use super::{Attempt, BuildId, Image, Unusable, jitdump};
 use crate::file::{Bytes, Folder, note_failure};
 
@@ -19,7 +19,7 @@ pub const KERNEL: &str = "[kernel.kallsyms]";
 
 /// What a mapping's name says that it is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Kind {
+pub(super) enum PathKind {
     File,
     Vdso,
     Kernel,
@@ -28,7 +28,7 @@ pub(super) enum Kind {
     Dump,
 }
 
-impl Kind {
+impl PathKind {
     pub fn of(path: &str) -> Self {
         let starts = |prefixes: &[&str]| prefixes.iter().any(|it| path.starts_with(it));
         let anonymous =
@@ -52,22 +52,22 @@ impl Kind {
 
 /// An ELF or jitdump file whose headers have been read.
 #[derive(Clone)]
-pub(super) struct Source {
+pub(super) struct BinaryFile {
     pub path: PathBuf,
     pub bytes: Bytes,
-    pub layout: Layout,
+    pub headers: Headers,
 }
 
-impl Source {
+impl BinaryFile {
     pub fn read(path: PathBuf, bytes: std::io::Result<Bytes>) -> Candidate {
         let parsed = bytes.map_err(Unusable::from).and_then(|bytes| {
             if jitdump::is_jitdump(&bytes) {
-                return Ok((Layout::flat(bytes.len()), bytes));
+                return Ok((Headers::flat(bytes.len()), bytes));
             }
-            Ok((Layout::parse(&bytes)?, bytes))
+            Ok((Headers::parse(&bytes)?, bytes))
         });
         match parsed {
-            Ok((layout, bytes)) => Ok(Self { path, bytes, layout }),
+            Ok((headers, bytes)) => Ok(Self { path, bytes, headers }),
             Err(reason) => Err(Attempt { place: path, reason }),
         }
     }
@@ -83,12 +83,12 @@ impl Source {
 
     /// Whether `--image` means this file for that mapping.
     pub fn stands_in_for(&self, path: &str, id: Option<BuildId>) -> bool {
-        (id.is_some() && self.layout.build_id == id)
+        (id.is_some() && self.headers.build_id == id)
             || self.path.file_name() == Path::new(undeleted(path)).file_name()
     }
 }
 
-type Candidate = Result<Source, Attempt>;
+type Candidate = Result<BinaryFile, Attempt>;
 type Candidates<'a> = Box<dyn Iterator<Item = Candidate> + 'a>;
 
 /// The kernel adds this to the name of a file that was removed or replaced.
@@ -96,34 +96,34 @@ fn undeleted(path: &str) -> &str {
     path.strip_suffix(" (deleted)").unwrap_or(path)
 }
 
-#[derive(Clone)]
-pub(super) struct Places {
+#[derive(Clone, Default)]
+pub(super) struct SearchPath {
     /// The `--image` files that have no address.
-    pub given: Vec<Source>,
-    pub vmlinux: Option<Source>,
+    pub given: Vec<BinaryFile>,
+    pub vmlinux: Option<BinaryFile>,
     pub kallsyms: Option<Bytes>,
     /// The binaries of the archive that is being read, laid out as a `symfs`.
     pub archive: Option<Folder>,
-    pub symfs: Option<Arc<Tree>>,
+    pub symfs: Option<Arc<Symfs>>,
     /// The user's build-id cache.
     pub cache: Option<Folder>,
 }
 
-impl Places {
+impl SearchPath {
     /// The files that may be the binary `path`. Each is opened only when the search gets there.
     pub fn candidates<'a>(&'a self, path: &'a str, id: Option<BuildId>) -> Candidates<'a> {
-        let kind = Kind::of(path);
-        if kind == Kind::Anonymous {
+        let kind = PathKind::of(path);
+        if kind == PathKind::Anonymous {
             return Box::new(std::iter::empty());
         }
-        let vmlinux = self.vmlinux.iter().filter(move |_| kind == Kind::Kernel);
+        let vmlinux = self.vmlinux.iter().filter(move |_| kind == PathKind::Kernel);
         let given = self.given.iter().filter(move |it| it.stands_in_for(path, id));
         let given = vmlinux.chain(given).cloned().map(Ok);
 
         // Without an id, nothing shows that what is now at the path is what ran.
         let name = if id.is_some() { undeleted(path) } else { path };
         let under = move |root: &'a Folder| {
-            let direct = std::iter::once_with(move || Source::open(root, name));
+            let direct = std::iter::once_with(move || BinaryFile::open(root, name));
             direct.chain(cached(root.join(".debug"), path, id, kind.cache_name()))
         };
         let given = given.chain(self.archive.iter().flat_map(under));
@@ -133,7 +133,7 @@ impl Places {
         // An archive comes from another machine, whose paths mean nothing on this one.
         let trusted = name.starts_with('/') && (id.is_some() || self.archive.is_none());
         let recorded = trusted.then_some(name).into_iter();
-        let recorded = recorded.map(|name| Source::at(name.into()));
+        let recorded = recorded.map(|name| BinaryFile::at(name.into()));
         let cache = self.cache.iter().cloned();
         let cache = cache.flat_map(move |cache| cached(cache, path, id, kind.cache_name()));
         Box::new(given.chain(recorded).chain(cache))
@@ -164,7 +164,9 @@ pub(super) fn cache_link(id: &str) -> String {
 /// The entries for a binary in one of perf's build-id caches.
 fn cached<'a>(cache: Folder, path: &'a str, id: Option<BuildId>, file: &'a str) -> Candidates<'a> {
     let spellings = id.into_iter().flat_map(BuildId::spellings);
-    Box::new(spellings.map(move |id| Source::open(&cache, cache_entry(&cache, path, &id, file))))
+    Box::new(
+        spellings.map(move |id| BinaryFile::open(&cache, cache_entry(&cache, path, &id, file))),
+    )
 }
 
 /// The name in `cache` of a binary's `file`.
@@ -178,7 +180,7 @@ pub(super) fn cache_entry(cache: &Folder, path: &str, id: &str, file: &str) -> S
 }
 
 /// A `--symfs` folder. Build trees do not mirror the target's paths, so it is also searched by id.
-pub(super) struct Tree {
+pub(super) struct Symfs {
     root: Folder,
     index: OnceLock<Index>,
 }
@@ -189,7 +191,7 @@ struct Index {
     incomplete: bool,
 }
 
-impl Tree {
+impl Symfs {
     pub fn new(root: Folder) -> Self {
         Self { root, index: OnceLock::new() }
     }
@@ -199,7 +201,7 @@ impl Tree {
             let name = path.rsplit_once('/').map(|(_, name)| name);
             let at_top = name.filter(|name| self.root.has(name));
             let anywhere = std::iter::once(id).flat_map(|id| self.with_id(id));
-            at_top.map(|name| Source::open(&self.root, name)).into_iter().chain(anywhere)
+            at_top.map(|name| BinaryFile::open(&self.root, name)).into_iter().chain(anywhere)
         }))
     }
 
@@ -213,7 +215,7 @@ impl Tree {
             let place = self.root.path().join("**");
             return vec![Err(Attempt { place, reason })];
         };
-        paths.iter().cloned().map(Source::at).collect()
+        paths.iter().cloned().map(BinaryFile::at).collect()
     }
 
     fn scan(&self) -> Index {
@@ -240,14 +242,24 @@ impl Tree {
 }
 
 /// How an image was found, which is also where its debug file may be.
-pub(super) struct Origin {
-    pub places: Arc<Places>,
+pub(super) struct Provenance {
+    pub places: Arc<SearchPath>,
     pub recorded: String,
 }
 
-impl Origin {
+impl Provenance {
+    /// The files that may be the one which `image`'s debug information refers to by `path`. An id in
+    /// that information tells which it is.
+    pub fn referred_files(&self, image: &Image, path: &str) -> Vec<Bytes> {
+        let own_folder = Folder::new(image.path().parent().unwrap_or(Path::new("")));
+        let roots = self.places.symfs.iter().map(|tree| &tree.root).chain([&own_folder]);
+        let names = [path, super::file_name(path)];
+        let moved = roots.flat_map(|root| names.map(|name| root.open(name)));
+        [Bytes::open(path)].into_iter().chain(moved).flatten().collect()
+    }
+
     /// Another file of the same build as `image`, with what is `wanted`.
-    pub fn debug_file(&self, image: &Image, wanted: fn(&Layout) -> bool) -> Option<Bytes> {
+    pub fn debug_file(&self, image: &Image, wanted: fn(&Headers) -> bool) -> Option<Bytes> {
         let (places, path, id) = (&*self.places, self.recorded.as_str(), image.build_id());
         let elf = object::File::parse(&**image.file()).ok();
         let link = elf.and_then(|elf| elf.gnu_debuglink().ok()?);
@@ -267,17 +279,19 @@ impl Origin {
         let root = places.symfs.as_ref().map_or(Folder::new("/"), |tree| tree.root.clone());
         let roots = places.archive.iter().chain([&root]);
 
-        let same_build = |source: &Source| match (id, link) {
+        let same_build = |source: &BinaryFile| match (id, link) {
             (None, Some((_, crc))) => crc32fast::hash(&source.bytes) == crc,
-            _ => id.is_some() && source.layout.build_id == id,
+            _ => id.is_some() && source.headers.build_id == id,
         };
         (places.given.iter().cloned().map(Ok))
-            .chain(beside.iter().map(|name| Source::open(&own_folder, name)))
+            .chain(beside.iter().map(|name| BinaryFile::open(&own_folder, name)))
             .chain(places.caches().flat_map(|cache| cached(cache, path, id, "debug")))
-            .chain(roots.flat_map(|root| names.iter().map(move |name| Source::open(root, name))))
+            .chain(
+                roots.flat_map(|root| names.iter().map(move |name| BinaryFile::open(root, name))),
+            )
             .chain(places.candidates(path, id))
             .flatten()
-            .find(|source| wanted(&source.layout) && same_build(source))
+            .find(|source| wanted(&source.headers) && same_build(source))
             .map(|source| source.bytes)
     }
 }
