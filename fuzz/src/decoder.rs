@@ -66,7 +66,7 @@ fn follow(
             branches += u8::from(visit.target.is_some());
             flow.add(visit);
         }
-        assert_eq!((instructions, branches), (step.instructions, step.branches), "{step:x?}");
+        assert_eq!((instructions, branches), (step.instructions(), step.branches()), "{step:x?}");
         before.push(before[before.len() - 1] + u64::from(instructions));
     }
     flow.events = tape.events.iter().map(|&(at, event)| (before[at], event)).collect();

@@ -167,7 +167,7 @@ fn a_call_out_of_a_module_is_missing_code() {
         let mmap = Mmap { cpumode: misc::KERNEL, pid: NONE, path: b"/m.ko", ..Mmap::default() };
         file.add(Record::Mmap(Mmap { start: MODULE, len: 0x1000, ..mmap })).run(0);
         let opened = file.open();
-        let (mut code, space) = (CodeReader::new(&*opened.capture.system), opened.at(0).space);
+        let (code, space) = (CodeReader::new(&*opened.capture.system), opened.at(0).space);
         let nop = code.block(space, isa, MODULE).unwrap();
         assert_eq!(nop.instructions(), 1);
         assert_eq!(code.block(space, isa, nop.end(MODULE)), Err(MissingCode.at(nop.end(MODULE))));

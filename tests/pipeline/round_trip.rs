@@ -54,6 +54,20 @@ fn pt_with_many_threads() {
     many_threads(Arch::X86_64);
 }
 
+/// Such flow is copied from earlier in the tape, but not across an interrupt or to another caller.
+#[test]
+fn flow_that_repeats_itself() {
+    for (arch, seed) in [Arch::A64, Arch::X86_64]
+        .into_iter()
+        .flat_map(|arch| seeds(8).map(move |seed| (arch, seed)))
+    {
+        let workload =
+            Workload { odds: Odds::HABITUAL, slices: 2, slice_length: 8000, ..Workload::default() };
+        let (case, flows) = Case::record(random_setup(arch, seed), |maker| workload.record(maker));
+        case.decode_every_way().assert_is_all_of(&flows);
+    }
+}
+
 #[test]
 fn sources_in_one_buffer_whose_ids_are_never_repeated() {
     for seed in seeds(4) {

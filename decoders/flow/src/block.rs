@@ -163,19 +163,30 @@ impl BlockMap {
         }
     }
 
-    #[inline]
-    pub fn get(&self, isa: Isa, code: &[u8], offset: usize, address: u64) -> Result<Block, Error> {
-        let page = self.0.get(offset / PAGE_BYTES).ok_or(Error::Truncated)?;
-        let page = page.get_or_init(|| Box::new([const { AtomicU64::new(0) }; _]));
-        let slot = &page[offset % PAGE_BYTES / SLOT_BYTES];
-        // Never zero, so an empty slot matches nothing.
-        let tag = (isa as u64 + 1) << 2 | (offset % SLOT_BYTES) as u64;
-        let known = slot.load(Relaxed);
-        if known & ((1 << KIND) - 1) == tag {
-            return Ok(Block(known));
+    /// Nothing if there is no instruction at `offset`.
+    #[inline(always)]
+    pub fn get(&self, isa: Isa, code: &[u8], offset: usize, address: u64) -> Option<Block> {
+        let page = self.0.get(offset / PAGE_BYTES)?.get();
+        let known = page.map_or(0, |page| page[offset % PAGE_BYTES / SLOT_BYTES].load(Relaxed));
+        match known & ((1 << KIND) - 1) == tag(isa, offset) {
+            true => Some(Block(known)),
+            false => self.add(isa, code, offset, address),
         }
-        let block = Block(Block::decode(isa, code, offset, address)?.0 | tag);
-        slot.store(block.0, Relaxed);
-        Ok(block)
     }
+
+    #[cold]
+    #[inline(never)]
+    fn add(&self, isa: Isa, code: &[u8], offset: usize, address: u64) -> Option<Block> {
+        let block = Block(Block::decode(isa, code, offset, address).ok()?.0 | tag(isa, offset));
+        let page = &self.0[offset / PAGE_BYTES];
+        let page = page.get_or_init(|| Box::new([const { AtomicU64::new(0) }; _]));
+        page[offset % PAGE_BYTES / SLOT_BYTES].store(block.0, Relaxed);
+        Some(block)
+    }
+}
+
+/// Never zero, so an empty slot matches nothing.
+#[inline]
+fn tag(isa: Isa, offset: usize) -> u64 {
+    (isa as u64 + 1) << 2 | (offset % SLOT_BYTES) as u64
 }

@@ -1,7 +1,10 @@
 //! Where the walker gets its code.
 
 use std::ops::{Deref, Range};
-use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Mutex, OnceLock, PoisonError};
+
+use foldhash::HashMap;
 
 use crate::Reason;
 use crate::block::BlockMap;
@@ -10,17 +13,27 @@ use crate::block::BlockMap;
 pub struct Code {
     bytes: Box<dyn Deref<Target = [u8]> + Send + Sync>,
     blocks: OnceLock<BlockMap>,
+    positions: Mutex<HashMap<Range<usize>, u64>>,
 }
 
 impl Code {
     /// Once it is walked, this costs 3% of the size of `bytes`, and twice the size of what ran.
     pub fn new(bytes: impl Deref<Target = [u8]> + Send + Sync + 'static) -> Self {
-        Self { bytes: Box::new(bytes), blocks: OnceLock::new() }
+        Self { bytes: Box::new(bytes), blocks: OnceLock::new(), positions: Mutex::default() }
     }
 
     #[doc(hidden)]
     pub fn bytes(&self) -> &[u8] {
         &self.bytes
+    }
+
+    /// The *position* of the first of these bytes. Every part of any code that is ever mapped gets a
+    /// run of numbers of its own, so equal positions mean the same code, within the same bounds.
+    pub(crate) fn position(&self, part: Range<usize>) -> u64 {
+        static NEXT: AtomicU64 = AtomicU64::new(1);
+        let (size, positions) = (part.len() as u64, self.positions.lock());
+        let mut positions = positions.unwrap_or_else(PoisonError::into_inner);
+        *positions.entry(part).or_insert_with(|| NEXT.fetch_add(size, Relaxed))
     }
 
     pub(crate) fn blocks(&self) -> &BlockMap {

@@ -21,12 +21,15 @@ mod memo;
 mod outcomes;
 mod plan;
 mod reader;
+mod repeats;
 mod replay;
 mod returns;
+mod routine;
 mod scope;
 mod step;
 mod tape;
 mod walker;
+mod window;
 
 pub use auxtrace_isa::{Isa, Kind};
 pub use code::{Code, Memory};
@@ -41,13 +44,13 @@ pub use {
     block::Block,
     code::{Absent, Region, Space},
     event::{Event, Power, Transaction},
-    memo::{Ask, Slot},
     outcomes::Outcomes,
     plan::{Plan, Rules},
     reader::CodeReader,
     replay::Visit,
+    routine::{Burst, History, Lookahead, Routine, word_at},
     scope::{Context, Cue, Machine, Scheduler, Scope, Security, Time, Turn},
-    step::{Ending, Step},
+    step::{Ending, Path, Step},
     tape::{Opening, Segment, Tape, Totals},
     walker::{Track, Walker, Workspace},
 };

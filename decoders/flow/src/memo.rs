@@ -1,55 +1,36 @@
 //! Remembers plans, so that several outcomes cost one look-up however many blocks they cover.
+//!
+//! A plan reads only one window, so it serves every process and every moment that has that window at
+//! the same addresses: the kernel's is in all of them, and a child has its parent's.
 
 use std::hint::select_unpredictable;
-use std::ops::{Index, IndexMut};
 
-use auxtrace_isa::Isa;
 use foldhash::HashMap;
 
-use crate::{Outcomes, Plan, Rules, Space};
+use crate::plan::Planner;
+use crate::{Ending, Outcomes, Plan, Space, Step};
 
-/// A fuzzer makes a memo for each input, and should see plans collide.
+pub(crate) const MIXER: u64 = 0x9e37_79b9_7f4a_7c15;
+
+/// A larger memo misses less, but falls out of the processor's cache. A fuzzer should see plans
+/// collide.
 const SLOT_BITS: u32 = if cfg!(fuzzing) { 6 } else { 16 };
 const SLOTS: usize = 1 << SLOT_BITS;
+const WINDOWS: usize = 1 << u16::BITS;
 
-/// Stands for all that a plan depends on besides its start and its outcomes.
-#[derive(Clone, Copy)]
-pub(crate) struct Tag {
-    number: u32,
-    /// Each tag scatters its plans differently, as many processes run code at the same addresses.
-    factor: u64,
-}
+/// What a plan is made for, besides its start: outcomes with their stop bit, and above them whether
+/// it goes on to an indirect branch. Keys are compared whole, never by hash.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(crate) struct PlanKey(u32);
 
-impl Tag {
-    fn new(number: u32) -> Self {
-        let factor = u64::from(2 * number + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-        Self { number: number << u16::BITS, factor }
-    }
-
-    #[inline]
-    pub fn key(self, ask: Ask) -> u32 {
-        self.number | ask.0
-    }
-
-    /// The one place for this plan, which may hold another.
-    #[inline]
-    pub fn slot(self, start: u64, ask: Ask) -> Slot {
-        // Each look-up waits for the one before, so this takes as few steps as it can.
-        let scattered = start.wrapping_mul(self.factor) >> (u64::BITS - SLOT_BITS);
-        Slot((scattered as usize ^ ask.0 as usize) % SLOTS)
-    }
-}
-
-/// What a plan is asked to do from its start.
-#[derive(Clone, Copy)]
-pub struct Ask(u32);
-
-impl Ask {
+impl PlanKey {
     const ONWARD: u32 = 1 << (Plan::MAX_OUTCOMES + 1);
+    /// Keeps a plan that [may loop](Plan::may_loop) from being found without a closer look.
+    const MAY_LOOP: u32 = Self::ONWARD << 1;
 
     /// To use the first `most` outcomes and then, if they are all and it is `onward`, to go on to
     /// an indirect branch. `most` is at most [`Plan::MAX_OUTCOMES`].
-    #[inline]
+    #[inline(always)]
     pub fn new(outcomes: Outcomes, most: u32, onward: bool) -> Self {
         let all = outcomes.stopped() as u32 | (u32::from(onward) * Self::ONWARD);
         let some = Outcomes::new(outcomes.stopped(), most).stopped() as u32;
@@ -57,59 +38,100 @@ impl Ask {
     }
 
     /// To use these outcomes, which are at most [`Plan::MAX_OUTCOMES`].
-    #[inline]
+    #[inline(always)]
     pub fn only(outcomes: Outcomes) -> Self {
-        debug_assert!(outcomes.len() <= Plan::MAX_OUTCOMES);
         Self(outcomes.stopped() as u32)
-    }
-
-    pub(crate) fn outcomes(self) -> Outcomes {
-        Outcomes::from_stopped((self.0 & !Self::ONWARD).into())
-    }
-
-    pub(crate) fn is_onward(self) -> bool {
-        self.0 & Self::ONWARD != 0
     }
 }
 
-/// Where a plan is kept, until the next is asked for.
-#[derive(Clone, Copy)]
-pub struct Slot(usize);
+/// A plan as it is kept.
+#[derive(Clone, Copy, Default)]
+#[repr(C, align(32))]
+pub(crate) struct Slot {
+    pub step: Step,
+    key: PlanKey,
+    /// The number of the window that it reads.
+    window: u16,
+    pub used: u8,
+    /// The step's, where it is quicker to read.
+    pub ending: Ending,
+}
 
-/// A direct-mapped cache of plans, for one thread. Keys are compared whole, never by hash.
+/// A direct-mapped cache of plans, for one thread.
 pub(crate) struct Memo {
-    slots: Box<[Plan; SLOTS]>,
-    tags: HashMap<(Space, Isa, Rules), Tag>,
+    slots: Box<[Slot; SLOTS]>,
+    /// By a window's first address and its position there, with the planner's mode above that.
+    numbers: HashMap<(u64, u64), u16>,
+    /// By a window's number: the last era in which it was found to be mapped.
+    eras: Box<[u64; WINDOWS]>,
+    /// It moves on whenever the space or the mode changes.
+    era: u64,
+    setting: (Space, u64),
 }
 
 impl Memo {
     pub fn new() -> Self {
-        let slots = vec![Plan::empty(0, Isa::default()); SLOTS].try_into();
-        Self { slots: slots.expect("the vector has the array's length"), tags: HashMap::default() }
+        let (numbers, setting) = Default::default();
+        Self { slots: boxed_array(), numbers, eras: boxed_array(), era: 1, setting }
     }
 
-    /// Earlier tags may be void afterwards.
-    pub fn tag(&mut self, space: Space, isa: Isa, rules: Rules) -> Tag {
-        if self.tags.len() > usize::from(u16::MAX) {
-            *self = Self::new();
+    /// Look-ups from now on are under this planner's space, instruction set and rules.
+    #[inline(always)]
+    pub fn serve(&mut self, planner: &Planner) {
+        let setting = (planner.space, planner.mode());
+        self.era += u64::from(std::mem::replace(&mut self.setting, setting) != setting);
+    }
+
+    /// The plan, which is made if need be. Nothing if there is none that can be kept, or if it leads
+    /// into an endless loop.
+    #[inline(always)]
+    pub fn get(&mut self, start: u64, key: PlanKey, planner: &Planner) -> Option<&Slot> {
+        // Each look-up waits for the one before, so this takes as few steps as it can.
+        let scattered = start.wrapping_mul(MIXER) >> (u64::BITS - SLOT_BITS);
+        let index = (scattered as usize ^ key.0 as usize) % SLOTS;
+        let slot = &self.slots[index];
+        let is_ready = slot.step.start == start
+            && slot.key == key
+            && self.eras[usize::from(slot.window)] == self.era;
+        (is_ready || self.prepare(index, start, key, planner).is_some()).then(|| &self.slots[index])
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn prepare(&mut self, index: usize, start: u64, key: PlanKey, planner: &Planner) -> Option<()> {
+        // The fast path finds no plan at the thread switch, and so needs no test of its own.
+        if Some(start) == planner.thread_switch {
+            return None;
         }
-        let fresh = Tag::new(self.tags.len() as u32);
-        *self.tags.entry((space, isa, rules)).or_insert(fresh)
+        let code = planner.reader.windows.get(planner.space, start).ok()?;
+        let window = self.number(code.identity(planner.mode()));
+        let slot = &mut self.slots[index];
+        if (slot.step.start, slot.key.0 & !PlanKey::MAY_LOOP, slot.window) != (start, key.0, window)
+        {
+            let outcomes = Outcomes::from_stopped((key.0 & !PlanKey::ONWARD).into());
+            let plan = planner.plan(&code, start, outcomes, key.0 & PlanKey::ONWARD != 0)?;
+            let key = PlanKey(key.0 | (u32::from(plan.may_loop) * PlanKey::MAY_LOOP));
+            *slot =
+                Slot { step: plan.step, key, window, used: plan.used, ending: plan.step.ending() };
+        }
+        (slot.key == key || planner.check_exit(slot.step.next, None).is_ok()).then_some(())
+    }
+
+    /// That of a window that is mapped in this era.
+    #[inline]
+    fn number(&mut self, window: (u64, u64)) -> u16 {
+        if self.numbers.len() == WINDOWS {
+            self.numbers.clear();
+            self.slots.fill(Slot::default());
+            self.era += 1;
+        }
+        let fresh = self.numbers.len() as u16;
+        let number = *self.numbers.entry(window).or_insert(fresh);
+        self.eras[usize::from(number)] = self.era;
+        number
     }
 }
 
-impl Index<Slot> for Memo {
-    type Output = Plan;
-
-    #[inline]
-    fn index(&self, slot: Slot) -> &Plan {
-        &self.slots[slot.0 % SLOTS]
-    }
-}
-
-impl IndexMut<Slot> for Memo {
-    #[inline]
-    fn index_mut(&mut self, slot: Slot) -> &mut Plan {
-        &mut self.slots[slot.0 % SLOTS]
-    }
+fn boxed_array<T: Clone + Default, const N: usize>() -> Box<[T; N]> {
+    vec![T::default(); N].try_into().ok().expect("the vector has the array's length")
 }

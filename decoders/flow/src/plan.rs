@@ -1,9 +1,11 @@
 //! Works out where some outcomes lead, block by block. The memo remembers the answers.
 
+use std::hint::select_unpredictable;
+
 use auxtrace_isa::{Isa, Kind};
 
-use crate::returns::Effect;
-use crate::{Block, Cause, CodeReader, Ending, Outcomes, Reason, Space, Step};
+use crate::window::Window;
+use crate::{Block, Cause, CodeReader, Ending, Outcomes, Path, Reason, Space, Step};
 
 /// How a protocol spends its outcomes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -53,65 +55,79 @@ impl Rules {
     }
 
     #[inline]
-    fn is_intel(self) -> bool {
+    pub(crate) fn is_intel(self) -> bool {
         matches!(self, Rules::Intel { .. })
+    }
+
+    pub(crate) fn has_return_stack(self) -> bool {
+        let (Rules::Arm { return_stack, .. } | Rules::Intel { return_stack }) = self;
+        return_stack
+    }
+
+    /// A number of four bits that no other rules have.
+    #[inline]
+    fn number(self) -> u8 {
+        match self {
+            Rules::Arm { waits, data_barriers, return_stack } => {
+                u8::from(waits) << 2 | u8::from(data_barriers) << 1 | u8::from(return_stack)
+            }
+            Rules::Intel { return_stack } => 8 | u8::from(return_stack),
+        }
     }
 }
 
 /// A step that has been worked out, but not yet taken.
 #[derive(Clone, Copy, Debug)]
-#[repr(C, align(32))]
 pub struct Plan {
     /// If the ending needs a target, `next` is the address after the last instruction.
     pub step: Step,
-    /// What the memo knows this plan by, besides its start.
-    pub(crate) key: u32,
-    pub(crate) stack: Effect,
+    /// How many outcomes it uses up.
+    pub used: u8,
+    /// Whether it leaves its window with no need of trace, perhaps into an endless loop.
+    pub(crate) may_loop: bool,
 }
 
 impl Plan {
     /// The most outcomes that one plan is made for.
     pub const MAX_OUTCOMES: u32 = 14;
 
+    #[inline]
     pub(crate) fn empty(start: u64, isa: Isa) -> Self {
-        Self {
-            step: Step { start, next: start, isa, ..Step::default() },
-            key: 0,
-            stack: Effect::NONE,
-        }
+        let step = Step { start, next: start, path: Path::straight(isa, 0) };
+        Self { step, used: 0, may_loop: false }
     }
 
     /// The return address to push, with bit 0 set for T32.
     #[inline]
-    pub(crate) fn link(&self) -> Option<u64> {
-        (self.stack.change() == 1).then(|| self.stack.link(self.step.start))
+    fn link(&self) -> Option<u64> {
+        let Step { start, path, .. } = self.step;
+        (path.stack_change() == 1).then(|| path.link(start))
     }
 
     /// Adds the block at `step.next` as number `index`. False if it must go in a step of its own.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn extend(&mut self, rules: Rules, index: u32, block: Block, taken: bool) -> bool {
-        let Step { next: start, isa, .. } = self.step;
+        let (start, isa) = (self.step.next, self.step.isa());
         let (kind, end) = (block.kind(), block.end(start));
-        if taken && rules.pushes(block, start, isa) {
-            match Effect::push(self.step.start, end | u64::from(isa == Isa::T32)) {
-                Some(push) if self.stack == Effect::NONE => self.stack = push,
+        if rules.has_return_stack() && taken && rules.pushes(block, start, isa) {
+            let link = (end | u64::from(isa == Isa::T32)).wrapping_sub(self.step.start);
+            match link.cast_signed().try_into() {
+                Ok(link) if self.link().is_none() => self.step.path.shift_stack(1, link),
                 _ => return false,
             }
         }
         let step = &mut self.step;
-        step.instructions += block.instructions();
-        step.path |= u16::from(taken) << index;
-        step.branches += u8::from(taken && kind.is_branch());
-        step.next = if taken && kind.is_direct() { block.target(start, isa) } else { end };
-        step.ending = match kind {
-            _ if !taken => Ending::Known,
-            Kind::IndirectJump => Ending::IndirectJump,
-            Kind::IndirectCall => Ending::IndirectCall,
-            Kind::Return => Ending::Return,
-            _ if kind.is_far() => Ending::Far,
-            _ if block.exchanges() => Ending::Exchange,
-            _ => Ending::Known,
-        };
+        step.path.extend(index, block.instructions(), taken, kind.is_branch());
+        step.next = select_unpredictable(taken & kind.is_direct(), block.target(start, isa), end);
+        if (kind.is_indirect() | block.exchanges()) & taken {
+            step.path.end_with(match kind {
+                Kind::IndirectJump => Ending::IndirectJump,
+                Kind::IndirectCall => Ending::IndirectCall,
+                Kind::Return => Ending::Return,
+                _ if kind.is_far() => Ending::Far,
+                _ => Ending::Exchange,
+            });
+        }
         true
     }
 
@@ -120,18 +136,17 @@ impl Plan {
     #[inline]
     fn pop(&mut self, compressed: bool) {
         let link = self.link();
-        self.stack = if link.is_some() { Effect::NONE } else { Effect::POP };
-        match link {
-            Some(link) if compressed => (self.step.next, self.step.ending) = (link, Ending::Known),
-            None if compressed => self.step.ending = Ending::CompressedReturn,
-            _ => {}
+        self.step.path.shift_stack(if link.is_some() { 0 } else { -1 }, 0);
+        if compressed {
+            self.step.next = link.unwrap_or(self.step.next);
+            self.step.path.end_with(link.map_or(Ending::CompressedReturn, |_| Ending::Known));
         }
     }
 }
 
 /// The code and the rules that a plan is made under.
 pub(crate) struct Planner<'r, 'a> {
-    pub reader: &'r mut CodeReader<'a>,
+    pub reader: &'r CodeReader<'a>,
     pub space: Space,
     pub isa: Isa,
     pub rules: Rules,
@@ -140,94 +155,140 @@ pub(crate) struct Planner<'r, 'a> {
 }
 
 impl Planner<'_, '_> {
+    /// All but the code that its plans depend on, in the top byte of a word.
+    #[inline(always)]
+    pub fn mode(&self) -> u64 {
+        u64::from(self.rules.number() << 4 | self.isa as u8) << 56
+    }
+
     /// Goes from `start` until the outcomes are used up or, if `onward`, to an indirect branch.
-    /// It stops before a fault, which is only an error if it is in the first block.
-    pub fn plan(&mut self, start: u64, outcomes: Outcomes, onward: bool) -> Result<Plan, Cause> {
+    /// It stops before a fault, and reads nothing outside `window`. Nothing if that gets nowhere.
+    #[inline]
+    pub fn plan(
+        &self,
+        window: &Window,
+        start: u64,
+        outcomes: Outcomes,
+        onward: bool,
+    ) -> Option<Plan> {
         let (mut plan, mut left) = (Plan::empty(start, self.isa), outcomes);
         // The plan as it was just after it last used an outcome.
         let mut traced = plan;
-        for index in 0..Step::MAX_BLOCKS {
-            let mut after = left;
-            let (block, taken) = match self.decide(plan.step.next, &mut after) {
-                Ok(decided) => decided,
-                Err(cause) if index == 0 => return Err(cause),
-                Err(_) => break,
-            };
-            if !plan.extend(self.rules, index, block, taken) {
+        for index in 0..Path::MAX_BLOCKS {
+            let Some(block) = window.block(self.isa, plan.step.next) else { break };
+            let before = left;
+            if !matches!(self.add(&mut plan, index, block, &mut left), Ok(true)) {
                 break;
             }
-            if self.rules.is_intel() && plan.step.ending == Ending::Return {
-                plan.pop(after != left);
-            }
-            plan.step.used = (outcomes.len() - after.len()) as u8;
-            if after != left {
+            if left != before {
                 traced = plan;
             }
-            left = after;
-            if plan.step.ending != Ending::Known || (left.is_empty() && !onward) {
-                break;
-            }
-            if Some(plan.step.next) == self.thread_switch {
+            let is_done = plan.step.ending() != Ending::Known || (left.is_empty() && !onward);
+            if is_done || Some(plan.step.next) == self.thread_switch {
                 break;
             }
         }
         // No turn of an endless loop is known to have run.
-        if self.rules.is_intel()
-            && plan.step.ending == Ending::Known
-            && plan.step != traced.step
-            && let Err(cause) = self.check_for_exit(plan.step.next, None)
+        if self.rules.is_intel() && plan.step.ending() == Ending::Known && plan.step != traced.step
         {
-            return (traced.step.used != 0).then_some(traced).ok_or(cause);
+            match self.follow(plan.step.next, None, |at| window.block(self.isa, at)) {
+                Ok(stop) => plan.may_loop = window.block(self.isa, stop).is_none(),
+                Err(_) => plan = traced,
+            }
+        }
+        (plan.step.instructions() != 0).then_some(plan)
+    }
+
+    /// Goes through the block at `start` alone, wherever it lies, or says why it cannot.
+    pub fn plan_block(&self, start: u64, mut outcomes: Outcomes) -> Result<Plan, Cause> {
+        let mut plan = Plan::empty(start, self.isa);
+        self.add(&mut plan, 0, self.reader.block(self.space, self.isa, start)?, &mut outcomes)?;
+        if self.rules.is_intel() && plan.step.ending() == Ending::Known && plan.used == 0 {
+            self.check_exit(plan.step.next, None)?;
         }
         Ok(plan)
     }
 
-    /// The block at `start`, and whether its last instruction was taken.
-    #[inline]
-    fn decide(&mut self, start: u64, outcomes: &mut Outcomes) -> Result<(Block, bool), Cause> {
-        let block = self.reader.block(self.space, self.isa, start)?;
+    /// Adds a block to a plan, with the outcome that it takes. False if it must go in another step.
+    #[inline(always)]
+    fn add(
+        &self,
+        plan: &mut Plan,
+        index: u32,
+        block: Block,
+        outcomes: &mut Outcomes,
+    ) -> Result<bool, Cause> {
+        let mut left = *outcomes;
+        let taken = self.decide(plan.step.next, block, &mut left)?;
+        if !plan.extend(self.rules, index, block, taken) {
+            return Ok(false);
+        }
+        let used_outcome = std::mem::replace(outcomes, left) != left;
+        if self.rules.is_intel() && plan.step.ending() == Ending::Return {
+            plan.pop(used_outcome);
+        }
+        plan.used += u8::from(used_outcome);
+        Ok(true)
+    }
+
+    /// Whether the last instruction of the block at `start` was taken.
+    #[inline(always)]
+    fn decide(&self, start: u64, block: Block, outcomes: &mut Outcomes) -> Result<bool, Cause> {
         let kind = block.kind();
+        if (kind == Kind::Jump) & block.is_conditional()
+            && let Some(taken) = outcomes.pop()
+        {
+            return Ok(taken);
+        }
         if !self.rules.needs_trace(block) {
-            return Ok((block, kind.is_direct()));
+            return Ok(kind.is_direct());
         }
         // Outcomes that remain at an Intel indirect branch are for later: its TIP was deferred.
         let is_return_bit = kind == Kind::Return && !outcomes.is_empty();
         if self.rules.is_intel() && kind.is_indirect() && !is_return_bit {
-            return Ok((block, true));
+            return Ok(true);
         }
         match outcomes.pop() {
-            Some(_) if !kind.is_direct() && !kind.is_indirect() => Ok((block, false)),
-            Some(taken) if taken || block.is_conditional() => Ok((block, taken)),
+            Some(_) if !kind.is_direct() && !kind.is_indirect() => Ok(false),
+            Some(taken) if taken || block.is_conditional() => Ok(taken),
             // Some Arm cores trace a branch to the next instruction as not taken.
             Some(_) if kind.is_direct() && block.target(start, self.isa) == block.end(start) => {
-                Ok((block, true))
+                Ok(true)
             }
             _ => Err(Reason::Mismatch.at(block.last(start))),
         }
     }
 
     /// Fails if the code from `start` loops without ever needing trace or passing `goal`.
-    pub fn check_for_exit(&mut self, start: u64, goal: Option<u64>) -> Result<(), Cause> {
+    pub fn check_exit(&self, start: u64, goal: Option<u64>) -> Result<(), Cause> {
+        self.follow(start, goal, |at| self.reader.block(self.space, self.isa, at).ok()).map(drop)
+    }
+
+    /// The first block from `start` on that needs trace, holds `goal`, or cannot be `read`.
+    #[inline]
+    fn follow(
+        &self,
+        start: u64,
+        goal: Option<u64>,
+        read: impl Fn(u64) -> Option<Block>,
+    ) -> Result<u64, Cause> {
         // Brent's cycle finding: move a marker up to the walker at each power of two.
-        let (mut address, mut marker) = (start, start);
-        for count in 1_u64.. {
-            let Ok(block) = self.reader.block(self.space, self.isa, address) else {
-                break;
-            };
-            let passes_goal = goal.is_some_and(|goal| goal.wrapping_sub(address) < block.size());
-            if passes_goal || self.rules.needs_trace(block) {
-                break;
-            }
+        let (mut address, mut marker, mut count) = (start, start, 0_u64);
+        while let Some(block) = read(address)
+            && !goal.is_some_and(|goal| goal.wrapping_sub(address) < block.size())
+            && !self.rules.needs_trace(block)
+        {
             let last = block.last(address);
             let direct = block.kind().is_direct();
             address = if direct { block.target(address, self.isa) } else { block.end(address) };
             if address == marker {
                 return Err(Reason::EndlessLoop.at(last));
             }
+            count += 1;
             if count.is_power_of_two() {
                 marker = address;
             }
         }
-        Ok(())
+        Ok(address)
     }
 }

@@ -1,93 +1,59 @@
 //! One thread's view of a capture's code.
 
-use std::ops::Range;
-
 use auxtrace_isa::{Error, Instructions, Isa};
 
-use crate::block::BlockMap;
-use crate::{Absent, Block, Branch, Cause, Memory, Reason, Region, Space, Step};
-
-/// Flow moves among a few libraries at a time.
-const RECENT: usize = 8;
+use crate::window::{Window, Windows};
+use crate::{Absent, Block, Branch, Cause, Memory, Path, Reason, Space};
 
 /// In bytes; it is one of x86.
 const LONGEST_INSTRUCTION: usize = 15;
 
-/// A [`Region`] with its indirections resolved.
-#[derive(Clone)]
-struct Window<'a> {
-    space: Space,
-    addresses: Range<u64>,
-    bytes: &'a [u8],
-    blocks: &'a BlockMap,
-    offset: usize,
-}
-
-impl<'a> Window<'a> {
-    fn new(space: Space, Region { addresses, code, offset }: Region<'a>) -> Self {
-        Self { space, addresses, bytes: code.bytes(), blocks: code.blocks(), offset }
-    }
-
-    #[inline]
-    fn locate(&self, address: u64) -> (&'a [u8], usize) {
-        (&self.bytes[..self.offset_of(self.addresses.end)], self.offset_of(address))
-    }
-
-    #[inline]
-    fn holds(&self, space: Space, address: u64) -> bool {
-        self.space == space && self.addresses.contains(&address)
-    }
-
-    #[inline]
-    fn offset_of(&self, address: u64) -> usize {
-        self.offset + (address - self.addresses.start) as usize
-    }
-}
-
-/// Reads blocks from a [`Memory`], remembering the regions that it used last.
+/// Reads blocks and instructions from a [`Memory`].
 pub struct CodeReader<'a> {
-    memory: &'a dyn Memory,
-    /// The most recently used first.
-    recent: Vec<Window<'a>>,
+    pub(crate) windows: Windows<'a>,
     /// Room for one step's.
-    pub(crate) branches: [Branch; Step::MAX_BLOCKS as usize],
+    pub(crate) branches: [Branch; Path::MAX_BLOCKS as usize],
 }
 
 impl<'a> CodeReader<'a> {
     pub fn new(memory: &'a dyn Memory) -> Self {
-        Self { memory, recent: Vec::with_capacity(RECENT), branches: Default::default() }
+        Self { windows: Windows::new(memory), branches: Default::default() }
     }
 
     /// The block that starts at `address`.
     #[inline]
-    pub fn block(&mut self, space: Space, isa: Isa, address: u64) -> Result<Block, Cause> {
-        let window = self.window(space, address).map_err(|absent| absent.reason.at(address))?;
-        let (offset, room) = (window.offset_of(address), window.addresses.end - address);
-        match window.blocks.get(isa, window.bytes, offset, address) {
-            Ok(block) if block.size() <= room => Ok(block),
-            _ => self.block_at_edge(space, isa, address),
-        }
+    pub fn block(&self, space: Space, isa: Isa, address: u64) -> Result<Block, Cause> {
+        let window = self.windows.get(space, address).map_err(|it| it.reason.at(address))?;
+        window.block(isa, address).map_or_else(|| self.block_at_edge(space, isa, address), Ok)
+    }
+
+    /// A number for the code at `address`, if there is any. It is the same in every space that maps
+    /// the same part of the same code, wherever it does, and differs from that of all other code.
+    #[inline(always)]
+    pub fn position(&self, space: Space, address: u64) -> Option<u64> {
+        Some(self.windows.get(space, address).ok()?.position(address))
     }
 
     /// Other code may be mapped over the rest of a block, so it ends with its region. An
     /// instruction that lies in several regions is a block of its own.
     #[cold]
-    fn block_at_edge(&mut self, space: Space, isa: Isa, address: u64) -> Result<Block, Cause> {
+    fn block_at_edge(&self, space: Space, isa: Isa, address: u64) -> Result<Block, Cause> {
         let (code, offset) = self.locate(space, address).map_err(|it| it.reason.at(address))?;
         Block::decode(isa, code, offset, address).or_else(|_| {
-            let bytes = gather(self.memory, space, isa, address).map_err(|it| it.at(address))?;
+            let bytes =
+                gather(self.windows.memory, space, isa, address).map_err(|it| it.at(address))?;
             Block::decode(isa, bytes, 0, address).map_err(|_| Reason::Mismatch.at(address))
         })
     }
 
     /// The address and bytes of each instruction from `address` on, as far as there is code.
     pub(crate) fn straight_on(
-        &mut self,
+        &self,
         space: Space,
         isa: Isa,
         mut address: u64,
     ) -> impl Iterator<Item = (u64, &'a [u8])> + use<'a> {
-        let memory = self.memory;
+        let memory = self.windows.memory;
         let (mut code, mut offset) = self.locate(space, address).unwrap_or_default();
         let mut instructions = Instructions::new(isa, code, offset, address);
         std::iter::from_fn(move || {
@@ -107,31 +73,8 @@ impl<'a> CodeReader<'a> {
     }
 
     /// The code that holds `address`, up to its region's end, and where in it that address is.
-    pub(crate) fn locate(
-        &mut self,
-        space: Space,
-        address: u64,
-    ) -> Result<(&'a [u8], usize), Absent> {
-        Ok(self.window(space, address)?.locate(address))
-    }
-
-    #[inline]
-    fn window(&mut self, space: Space, address: u64) -> Result<&Window<'a>, Absent> {
-        if !self.recent.first().is_some_and(|window| window.holds(space, address)) {
-            self.bring_to_front(space, address)?;
-        }
-        Ok(&self.recent[0])
-    }
-
-    fn bring_to_front(&mut self, space: Space, address: u64) -> Result<(), Absent> {
-        if let Some(at) = self.recent.iter().position(|window| window.holds(space, address)) {
-            self.recent.swap(0, at);
-            return Ok(());
-        }
-        let region = self.memory.region(space, address)?;
-        self.recent.truncate(RECENT - 1);
-        self.recent.insert(0, Window::new(space, region));
-        Ok(())
+    pub(crate) fn locate(&self, space: Space, address: u64) -> Result<(&'a [u8], usize), Absent> {
+        Ok(self.windows.get(space, address)?.locate(address))
     }
 }
 

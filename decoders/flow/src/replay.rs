@@ -43,67 +43,87 @@ pub struct Branch {
     pub kind: Kind,
 }
 
+/// What remains of a step that is being replayed.
+struct Rest {
+    start: u64,
+    taken: u32,
+    instructions: u16,
+    branches: u8,
+    /// Where the step's latest call returns to.
+    link: u64,
+}
+
+impl Rest {
+    #[inline]
+    fn of(step: &Step) -> Self {
+        let (instructions, branches) = (step.instructions(), step.branches());
+        Self { start: step.start, taken: step.path.taken(), instructions, branches, link: 0 }
+    }
+}
+
 impl<'a> CodeReader<'a> {
     /// The blocks of a step that ran in `space`, oldest first.
     #[inline]
-    pub fn replay(&mut self, space: Space, step: &Step) -> impl Iterator<Item = Visit> {
-        let (mut rest, mut link) = (*step, 0);
-        std::iter::from_fn(move || self.next_visit(space, &mut rest, &mut link))
+    pub fn replay(&self, space: Space, step: &Step) -> impl Iterator<Item = Visit> {
+        let (step, mut rest) = (*step, Rest::of(step));
+        std::iter::from_fn(move || self.next_visit(space, &step, &mut rest))
     }
 
     /// The branches of [`replay`](Self::replay), sooner: a processor need not guess which blocks
     /// end in one.
     #[inline]
     pub fn branches(&mut self, space: Space, step: &Step) -> &[Branch] {
-        let Step { mut start, mut path, mut instructions, isa, .. } = *step;
-        let (mut count, mut link) = (0, 0);
-        while count < usize::from(step.branches)
-            && let Ok(block) = self.block(space, isa, start)
+        let Rest { mut start, mut taken, mut instructions, branches, mut link } = Rest::of(step);
+        let (isa, mut count) = (step.isa(), 0);
+        let Ok(window) = self.windows.get(space, start) else { return &[] };
+        while count < usize::from(branches)
+            && let Some(block) =
+                window.block(isa, start).or_else(|| self.block(space, isa, start).ok())
         {
-            let (kind, end, taken) = (block.kind(), block.end(start), path & 1 != 0);
+            let (kind, end, is_taken) = (block.kind(), block.end(start), taken & 1 != 0);
             instructions -= block.instructions();
             let indirect = select_unpredictable(instructions == 0, step.next, link);
             let to = select_unpredictable(kind.is_direct(), block.target(start, isa), indirect);
             self.branches[count] = Branch { from: block.last(start), to, kind };
-            link = select_unpredictable((kind == Kind::Call) & taken & (to != end), end, link);
-            start = select_unpredictable(taken, to, end);
-            (count, path) = (count + usize::from(taken), path >> 1);
+            link = select_unpredictable((kind == Kind::Call) & is_taken & (to != end), end, link);
+            start = select_unpredictable(is_taken, to, end);
+            (count, taken) = (count + usize::from(is_taken), taken >> 1);
         }
         &self.branches[..count]
     }
 
     /// The address and bytes of each instruction of a visit.
     pub fn instructions(
-        &mut self,
+        &self,
         space: Space,
         visit: &Visit,
     ) -> impl Iterator<Item = (u64, &'a [u8])> + use<'a> {
         self.straight_on(space, visit.isa, visit.start).take(visit.instructions.into())
     }
 
-    /// Takes the first block off `rest`. `link` is where the step's latest call returns to.
+    /// Takes the first block off `rest`.
     #[inline]
-    fn next_visit(&mut self, space: Space, rest: &mut Step, link: &mut u64) -> Option<Visit> {
+    fn next_visit(&self, space: Space, step: &Step, rest: &mut Rest) -> Option<Visit> {
         if rest.instructions == 0 {
             return None;
         }
-        let Step { start, isa, .. } = *rest;
+        let (start, isa) = (rest.start, step.isa());
         // The walker has been through this block, so it is there.
         let block = self.block(space, isa, start).ok()?;
         if block.instructions() > rest.instructions {
-            return self.cut_short(space, rest);
+            return self.cut_short(space, isa, rest);
         }
-        let (kind, end, taken) = (block.kind(), block.end(start), rest.path & 1 != 0);
-        rest.path >>= 1;
+        let (kind, end, taken) = (block.kind(), block.end(start), rest.taken & 1 != 0);
+        rest.taken >>= 1;
         rest.instructions -= block.instructions();
         rest.start = match (taken, kind.is_direct()) {
             (false, _) => end,
             (true, true) => block.target(start, isa),
-            (true, false) if rest.instructions == 0 => rest.next,
-            (true, false) => *link,
+            (true, false) if rest.instructions == 0 => step.next,
+            (true, false) => rest.link,
         };
         if kind == Kind::Call && rest.start != end {
-            *link = end;
+            rest.link = end;
         }
         let counts = taken && rest.branches != 0;
         rest.branches -= u8::from(counts);
@@ -113,8 +133,8 @@ impl<'a> CodeReader<'a> {
     }
 
     #[cold]
-    fn cut_short(&mut self, space: Space, rest: &mut Step) -> Option<Visit> {
-        let (Step { start, isa, .. }, kind) = (*rest, Kind::Plain);
+    fn cut_short(&self, space: Space, isa: Isa, rest: &mut Rest) -> Option<Visit> {
+        let (start, kind) = (rest.start, Kind::Plain);
         let instructions = std::mem::take(&mut rest.instructions);
         let (last, bytes) = self.straight_on(space, isa, start).take(instructions.into()).last()?;
         let end = last.wrapping_add(bytes.len() as u64);

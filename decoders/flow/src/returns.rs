@@ -1,5 +1,9 @@
 //! The decoder's copy of the hardware's return stack.
 
+use std::hint::select_unpredictable;
+
+use crate::{Ending, Path, Step};
+
 /// Intel PT keeps 64 addresses. Arm keeps fewer, and never refers to those that it dropped.
 const DEPTH: usize = 64;
 const RING: usize = 2 * DEPTH;
@@ -28,21 +32,35 @@ impl ReturnStack {
         self.ring[self.top % RING]
     }
 
-    /// Pushes `link` if `change` is 1, and pops if it is -1, with no branch for a processor to guess.
+    /// Pushes for the call of a path from `start`, or pops for its return.
+    #[inline(always)]
+    pub fn follow(&mut self, start: u64, path: Path) {
+        self.top = shift(&mut self.ring, self.top, path.stack_change(), path.link(start));
+    }
+
+    /// Follows steps that have run before. False, with no change, if a return would now go elsewhere.
     #[inline]
-    pub fn shift(&mut self, change: isize, link: u64) {
-        self.ring[self.top.wrapping_add(1) % RING] = link;
-        self.top = self.top.wrapping_add_signed(change);
-        self.ring[self.top.wrapping_sub(DEPTH) % RING] = Self::EMPTY;
+    pub fn follow_again(&mut self, steps: &[Step]) -> bool {
+        let (ring, mut top, mut differences) = (self.ring, self.top, 0);
+        for &Step { start, next, path } in steps {
+            let is_return = path.ending() == Ending::CompressedReturn;
+            differences |= select_unpredictable(is_return, self.ring[top % RING], next) ^ next;
+            top = shift(&mut self.ring, top, path.stack_change(), path.link(start));
+        }
+        match differences {
+            0 => self.top = top,
+            _ => self.ring = ring,
+        }
+        differences == 0
     }
 
     pub fn push(&mut self, link: u64) {
-        self.shift(1, link);
+        self.top = shift(&mut self.ring, self.top, 1, link);
     }
 
     pub fn pop(&mut self) -> Option<u64> {
         let link = self.top();
-        self.shift(-1, Self::EMPTY);
+        self.top = shift(&mut self.ring, self.top, -1, Self::EMPTY);
         (link != Self::EMPTY).then_some(link)
     }
 
@@ -57,36 +75,18 @@ impl ReturnStack {
     }
 }
 
+/// Pushes `link` if `change` is 1, and pops if it is -1, with no branch for a processor to guess.
+/// Gives the new top.
+#[inline(always)]
+fn shift(ring: &mut [u64; RING], top: usize, change: isize, link: u64) -> usize {
+    ring[top.wrapping_add(1) % RING] = link;
+    let top = top.wrapping_add_signed(change);
+    ring[top.wrapping_sub(DEPTH) % RING] = ReturnStack::EMPTY;
+    top
+}
+
 impl PartialEq for ReturnStack {
     fn eq(&self, other: &Self) -> bool {
         self.newest_first().eq(other.newest_first())
-    }
-}
-
-/// What a step does to the stack: a push of an address near the step's start, a pop, or neither.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Effect(i32);
-
-impl Effect {
-    pub const NONE: Self = Self(0);
-    pub const POP: Self = Self(-1);
-
-    /// Nothing if `link` is too far from `start`.
-    #[inline]
-    pub fn push(start: u64, link: u64) -> Option<Self> {
-        let offset = i32::try_from(link.wrapping_sub(start).cast_signed()).ok()?;
-        Some(Self(offset.checked_mul(4)? | 1))
-    }
-
-    /// Of the stack's height.
-    #[inline]
-    pub fn change(self) -> isize {
-        (self.0 << 30 >> 30) as isize
-    }
-
-    /// What is pushed, if anything is. Bit 0 is set for T32.
-    #[inline]
-    pub fn link(self, start: u64) -> u64 {
-        start.wrapping_add_signed((self.0 >> 2).into())
     }
 }

@@ -31,8 +31,8 @@ impl Totals {
     #[inline]
     fn and(self, steps: &[Step]) -> Self {
         steps.iter().fold(self, |Self { instructions, branches }, step| Self {
-            instructions: instructions + u64::from(step.instructions),
-            branches: branches + u64::from(step.branches),
+            instructions: instructions + u64::from(step.instructions()),
+            branches: branches + u64::from(step.branches()),
         })
     }
 }
@@ -93,7 +93,7 @@ impl Tape {
     #[inline]
     fn pass_singly(&self, steps: Range<usize>, instructions: &mut u64) -> usize {
         let pays = |step: &&Step| {
-            let left = instructions.checked_sub(step.instructions.into());
+            let left = instructions.checked_sub(step.instructions().into());
             left.inspect(|&left| *instructions = left).is_some()
         };
         steps.start + self.steps[steps].iter().take_while(pays).count()
@@ -134,8 +134,9 @@ mod tests {
     fn marks_give_what_adding_up_the_steps_does() {
         let mut tape = Tape::default();
         for index in 0..4 * MARK_STRIDE as u16 {
-            let (instructions, branches) = (1 + index * 7 % 23, index as u8 % 5);
-            tape.steps.push(Step { instructions, branches, ..Step::default() });
+            let mut path = crate::Path::default();
+            (0..=index % 5).for_each(|block| path.extend(0, 1 + index * 7 % 23, block == 1, true));
+            tape.steps.push(Step { path, ..Step::default() });
             if index % 50 == 0 {
                 tape.mark();
             }

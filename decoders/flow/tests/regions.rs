@@ -16,7 +16,7 @@ const PROGRAMS: [(Isa, [&[u8]; 3]); 4] = [
 type Listing = (Vec<Vec<u8>>, u64);
 
 fn read(memory: &Vec<(u64, Code)>, isa: Isa) -> Result<Listing, (Reason, u64)> {
-    let (mut reader, mut start, mut listed) = (CodeReader::new(memory), AT, Vec::new());
+    let (reader, mut start, mut listed) = (CodeReader::new(memory), AT, Vec::new());
     loop {
         let block = reader.block(Space(0), isa, start);
         let block = block.map_err(|cause| (cause.reason, cause.address.unwrap()))?;

@@ -25,6 +25,8 @@ pub struct Odds {
     pub pause: u32,
     /// Among interrupts and system calls: the handler is traced.
     pub traced_kernel: u32,
+    /// Among indirect branches. If it is not 0, after the rest the flow does as it did last time.
+    pub whim: u32,
 }
 
 impl Odds {
@@ -37,12 +39,15 @@ impl Odds {
         overflow: 0,
         pause: 0,
         traced_kernel: 0,
+        whim: 0,
     };
     /// All that happens to a user's program, and often, but no trace is lost.
     pub const BUSY: Odds =
         Odds { interrupt: 150, signal: 8, longjmp: 40, deep_recursion: 60, ..Odds::CALM };
     /// Everything.
     pub const WILD: Odds = Odds { overflow: 200, pause: 200, traced_kernel: 4, ..Odds::BUSY };
+    /// As in real programs, most of the flow has come before.
+    pub const HABITUAL: Odds = Odds { whim: 24, traced_kernel: 4, ..Odds::BUSY };
 }
 
 /// One thread that runs for ever through programs from [`Program::random`], which share an address
@@ -52,6 +57,7 @@ pub struct Runner<'a> {
     programs: &'a [Program],
     odds: Odds,
     rng: Rng,
+    whims: Rng,
     /// The next instruction.
     address: u64,
     state: State,
@@ -78,6 +84,7 @@ impl<'a> Runner<'a> {
             programs,
             odds,
             rng: Rng::with_seed(seed),
+            whims: Rng::with_seed(seed),
             address: programs[0].base,
             state: State::Off,
             stack: Vec::new(),
@@ -168,6 +175,12 @@ impl<'a> Runner<'a> {
             _ => None,
         };
         self.address = target.unwrap_or(end);
+        let is_indirect =
+            matches!(instruction.op, Op::IndirectJump | Op::IndirectCall | Op::Return);
+        if is_indirect && self.odds.whim != 0 {
+            let is_whim = self.whims.u32(..self.odds.whim) == 0;
+            self.rng.seed(if is_whim { self.whims.u64(..) } else { self.address });
+        }
         let next = match instruction.op {
             Op::SystemCall => {
                 if program.instructions[index - 1].address == program.address(SIGRETURN) {

@@ -147,8 +147,8 @@ impl Stacks {
             let (place, moves) = self.moves.of(system, stack.now.space, step, code);
             stack.step(step, place, moves, &mut self.log);
             if !stack.is_shown() {
-                self.unshown.0 += u64::from(step.instructions);
-                self.unshown.1 += u64::from(step.branches);
+                self.unshown.0 += u64::from(step.instructions());
+                self.unshown.1 += u64::from(step.branches());
             }
         }
     }

@@ -63,7 +63,8 @@ fn position_after(
     code: &mut CodeReader,
 ) -> Option<Position> {
     let (steps, space) = (passage.steps(), passage.space);
-    let from_last_branch = &steps[steps.iter().rposition(|step| step.branches != 0).unwrap_or(0)..];
+    let from_last_branch =
+        &steps[steps.iter().rposition(|step| step.branches() != 0).unwrap_or(0)..];
     from_last_branch.iter().fold(before, |position, step| {
         let held = position.filter(|it| it.last.1.next == step.start).map(|it| it.open);
         let branched = code.branches(space, step).last().map(|last| (space, last.to));

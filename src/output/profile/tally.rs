@@ -129,7 +129,7 @@ impl<'a> Tally<'a> {
                     open = self.places.of(space, step.start);
                 }
                 last = step;
-                if step.branches == 0 {
+                if step.branches() == 0 {
                     continue;
                 }
                 let key = Key { step: step.words(), space, open };

@@ -75,7 +75,7 @@ impl Threads {
                 trail.cut();
             }
             trail.defer(passage.space, passage.steps());
-            let is_64_bit = |step: &Step| matches!(step.isa, Isa::A64 | Isa::X86_64);
+            let is_64_bit = |step: &Step| matches!(step.isa(), Isa::A64 | Isa::X86_64);
             self.ran_64_bit = self.ran_64_bit || passage.steps().iter().any(is_64_bit);
             let mut notice = Vec::new();
             if passage.instructions != 0 {

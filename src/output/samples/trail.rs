@@ -97,7 +97,7 @@ impl<'p> Trail<'p> {
         let (mut backlog, mut branches) = (std::mem::take(&mut self.backlog), 0);
         let first = backlog.iter_mut().rposition(|(_, steps)| {
             let enough = steps.iter().rposition(|step| {
-                branches += usize::from(step.branches);
+                branches += usize::from(step.branches());
                 branches >= self.depth
             });
             *steps = &steps[enough.unwrap_or(0)..];

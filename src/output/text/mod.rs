@@ -129,7 +129,7 @@ struct Lines<'l> {
 impl Lines<'_> {
     fn step(&mut self, step: &Step, code: &mut CodeReader) {
         let row =
-            |addresses, count, kind| Row { addresses, count, kind, isa: step.isa, bytes: &[] };
+            |addresses, count, kind| Row { addresses, count, kind, isa: step.isa(), bytes: &[] };
         match self.text.columns.view {
             View::Branches => {
                 for branch in code.branches(self.space, step) {

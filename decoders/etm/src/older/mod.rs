@@ -254,7 +254,7 @@ pub(crate) fn arrive(target: Target, walker: &mut Walker, at: usize) {
     let address = target.address.into();
     if let Some(step) = walker.branching() {
         walker.target(address);
-        if step.ending == Ending::Far {
+        if step.ending() == Ending::Far {
             walker.event(Event::ExceptionReturn);
         }
     } else if let Some(here) = walker.address().filter(|&here| here != address) {

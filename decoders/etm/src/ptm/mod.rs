@@ -81,7 +81,7 @@ fn take_predicted(
     walker: &mut Walker,
 ) -> Result<u32, Cause> {
     // A call pops its target before it pushes its own return address.
-    let is_call = plan.step.ending == Ending::IndirectCall;
+    let is_call = plan.step.ending() == Ending::IndirectCall;
     let popped = is_call.then(|| walker.pop_return());
     walker.take(plan);
     if walker.is_branching() {
@@ -90,7 +90,7 @@ fn take_predicted(
         walker.target(link & !1);
         walker.set_isa(if link & 1 != 0 { Isa::T32 } else { Isa::A32 });
     }
-    Ok(plan.step.used.into())
+    Ok(plan.used.into())
 }
 
 /// An address stands for an E atom, on a waypoint that goes to `target`.
@@ -98,12 +98,12 @@ fn run_to_waypoint(target: u64, walker: &mut Walker) -> Result<(), Cause> {
     while let Some(start) = walker.address() {
         let plan = walker.plan(start, Outcomes::new(1, 1), false)?;
         let step = plan.step;
-        let is_direct = matches!(step.ending, Ending::Known | Ending::Exchange);
-        if step.used != 0 && is_direct && step.next != target {
+        let is_direct = matches!(step.ending(), Ending::Known | Ending::Exchange);
+        if plan.used != 0 && is_direct && step.next != target {
             return Err(Reason::Mismatch.at(start));
         }
         walker.take(&plan);
-        if step.used != 0 {
+        if plan.used != 0 {
             break;
         }
     }

@@ -140,7 +140,7 @@ impl Follower<'_, '_, '_> {
             let Some(start) = self.start()? else { break };
             let plan = self.walker.plan(start, atoms.take(Plan::MAX_OUTCOMES), false)?;
             self.walker.take(&plan);
-            atoms = atoms.skip(plan.step.used.into());
+            atoms = atoms.skip(plan.used.into());
         }
         Ok(())
     }
@@ -149,7 +149,7 @@ impl Follower<'_, '_, '_> {
     fn start(&mut self) -> Result<Option<u64>, Cause> {
         self.progress.unplaced = None;
         if let Some(step) = self.walker.branching() {
-            let target = self.predicted_target(step.ending).ok_or_else(|| {
+            let target = self.predicted_target(step.ending()).ok_or_else(|| {
                 let branch = self.walker.branching_from().map_or(step.start, |it| it.last);
                 self.progress.hid_calls.unwrap_or(Reason::Mismatch.at(branch))
             })?;
@@ -180,7 +180,7 @@ impl Follower<'_, '_, '_> {
 
     /// Completes the step that is branching, if one is, with its target or with none.
     fn leave(&mut self, target: Option<u64>) {
-        let returning = self.walker.branching().is_some_and(|step| step.ending == Ending::Far);
+        let returning = self.walker.branching().is_some_and(|step| step.ending() == Ending::Far);
         match target {
             Some(target) => self.walker.target(target),
             None => self.walker.stop(),

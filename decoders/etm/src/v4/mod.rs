@@ -1,9 +1,10 @@
 //! ETMv4 and ETE instruction trace.
 //!
 //! Bytes become packets in the `parser`, wait in `speculation` until they are committed, and move
-//! the walker in the `follower`. The `sprint` does all three at once for the common packets.
+//! the walker in the `follower`. The `fast_path` does all three at once for the common packets.
 
 mod atoms;
+mod fast_path;
 mod features;
 mod follower;
 mod guests;
@@ -11,10 +12,9 @@ mod packet;
 mod parser;
 mod payload;
 mod speculation;
-mod sprint;
 mod summaries;
 
-use auxtrace_flow::{Isa, Reason, Rules, Walker};
+use auxtrace_flow::{Reason, Rules, Walker};
 
 use crate::Config;
 use follower::{Follower, Progress};
@@ -42,12 +42,6 @@ impl Decoder {
     fn around(parser: Parser, guests: Guests) -> Self {
         let (speculation, progress) = Default::default();
         Self { parser, informed: false, speculation, progress, guests }
-    }
-
-    fn can_sprint(&self, walker: &Walker) -> bool {
-        self.parser.features.max_speculation == 0
-            && self.progress.is_routine()
-            && walker.isa() == Isa::A64
     }
 
     /// Handles one packet, which starts at `position`.
@@ -148,17 +142,8 @@ impl auxtrace_flow::Decoder for Decoder {
     }
 
     fn decode(&mut self, bytes: &[u8], mut position: usize, walker: &mut Walker) -> usize {
-        // The sprint does not look for an A-Sync within a packet, so it is kept away from any.
-        let mut limit = position + parser::before_sync(&bytes[position..]);
         loop {
-            if position > limit {
-                limit = position + parser::before_sync(&bytes[position..]);
-            }
-            if self.can_sprint(walker) {
-                let return_stack = self.parser.features.return_stack;
-                let history = &mut self.parser.history.addresses;
-                position = sprint::sprint(&bytes[..limit], position, history, return_stack, walker);
-            }
+            position = self.fast_path(bytes, position, walker);
             let Some((packet, size)) = self.parser.next(&bytes[position..], false) else {
                 return position;
             };

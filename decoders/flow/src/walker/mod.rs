@@ -1,13 +1,14 @@
 //! The walker: follows what a decoder reports through the code, and writes the tape.
 
+mod fast_path;
 mod path;
 mod setting;
-mod sprint;
 mod switch;
 
 use auxtrace_isa::Isa;
 
-use crate::memo::{Memo, Tag};
+use crate::memo::Memo;
+use crate::repeats::Repeats;
 use crate::returns::ReturnStack;
 use crate::{
     Cause, CodeReader, Context, Gap, Memory, Opening, Rules, Scheduler, Scope, Step, Tape, Time,
@@ -67,6 +68,7 @@ impl Track {
 pub struct Workspace<'a> {
     pub reader: CodeReader<'a>,
     memo: Memo,
+    repeats: Repeats,
     /// No plan from here is in the memo, so tight loops stop here with no test of their own.
     thread_switch: Option<u64>,
 }
@@ -74,7 +76,12 @@ pub struct Workspace<'a> {
 impl<'a> Workspace<'a> {
     pub fn new(memory: &'a dyn Memory) -> Self {
         let thread_switch = memory.thread_switch();
-        Self { reader: CodeReader::new(memory), memo: Memo::new(), thread_switch }
+        Self {
+            reader: CodeReader::new(memory),
+            memo: Memo::new(),
+            repeats: Repeats::new(),
+            thread_switch,
+        }
     }
 }
 
@@ -84,7 +91,6 @@ impl<'a> Workspace<'a> {
 pub struct Walker<'w, 'a> {
     track: Track,
     rules: Rules,
-    tag: Tag,
     scheduler: &'w dyn Scheduler,
     workspace: &'w mut Workspace<'a>,
     tape: Tape,
@@ -100,8 +106,8 @@ impl<'w, 'a> Walker<'w, 'a> {
         workspace: &'w mut Workspace<'a>,
         tape: Tape,
     ) -> Self {
-        let tag = workspace.memo.tag(track.scope.space, track.isa, rules);
-        let mut walker = Self { track, rules, tag, scheduler, workspace, tape };
+        workspace.repeats.clear();
+        let mut walker = Self { track, rules, scheduler, workspace, tape };
         walker.open_segment(Opening::Continued);
         if let Some(cause) = walker.track.lost {
             let (scope, bytes) = (walker.track.scope, position..position);
@@ -116,6 +122,8 @@ impl<'w, 'a> Walker<'w, 'a> {
 
     /// Stops at `position`, giving what the next walker needs, and the tape.
     pub fn suspend(mut self, position: usize) -> (Track, Tape) {
+        // They are places on this tape, and the workspace may go back to an outer walker.
+        self.workspace.repeats.clear();
         self.extend_gap(position);
         self.close_segment();
         (self.track, self.tape)

@@ -2,10 +2,11 @@
 
 use auxtrace_isa::{Instructions, Isa};
 
-use super::{Place, Walker};
+use super::{Place, Walker, Workspace};
+use crate::memo::PlanKey;
 use crate::plan::Planner;
 use crate::returns::ReturnStack;
-use crate::{Ask, Block, Cause, Ending, Opening, Outcomes, Plan, Reason, Step, Visit};
+use crate::{Block, Cause, Ending, Opening, Outcomes, Path, Plan, Reason, Step, Visit};
 
 impl<'a> Walker<'_, 'a> {
     /// The next instruction to run, if that is known.
@@ -17,7 +18,7 @@ impl<'a> Walker<'_, 'a> {
         }
     }
 
-    /// Hands back the address that a tight loop has reached.
+    /// The next instruction to run is at `address`.
     #[inline]
     pub fn set_address(&mut self, address: u64) {
         self.track.place = Place::At(address);
@@ -46,42 +47,46 @@ impl<'a> Walker<'_, 'a> {
     /// known to go on from there to an indirect branch. The plan may use only some of them, or
     /// none, but it always gets somewhere.
     pub fn plan(&mut self, start: u64, outcomes: Outcomes, onward: bool) -> Result<Plan, Cause> {
-        let ask = Ask::new(outcomes, Plan::MAX_OUTCOMES, onward);
-        match self.look_up(start, ask) {
-            Some(slot) => Ok(self.workspace.memo[slot]),
-            None if Some(start) == self.workspace.thread_switch => {
-                self.switch_threads();
-                self.planner().plan(start, outcomes, onward)
-            }
-            // Faults are not remembered.
-            None => self.plan_anew(start, ask),
+        if Some(start) == self.workspace.thread_switch {
+            self.switch_threads();
         }
+        let (space, isa) = (self.track.scope.space, self.track.isa);
+        let Workspace { ref reader, ref mut memo, thread_switch, .. } = *self.workspace;
+        let planner = Planner { reader, space, isa, rules: self.rules, thread_switch };
+        memo.serve(&planner);
+        if let Some(slot) =
+            memo.get(start, PlanKey::new(outcomes, Plan::MAX_OUTCOMES, onward), &planner)
+        {
+            return Ok(Plan { step: slot.step, used: slot.used, may_loop: false });
+        }
+        // Faults are not remembered.
+        planner.plan_block(start, outcomes)
     }
 
     /// Takes a plan. The walker is then at the next address, or branching; after a compressed
     /// return, it is branching only if the return stack was empty.
     pub fn take(&mut self, plan: &Plan) {
         let (mut step, top) = (plan.step, self.track.returns.top());
-        self.track.returns.shift(plan.stack.change(), plan.stack.link(step.start));
-        let returns = step.ending == Ending::CompressedReturn && top != ReturnStack::EMPTY;
+        self.track.returns.follow(step.start, step.path);
+        let returns = step.ending() == Ending::CompressedReturn && top != ReturnStack::EMPTY;
         if returns {
             step.next = top;
         }
-        if returns || matches!(step.ending, Ending::Known | Ending::Exchange) {
+        if returns || matches!(step.ending(), Ending::Known | Ending::Exchange) {
             self.tape.steps.push(step);
             self.set_address(step.next);
         } else {
             self.track.place = Place::Branching(step);
         }
-        if step.ending == Ending::Exchange {
-            self.set_isa(if step.isa == Isa::T32 { Isa::A32 } else { Isa::T32 });
+        if step.ending() == Ending::Exchange {
+            self.set_isa(if step.isa() == Isa::T32 { Isa::A32 } else { Isa::T32 });
         }
     }
 
     /// The step that is branching went to `address`.
     pub fn target(&mut self, address: u64) {
         if let Some(step) = self.branching() {
-            let next = if step.ending == Ending::Far { step.next } else { address };
+            let next = if step.ending() == Ending::Far { step.next } else { address };
             self.land(Step { next, ..step });
         }
         self.set_address(address);
@@ -89,9 +94,11 @@ impl<'a> Walker<'_, 'a> {
 
     /// The flow goes out of sight. A branch that has no target yet is not counted as one.
     pub fn stop(&mut self) {
-        if let Some(step) = self.branching() {
-            let branches = step.branches - u8::from(step.ending.is_indirect_branch());
-            self.land(Step { branches, ..step });
+        if let Some(mut step) = self.branching() {
+            if step.ending().is_indirect_branch() {
+                step.path.forget_branch();
+            }
+            self.land(step);
         }
         self.track.place = Place::Unknown;
     }
@@ -152,8 +159,8 @@ impl<'a> Walker<'_, 'a> {
     /// Runs some, but not all, of the instructions of the block at `start`; `end` is after them.
     pub fn run_part(&mut self, start: u64, instructions: u16, end: u64) {
         if instructions != 0 {
-            let isa = self.track.isa;
-            self.tape.steps.push(Step { start, next: end, instructions, isa, ..Step::default() });
+            let path = Path::straight(self.track.isa, instructions);
+            self.tape.steps.push(Step { start, next: end, path });
         }
         self.set_address(end);
     }
@@ -161,7 +168,7 @@ impl<'a> Walker<'_, 'a> {
     /// Runs from `start` up to `goal`, exclusive, over code that needs no trace. If the code does
     /// not lead there, nothing runs; if it is missing on the way, what came before it does.
     pub fn run_to(&mut self, start: u64, goal: u64) -> Result<(), Cause> {
-        self.planner().check_for_exit(start, Some(goal))?;
+        self.planner().check_exit(start, Some(goal))?;
         let steps = self.tape.steps.len();
         self.set_address(start);
         while let Some(address) = self.address().filter(|&address| address != goal) {
@@ -207,9 +214,9 @@ impl<'a> Walker<'_, 'a> {
         }
     }
 
-    pub(super) fn planner(&mut self) -> Planner<'_, 'a> {
+    pub(super) fn planner(&self) -> Planner<'_, 'a> {
         let (space, isa, rules) = (self.track.scope.space, self.track.isa, self.rules);
         let thread_switch = self.workspace.thread_switch;
-        Planner { reader: &mut self.workspace.reader, space, isa, rules, thread_switch }
+        Planner { reader: &self.workspace.reader, space, isa, rules, thread_switch }
     }
 }

@@ -11,10 +11,7 @@ impl Walker<'_, '_> {
     }
 
     pub fn set_isa(&mut self, isa: Isa) {
-        if isa != self.track.isa {
-            self.track.isa = isa;
-            self.retag();
-        }
+        self.track.isa = isa;
     }
 
     pub fn set_context(&mut self, context: Context) {
@@ -154,17 +151,10 @@ impl Walker<'_, '_> {
             opening.or(moved.then_some(Opening::Sync))
         };
         self.track.scope = new;
-        if new.space != old.space {
-            self.retag();
-        }
         if let Some(opening) = opening {
             self.close_segment();
             self.open_segment(opening);
         }
-    }
-
-    pub(super) fn retag(&mut self) {
-        self.tag = self.workspace.memo.tag(self.track.scope.space, self.track.isa, self.rules);
     }
 
     pub(super) fn open_segment(&mut self, opening: Opening) {

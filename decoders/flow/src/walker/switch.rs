@@ -59,7 +59,6 @@ impl Walker<'_, '_> {
             Walker::new(track, self.rules, position, self.scheduler, self.workspace, tape);
         let reached = decoder.clone().decode(bytes, position, &mut scout);
         let (_, tape) = scout.suspend(reached);
-        self.retag();
 
         let is_loss = |event: &Event| matches!(event, Event::Gap(it) if it.reason.hides_threads());
         let mut events = tape.events.iter().take_while(|(_, event)| !is_loss(event));

@@ -95,12 +95,12 @@ impl Decoder {
                 false => (left.take(Plan::MAX_OUTCOMES), left.len() <= Plan::MAX_OUTCOMES),
             };
             let plan = walker.plan(address, outcomes, onward && then_onward)?;
-            self.flow.outcomes = left.skip(plan.step.used.into());
+            self.flow.outcomes = left.skip(plan.used.into());
             walker.take(&plan);
-            if plan.step.used != 0 || walker.is_branching() {
+            if plan.used != 0 || walker.is_branching() {
                 self.flow.doubt.decide();
             }
-            if plan.step.ending == Ending::CompressedReturn && walker.is_branching() {
+            if plan.step.ending() == Ending::CompressedReturn && walker.is_branching() {
                 return Err(self.unmatched_return(walker));
             }
         }
@@ -154,7 +154,7 @@ fn corrected(outcome: Outcomes, abort: u64, walker: &mut Walker) -> Outcomes {
 
 /// Ends the step that is branching, if one is, and reports a far transfer.
 pub(super) fn land(target: Option<u64>, walker: &mut Walker) {
-    let is_far = walker.branching().map(|step| step.ending) == Some(Ending::Far);
+    let is_far = walker.branching().map(|step| step.ending()) == Some(Ending::Far);
     let far = is_far.then(|| walker.branching_from()).flatten();
     match target {
         Some(target) => walker.target(target),

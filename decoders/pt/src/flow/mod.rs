@@ -4,21 +4,20 @@ mod ahead;
 mod branches;
 mod divisions;
 mod events;
-mod fast;
+mod fast_path;
 mod horizon;
 mod machine;
 mod resume;
 mod stops;
 mod sync;
 mod transfers;
-mod turn;
 mod untraced;
 
 use std::ops::Range;
 
 use auxtrace_flow::{Cause, Isa, Outcomes, Reason, Rules, Walker};
 
-use crate::packet::{cut_by_psb, find_doubtful_psb};
+use crate::packet::cut_by_psb;
 use crate::{Clock, Config, Errata, Ip, Packet, Parser, find_psb};
 use horizon::within_horizon;
 use machine::Machines;
@@ -231,18 +230,11 @@ impl auxtrace_flow::Decoder for Decoder {
     }
 
     fn decode(&mut self, bytes: &[u8], start: usize, walker: &mut Walker) -> usize {
-        // The tight loop does not look for a PSB within a packet, so it is kept away from any.
-        let limit_from =
-            |start| find_doubtful_psb(&bytes[start..]).map_or(bytes.len(), |found| start + found);
-        let (mut position, mut limit) = (start, limit_from(start));
+        let mut position = start;
         while walker.find_thread(self, bytes, position, false) {
-            if position > limit {
-                limit = limit_from(position);
-            }
             position = match self.phase {
                 Phase::Seeking => self.seek(bytes, position, walker),
-                _ if self.flow.doubt.is_open() || self.config.no_tnt => position,
-                _ => self.hurry(&bytes[..limit], position, walker),
+                _ => self.fast_path(bytes, position, walker),
             };
             match self.step(bytes, position, None, walker) {
                 Some(next) => position = next,

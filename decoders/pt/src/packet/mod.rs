@@ -9,11 +9,9 @@ use std::sync::LazyLock;
 use auxtrace_flow::{Isa, Outcomes};
 use memchr::memmem::Finder;
 
-use crate::Errata;
-
 pub(crate) use ip::Compression;
 pub use ip::Ip;
-pub(crate) use parser::{MTC, TIP, short_tnt};
+pub(crate) use parser::{ESCAPE, MTC, PAD, TIP, short_tnt};
 pub use parser::{Malformed, Parser};
 pub(crate) use text::control_event_name;
 
@@ -111,9 +109,6 @@ pub enum Packet {
 pub(crate) const PSB: [u8; 16] =
     *b"\x02\x82\x02\x82\x02\x82\x02\x82\x02\x82\x02\x82\x02\x82\x02\x82";
 
-/// The size of EVD and MNT. Only PSB is longer.
-const LONGEST: usize = 11;
-
 /// Where the bytes of a PSB first occur, which may be in the end of the packet before it.
 pub(crate) fn first_psb_pattern(bytes: &[u8]) -> Option<usize> {
     static FINDER: LazyLock<Finder> = LazyLock::new(|| Finder::new(&PSB));
@@ -137,23 +132,6 @@ pub(crate) fn cut_by_psb(bytes: &[u8], size: usize) -> Option<usize> {
     let goes_on = matches!(bytes.get(size - 1..=size), Some([0x02, 0x82] | [0x82, 0x02]));
     let near = &bytes[..bytes.len().min(size + PSB.len() + 2)];
     goes_on.then(|| find_psb(near)).flatten().filter(|start| (1..size).contains(start))
-}
-
-/// The first PSB that may lie within a packet, to judge by the bytes just before it.
-pub(crate) fn find_doubtful_psb(bytes: &[u8]) -> Option<usize> {
-    let mut from = 0;
-    loop {
-        let start = from + first_psb_pattern(&bytes[from..])?;
-        let reaches_it = |header| {
-            let parsed = Parser::new(Errata::default()).parse(&bytes[header..]);
-            parsed.is_ok_and(|(_, size)| header + size > start)
-        };
-        from = start + PSB.len();
-        let is_too_long = bytes[from..].starts_with(&PSB[..2]);
-        if is_too_long || (start.saturating_sub(LONGEST - 1)..start).any(reaches_it) {
-            return Some(start);
-        }
-    }
 }
 
 /// How many bytes certainly come before the first PSB, and whether it certainly starts there.

@@ -10,6 +10,10 @@ const TIP_PGD: u8 = 0x01;
 pub const TIP: u8 = 0x0d;
 const TIP_PGE: u8 = 0x11;
 const FUP: u8 = 0x1d;
+
+pub const PAD: u8 = 0x00;
+/// The first byte of a longer header.
+pub const ESCAPE: u8 = 0x02;
 pub const MTC: u8 = 0x59;
 
 /// Why some bytes do not start with a packet.
@@ -59,8 +63,8 @@ impl Parser {
             return Ok(Packet::Bip { id, value });
         }
         Ok(match header {
-            0x00 => Packet::Pad,
-            0x02 => self.extended(fields)?,
+            PAD => Packet::Pad,
+            ESCAPE => self.extended(fields)?,
             0x19 => Packet::Tsc(fields.number(7)?),
             MTC => Packet::Mtc(fields.byte()?),
             0x99 => mode(fields.byte()?)?,

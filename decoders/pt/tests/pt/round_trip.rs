@@ -43,6 +43,22 @@ fn every_flow_comes_back_wherever_the_trace_is_cut() {
 }
 
 #[test]
+fn a_repeat_is_not_copied_to_another_caller_or_across_an_interrupt() {
+    for seed in 0..40 {
+        let options =
+            Options { aligned_tips: seed % 2 == 0, psb_period: 4000, ..Options::default() };
+        let programs = programs(seed);
+        let flow =
+            Runner::new(&programs, Odds { interrupt: 10 << (seed % 5), ..Odds::HABITUAL }, seed)
+                .flow(20_000);
+        let (trace, memory) = (pt::encode(&flow, options.clone(), seed), memory(&programs));
+        let decoded = decode_cut(&config(&options), &trace, [], &mut Workspace::new(&memory));
+        assert_same(&decoded.branches, &Expected::of(&flow).branches);
+        assert_eq!(decoded.gaps, []);
+    }
+}
+
+#[test]
 fn the_encoder_can_align_tips_as_silicon_does() {
     let (programs, options) = (programs(1), Options { aligned_tips: true, ..Options::default() });
     let flow = Runner::new(&programs, Odds::BUSY, 1).flow(30_000);

@@ -216,7 +216,7 @@ impl Stack {
                 Move::Drift(place) => self.drift(place, log),
             }
         }
-        self.now.position = position + u64::from(step.instructions);
+        self.now.position = position + u64::from(step.instructions());
     }
 
     #[inline]
