@@ -58,7 +58,7 @@ fn a_binary_that_never_ran() {
         let arguments = format!("--symfs . --format {format} --binary new/app");
         refuses(folder.path(), &arguments, &["never ran", "give --binary", "/app (", "/lib1.so ("]);
     }
-    refuses(folder.path(), "--symfs . --format bolt --binary typo", &["typo: no such file"]);
+    refuses(folder.path(), "--symfs . --format bolt --binary typo", &["typo is no file here"]);
 }
 
 #[test]
