@@ -59,7 +59,7 @@ pub use output::text::PacketView;
 pub use output::timeline::{Length, Timeline};
 pub use pipeline::{GapKind, GapRecord, Report};
 
-/// Exact profiles, summed over any number of captures.
+/// Exact profiles and reports, summed over any number of captures.
 ///
 /// ```
 /// use auxtrace::Opener;
@@ -73,7 +73,9 @@ pub use pipeline::{GapKind, GapRecord, Report};
 /// ```
 pub mod profile {
     pub use crate::output::calls::Folded;
-    pub use crate::output::profile::{Counts, Format, Profile};
+    pub use crate::output::profile::{
+        Annotation, Counts, Format, Grouping, HotspotView, Hotspots, Profile,
+    };
 }
 
 /// For a program that writes its results to files, and must lose none that it reads.

@@ -95,7 +95,13 @@ impl<'a> Decoder<'a> {
 
     /// Adds every branch and range to `counts`.
     pub fn count_branches(&self, counts: &mut Counts) -> Result<Report, Error> {
-        counts.add(self.capture, &self.options, self.progress).map_err(stopped)
+        counts.add(self.capture, &self.options, false, self.progress).map_err(stopped)
+    }
+
+    /// Likewise, and notes which range followed each branch, for
+    /// [`BoltTraces`](crate::profile::Format::BoltTraces). That takes a second pass.
+    pub fn count_traces(&self, counts: &mut Counts) -> Result<Report, Error> {
+        counts.add(self.capture, &self.options, true, self.progress).map_err(stopped)
     }
 
     /// Adds every instruction to its call stack in `stacks`.

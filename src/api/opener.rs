@@ -10,6 +10,7 @@ use super::Capture;
 use crate::Error;
 use crate::capture::{Input, Options, Raw, Unit};
 use crate::image::{Given, Images, Search};
+use crate::output::profile::Counts;
 
 /// Opens captures. Those that one opener opens share their binaries, which are read only once.
 ///
@@ -86,6 +87,12 @@ impl Opener {
             }
         }
         Ok(Capture { model, input })
+    }
+
+    /// Finds the binaries of saved counts, which reports and profiles by source line need.
+    pub fn find_binaries(&self, counts: &mut Counts) -> Result<(), Error> {
+        counts.find_files(&self.images()?.for_capture(None));
+        Ok(())
     }
 
     fn searching(mut self, change: impl FnOnce(&mut Search)) -> Self {

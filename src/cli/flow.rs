@@ -56,8 +56,8 @@ pub struct FlowArgs {
 
 /// One command's decoding, from opening its captures to its exit status.
 pub struct Decoding<'a> {
-    args: &'a FlowArgs,
-    opener: Opener,
+    pub args: &'a FlowArgs,
+    pub opener: Opener,
     pub summary: Summary,
     report: Option<Staged>,
     started: Instant,
@@ -89,6 +89,15 @@ impl FlowArgs {
             summary: Summary::default(),
             report: self.report.as_deref().map(create).transpose()?,
         })
+    }
+
+    /// Runs `work`, which decodes nothing, on as many threads as decoding has.
+    pub fn in_parallel<T: Send>(
+        &self,
+        work: impl FnOnce() -> Result<T, auxtrace::Error> + Send,
+    ) -> anyhow::Result<T> {
+        let pool = rayon::ThreadPoolBuilder::new().num_threads(self.jobs.unwrap_or(0) as usize);
+        Ok(pool.build()?.install(work)?)
     }
 
     fn decoder<'c>(&self, capture: &'c Capture) -> Decoder<'c> {

@@ -1,8 +1,10 @@
 //! The command line: one file for each subcommand, which parses, calls the library and prints.
 
 mod access;
+mod annotate;
 mod archive;
 mod completions;
+mod counts;
 mod decode;
 mod disassembly;
 mod ending;
@@ -19,11 +21,13 @@ mod message;
 mod profile;
 #[cfg(target_os = "linux")]
 mod record;
+mod report;
 mod show;
 #[cfg(unix)]
 mod signals;
 mod staged;
 mod summary;
+mod table;
 mod timeline;
 
 use std::process::ExitCode;
@@ -37,6 +41,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 Examples:
   trace record --etm -- ./program      Trace a run into perf.data; on Intel, with --pt
   trace info                           What was recorded, and whether its binaries are at hand
+  trace report                         The functions that ran the most instructions
   trace show calls                     Its call tree
   trace decode                         Its branch samples, for perf
   trace profile --format bolt -o out   Its exact profile, for BOLT
@@ -58,8 +63,12 @@ enum Command {
     Record(Box<record::Args>),
     /// Decodes trace to samples with branch stacks, as perf.data
     Decode(decode::Args),
-    /// Counts every branch, for BOLT, LLVM, AutoFDO or a flame graph
+    /// Counts every branch, for a compiler, BOLT, coverage or a flame graph
     Profile(profile::Args),
+    /// Says in which functions or lines the instructions ran
+    Report(report::Args),
+    /// Prints a function's source and instructions, with counts
+    Annotate(annotate::Args),
     /// Prints branches, instructions, calls, events or packets
     Show(show::Args),
     /// Writes calls and returns for Perfetto
@@ -84,6 +93,8 @@ impl Command {
             Self::Record(args) => args.run(),
             Self::Decode(args) => decode::run(args),
             Self::Profile(args) => profile::run(args),
+            Self::Report(args) => report::run(args),
+            Self::Annotate(args) => annotate::run(args),
             Self::Show(args) => show::run(args),
             Self::Timeline(args) => timeline::run(args),
             Self::Info(args) => info::run(args),

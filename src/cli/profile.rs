@@ -1,16 +1,15 @@
 //! `trace profile`: exact counts, for optimisers.
 
-use std::fs::File;
-use std::io::{Read, Write};
-use std::path::{Path, PathBuf};
+use std::io::Write;
+use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Context, ensure};
+use anyhow::ensure;
 use auxtrace::profile::{self, Counts, Folded};
-use auxtrace::{Reason, Report};
 use indicatif::HumanCount;
 
 use super::access::Readers;
+use super::counts::{self, Captures, Lack, is_saved};
 use super::flow::{Decoding, FlowArgs};
 use super::{message, staged};
 
@@ -18,17 +17,13 @@ use super::{message, staged};
 #[command(after_help = "\
 Examples:
   trace profile perf.data --format bolt -o app.preagg
+  trace profile perf.data --format llvm-sample -o app.prof
   trace profile a.data b.data --format llvm --binary libfoo.so -o libfoo.txt
   trace profile perf.data --format counts -o today.counts
   trace profile perf.data --format svg -o flames.svg")]
 pub struct Args {
-    /// Captures of any kind, and files of saved counts; all are summed [default: perf.data]
-    #[arg(value_name = "CAPTURE")]
-    captures: Vec<PathBuf>,
-
-    /// The same as CAPTURE; repeatable
-    #[arg(short, long, value_name = "CAPTURE")]
-    input: Vec<PathBuf>,
+    #[command(flatten)]
+    captures: Captures,
 
     /// What to write
     #[arg(long, ignore_case = true)]
@@ -50,6 +45,8 @@ pub struct Args {
 enum Format {
     /// For `perf2bolt --pa`
     Bolt,
+    /// The same with each branch's range, which BOLT 22 prefers and BOLT 19 rejects
+    BoltTraces,
     /// For `llvm-profgen --unsymbolized-profile --use-offset=0`
     Llvm,
     /// For `create_llvm_prof` and `create_gcov` with `--profiler=text`: file offsets
@@ -57,7 +54,13 @@ enum Format {
     /// The same for AutoFDO 0.19, which counts from the first segment's address
     #[value(name = "autofdo-0.19")]
     Autofdo019,
-    /// The counts of all binaries, to be given to a later `trace profile`
+    /// For `clang -fprofile-sample-use` and rustc
+    LlvmSample,
+    /// For `gcc -fauto-profile`
+    Gcc,
+    /// Coverage of lines, functions and branches, for genhtml
+    Lcov,
+    /// The counts of all binaries, for a later `trace profile`, `report` or `annotate`
     Counts,
     /// Instructions by call stack, in all binaries: a line `outer;inner N` for each
     Folded,
@@ -65,91 +68,51 @@ enum Format {
     Svg,
 }
 
-impl Args {
-    fn inputs(&self) -> Vec<&Path> {
-        let named: Vec<_> = self.captures.iter().chain(&self.input).map(AsRef::as_ref).collect();
-        if named.is_empty() { vec![Path::new("perf.data")] } else { named }
-    }
-}
-
-/// How much of the captures' trace is not in the profile.
-#[derive(Default)]
-struct Lack {
-    trace_bytes: u64,
-    gap_bytes: u64,
-    /// Whether some never reached a file, so that its size is unknown.
-    has_losses: bool,
-}
-
-impl Lack {
-    fn add(&mut self, report: &Report) {
-        self.trace_bytes += report.trace_bytes;
-        self.gap_bytes += report.gap_bytes;
-        let mut reasons = report.gap_kinds.iter().map(|kind| kind.first.reason);
-        self.has_losses |= reasons.any(|it| matches!(it, Reason::Overflow | Reason::LostData));
-    }
-
-    fn describe(&self) -> String {
-        let share = 100.0 * self.gap_bytes as f64 / self.trace_bytes.max(1) as f64;
-        let losses = if self.has_losses { ", and all that was lost in recording" } else { "" };
-        match self.gap_bytes != 0 || self.has_losses {
-            true => format!("the profile lacks {share:.2}% of the trace{losses}\n"),
-            false => String::new(),
-        }
-    }
-}
-
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    if args.format == Format::Counts {
-        staged::spare_terminal(&args.output, "a file of saved counts")?;
+    match args.format {
+        Format::Counts => staged::spare_terminal(&args.output, "a file of saved counts")?,
+        Format::Gcc => staged::spare_terminal(&args.output, "a profile for GCC")?,
+        _ => {}
     }
-    let (piped, named): (Vec<_>, Vec<_>) =
-        args.inputs().into_iter().partition(|path| staged::is_standard(path));
-    ensure!(piped.len() < 2, message::usage("standard input can be read only once; name files"));
-    let mut decoding = args.flow.start()?;
-    // A mistyped name should not wait for all the captures before it to be decoded.
-    for absent in named.into_iter().filter(|path| !path.exists()) {
-        decoding.open(absent)?;
-    }
-    args.inputs().into_iter().chain(args.binary.as_deref()).for_each(staged::protect);
-    let mut out = decoding.create(&args.output, Readers::Usual)?;
+    let (inputs, binary) = (args.captures.paths(), args.binary.as_deref());
+    let mut decoding = counts::start(&args.flow, &inputs)?;
+    binary.into_iter().for_each(staged::protect);
+    let (mut out, mut lack) = (decoding.create(&args.output, Readers::Usual)?, Lack::default());
 
-    let (binary, mut lack) = (args.binary.as_deref(), Lack::default());
-    let mut text = |format| describe(&count(&args, &mut decoding, &mut lack)?, binary, format);
+    let mut count = || {
+        let (decoding, lack) = (&mut decoding, &mut lack);
+        match args.format {
+            Format::LlvmSample | Format::Gcc | Format::Lcov => {
+                counts::count_with_binaries(&inputs, decoding, lack)
+            }
+            Format::BoltTraces => {
+                counts::count(&inputs, decoding, lack, |it, to| it.count_traces(to))
+            }
+            _ => counts::count(&inputs, decoding, lack, |it, to| it.count_branches(to)),
+        }
+    };
+    let mut make = |format| describe(&args, &count()?, format);
     let (bytes, note) = match args.format {
-        Format::Bolt => text(profile::Format::Bolt)?,
-        Format::Llvm => text(profile::Format::Llvm)?,
-        Format::Autofdo => text(profile::Format::Autofdo)?,
-        Format::Autofdo019 => text(profile::Format::Autofdo019)?,
-        Format::Counts => (count(&args, &mut decoding, &mut lack)?.save(binary)?, String::new()),
+        Format::Bolt => make(profile::Format::Bolt)?,
+        Format::BoltTraces => make(profile::Format::BoltTraces)?,
+        Format::Llvm => make(profile::Format::Llvm)?,
+        Format::Autofdo => make(profile::Format::Autofdo)?,
+        Format::Autofdo019 => make(profile::Format::Autofdo019)?,
+        Format::LlvmSample => make(profile::Format::LlvmSample)?,
+        Format::Gcc => make(profile::Format::Gcc)?,
+        Format::Lcov => make(profile::Format::Lcov)?,
+        Format::Counts => (count()?.save(binary)?, String::new()),
         Format::Folded | Format::Svg => (fold(&args, &mut decoding, &mut lack)?, String::new()),
     };
+    if args.format == Format::Lcov && decoding.summary.has_gaps() {
+        message::warn(
+            "the trace has gaps, so a line, function or branch with a count of 0 may have run",
+        );
+    }
     out.write_with(|out| out.write_all(&bytes))?;
     let status = decoding.finish(Some(out))?;
-    message::note(lack.describe() + &note);
+    message::note(lack.describe("profile") + &note);
     Ok(status)
-}
-
-fn count(args: &Args, decoding: &mut Decoding, lack: &mut Lack) -> anyhow::Result<Counts> {
-    let mut counts = Counts::default();
-    for path in args.inputs() {
-        if is_saved(path) {
-            ensure!(
-                !args.flow.selects(),
-                "{}: saved counts have no threads, CPUs or times; give --tid, --cpu and --time \
-                 to the run that saves them",
-                path.display()
-            );
-            let mut add = || anyhow::Ok(counts.add_saved(&std::fs::read(path)?)?);
-            add().with_context(|| path.display().to_string())?;
-        } else {
-            let capture = decoding.open(path)?;
-            let report = decoding.run(&capture, true, |it| it.count_branches(&mut counts))?;
-            lack.add(&report);
-            decoding.add(&capture, report)?;
-        }
-    }
-    Ok(counts)
 }
 
 fn fold(args: &Args, decoding: &mut Decoding, lack: &mut Lack) -> anyhow::Result<Vec<u8>> {
@@ -157,7 +120,7 @@ fn fold(args: &Args, decoding: &mut Decoding, lack: &mut Lack) -> anyhow::Result
         message::warn("call stacks cover all binaries, so --binary is ignored");
     }
     let (mut folded, mut out) = (Folded::default(), Vec::new());
-    for path in args.inputs() {
+    for path in args.captures.paths() {
         let name = path.display();
         ensure!(!is_saved(path), "{name}: saved counts have no call stacks; give the captures");
         let capture = decoding.open(path)?;
@@ -172,28 +135,20 @@ fn fold(args: &Args, decoding: &mut Decoding, lack: &mut Lack) -> anyhow::Result
     Ok(out)
 }
 
-/// Only a regular file can be looked into and then read again.
-fn is_saved(path: &Path) -> bool {
-    let mut start = Vec::new();
-    path.is_file()
-        && File::open(path).and_then(|file| file.take(64).read_to_end(&mut start)).is_ok()
-        && Counts::is_saved(&start)
-}
-
 /// A profile, and a line that says what it is of.
 fn describe(
+    args: &Args,
     counts: &Counts,
-    binary: Option<&Path>,
     format: profile::Format,
 ) -> anyhow::Result<(Vec<u8>, String)> {
-    let profile = counts.profile(binary, format)?;
-    profile.warning.into_iter().for_each(message::warn);
+    let profile = args.flow.in_parallel(|| counts.profile(args.binary.as_deref(), format))?;
+    profile.warnings.iter().for_each(message::warn);
     let share = |branches| 100.0 * branches as f64 / counts.branches().max(1) as f64;
-    let (name, branches) = (profile.binary, HumanCount(profile.branches));
+    let (name, branches) = (&profile.binary, HumanCount(profile.branches));
     let own = share(profile.branches);
     let mut note = format!("the profile is of {name}: {branches} branches, {own:.1}% of all\n");
-    if let Some((name, branches)) = profile.busiest {
+    if let Some((name, branches)) = profile.busiest.clone() {
         note += &format!("{name} took {:.1}%; --binary chooses it\n", share(branches));
     }
-    Ok((profile.text.into(), note))
+    Ok((profile.into_bytes(), note))
 }

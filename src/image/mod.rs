@@ -12,6 +12,7 @@ mod dwarf;
 mod elf;
 mod error;
 mod flat;
+mod isa;
 mod jitdump;
 pub(crate) mod kallsyms;
 mod kernel_names;
@@ -36,6 +37,7 @@ pub use build_id::BuildId;
 use dwarf::DebugInfo;
 use elf::{Headers, Segment};
 pub use error::{Attempt, Error, Missing, Unusable};
+pub(crate) use isa::InstructionSets;
 pub use jitdump::Jitdump;
 pub use location::{Location, SourceFrame};
 pub(crate) use location::{UNKNOWN, file_name};
@@ -222,6 +224,23 @@ impl Image {
         }
         symbols::address_of(&self.file, name)
             .or_else(|| symbols::address_of(&self.names_file()?, name))
+    }
+
+    /// The functions and PLT stubs, in order and without overlap.
+    pub(crate) fn symbols(&self) -> &[Symbol] {
+        &self.symbol_table().0
+    }
+
+    pub(crate) fn has_section(&self, name: &str) -> bool {
+        let debug_file = self.separate_debug_file();
+        let mut files =
+            [&self.file].into_iter().chain(&debug_file).flat_map(|it| object::File::parse(&**it));
+        files.any(|file| object::Object::section_by_name(&file, name).is_some())
+    }
+
+    /// A `.dwo` file that [`frames`](Self::frames) has needed, and not found.
+    pub(crate) fn missing_split_file(&self) -> Option<String> {
+        self.debug_info.get()?.as_ref()?.missing().map(crate::file::printable)
     }
 
     /// Every name that an ELF file gives to code, with aliases.

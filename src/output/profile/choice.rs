@@ -12,6 +12,9 @@ use crate::{Error, ErrorKind};
 
 const MAX_LISTED: usize = 10;
 
+/// A binary's counts, and its file if that is at hand.
+pub type Chosen<'a> = (&'a Counted, Option<Arc<Image>>);
+
 /// Why there is no profile.
 #[derive(Debug, thiserror::Error)]
 pub enum Refusal {
@@ -40,7 +43,13 @@ pub enum Refusal {
     NoBranches,
     /// The format depends on the layout of this binary's file.
     #[error("AutoFDO counts by places in the file of {0}; give that file with --binary")]
+    NeedsLayout(String),
+    /// Saved counts have neither code nor names.
+    #[error("the file of {0} was not found; say where it is with --symfs or --image")]
     NeedsFile(String),
+    /// The binary lacks what leads from its code to its source.
+    #[error("{0}")]
+    Source(String),
 }
 
 impl Refusal {
@@ -53,30 +62,41 @@ impl Refusal {
 }
 
 impl Counts {
-    /// The counts of `binary` or else of the traced program, and its file if that is at hand.
-    pub(super) fn choose(
-        &self,
-        binary: Option<&Path>,
-    ) -> Result<(&Counted, Option<Arc<Image>>), Refusal> {
+    /// The counts of `binary`, or else of the traced program.
+    pub(super) fn choose(&self, binary: Option<&Path>) -> Result<Chosen<'_>, Refusal> {
+        let mut meant = self.meant(binary)?;
+        if meant.len() == 1 { Ok(meant.remove(0)) } else { Err(several(meant)) }
+    }
+
+    /// Likewise, of every build that has its file name.
+    pub(super) fn choose_builds(&self, binary: Option<&Path>) -> Result<Vec<Chosen<'_>>, Refusal> {
+        let meant = self.meant(binary)?;
+        let name = image::file_name(&meant[0].0.path);
+        let is_one = meant.iter().all(|(counted, _)| image::file_name(&counted.path) == name);
+        if is_one { Ok(meant) } else { Err(several(meant)) }
+    }
+
+    /// There is at least one.
+    fn meant(&self, binary: Option<&Path>) -> Result<Vec<Chosen<'_>>, Refusal> {
         let is_named = |recorded: &str| binary.is_some_and(|it| Path::new(recorded).ends_with(it));
         let Some(path) = binary else {
             let lacking = self.lacking(|_, is_program| is_program);
-            return self.only(|counted| counted.is_program, "the traced program".into(), lacking);
+            return self.those(|counted| counted.is_program, "the traced program".into(), lacking);
         };
         let name = printable(&path.to_string_lossy());
         let lacking = self.lacking(|binary, _| is_named(binary.path()));
         let is_recorded = lacking.is_some() || self.ran().any(|counted| is_named(&counted.path));
         if is_recorded && !image::exists(path) {
-            return self.only(|counted| is_named(&counted.path), name, lacking);
+            return self.those(|counted| is_named(&counted.path), name, lacking);
         }
         if !image::exists(path) && self.ran().next().is_some() {
             let id = path.to_str().and_then(|it| hex::decode(it).ok()).map(Identity::BuildId);
             let name = format!("{name} is no file here, and a binary of that name or build id");
-            return self.only(|counted| Some(&counted.identity) == id.as_ref(), name, None);
+            return self.those(|counted| Some(&counted.identity) == id.as_ref(), name, None);
         }
         let has_piece = |it: &Counted| it.image.as_ref().is_some_and(|it| it.is_dump_of(path));
         if self.ran().any(has_piece) {
-            return self.only(has_piece, name, None);
+            return self.those(has_piece, name, None);
         }
         let image = open(path)?;
         let identity = Identity::of(&image);
@@ -85,8 +105,8 @@ impl Counts {
             recorded => recorded == image.build_id(),
         });
         let name = format!("{name} ({identity})");
-        let (counted, _) = self.only(|counted| counted.identity == identity, name, lacking)?;
-        Ok((counted, Some(image)))
+        let (counted, _) = self.those(|counted| counted.identity == identity, name, lacking)?[0];
+        Ok(vec![(counted, Some(image))])
     }
 
     fn ran(&self) -> impl Iterator<Item = &Counted> {
@@ -98,19 +118,18 @@ impl Counts {
         Some(Refusal::Lacking(binary.image().err()?.to_string()))
     }
 
-    fn only(
+    fn those(
         &self,
         is_meant: impl Fn(&Counted) -> bool,
         binary: String,
         lacking: Option<Refusal>,
-    ) -> Result<(&Counted, Option<Arc<Image>>), Refusal> {
+    ) -> Result<Vec<Chosen<'_>>, Refusal> {
         let meant: Vec<_> = self.ran().filter(|counted| is_meant(counted)).collect();
         match (&meant[..], lacking) {
-            ([counted], _) => Ok((counted, counted.image.clone())),
             ([], Some(lacking)) => Err(lacking),
             ([], None) if self.ran().next().is_none() => Err(Refusal::NoBranches),
             ([], None) => Err(Refusal::NeverRan { binary, others: list(self.ran().collect()) }),
-            _ => Err(Refusal::Several(list(meant))),
+            _ => Ok(meant.into_iter().map(|counted| (counted, counted.image.clone())).collect()),
         }
     }
 }
@@ -120,6 +139,10 @@ fn open(path: &Path) -> Result<Arc<Image>, image::Error> {
     let given = Given { path: path.into(), address: Some(0) };
     let images = Images::new(Search { images: vec![given], ..Search::default() })?;
     Ok(images.fixed()[0].image.clone())
+}
+
+fn several(meant: Vec<Chosen>) -> Refusal {
+    Refusal::Several(list(meant.into_iter().map(|(counted, _)| counted).collect()))
 }
 
 fn list(mut binaries: Vec<&Counted>) -> String {

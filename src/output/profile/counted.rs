@@ -3,6 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
+use super::traces::Trace;
 use crate::file::printable;
 use crate::image::Image;
 
@@ -84,6 +85,8 @@ pub struct Counted {
     pub exits: Table<u64>,
     /// The targets of branches from other code.
     pub entries: Table<u64>,
+    /// Only if they were asked for. They are not saved.
+    pub traces: Table<Trace>,
 }
 
 impl Counted {
@@ -92,8 +95,18 @@ impl Counted {
     }
 
     pub fn named(identity: Identity, path: String) -> Self {
-        let (ranges, branches, exits, entries) = Default::default();
-        Self { identity, path, is_program: false, image: None, ranges, branches, exits, entries }
+        let (ranges, branches, exits, entries, traces) = Default::default();
+        Self {
+            identity,
+            path,
+            is_program: false,
+            image: None,
+            ranges,
+            branches,
+            exits,
+            entries,
+            traces,
+        }
     }
 
     /// The result does not depend on which of the two is added to which.
@@ -105,6 +118,7 @@ impl Counted {
         self.branches.0.extend(other.branches.0);
         self.exits.0.extend(other.exits.0);
         self.entries.0.extend(other.entries.0);
+        self.traces.0.extend(other.traces.0);
         self.tidy();
     }
 
@@ -113,6 +127,7 @@ impl Counted {
         self.branches.tidy();
         self.exits.tidy();
         self.entries.tidy();
+        self.traces.tidy();
     }
 
     /// How many branches its code took.

@@ -5,8 +5,8 @@ use std::fmt::{self, Write};
 use super::counted::{Counted, Table};
 use crate::image::Image;
 
-/// For llvm-profgen, a source in another binary. It counts such a branch as a call of its target.
-const ELSEWHERE: u64 = u64::MAX;
+/// A source in another binary. llvm-profgen counts such a branch as a call of its target.
+pub const ELSEWHERE: u64 = u64::MAX;
 
 pub fn bolt(counted: &Counted) -> String {
     let mut text = String::new();

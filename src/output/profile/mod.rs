@@ -1,4 +1,4 @@
-//! Exact profiles for BOLT, LLVM and AutoFDO: every branch and range, counted by binary.
+//! Every branch and range, counted by binary, and the profiles and reports that are made of that.
 
 mod choice;
 mod contradicted;
@@ -8,7 +8,9 @@ mod formats;
 mod pieces;
 mod places;
 mod saved;
+mod source;
 mod tally;
+mod traces;
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
@@ -16,11 +18,13 @@ use std::path::Path;
 use std::sync::Arc;
 
 use crate::capture::{Capture, SAVED_COUNTS};
-use crate::image::{Binary, Image};
+use crate::image::{Binary, BuildId, Image, Images};
 use crate::pipeline::{self, Report};
 use crate::{Error, ErrorKind};
 use choice::Refusal;
 use counted::{Counted, Identity};
+use source::Builds;
+pub use source::{Annotation, Grouping, HotspotView, Hotspots};
 
 /// The branches and ranges of any number of captures. The order of adding makes no difference.
 #[derive(Default)]
@@ -30,6 +34,10 @@ pub struct Counts {
     lacking: Vec<(Arc<Binary>, bool)>,
     /// The latest counts that were left out, as being of another build.
     left_out: Option<String>,
+    /// How many were decoded from the captures.
+    instructions: u64,
+    /// Whether some counts came without their traces.
+    lacks_traces: bool,
 }
 
 /// Who is to read a profile.
@@ -44,21 +52,38 @@ pub enum Format {
     Autofdo,
     /// The same for AutoFDO 0.19, which counts from the address of the first segment.
     Autofdo019,
+    /// Newer BOLT's `perf2bolt --pa`: each branch with the range after it. Which range that was is
+    /// known from [`Decoder::count_traces`](crate::Decoder::count_traces), and otherwise is assumed.
+    BoltTraces,
+    /// `clang -fprofile-sample-use` and rustc. This and the next two add up the builds of a program.
+    LlvmSample,
+    /// `gcc -fauto-profile`, from GCC 12 on. It is not text: see [`Profile::into_bytes`].
+    Gcc,
+    /// genhtml and other readers of lcov's tracefiles.
+    Lcov,
 }
 
 /// One binary's profile. It is never empty.
 #[non_exhaustive]
 pub struct Profile {
-    /// The contents of the file.
+    /// The contents of the file, if it is text.
     pub text: String,
+    bytes: Option<Vec<u8>>,
     /// The binary's recorded path and build id, for people.
     pub binary: String,
     /// How many branches its code took.
     pub branches: u64,
     /// The binary that took the most branches, if that is another, and how many.
     pub busiest: Option<(String, u64)>,
-    /// Why no tool can use it, if that is so, with the remedy.
-    pub warning: Option<&'static str>,
+    /// What it lacks, or why no tool can use it, each with the remedy.
+    pub warnings: Vec<String>,
+}
+
+impl Profile {
+    /// The contents of the file, in any format.
+    pub fn into_bytes(self) -> Vec<u8> {
+        self.bytes.unwrap_or(self.text.into())
+    }
 }
 
 impl Counts {
@@ -67,6 +92,7 @@ impl Counts {
         &mut self,
         capture: &Capture,
         options: &pipeline::Options,
+        with_traces: bool,
         progress: &(dyn Fn(u64) + Sync),
     ) -> Result<Report, pipeline::Error> {
         let (mut report, mut binaries) = counter::count(capture, options, progress)?;
@@ -86,7 +112,26 @@ impl Counts {
             let is_program = program.as_ref().is_some_and(|program| Arc::ptr_eq(program, binary));
             self.lacking.push((binary.clone(), is_program));
         }
+        match with_traces {
+            true => traces::count(capture, options, &mut self.binaries)?,
+            false => self.lacks_traces = true,
+        }
+        self.instructions += report.instructions;
         Ok(report)
+    }
+
+    /// Looks for the files of the binaries that only saved counts have named.
+    pub(crate) fn find_files(&mut self, images: &Images) {
+        for counted in self.binaries.values_mut().filter(|counted| counted.image.is_none()) {
+            let id = match &counted.identity {
+                Identity::BuildId(id) => BuildId::new(id),
+                Identity::Checksum(_) => None,
+            };
+            let binary = images.binary(&counted.path, id);
+            let mut files =
+                binary.image().into_iter().chain(images.fixed().iter().map(|it| &it.image));
+            counted.image = files.find(|image| Identity::of(image) == counted.identity).cloned();
+        }
     }
 
     /// Whether a file that begins with `start` is one that [`save`](Self::save) made.
@@ -98,6 +143,7 @@ impl Counts {
     pub fn add_saved(&mut self, file: &[u8]) -> Result<(), Error> {
         let binaries = saved::read(file).map_err(Error::input)?;
         binaries.into_iter().for_each(|counted| self.add_counted(counted));
+        self.lacks_traces = true;
         Ok(())
     }
 
@@ -116,26 +162,46 @@ impl Counts {
     /// The profile of `binary`, or else of the traced program. If there is no such file, `binary`
     /// is taken as a recorded path, or the end of one.
     pub fn profile(&self, binary: Option<&Path>, format: Format) -> Result<Profile, Error> {
-        let (counted, image) = self.choose(binary).map_err(|it| self.refuse(it))?;
+        self.try_profile(binary, format).map_err(|it| self.refuse(it))
+    }
+
+    fn try_profile(&self, binary: Option<&Path>, format: Format) -> Result<Profile, Refusal> {
+        let chosen = match format {
+            Format::LlvmSample | Format::Gcc | Format::Lcov => self.choose_builds(binary)?,
+            _ => vec![self.choose(binary)?],
+        };
+        let (counted, image) = &chosen[0];
         let autofdo = |number| {
             let text = image.as_ref().and_then(|image| formats::autofdo(counted, image, number));
-            text.ok_or_else(|| Refusal::NeedsFile(counted.to_string()).error())
+            text.ok_or_else(|| Refusal::NeedsLayout(counted.to_string()))
         };
+        let mut bytes = None;
         let text = match format {
             Format::Bolt => formats::bolt(counted),
             Format::Llvm => formats::llvm(counted),
             Format::Autofdo => autofdo(Image::offset)?,
             Format::Autofdo019 => autofdo(|image, address| address.checked_sub(image.base()))?,
+            Format::BoltTraces => traces::bolt(counted, !self.lacks_traces),
+            Format::LlvmSample => Builds::new(&chosen)?.llvm_sample()?,
+            Format::Lcov => Builds::new(&chosen)?.lcov()?,
+            Format::Gcc => {
+                bytes = Some(Builds::new(&chosen)?.gcc()?);
+                String::new()
+            }
         };
-        let branches = counted.taken();
+        let branches = chosen.iter().map(|(it, _)| it.taken()).fold(0, u64::saturating_add);
         let busiest = self.binaries.values().max_by_key(|other| other.taken());
         let busiest = busiest.map(|other| (other.to_string(), other.taken()));
         let busiest = busiest.filter(|&(_, taken)| taken > branches);
-        let warning = Path::new(&counted.path).ends_with("kcore_dir/kcore").then_some(
+        let split =
+            chosen.iter().filter_map(|(it, image)| source::lacks_split_file(it, image.as_ref()?));
+        let kcore = Path::new(&counted.path).ends_with("kcore_dir/kcore").then_some(
             "the profile has the addresses at which the kernel and its modules happened to run, \
              which no tool can use; for the kernel's own, give --vmlinux FILE --binary FILE",
         );
-        Ok(Profile { text, binary: counted.to_string(), branches, busiest, warning })
+        let warnings = split.chain(kcore.map(String::from)).collect();
+        let binary = Vec::from_iter(chosen.iter().map(|(it, _)| it.to_string())).join(" and ");
+        Ok(Profile { text, bytes, binary, branches, busiest, warnings })
     }
 
     /// How many branches were taken in all binaries.

@@ -1,0 +1,50 @@
+//! `trace annotate`: a function's source and instructions, with counts.
+
+use std::io::Write;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use super::access::Readers;
+use super::counts::{self, Captures, Lack};
+use super::disassembly::disassemble;
+use super::flow::FlowArgs;
+use super::message;
+
+#[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  trace annotate perf.data --function main
+  trace annotate week.counts --function Parser::parse --source ~/checkout")]
+pub struct Args {
+    #[command(flatten)]
+    captures: Captures,
+
+    /// A name as `trace report` prints it, with or without its parameters, or a symbol
+    #[arg(long, value_name = "NAME")]
+    function: String,
+
+    /// Look here for source files that are not at their recorded paths; repeatable
+    #[arg(long, value_name = "DIR")]
+    source: Vec<PathBuf>,
+
+    /// The file to write; - is standard output
+    #[arg(short, long, value_name = "OUT", default_value = "-")]
+    output: PathBuf,
+
+    #[command(flatten)]
+    flow: FlowArgs,
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let inputs = args.captures.paths();
+    let mut decoding = counts::start(&args.flow, &inputs)?;
+    let (mut out, mut lack) = (decoding.create(&args.output, Readers::Usual)?, Lack::default());
+    let counts = counts::count_with_binaries(&inputs, &mut decoding, &mut lack)?;
+    let annotation =
+        args.flow.in_parallel(|| counts.annotate(&args.function, &args.source, disassemble))?;
+    annotation.warnings.iter().for_each(message::warn);
+    out.write_with(|out| out.write_all(annotation.text.as_bytes()))?;
+    let status = decoding.finish(Some(out))?;
+    message::note(lack.describe("listing"));
+    Ok(status)
+}

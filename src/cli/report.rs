@@ -1,0 +1,86 @@
+//! `trace report`: where the instructions ran.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use auxtrace::profile::{Grouping, HotspotView, Hotspots};
+
+use super::access::Readers;
+use super::counts::{self, Captures, Lack};
+use super::flow::FlowArgs;
+use super::message;
+use super::table::TableArgs;
+
+#[derive(clap::Args)]
+#[command(after_help = "\
+Fields: share, insns, function, dso; by line also file, line, srcline; with --baseline also baseline, change
+
+Examples:
+  trace report perf.data
+  trace report perf.data --by line -F file,line,insns --format csv
+  trace report new.data --baseline old.counts")]
+pub struct Args {
+    #[command(flatten)]
+    captures: Captures,
+
+    /// What a row is
+    #[arg(long, ignore_case = true, default_value = "function")]
+    by: By,
+
+    /// Count inlined code under the function, or the line, that it was inlined into
+    #[arg(long)]
+    no_inline: bool,
+
+    /// Compare with this capture or saved counts, and sort by the size of the change; repeatable
+    #[arg(long, value_name = "CAPTURE")]
+    baseline: Vec<PathBuf>,
+
+    #[command(flatten)]
+    table: TableArgs,
+
+    /// The file to write; - is standard output
+    #[arg(short, long, value_name = "OUT", default_value = "-")]
+    output: PathBuf,
+
+    #[command(flatten)]
+    flow: FlowArgs,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum By {
+    Function,
+    Line,
+}
+
+pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let grouping = match (args.by, args.no_inline) {
+        (By::Function, false) => Grouping::Function,
+        (By::Function, true) => Grouping::Symbol,
+        (By::Line, false) => Grouping::Line,
+        (By::Line, true) => Grouping::SymbolLine,
+    };
+    let (now, before) =
+        (args.captures.paths(), Vec::from_iter(args.baseline.iter().map(AsRef::as_ref)));
+    let view =
+        HotspotView::new(grouping, !before.is_empty(), &args.table.fields, args.table.format())?;
+    let mut decoding = counts::start(&args.flow, &[&now[..], &before].concat())?;
+    let (mut out, mut lack) = (decoding.create(&args.output, Readers::Usual)?, Lack::default());
+
+    let mut count =
+        |inputs: &[&Path]| counts::count_with_binaries(inputs, &mut decoding, &mut lack);
+    let (now, before) = (count(&now)?, (!before.is_empty()).then(|| count(&before)).transpose()?);
+    let name = |counts| args.flow.in_parallel(|| Hotspots::new(counts, grouping));
+    let (now, before) = (name(&now)?, before.as_ref().map(name).transpose()?);
+    let mut table = Vec::new();
+    now.write(&view, before.as_ref(), &mut table)?;
+    now.warnings().iter().for_each(message::warn);
+    let others =
+        before.iter().flat_map(Hotspots::warnings).filter(|it| !now.warnings().contains(it));
+    others.for_each(|warning| message::warn(format!("in the baseline, {warning}")));
+
+    out.write_with(|out| out.write_all(&table))?;
+    let status = decoding.finish(Some(out))?;
+    message::note(lack.describe("report"));
+    Ok(status)
+}
