@@ -12,7 +12,7 @@ use auxtrace::internals::capture::{self, Capture};
 use auxtrace::internals::image::{Images, Search};
 use auxtrace::internals::output::{Exact, Sampler};
 use auxtrace::internals::pipeline::{
-    self, Decoded, Merge, Output, Passage, Schedule, Shared, Stitcher,
+    self, Decoded, Merge, Output, Schedule, Shared, Stitcher, Stretch,
 };
 use auxtrace_etm::frames::Unpacked;
 use auxtrace_flow::{CodeReader, Workspace};
@@ -132,7 +132,7 @@ fn render<O: Output>(bencher: Bencher, capture: &Capture, output: &O) {
 struct Keep(u64);
 
 impl Output for Keep {
-    type Carry = Vec<Vec<Passage>>;
+    type Carry = Vec<Vec<Stretch>>;
     type Prelude = ();
     type Tally = ();
 
@@ -140,9 +140,9 @@ impl Output for Keep {
         self.0
     }
 
-    fn prepare(&self, kept: &mut Self::Carry, batch: &[Passage], _: &mut CodeReader) {
+    fn prepare(&self, kept: &mut Self::Carry, batch: &[Stretch], _: &mut CodeReader) {
         kept.push(batch.to_vec());
     }
 
-    fn render(&self, (): (), _: &[Passage], _: &mut CodeReader, (): &mut (), _: &mut Vec<u8>) {}
+    fn render(&self, (): (), _: &[Stretch], _: &mut CodeReader, (): &mut (), _: &mut Vec<u8>) {}
 }

@@ -6,7 +6,7 @@ use auxtrace_etm::{Config, Profile, Protocol};
 use auxtrace_flow::Reason;
 
 use crate::capture::{Capture, Unit};
-use crate::pipeline::{self, Report};
+use crate::flow::{self, Report};
 
 /// How much of the dump each trial decodes.
 const SAMPLE: usize = 256 << 10;
@@ -60,8 +60,8 @@ pub fn better_settings(capture: &Capture, report: &Report) -> Option<String> {
     }
     let mut trial = |config: Config| {
         capture.sources.iter_mut().for_each(|source| source.unit = Unit::Etm(config));
-        let options = pipeline::Options { jobs: Some(1), ..Default::default() };
-        let report = pipeline::run(&capture, &options, &(), &mut io::sink(), &|_| {}).ok()?.report;
+        let options = flow::Options { jobs: Some(1), ..Default::default() };
+        let report = flow::run(&capture, &options, &(), &mut io::sink(), &|_| {}).ok()?.report;
         Some((faults(&report), report.instructions, config))
     };
 

@@ -23,8 +23,10 @@ pub mod output {
 }
 
 pub mod pipeline {
-    pub use crate::pipeline::stages::*;
-    pub use crate::pipeline::{Options, Output, Passage, list_packets, run};
+    pub use crate::flow::{Options, Output, Reader, Stretch, run};
+    pub use crate::pipeline::{
+        Decoded, Merge, Schedule, Shared, Stitcher, default_chunk_bytes, list_packets,
+    };
 }
 
 pub mod perfdata {

@@ -34,6 +34,7 @@ mod capture;
 mod error;
 pub mod event;
 mod file;
+mod flow;
 mod image;
 #[cfg(feature = "internals")]
 #[doc(hidden)]

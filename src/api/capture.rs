@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::{Archive, Decoder};
 use crate::capture::{self, Info, Input, Samples};
-use crate::pipeline::Report;
+use crate::flow::Report;
 use crate::{Error, advice};
 
 /// Trace, with all that is needed to decode it. An [`Opener`](crate::Opener) makes one.

@@ -8,12 +8,12 @@ use std::sync::Mutex;
 use super::visitors::{InOrder, InParallel};
 use super::{Flow, Listed, View};
 use crate::capture::Capture;
+use crate::flow::{self, Finished, Options, Output, Report};
 use crate::output::calls::Folded;
 use crate::output::profile::Counts;
 use crate::output::samples::{self, Itrace, Sampling};
 use crate::output::text::PacketView;
 use crate::output::timeline::{self, Length, Timeline};
-use crate::pipeline::{self, Finished, Options, Output, Report};
 use crate::{Error, ErrorKind};
 
 /// Decodes a capture in parallel, with the same result for any number of threads.
@@ -161,13 +161,13 @@ impl<'a> Decoder<'a> {
     }
 
     fn run<O: Output>(&self, output: &O) -> Result<Finished<O>, Error> {
-        pipeline::run(self.capture, &self.options, output, &mut io::sink(), self.progress)
+        flow::run(self.capture, &self.options, output, &mut io::sink(), self.progress)
             .map_err(stopped)
     }
 }
 
-fn stopped(error: pipeline::Error) -> Error {
-    use pipeline::Error::{Samples, Threads, Write};
+fn stopped(error: flow::Error) -> Error {
+    use flow::Error::{Samples, Threads, Write};
     let kind = match error {
         Write(_) | Threads(_) => ErrorKind::System,
         Samples(_) => ErrorKind::Input,

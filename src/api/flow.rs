@@ -3,39 +3,39 @@
 use std::cell::RefCell;
 use std::ops::Range;
 
-use auxtrace_flow::{Branch, CodeReader, Space, Step, Thread, Visit};
+use auxtrace_flow::{Branch, Space, Step, Thread, Visit};
 
 use crate::capture::Capture;
+use crate::flow::{Reader, Stretch};
 use crate::image::Location;
-use crate::pipeline::Passage;
 
 /// A stretch of one thread's flow, with no gap and no timestamp in it.
 ///
 /// The flow may be cut into stretches between any two ranges, and a stretch may be empty.
 pub struct Flow<'f, 'c> {
     capture: &'f Capture,
-    passage: &'f Passage,
+    stretch: &'f Stretch,
     steps: &'f [Step],
     ticks: Option<u64>,
     after_gap: bool,
-    code: &'f RefCell<&'f mut CodeReader<'c>>,
+    code: &'f RefCell<&'f mut Reader<'c>>,
 }
 
 /// Calls `visit` for each stretch in a batch.
 pub(super) fn each_in(
     capture: &Capture,
-    batch: &[Passage],
-    code: &mut CodeReader,
+    batch: &[Stretch],
+    code: &mut Reader,
     mut visit: impl FnMut(&Flow),
 ) {
     let code = &RefCell::new(code);
-    for passage in batch {
-        let mut after_gap = passage.after_gap;
-        // The next passage does not repeat that there was a gap.
-        let bare_gap = (after_gap && passage.steps().is_empty()).then_some((passage.time, 0..0));
-        for (ticks, steps) in passage.timed_steps().chain(bare_gap) {
-            let (steps, after_gap) = (&passage.steps()[steps], std::mem::take(&mut after_gap));
-            visit(&Flow { capture, passage, steps, ticks, after_gap, code });
+    for stretch in batch {
+        let mut after_gap = stretch.after_gap;
+        // The next stretch does not repeat that there was a gap.
+        let bare_gap = (after_gap && stretch.steps().is_empty()).then_some((stretch.time, 0..0));
+        for (ticks, steps) in stretch.timed_steps().chain(bare_gap) {
+            let (steps, after_gap) = (&stretch.steps()[steps], std::mem::take(&mut after_gap));
+            visit(&Flow { capture, stretch, steps, ticks, after_gap, code });
         }
     }
 }
@@ -56,28 +56,28 @@ impl Flow<'_, '_> {
 
     /// The address of each instruction, oldest first.
     pub fn instructions(&self) -> impl Iterator<Item = u64> {
-        let spell = |visit| self.code.borrow_mut().instructions(self.passage.space, &visit);
+        let spell = |visit| self.code.borrow_mut().instructions(self.stretch.space, &visit);
         self.visits().flat_map(spell).map(|(address, _)| address)
     }
 
     /// What the thread had mapped at `address` while this ran.
     pub fn locate(&self, address: u64) -> Option<Location> {
-        Some(self.capture.system.mapping(self.passage.space, address)?.locate(address))
+        Some(self.capture.system.mapping(self.stretch.space, address)?.locate(address))
     }
 
     /// The thread that ran.
     pub fn thread(&self) -> Thread {
-        self.passage.thread
+        self.stretch.thread
     }
 
     /// The CPU that it ran on, if the capture says.
     pub fn cpu(&self) -> Option<u32> {
-        self.capture.sources[self.passage.source].cpu
+        self.capture.sources[self.stretch.source].cpu
     }
 
     /// The CoreSight trace id of its source.
     pub fn trace_id(&self) -> Option<u8> {
-        self.capture.sources[self.passage.source].trace_id
+        self.capture.sources[self.stretch.source].trace_id
     }
 
     /// The latest timestamp before it: in nanoseconds on the recording's clock or, if the capture
@@ -99,14 +99,14 @@ impl Flow<'_, '_> {
     /// The reader is borrowed for one step at a time, so that iterators can be nested.
     fn spell<T: Copy>(
         &self,
-        fill: impl Fn(&mut CodeReader, Space, &Step, &mut Vec<T>),
+        fill: impl Fn(&mut Reader, Space, &Step, &mut Vec<T>),
     ) -> impl Iterator<Item = T> {
         let (mut steps, mut items, mut next) = (self.steps.iter(), Vec::new(), 0);
         std::iter::from_fn(move || {
             while next == items.len() {
                 items.clear();
                 next = 0;
-                fill(&mut self.code.borrow_mut(), self.passage.space, steps.next()?, &mut items);
+                fill(&mut self.code.borrow_mut(), self.stretch.space, steps.next()?, &mut items);
             }
             next += 1;
             Some(items[next - 1])

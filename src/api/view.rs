@@ -6,11 +6,11 @@ use auxtrace_flow::Isa;
 
 use super::Decoder;
 use crate::Error;
+use crate::flow::{self, Report};
 use crate::output::calls::{self, TreeColumns};
 use crate::output::events::{self, EventColumns};
 use crate::output::samples::Itrace;
 use crate::output::text::{self, Columns, Disassembler, Text};
-use crate::pipeline::{self, Report};
 
 /// What [`Decoder::write_text`] prints.
 ///
@@ -74,11 +74,11 @@ impl View {
         &self,
         &Decoder { capture, ref options, progress }: &Decoder,
         out: &mut (dyn Write + Send),
-    ) -> Result<Listed, pipeline::Error> {
+    ) -> Result<Listed, flow::Error> {
         let report = match &self.0 {
             &Lines::Flow(ref columns, disassembler) => {
                 let text = Text { capture, columns, disassembler };
-                pipeline::run(capture, options, &text, out, progress)?.report
+                flow::run(capture, options, &text, out, progress)?.report
             }
             Lines::Calls(columns) => calls::write_tree(capture, options, columns, out, progress)?,
             Lines::Events(columns, itrace) => {

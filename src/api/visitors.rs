@@ -3,11 +3,9 @@
 use std::marker::PhantomData;
 use std::sync::{Mutex, PoisonError};
 
-use auxtrace_flow::CodeReader;
-
 use super::flow::{Flow, each_in};
 use crate::capture::Capture;
-use crate::pipeline::{Output, Passage};
+use crate::flow::{Output, Reader, Stretch};
 
 /// Small enough that one chunk of trace keeps several workers busy with a slow closure.
 const BATCH_INSTRUCTIONS: u64 = 1 << 18;
@@ -27,16 +25,9 @@ impl<T: Default + Send, F: Fn(&mut T, &Flow) + Sync> Output for InParallel<'_, T
         BATCH_INSTRUCTIONS
     }
 
-    fn prepare(&self, (): &mut (), _: &[Passage], _: &mut CodeReader) {}
+    fn prepare(&self, (): &mut (), _: &[Stretch], _: &mut Reader) {}
 
-    fn render(
-        &self,
-        (): (),
-        batch: &[Passage],
-        code: &mut CodeReader,
-        tally: &mut T,
-        _: &mut Vec<u8>,
-    ) {
+    fn render(&self, (): (), batch: &[Stretch], code: &mut Reader, tally: &mut T, _: &mut Vec<u8>) {
         each_in(self.capture, batch, code, |flow| (self.visit)(tally, flow));
     }
 }
@@ -51,10 +42,10 @@ impl<F: FnMut(&Flow) + Send> Output for InOrder<'_, F> {
     type Prelude = ();
     type Tally = ();
 
-    fn prepare(&self, (): &mut (), batch: &[Passage], code: &mut CodeReader) {
+    fn prepare(&self, (): &mut (), batch: &[Stretch], code: &mut Reader) {
         let mut visit = self.visit.lock().unwrap_or_else(PoisonError::into_inner);
         each_in(self.capture, batch, code, &mut *visit);
     }
 
-    fn render(&self, (): (), _: &[Passage], _: &mut CodeReader, (): &mut (), _: &mut Vec<u8>) {}
+    fn render(&self, (): (), _: &[Stretch], _: &mut Reader, (): &mut (), _: &mut Vec<u8>) {}
 }

@@ -7,10 +7,11 @@ use std::collections::hash_map::Entry;
 use std::ops::Range;
 use std::sync::Arc;
 
-use auxtrace_flow::{CodeReader, Space, Step};
+use auxtrace_flow::{Space, Step};
 use foldhash::{HashMap, HashSet};
 
 use crate::capture::System;
+use crate::flow::Reader;
 
 /// With no more spaces than this, sharing saves less than it costs.
 const FEW_SPACES: usize = 16;
@@ -90,7 +91,7 @@ impl Repeats {
         (space, step): (Space, &Step),
         context: u64,
         number: u32,
-        code: &mut CodeReader,
+        code: &mut Reader,
     ) -> Option<Original> {
         if self.spaces.len() < FEW_SPACES {
             self.spaces.insert(space);

@@ -1,11 +1,12 @@
 //! One thread's call stack, for a reader that looks at it between steps rather than at its changes.
 
-use auxtrace_flow::{CodeReader, Event, Space, Step};
+use auxtrace_flow::{Event, Space, Step};
 
 use super::Moment;
 use super::moves::Moves;
 use super::stack::Stack;
 use crate::capture::System;
+use crate::flow::Reader;
 
 /// What is known of the code, which all threads share.
 #[derive(Default)]
@@ -39,7 +40,7 @@ impl Callers {
         system: &dyn System,
         space: Space,
         steps: &[Step],
-        code: &mut CodeReader,
+        code: &mut Reader,
     ) {
         // A stack that is never shown logs nothing.
         let log = &mut Vec::new();

@@ -2,14 +2,13 @@
 
 use std::collections::VecDeque;
 
-use auxtrace_flow::CodeReader;
 use foldhash::HashMap;
 use zerocopy::little_endian::U64;
 
 use super::Change;
 use super::stacks::Stacks;
 use crate::capture::System;
-use crate::pipeline::Passage;
+use crate::flow::{Reader, Stretch};
 
 /// `PERF_CONTEXT_*`: whose the addresses that follow are.
 const CONTEXT_KERNEL: u64 = -128i64 as u64;
@@ -36,16 +35,11 @@ pub(crate) struct Journal {
 
 impl Chains {
     /// Moves on past a batch.
-    pub fn pass(
-        &mut self,
-        system: &dyn System,
-        batch: &[Passage],
-        code: &mut CodeReader,
-    ) -> Journal {
+    pub fn pass(&mut self, system: &dyn System, batch: &[Stretch], code: &mut Reader) -> Journal {
         let mut journal = Journal::default();
-        for passage in batch {
-            let start = || (self.returns.entry(passage.slot).or_default().clone(), [].into());
-            journal.threads.entry(passage.slot).or_insert_with(start);
+        for stretch in batch {
+            let start = || (self.returns.entry(stretch.slot).or_default().clone(), [].into());
+            journal.threads.entry(stretch.slot).or_insert_with(start);
         }
         for &(moment, change) in self.stacks.follow(system, 0, None, batch, code) {
             apply(change, self.returns.entry(moment.slot).or_default());

@@ -9,7 +9,7 @@ use inferno::flamegraph;
 use super::follow::follow;
 use super::{Change, FunctionId, MAX_DEPTH, Moment, View, by_slot};
 use crate::capture::Capture;
-use crate::pipeline::{Error, Options, Report};
+use crate::flow::{Error, Options, Report};
 
 /// How many instructions ran in each call stack, over any number of captures.
 #[derive(Debug, Default)]

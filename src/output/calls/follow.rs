@@ -2,12 +2,10 @@
 
 use std::io::Write;
 
-use auxtrace_flow::CodeReader;
-
 use super::stacks::Stacks;
 use super::{BATCH_INSTRUCTIONS, Change, Log, Moment};
 use crate::capture::Capture;
-use crate::pipeline::{self, Error, Options, Output, Passage, Report};
+use crate::flow::{self, Error, Options, Output, Reader, Report, Stretch};
 
 /// Consumes the changes to every thread's stack. Each thread's last is a [`Change::End`].
 pub(crate) trait View: Sync {
@@ -41,7 +39,7 @@ pub(super) fn follow<V: View>(
     let start = options.time.as_ref().map_or(0, |time| *time.start());
     let (options, feed) =
         (Options { keeps_early: true, ..options.clone() }, Feed { capture, earlier, view, start });
-    let finished = pipeline::run(capture, &options, &feed, out, progress)?;
+    let finished = flow::run(capture, &options, &feed, out, progress)?;
     let ((mut stacks, mut state), mut last) = (finished.carry, Vec::new());
     let items = feed.items(&mut state, stacks.finish());
     items.iter().for_each(|item| view.write(item, &mut last));
@@ -58,9 +56,9 @@ struct Feed<'a, V> {
 
 impl<V: View> Feed<'_, V> {
     /// The selected flow can begin at a timestamp before the time that was asked for.
-    fn shown_from(&self, passage: &Passage) -> u64 {
-        match passage.time {
-            _ if passage.is_early => u64::MAX,
+    fn shown_from(&self, stretch: &Stretch) -> u64 {
+        match stretch.time {
+            _ if stretch.is_early => u64::MAX,
             Some(ticks) => self.start.min(self.capture.system.nanoseconds(ticks)),
             None => self.start,
         }
@@ -85,14 +83,14 @@ impl<V: View> Output for Feed<'_, V> {
     fn prepare(
         &self,
         (stacks, state): &mut Self::Carry,
-        batch: &[Passage],
-        code: &mut CodeReader,
+        batch: &[Stretch],
+        code: &mut Reader,
     ) -> Self::Prelude {
         let (system, mut items) = (&*self.capture.system, Vec::new());
-        for passages in batch.chunk_by(|a, b| self.shown_from(a) == self.shown_from(b)) {
-            let start = self.shown_from(&passages[0]);
+        for stretches in batch.chunk_by(|a, b| self.shown_from(a) == self.shown_from(b)) {
+            let start = self.shown_from(&stretches[0]);
             items.extend(
-                self.items(state, stacks.follow(system, start, self.earlier, passages, code)),
+                self.items(state, stacks.follow(system, start, self.earlier, stretches, code)),
             );
         }
         items
@@ -101,8 +99,8 @@ impl<V: View> Output for Feed<'_, V> {
     fn render(
         &self,
         items: Self::Prelude,
-        _: &[Passage],
-        _: &mut CodeReader,
+        _: &[Stretch],
+        _: &mut Reader,
         (): &mut (),
         out: &mut Vec<u8>,
     ) {

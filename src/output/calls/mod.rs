@@ -42,7 +42,7 @@ pub(crate) const BATCH_INSTRUCTIONS: u64 = 1 << 18;
 /// Where a thread has got to.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Moment {
-    /// As in [`Passage`](crate::pipeline::Passage).
+    /// As in [`Stretch`](crate::flow::Stretch).
     pub slot: usize,
     pub source: usize,
     pub space: Space,

@@ -2,11 +2,12 @@
 
 use std::ops::Range;
 
-use auxtrace_flow::{CodeReader, Kind, Space, Step};
+use auxtrace_flow::{Kind, Space, Step};
 use foldhash::HashMap;
 
 use super::functions::{Functions, Place, Role};
 use crate::capture::System;
+use crate::flow::Reader;
 use crate::output::repeats::{Original, Repeats};
 
 /// The most steps that are remembered.
@@ -87,7 +88,7 @@ impl Moves {
         system: &dyn System,
         space: Space,
         step: &Step,
-        code: &mut CodeReader,
+        code: &mut Reader,
     ) -> (Place, &[Placed]) {
         match self.steps.get(&(space, step.words())).cloned() {
             Some((place, moves)) => (place, &self.moves[moves.start as usize..moves.end as usize]),
@@ -101,7 +102,7 @@ impl Moves {
         system: &dyn System,
         space: Space,
         step: &Step,
-        code: &mut CodeReader,
+        code: &mut Reader,
     ) -> (Place, &[Placed]) {
         if self.steps.len() >= MAX_STEPS || self.ended >= MAX_ENDED {
             self.steps.clear();
@@ -129,7 +130,7 @@ impl Moves {
         system: &dyn System,
         space: Space,
         step: &Step,
-        code: &mut CodeReader,
+        code: &mut Reader,
     ) -> (Place, Range<u32>) {
         let mut place =
             |address, is_called| self.functions.place(system, space, address, is_called);

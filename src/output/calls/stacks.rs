@@ -1,6 +1,6 @@
 //! Every thread's call stack. One depends on all that its thread did before, so this runs in order.
 
-use auxtrace_flow::{CodeReader, Event, Step, Thread};
+use auxtrace_flow::{Event, Step, Thread};
 
 use super::exits::Exits;
 use super::functions::Functions;
@@ -8,7 +8,7 @@ use super::moves::Moves;
 use super::stack::Stack;
 use super::{Log, Moment};
 use crate::capture::System;
-use crate::pipeline::{Passage, Report};
+use crate::flow::{Reader, Report, Stretch};
 
 #[derive(Default)]
 pub(super) struct Stacks {
@@ -31,13 +31,13 @@ impl Stacks {
         system: &dyn System,
         start: u64,
         earlier: Option<&Self>,
-        batch: &[Passage],
-        code: &mut CodeReader,
+        batch: &[Stretch],
+        code: &mut Reader,
     ) -> &Log {
         self.log.clear();
-        for passage in batch {
-            let Passage { slot, thread, instructions_before: position, .. } = *passage;
-            self.exits.before(system, passage).into_iter().for_each(|slot| self.end(slot));
+        for stretch in batch {
+            let Stretch { slot, thread, instructions_before: position, .. } = *stretch;
+            self.exits.before(system, stretch).into_iter().for_each(|slot| self.end(slot));
             if self.threads.len() <= slot {
                 self.threads.resize_with(slot + 1, || (Thread::UNKNOWN, None));
             }
@@ -45,9 +45,9 @@ impl Stacks {
                 let now = Moment { slot, position, ..Moment::default() };
                 Box::new(Stack::new(now, thread.tid == Thread::UNKNOWN.tid))
             });
-            self.passage(&mut stack, system, start, passage, code);
+            self.stretch(&mut stack, system, start, stretch, code);
             self.threads[slot] = (thread, Some(stack));
-            if self.exits.is_last(passage, earlier.map(|earlier| &earlier.exits)) {
+            if self.exits.is_last(stretch, earlier.map(|earlier| &earlier.exits)) {
                 self.end(slot);
             }
         }
@@ -88,25 +88,25 @@ impl Stacks {
         self.threads.get(slot).map_or(Thread::UNKNOWN, |it| it.0)
     }
 
-    fn passage(
+    fn stretch(
         &mut self,
         stack: &mut Stack,
         system: &dyn System,
         start: u64,
-        passage: &Passage,
-        code: &mut CodeReader,
+        stretch: &Stretch,
+        code: &mut Reader,
     ) {
-        if passage.after_gap {
+        if stretch.after_gap {
             stack.resume_after_gap(&mut self.log);
         }
-        if passage.after_pause || stack.now.source != passage.source {
+        if stretch.after_pause || stack.now.source != stretch.source {
             stack.wait();
         }
-        (stack.now.source, stack.now.space) = (passage.source, passage.space);
-        let mut time = passage.time.map_or(self.time, |ticks| system.nanoseconds(ticks));
+        (stack.now.source, stack.now.space) = (stretch.source, stretch.space);
+        let mut time = stretch.time.map_or(self.time, |ticks| system.nanoseconds(ticks));
         self.set_time(stack, time, start);
-        let (steps, mut done) = (passage.steps(), 0);
-        let events = passage.events().map(|(index, event)| (index, Some(event)));
+        let (steps, mut done) = (stretch.steps(), 0);
+        let events = stretch.events().map(|(index, event)| (index, Some(event)));
         for (index, event) in events.chain([(steps.len(), None)]) {
             if index != done && std::mem::take(&mut stack.is_off) {
                 self.set_time(stack, time, start);
@@ -136,13 +136,7 @@ impl Stacks {
         self.time = self.time.max(time);
     }
 
-    fn steps(
-        &mut self,
-        stack: &mut Stack,
-        system: &dyn System,
-        steps: &[Step],
-        code: &mut CodeReader,
-    ) {
+    fn steps(&mut self, stack: &mut Stack, system: &dyn System, steps: &[Step], code: &mut Reader) {
         for step in steps {
             let (place, moves) = self.moves.of(system, stack.now.space, step, code);
             stack.step(step, place, moves, &mut self.log);

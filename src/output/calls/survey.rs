@@ -13,7 +13,7 @@ use super::pace::Paced;
 use super::stacks::Stacks;
 use super::{Change, FunctionId, MAX_DEPTH, Moment, View, by_slot};
 use crate::capture::Capture;
-use crate::pipeline::{Error, Options, Report};
+use crate::flow::{Error, Options, Report};
 
 /// What the first pass learns. Both passes number the threads and the functions alike.
 pub(crate) struct Survey<'a> {

@@ -7,9 +7,9 @@ use auxtrace_flow::Cause;
 
 use super::{Axis, Change, FunctionId, Moment, Survey, View, by_slot};
 use crate::capture::Capture;
+use crate::flow::{Error, Options, Report};
 use crate::image::Location;
 use crate::output::text::{UnknownField, choose};
-use crate::pipeline::{Error, Options, Report};
 
 #[derive(Clone, Copy)]
 enum Field {

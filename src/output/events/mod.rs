@@ -7,13 +7,13 @@ mod order;
 
 use std::io::{BufWriter, Write};
 
-use auxtrace_flow::{Branch, CodeReader, Event, Space, Thread};
+use auxtrace_flow::{Branch, Event, Space, Thread};
 
 pub use lines::EventColumns;
 
 use super::samples::{Itrace, LeadUps};
 use crate::capture::{Capture, Samples};
-use crate::pipeline::{self, Error, Finished, Options, Output, Passage, Report};
+use crate::flow::{self, Error, Finished, Options, Output, Reader, Report, Stretch};
 use order::Order;
 
 /// Decodes the capture, which need not hold trace, and writes a line for each event. Also says
@@ -32,7 +32,7 @@ pub fn write(
         false => LeadUps::default(),
     };
     let view = Events { capture, samples: &samples, lead_ups, itrace, columns };
-    let Finished { mut report, carry, .. } = pipeline::run(capture, options, &view, out, progress)?;
+    let Finished { mut report, carry, .. } = flow::run(capture, options, &view, out, progress)?;
     let is_empty = !carry.found_any && samples.is_empty();
     let (mut out, mut text) = (BufWriter::new(out), Vec::new());
     for entry in carry.finish(&view) {
@@ -96,10 +96,10 @@ impl Output for Events<'_> {
         if self.itrace.samples_branches() { 1 << 16 } else { u64::MAX }
     }
 
-    fn prepare(&self, order: &mut Order, batch: &[Passage], code: &mut CodeReader) -> Vec<Entry> {
+    fn prepare(&self, order: &mut Order, batch: &[Stretch], code: &mut Reader) -> Vec<Entry> {
         let mut ready = Vec::new();
-        for passage in batch {
-            order.add(self, passage, code, &mut ready);
+        for stretch in batch {
+            order.add(self, stretch, code, &mut ready);
         }
         ready
     }
@@ -107,8 +107,8 @@ impl Output for Events<'_> {
     fn render(
         &self,
         ready: Vec<Entry>,
-        _: &[Passage],
-        _: &mut CodeReader,
+        _: &[Stretch],
+        _: &mut Reader,
         (): &mut (),
         out: &mut Vec<u8>,
     ) {

@@ -1,15 +1,15 @@
 //! Puts the events of all sources, and the samples, in order of time.
 //!
-//! Passages come in the order in which they start, and those of different CPUs overlap. So an
-//! event waits until no passage that is still to come can hold an older one.
+//! Stretches come in the order in which they start, and those of different CPUs overlap. So an
+//! event waits until no stretch that is still to come can hold an older one.
 
 use std::collections::BTreeMap;
 
-use auxtrace_flow::{CodeReader, Event, Thread};
+use auxtrace_flow::{Event, Thread};
 use foldhash::HashMap;
 
 use super::{Entry, Events, Happening, What};
-use crate::pipeline::Passage;
+use crate::flow::{Reader, Stretch};
 
 #[derive(Default)]
 pub(super) struct Order {
@@ -34,53 +34,53 @@ struct Source {
 }
 
 impl Order {
-    /// Takes a passage's events, and moves to `ready` what can no longer be overtaken.
+    /// Takes a stretch's events, and moves to `ready` what can no longer be overtaken.
     pub fn add(
         &mut self,
         view: &Events,
-        passage: &Passage,
-        code: &mut CodeReader,
+        stretch: &Stretch,
+        code: &mut Reader,
         ready: &mut Vec<Entry>,
     ) {
         let system = &view.capture.system;
-        let horizon = passage.horizon.map(|ticks| system.nanoseconds(ticks));
-        let mut source = self.sources.get(&passage.source).copied().unwrap_or_default();
-        let thread_place = self.threads.entry(passage.slot).or_default();
+        let horizon = stretch.horizon.map(|ticks| system.nanoseconds(ticks));
+        let mut source = self.sources.get(&stretch.source).copied().unwrap_or_default();
+        let thread_place = self.threads.entry(stretch.slot).or_default();
         // A clock may step back, but no source's or thread's events change places.
         source.place = source.place.max(*thread_place).max(horizon.unwrap_or(0));
 
-        let mut time = passage.time.map(|ticks| system.nanoseconds(ticks));
+        let mut time = stretch.time.map(|ticks| system.nanoseconds(ticks));
         let mut hold = |what, address, time: Option<u64>| {
             source.place = source.place.max(horizon.and(time).unwrap_or(0));
             self.count += 1;
             let happening = Happening {
                 what,
-                thread: passage.thread,
-                space: passage.space,
-                source: passage.source,
+                thread: stretch.thread,
+                space: stretch.space,
+                source: stretch.source,
                 time,
                 address,
             };
             self.waiting.insert((source.place, self.count), happening);
         };
-        let previous = source.thread.filter(|previous| *previous != passage.thread);
-        if passage.after_gap || previous.is_some() {
+        let previous = source.thread.filter(|previous| *previous != stretch.thread);
+        if stretch.after_gap || previous.is_some() {
             source.address = None;
         }
-        if passage.thread != Thread::UNKNOWN {
-            source.thread = Some(passage.thread);
+        if stretch.thread != Thread::UNKNOWN {
+            source.thread = Some(stretch.thread);
             if let Some(previous) = previous.filter(|_| !view.samples.has_switches) {
                 hold(What::SwitchFrom(previous), None, time);
             }
         }
-        let events = passage.events().map(|(step, event)| (step, Some(event)));
+        let events = stretch.events().map(|(step, event)| (step, Some(event)));
         let mut passed = 0;
         // What the events just before say of the next.
         let (mut named, mut bound) = (None, None);
-        for (step, event) in events.chain([(passage.steps().len(), None)]) {
-            let steps = &passage.steps()[std::mem::replace(&mut passed, step)..step];
+        for (step, event) in events.chain([(stretch.steps().len(), None)]) {
+            let steps = &stretch.steps()[std::mem::replace(&mut passed, step)..step];
             for step in steps.iter().take_while(|_| view.itrace.samples_branches()) {
-                let branches = code.branches(passage.space, step).iter().copied();
+                let branches = code.branches(stretch.space, step).iter().copied();
                 for branch in branches.filter(|branch| view.itrace.wants(branch)) {
                     hold(What::Branch(branch), Some(branch.from), time);
                 }
@@ -114,7 +114,7 @@ impl Order {
             hold(What::Event(named.take().unwrap_or(event)), bound.take().or(address), time);
         }
         *thread_place = source.place;
-        self.sources.insert(passage.source, source);
+        self.sources.insert(stretch.source, source);
 
         while let Some(entry) = self.pop(view, horizon.unwrap_or(0), false) {
             ready.push(entry);

@@ -9,8 +9,8 @@ use foldhash::HashMap;
 
 use super::counted::Counted;
 use crate::file::printable;
+use crate::flow::Report;
 use crate::image::Binary;
-use crate::pipeline::Report;
 
 /// Takes out the counts of each binary that the capture contradicts, and gives a warning for it.
 pub fn leave_out(binaries: &mut Vec<Counted>, report: &Report) -> Vec<String> {

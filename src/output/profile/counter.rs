@@ -2,13 +2,12 @@
 
 use std::io;
 
-use auxtrace_flow::CodeReader;
 use rayon::prelude::*;
 
 use super::counted::Counted;
 use super::tally::{Position, Tallied, Tally};
 use crate::capture::Capture;
-use crate::pipeline::{self, Output, Passage, Report};
+use crate::flow::{self, Output, Reader, Report, Stretch};
 
 struct Counter<'a> {
     capture: &'a Capture,
@@ -18,21 +17,21 @@ struct Counter<'a> {
 impl<'a> Output for Counter<'a> {
     /// By thread.
     type Carry = Vec<Option<Position>>;
-    /// By passage.
+    /// By stretch.
     type Prelude = Vec<Option<Position>>;
     type Tally = Option<Tally<'a>>;
 
     fn prepare(
         &self,
         threads: &mut Self::Carry,
-        batch: &[Passage],
-        code: &mut CodeReader,
+        batch: &[Stretch],
+        code: &mut Reader,
     ) -> Self::Prelude {
-        let start = |passage: &Passage| {
-            threads.resize(threads.len().max(passage.slot + 1), None);
-            let before = threads[passage.slot];
-            threads[passage.slot] =
-                position_after(before.filter(|_| !passage.after_gap), passage, code);
+        let start = |stretch: &Stretch| {
+            threads.resize(threads.len().max(stretch.slot + 1), None);
+            let before = threads[stretch.slot];
+            threads[stretch.slot] =
+                position_after(before.filter(|_| !stretch.after_gap), stretch, code);
             before
         };
         batch.iter().map(start).collect()
@@ -41,28 +40,28 @@ impl<'a> Output for Counter<'a> {
     fn render(
         &self,
         positions: Self::Prelude,
-        batch: &[Passage],
-        code: &mut CodeReader,
+        batch: &[Stretch],
+        code: &mut Reader,
         tally: &mut Self::Tally,
         _: &mut Vec<u8>,
     ) {
         let tally = tally.get_or_insert_with(|| Tally::new(self.capture, self.trace_bytes));
-        for (mut position, passage) in positions.into_iter().zip(batch) {
-            if let Some(cut) = position.take_if(|_| passage.after_gap) {
+        for (mut position, stretch) in positions.into_iter().zip(batch) {
+            if let Some(cut) = position.take_if(|_| stretch.after_gap) {
                 tally.close(cut, code);
             }
-            tally.count(position, passage.space, passage.steps(), code);
+            tally.count(position, stretch.space, stretch.steps(), code);
         }
     }
 }
 
-/// Looks back only as far as the passage's last branch.
+/// Looks back only as far as the stretch's last branch.
 fn position_after(
     before: Option<Position>,
-    passage: &Passage,
-    code: &mut CodeReader,
+    stretch: &Stretch,
+    code: &mut Reader,
 ) -> Option<Position> {
-    let (steps, space) = (passage.steps(), passage.space);
+    let (steps, space) = (stretch.steps(), stretch.space);
     let from_last_branch =
         &steps[steps.iter().rposition(|step| step.branches() != 0).unwrap_or(0)..];
     from_last_branch.iter().fold(before, |position, step| {
@@ -76,14 +75,14 @@ fn position_after(
 /// Decodes `capture`, and gives each worker's counts of each binary.
 pub fn count(
     capture: &Capture,
-    options: &pipeline::Options,
+    options: &flow::Options,
     progress: &(dyn Fn(u64) + Sync),
-) -> Result<(Report, Vec<Counted>), pipeline::Error> {
+) -> Result<(Report, Vec<Counted>), flow::Error> {
     let counter = Counter { capture, trace_bytes: capture.trace_bytes() };
-    let finished = pipeline::run(capture, options, &counter, &mut io::sink(), progress)?;
+    let finished = flow::run(capture, options, &counter, &mut io::sink(), progress)?;
     let mut tallies: Vec<_> = finished.tallies.into_iter().flatten().collect();
     if let Some(tally) = tallies.first_mut() {
-        let code = &mut CodeReader::new(&*capture.system);
+        let code = &mut Reader::new(&*capture.system);
         finished.carry.into_iter().flatten().for_each(|position| tally.close(position, code));
     }
     let finish = |tally: Tally| by_binary(tally.finish());

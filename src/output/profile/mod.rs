@@ -18,8 +18,8 @@ use std::path::Path;
 use std::sync::Arc;
 
 use crate::capture::{Capture, SAVED_COUNTS};
+use crate::flow::{self, Report};
 use crate::image::{Binary, BuildId, Image, Images};
-use crate::pipeline::{self, Report};
 use crate::{Error, ErrorKind};
 use choice::Refusal;
 use counted::{Counted, Identity};
@@ -91,10 +91,10 @@ impl Counts {
     pub(crate) fn add(
         &mut self,
         capture: &Capture,
-        options: &pipeline::Options,
+        options: &flow::Options,
         with_traces: bool,
         progress: &(dyn Fn(u64) + Sync),
-    ) -> Result<Report, pipeline::Error> {
+    ) -> Result<Report, flow::Error> {
         let (mut report, mut binaries) = counter::count(capture, options, progress)?;
         let warnings = contradicted::leave_out(&mut binaries, &report);
         self.left_out = warnings.first().cloned().or(self.left_out.take());

@@ -5,11 +5,12 @@
 
 use std::ops::BitOr;
 
-use auxtrace_flow::{CodeReader, Space, Step};
+use auxtrace_flow::{Space, Step};
 use foldhash::HashMap;
 
 use super::places::{Place, Places};
 use crate::capture::{Capture, System};
+use crate::flow::Reader;
 use crate::output::repeats::Repeats;
 
 const MIN_SLOTS: u64 = 1 << 4;
@@ -109,7 +110,7 @@ impl<'a> Tally<'a> {
         position: Option<Position>,
         space: Space,
         steps: &[Step],
-        code: &mut CodeReader,
+        code: &mut Reader,
     ) {
         let Some(mut last) = steps.first() else { return };
         let mut open = match position {
@@ -144,14 +145,14 @@ impl<'a> Tally<'a> {
     }
 
     /// The thread's flow does not go on from `position`.
-    pub fn close(&mut self, Position { open, last }: Position, code: &mut CodeReader) {
+    pub fn close(&mut self, Position { open, last }: Position, code: &mut Reader) {
         let start = self.places.of(open.0, open.1);
         self.count_tail(start, last.0, &last.1, code);
     }
 
     /// Counts the range from `start` to the end of the step `last`, unless a branch ends that.
     #[cold]
-    fn count_tail(&mut self, start: Place, space: Space, last: &Step, code: &mut CodeReader) {
+    fn count_tail(&mut self, start: Place, space: Space, last: &Step, code: &mut Reader) {
         if let Some(visit) = code.replay(space, last).last().filter(|it| it.target.is_none()) {
             *self.tails.entry((start, self.places.of(space, visit.last))).or_default() += 1;
         }
@@ -186,13 +187,7 @@ impl<'a> Tally<'a> {
     }
 
     #[cold]
-    fn search(
-        &mut self,
-        space: Space,
-        step: &Step,
-        open: Place,
-        code: &mut CodeReader,
-    ) -> &mut Known {
+    fn search(&mut self, space: Space, step: &Step, open: Place, code: &mut Reader) -> &mut Known {
         if self.known.len() == self.slots.len() / 2 {
             self.settle();
             self.slots.fill(0);
@@ -218,7 +213,7 @@ impl<'a> Tally<'a> {
         &mut self.known[self.slots[slot] as usize]
     }
 
-    fn spell_out(&mut self, key: Key, step: &Step, code: &mut CodeReader) {
+    fn spell_out(&mut self, key: Key, step: &Step, code: &mut Reader) {
         let (mut start, before) = (key.open, self.spelling.len());
         for branch in code.branches(key.space, step) {
             let [from, to] = [branch.from, branch.to].map(|at| self.places.of(key.space, at));

@@ -5,14 +5,14 @@ use std::fmt::Write;
 use std::io;
 use std::sync::Arc;
 
-use auxtrace_flow::{CodeReader, Space, Step};
+use auxtrace_flow::{Space, Step};
 use foldhash::HashMap;
 
 use super::counted::{Counted, Identity, Table};
 use super::formats::{self, ELSEWHERE};
 use crate::capture::Capture;
+use crate::flow::{self, Output, Reader, Stretch};
 use crate::image::Image;
-use crate::pipeline::{self, Output, Passage};
 
 /// The most distinct steps that a worker holds before it spells them out.
 const MAX_STEPS: usize = 1 << 18;
@@ -37,7 +37,7 @@ impl Position {
     }
 }
 
-fn last_branch(space: Space, step: &Step, code: &mut CodeReader) -> Option<(u64, u64)> {
+fn last_branch(space: Space, step: &Step, code: &mut Reader) -> Option<(u64, u64)> {
     code.branches(space, step).last().map(|branch| (branch.from, branch.to))
 }
 
@@ -51,7 +51,7 @@ struct TraceTally {
 }
 
 impl TraceTally {
-    fn spell_out(&mut self, code: &mut CodeReader) {
+    fn spell_out(&mut self, code: &mut Reader) {
         for ((space, _, mut before), (step, _, count)) in self.steps.drain() {
             for branch in code.branches(space, &step) {
                 if let Some((from, to)) = before.replace((branch.from, branch.to)) {
@@ -67,22 +67,22 @@ struct TraceCounter;
 impl Output for TraceCounter {
     /// By thread.
     type Carry = HashMap<usize, Position>;
-    /// By passage.
+    /// By stretch.
     type Prelude = Vec<Position>;
     type Tally = TraceTally;
 
     fn prepare(
         &self,
         threads: &mut Self::Carry,
-        batch: &[Passage],
-        code: &mut CodeReader,
+        batch: &[Stretch],
+        code: &mut Reader,
     ) -> Self::Prelude {
-        let start = |passage: &Passage| {
-            let (position, steps) = (threads.entry(passage.slot).or_default(), passage.steps());
-            let before = if passage.after_gap { Position::default() } else { *position };
+        let start = |stretch: &Stretch| {
+            let (position, steps) = (threads.entry(stretch.slot).or_default(), stretch.steps());
+            let before = if stretch.after_gap { Position::default() } else { *position };
             *position = before;
             for step in &steps[steps.iter().rposition(|step| step.branches() != 0).unwrap_or(0)..] {
-                position.pass(step, |_| last_branch(passage.space, step, code));
+                position.pass(step, |_| last_branch(stretch.space, step, code));
             }
             before
         };
@@ -92,17 +92,17 @@ impl Output for TraceCounter {
     fn render(
         &self,
         positions: Self::Prelude,
-        batch: &[Passage],
-        code: &mut CodeReader,
+        batch: &[Stretch],
+        code: &mut Reader,
         tally: &mut TraceTally,
         _: &mut Vec<u8>,
     ) {
-        for (mut position, passage) in positions.into_iter().zip(batch) {
-            for step in passage.steps() {
+        for (mut position, stretch) in positions.into_iter().zip(batch) {
+            for step in stretch.steps() {
                 position.pass(step, |before| {
-                    let known = tally.steps.entry((passage.space, step.words(), before));
+                    let known = tally.steps.entry((stretch.space, step.words(), before));
                     let (_, last, count) =
-                        known.or_insert_with(|| (*step, last_branch(passage.space, step, code), 0));
+                        known.or_insert_with(|| (*step, last_branch(stretch.space, step, code), 0));
                     *count += 1;
                     *last
                 });
@@ -117,11 +117,11 @@ impl Output for TraceCounter {
 /// Decodes `capture`, and adds the traces to the binaries that hold their ranges.
 pub fn count(
     capture: &Capture,
-    options: &pipeline::Options,
+    options: &flow::Options,
     binaries: &mut BTreeMap<Identity, Counted>,
-) -> Result<(), pipeline::Error> {
-    let finished = pipeline::run(capture, options, &TraceCounter, &mut io::sink(), &|_| {})?;
-    let code = &mut CodeReader::new(&*capture.system);
+) -> Result<(), flow::Error> {
+    let finished = flow::run(capture, options, &TraceCounter, &mut io::sink(), &|_| {})?;
+    let code = &mut Reader::new(&*capture.system);
     let mut found = HashMap::<*const Image, (Arc<Image>, Table<Trace>)>::default();
     let mut place = |(space, trace): (Space, Trace), count| {
         let mapping = capture.system.linked_mapping(space, trace[1])?;

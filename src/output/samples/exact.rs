@@ -2,14 +2,12 @@
 //!
 //! A sample is written at each thread's Nth, 2Nth, … branch, and wherever its stack starts afresh.
 
-use auxtrace_flow::CodeReader;
-
 use super::BATCH_BYTES;
 use super::layout::{Counter, Layout, Stamp};
 use super::threads::{Prelude, Running, Threads};
 use crate::capture::Capture;
+use crate::flow::{Output, Reader, Stretch};
 use crate::perfdata::{BranchEntry, Sample};
-use crate::pipeline::{Output, Passage};
 
 pub struct Exact<'a> {
     pub layout: Layout<'a>,
@@ -59,41 +57,41 @@ impl Output for Exact<'_> {
         4 * BATCH_BYTES / size_of::<BranchEntry>() as u64
     }
 
-    fn prepare(&self, threads: &mut Threads, batch: &[Passage], code: &mut CodeReader) -> Prelude {
+    fn prepare(&self, threads: &mut Threads, batch: &[Stretch], code: &mut Reader) -> Prelude {
         threads.pass(&self.layout, batch, code)
     }
 
     fn render(
         &self,
         prelude: Prelude,
-        batch: &[Passage],
-        code: &mut CodeReader,
+        batch: &[Stretch],
+        code: &mut Reader,
         samples: &mut u64,
         out: &mut Vec<u8>,
     ) {
         let mut threads = prelude.start(self.layout.depth);
-        for (passage, notice) in batch.iter().zip(&prelude.notices) {
-            let Some(Running { trail, stamp, .. }) = threads.get_mut(&passage.slot) else {
+        for (stretch, notice) in batch.iter().zip(&prelude.notices) {
+            let Some(Running { trail, stamp, .. }) = threads.get_mut(&stretch.slot) else {
                 continue;
             };
-            let mut fresh = passage.branches_before % self.depth();
+            let mut fresh = stretch.branches_before % self.depth();
             // Before the notice, which may replace the mappings that these branches are in.
-            if passage.after_gap
-                || passage.steps().first().is_some_and(|step| !trail.continues(step))
+            if stretch.after_gap
+                || stretch.steps().first().is_some_and(|step| !trail.continues(step))
             {
                 *samples += self.write(trail.branches(), fresh, *stamp, out);
                 trail.cut();
             }
             out.extend_from_slice(notice);
-            for (time, steps) in passage.timed_steps() {
-                let now = self.layout.stamp(passage, time);
-                for step in &passage.steps()[steps] {
+            for (time, steps) in stretch.timed_steps() {
+                let now = self.layout.stamp(stretch, time);
+                for step in &stretch.steps()[steps] {
                     if !trail.continues(step) {
                         *samples += self.write(trail.branches(), fresh, *stamp, out);
                     }
                     trail.enter(step);
                     *stamp = now;
-                    for &branch in code.branches(passage.space, step) {
+                    for &branch in code.branches(stretch.space, step) {
                         trail.push(branch);
                         fresh += 1;
                         if fresh == self.depth() {

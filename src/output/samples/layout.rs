@@ -9,12 +9,12 @@ use auxtrace_flow::Space;
 
 use super::announce::cpumode;
 use crate::capture::Capture;
+use crate::flow::Stretch;
 use crate::perfdata::sample_type::{
     ADDR, BRANCH_STACK, CALLCHAIN, CPU, ID, IP, PERIOD, RAW, TID, TIME,
 };
 use crate::perfdata::{Attr, BranchEntry, Event, Features, NONE, Reader, Sample, SampleId};
 use crate::perfdata::{attr_flag::EXCLUDE_KERNEL, branch_sample_type, feature, misc};
-use crate::pipeline::Passage;
 
 /// What a sample counts. The value is the event's id.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -120,15 +120,15 @@ impl<'a> Layout<'a> {
         72 + (self.depth * size_of::<BranchEntry>() + self.chain_depth * 8) as u64
     }
 
-    pub fn stamp(&self, passage: &Passage, ticks: Option<u64>) -> Stamp {
+    pub fn stamp(&self, stretch: &Stretch, ticks: Option<u64>) -> Stamp {
         let id = SampleId {
-            pid: passage.thread.pid.cast_unsigned(),
-            tid: passage.thread.tid.cast_unsigned(),
+            pid: stretch.thread.pid.cast_unsigned(),
+            tid: stretch.thread.tid.cast_unsigned(),
             time: ticks.map_or(0, |ticks| self.capture.system.nanoseconds(ticks)),
-            cpu: self.capture.sources[passage.source].cpu.unwrap_or(NONE),
+            cpu: self.capture.sources[stretch.source].cpu.unwrap_or(NONE),
             id: 0,
         };
-        Stamp { id, in_guest: !passage.space.is_host() }
+        Stamp { id, in_guest: !stretch.space.is_host() }
     }
 
     /// perf looks for a sample only among the mappings of its own mode, so both go by this.

@@ -19,8 +19,8 @@ pub(super) use lead_up::{LeadUps, is_context_marker};
 pub use sampler::Sampler;
 
 use crate::capture::Capture;
+use crate::flow::{self, Error, Options, Output, Report};
 use crate::perfdata::{RawRecord, Writer, feature, kind};
-use crate::pipeline::{self, Error, Options, Output, Report};
 use announce::Announcer;
 use layout::Layout;
 use others::Others;
@@ -87,7 +87,7 @@ fn write_with_others(
     let mut file = File::new(&sampler.layout, itrace.skip, out)?;
     let (mut count, mut features) = (0, sampler.layout.features(true));
     if itrace.makes_samples() {
-        let finished = pipeline::run(capture, options, &sampler, &mut file, progress)?;
+        let finished = flow::run(capture, options, &sampler, &mut file, progress)?;
         finished.carry.announcer.add_build_ids(&mut features);
         (report, count) = (finished.report, finished.tallies.iter().sum());
     }
@@ -124,7 +124,7 @@ impl<'a, W: Write + Seek + Send> File<'a, W> {
         finish: impl FnOnce(&Threads, &mut Vec<u8>) -> u64,
     ) -> Result<(Report, u64), Error> {
         let (skip, mut last) = (self.skip, Vec::new());
-        let finished = pipeline::run(self.layout.capture, options, output, &mut self, progress)?;
+        let finished = flow::run(self.layout.capture, options, output, &mut self, progress)?;
         let samples = finished.tallies.iter().sum::<u64>() + finish(&finished.carry, &mut last);
         self.write_all(&last)?;
         let mut features = self.layout.features(finished.carry.ran_64_bit);

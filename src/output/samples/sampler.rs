@@ -2,16 +2,16 @@
 
 use std::ops::Range;
 
-use auxtrace_flow::{CodeReader, Event, Step, Visit};
+use auxtrace_flow::{Event, Step, Visit};
 
 use super::itrace::{Itrace, Period};
 use super::layout::{Counter, Layout};
 use super::threads::{Prelude, Running, Threads};
 use super::{BATCH_BYTES, events};
 use crate::capture::Capture;
+use crate::flow::{Output, Reader, Stretch};
 use crate::output::calls::{BATCH_INSTRUCTIONS, Journal};
 use crate::perfdata::Sample;
-use crate::pipeline::{Output, Passage};
 
 pub struct Sampler<'a> {
     pub layout: Layout<'a>,
@@ -68,15 +68,15 @@ impl Output for Sampler<'_> {
         }
     }
 
-    fn prepare(&self, threads: &mut Threads, batch: &[Passage], code: &mut CodeReader) -> Prelude {
+    fn prepare(&self, threads: &mut Threads, batch: &[Stretch], code: &mut Reader) -> Prelude {
         threads.pass(&self.layout, batch, code)
     }
 
     fn render(
         &self,
         mut prelude: Prelude,
-        batch: &[Passage],
-        code: &mut CodeReader,
+        batch: &[Stretch],
+        code: &mut Reader,
         samples: &mut u64,
         out: &mut Vec<u8>,
     ) {
@@ -85,23 +85,23 @@ impl Output for Sampler<'_> {
             _ => u64::MAX,
         };
         let (mut threads, mut visits) = (prelude.start(self.layout.depth), Vec::new());
-        for (passage, notice) in batch.iter().zip(&prelude.notices) {
+        for (stretch, notice) in batch.iter().zip(&prelude.notices) {
             out.extend_from_slice(notice);
-            let Some(thread) = threads.get_mut(&passage.slot) else {
+            let Some(thread) = threads.get_mut(&stretch.slot) else {
                 continue;
             };
-            let due = period - 1 - passage.instructions_before % period;
+            let due = period - 1 - stretch.instructions_before % period;
             let visits = &mut visits;
             Pass {
                 sampler: self,
-                passage,
+                stretch,
                 thread,
                 code,
                 samples,
                 out,
                 visits,
                 journal: &mut prelude.journal,
-                position: passage.instructions_before,
+                position: stretch.instructions_before,
                 period,
                 due,
             }
@@ -110,12 +110,12 @@ impl Output for Sampler<'_> {
     }
 }
 
-/// One passage being sampled.
+/// One stretch being sampled.
 struct Pass<'s, 'p, 'c> {
     sampler: &'s Sampler<'s>,
-    passage: &'p Passage,
+    stretch: &'p Stretch,
     thread: &'s mut Running<'p>,
-    code: &'s mut CodeReader<'c>,
+    code: &'s mut Reader<'c>,
     samples: &'s mut u64,
     out: &'s mut Vec<u8>,
     visits: &'s mut Vec<Visit>,
@@ -129,8 +129,8 @@ struct Pass<'s, 'p, 'c> {
 
 impl<'p> Pass<'_, 'p, '_> {
     fn run(&mut self) {
-        let (sampler, passage) = (self.sampler, self.passage);
-        if passage.after_gap {
+        let (sampler, stretch) = (self.sampler, self.stretch);
+        if stretch.after_gap {
             self.thread.trail.cut();
         }
         let by_count_only = self.period != u64::MAX && !sampler.itrace.samples_branches();
@@ -138,8 +138,8 @@ impl<'p> Pass<'_, 'p, '_> {
         if by_count_only && !each_event {
             return self.by_count();
         }
-        let (mut time, mut done, mut address) = (passage.time, 0, None);
-        for (index, event) in passage.events() {
+        let (mut time, mut done, mut address) = (stretch.time, 0, None);
+        for (index, event) in stretch.events() {
             self.steps_at(time, done..index);
             done = index;
             match event {
@@ -149,22 +149,22 @@ impl<'p> Pass<'_, 'p, '_> {
                 _ => {}
             }
         }
-        self.steps_at(time, done..passage.steps().len());
+        self.steps_at(time, done..stretch.steps().len());
     }
 
     /// Goes from sample to sample, and reads neither the steps nor the events between them.
     fn by_count(&mut self) {
-        let (passage, mut clock) = (self.passage, self.passage.clock());
-        let mut steps = 0..passage.steps().len();
+        let (stretch, mut clock) = (self.stretch, self.stretch.clock());
+        let mut steps = 0..stretch.steps().len();
         while let Some(index) = self.next_due(&mut steps) {
-            self.thread.stamp = self.sampler.layout.stamp(passage, clock(index));
-            self.step(&passage.steps()[index]);
+            self.thread.stamp = self.sampler.layout.stamp(stretch, clock(index));
+            self.step(&stretch.steps()[index]);
         }
     }
 
     fn event(&mut self, time: Option<u64>, event: Event, address: Option<u64>) {
         let Sampler { layout, itrace } = self.sampler;
-        self.thread.stamp = layout.stamp(self.passage, time);
+        self.thread.stamp = layout.stamp(self.stretch, time);
         if let (Event::Gap(cause), Some(ignored)) = (event, &itrace.errors)
             && !ignored.contains(&cause.reason)
         {
@@ -179,11 +179,11 @@ impl<'p> Pass<'_, 'p, '_> {
     }
 
     fn steps_at(&mut self, time: Option<u64>, mut steps: Range<usize>) {
-        let (sampler, all) = (self.sampler, self.passage.steps());
+        let (sampler, all) = (self.sampler, self.stretch.steps());
         let Some(last) = all[steps.clone()].last() else {
             return;
         };
-        self.thread.stamp = sampler.layout.stamp(self.passage, time);
+        self.thread.stamp = sampler.layout.stamp(self.stretch, time);
         // By time, the first instruction after the clock enters a new period is sampled.
         if sampler.time_slice(time)
             > sampler.time_slice(std::mem::replace(&mut self.thread.time, time))
@@ -204,9 +204,9 @@ impl<'p> Pass<'_, 'p, '_> {
     #[inline]
     fn next_due(&mut self, steps: &mut Range<usize>) -> Option<usize> {
         let due = self.due;
-        let reached = self.passage.pass(steps.clone(), &mut self.due);
+        let reached = self.stretch.pass(steps.clone(), &mut self.due);
         self.position += due - self.due;
-        self.thread.trail.defer(self.passage.space, &self.passage.steps()[steps.start..reached]);
+        self.thread.trail.defer(self.stretch.space, &self.stretch.steps()[steps.start..reached]);
         steps.start = reached;
         steps.next()
     }
@@ -215,7 +215,7 @@ impl<'p> Pass<'_, 'p, '_> {
         self.thread.trail.catch_up(self.code);
         self.thread.trail.enter(step);
         self.visits.clear();
-        self.visits.extend(self.code.replay(self.passage.space, step));
+        self.visits.extend(self.code.replay(self.stretch.space, step));
         for index in 0..self.visits.len() {
             let visit = self.visits[index];
             match self.due.checked_sub(visit.instructions.into()) {
@@ -235,7 +235,7 @@ impl<'p> Pass<'_, 'p, '_> {
 
     fn instructions(&mut self, visit: &Visit) {
         let weight = self.sampler.itrace.period.map_or(0, Period::count);
-        let instructions = self.code.instructions(self.passage.space, visit);
+        let instructions = self.code.instructions(self.stretch.space, visit);
         for (position, (address, _)) in (self.position..).zip(instructions) {
             if self.due == 0 {
                 self.sample(Counter::Instructions, position, [address, 0], weight, &[]);
@@ -256,7 +256,7 @@ impl<'p> Pass<'_, 'p, '_> {
     ) {
         let callchain = match self.sampler.layout.chain_depth {
             0 => &[],
-            depth => self.journal.chain(self.passage.slot, position, ip, depth),
+            depth => self.journal.chain(self.stretch.slot, position, ip, depth),
         };
         let sample = Sample {
             ip,

@@ -1,13 +1,13 @@
 //! What each thread carries from batch to batch.
 
-use auxtrace_flow::{CodeReader, Isa, Step};
+use auxtrace_flow::{Isa, Step};
 use foldhash::HashMap;
 
 use super::announce::Announcer;
 use super::layout::{Layout, Stamp};
 use super::trail::{Saved, Trail};
+use crate::flow::{Reader, Stretch};
 use crate::output::calls::{Chains, Journal};
-use crate::pipeline::Passage;
 
 /// A thread after its latest step.
 #[derive(Clone, Default)]
@@ -34,7 +34,7 @@ pub struct Threads {
 #[derive(Default)]
 pub struct Prelude {
     latest: HashMap<usize, Latest>,
-    /// For each passage, the records that must come before its samples.
+    /// For each stretch, the records that must come before its samples.
     pub notices: Vec<Vec<u8>>,
     pub(super) journal: Journal,
 }
@@ -60,31 +60,31 @@ impl Prelude {
 
 impl Threads {
     /// Moves on past a batch, and gives what rendering it takes.
-    pub fn pass(&mut self, layout: &Layout, batch: &[Passage], code: &mut CodeReader) -> Prelude {
+    pub fn pass(&mut self, layout: &Layout, batch: &[Stretch], code: &mut Reader) -> Prelude {
         let (mut prelude, mut trails) = (Prelude::default(), HashMap::default());
-        for passage in batch {
-            if self.latest.len() <= passage.slot {
-                self.latest.resize_with(passage.slot + 1, Latest::default);
+        for stretch in batch {
+            if self.latest.len() <= stretch.slot {
+                self.latest.resize_with(stretch.slot + 1, Latest::default);
             }
-            let latest = &mut self.latest[passage.slot];
-            let trail = trails.entry(passage.slot).or_insert_with(|| {
-                prelude.latest.insert(passage.slot, latest.clone());
+            let latest = &mut self.latest[stretch.slot];
+            let trail = trails.entry(stretch.slot).or_insert_with(|| {
+                prelude.latest.insert(stretch.slot, latest.clone());
                 Trail::new(layout.depth, &latest.trail)
             });
-            if passage.after_gap {
+            if stretch.after_gap {
                 trail.cut();
             }
-            trail.defer(passage.space, passage.steps());
+            trail.defer(stretch.space, stretch.steps());
             let is_64_bit = |step: &Step| matches!(step.isa(), Isa::A64 | Isa::X86_64);
-            self.ran_64_bit = self.ran_64_bit || passage.steps().iter().any(is_64_bit);
+            self.ran_64_bit = self.ran_64_bit || stretch.steps().iter().any(is_64_bit);
             let mut notice = Vec::new();
-            if passage.instructions != 0 {
-                self.announcer.announce(layout, passage.thread, passage.space, &mut notice);
-                latest.time = passage.last_time();
-                latest.stamp = layout.stamp(passage, latest.time);
-                latest.branches = passage.branches_before + passage.branches;
+            if stretch.instructions != 0 {
+                self.announcer.announce(layout, stretch.thread, stretch.space, &mut notice);
+                latest.time = stretch.last_time();
+                latest.stamp = layout.stamp(stretch, latest.time);
+                latest.branches = stretch.branches_before + stretch.branches;
             }
-            latest.next = passage.steps().last().map_or(latest.next, |step| step.next);
+            latest.next = stretch.steps().last().map_or(latest.next, |step| step.next);
             prelude.notices.push(notice);
         }
         if layout.chain_depth != 0 {

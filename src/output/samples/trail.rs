@@ -1,7 +1,8 @@
 //! A thread's branch stack, rebuilt only when somebody looks at it.
 
-use auxtrace_flow::{Branch, CodeReader, Space, Step};
+use auxtrace_flow::{Branch, Space, Step};
 
+use crate::flow::Reader;
 use crate::perfdata::BranchEntry;
 
 /// A trail between batches.
@@ -34,7 +35,7 @@ impl<'p> Trail<'p> {
         Self { depth, buffer, newest, len, next: saved.next, backlog: Vec::new() }
     }
 
-    pub fn save(mut self, code: &mut CodeReader) -> Saved {
+    pub fn save(mut self, code: &mut Reader) -> Saved {
         self.catch_up(code);
         Saved { branches: self.branches().to_vec(), next: self.next }
     }
@@ -87,13 +88,13 @@ impl<'p> Trail<'p> {
 
     /// Replays as little of what was deferred as fills the stack.
     #[inline]
-    pub fn catch_up(&mut self, code: &mut CodeReader) {
+    pub fn catch_up(&mut self, code: &mut Reader) {
         if !self.backlog.is_empty() {
             self.replay_backlog(code);
         }
     }
 
-    fn replay_backlog(&mut self, code: &mut CodeReader) {
+    fn replay_backlog(&mut self, code: &mut Reader) {
         let (mut backlog, mut branches) = (std::mem::take(&mut self.backlog), 0);
         let first = backlog.iter_mut().rposition(|(_, steps)| {
             let enough = steps.iter().rposition(|step| {

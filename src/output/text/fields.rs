@@ -25,7 +25,7 @@ pub(super) enum Label {
     Assembly,
 }
 
-/// What is the same for all the lines of a passage that have one time.
+/// What is the same for all the lines of a stretch that have one time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Setting {
     Pid,

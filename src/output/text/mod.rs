@@ -6,7 +6,7 @@ mod packets;
 
 use std::io::Write;
 
-use auxtrace_flow::{CodeReader, Event, Isa, Kind, Space, Step};
+use auxtrace_flow::{Event, Isa, Kind, Space, Step};
 use foldhash::HashMap;
 
 pub(super) use fields::choose;
@@ -15,8 +15,8 @@ pub use packets::PacketView;
 
 use crate::capture::Capture;
 use crate::file::printable;
+use crate::flow::{Output, Reader, Stretch};
 use crate::image::Location;
-use crate::pipeline::{Output, Passage};
 use fields::{End, Field, Label, Setting};
 
 /// The most labels that a worker remembers.
@@ -54,13 +54,13 @@ impl Output for Text<'_> {
         if self.columns.view == View::Instructions { 1 << 14 } else { 1 << 17 }
     }
 
-    fn prepare(&self, (): &mut (), _: &[Passage], _: &mut CodeReader) {}
+    fn prepare(&self, (): &mut (), _: &[Stretch], _: &mut Reader) {}
 
     fn render(
         &self,
         (): (),
-        batch: &[Passage],
-        code: &mut CodeReader,
+        batch: &[Stretch],
+        code: &mut Reader,
         labels: &mut Labels,
         out: &mut Vec<u8>,
     ) {
@@ -68,39 +68,39 @@ impl Output for Text<'_> {
             labels.0.clear();
         }
         let mut settings = vec![Vec::new(); self.columns.fields.len()];
-        for passage in batch {
-            for (time, steps) in passage.timed_steps() {
+        for stretch in batch {
+            for (time, steps) in stretch.timed_steps() {
                 for (text, (field, _)) in settings.iter_mut().zip(&self.columns.fields) {
                     if let Field::Setting(setting) = field {
                         text.clear();
-                        self.setting(*setting, passage, time, text);
+                        self.setting(*setting, stretch, time, text);
                     }
                 }
                 let mut lines =
-                    Lines { text: self, space: passage.space, settings: &settings, labels, out };
-                passage.steps()[steps].iter().for_each(|step| lines.step(step, code));
+                    Lines { text: self, space: stretch.space, settings: &settings, labels, out };
+                stretch.steps()[steps].iter().for_each(|step| lines.step(step, code));
             }
             if let (false, Some((_, Event::Gap(cause)))) =
-                (self.columns.is_plain, passage.events().next_back())
+                (self.columns.is_plain, stretch.events().next_back())
             {
                 let at =
                     cause.address.map(|address| format!(" at {address:x}")).unwrap_or_default();
                 let _ =
-                    writeln!(out, "{:>6} -- gap: {}{at}", passage.thread.tid, cause.reason.name());
+                    writeln!(out, "{:>6} -- gap: {}{at}", stretch.thread.tid, cause.reason.name());
             }
         }
     }
 }
 
 impl Text<'_> {
-    fn setting(&self, setting: Setting, passage: &Passage, time: Option<u64>, out: &mut Vec<u8>) {
-        let (system, source) = (&self.capture.system, &self.capture.sources[passage.source]);
+    fn setting(&self, setting: Setting, stretch: &Stretch, time: Option<u64>, out: &mut Vec<u8>) {
+        let (system, source) = (&self.capture.system, &self.capture.sources[stretch.source]);
         let is_plain = self.columns.is_plain;
         match setting {
-            Setting::Pid => digits::decimal(passage.thread.pid, out),
-            Setting::Tid => digits::decimal(passage.thread.tid, out),
+            Setting::Pid => digits::decimal(stretch.thread.pid, out),
+            Setting::Tid => digits::decimal(stretch.thread.tid, out),
             Setting::Comm => {
-                let name = system.name(passage.thread, passage.space).unwrap_or(b"[unknown]");
+                let name = system.name(stretch.thread, stretch.space).unwrap_or(b"[unknown]");
                 out.extend_from_slice(printable(&String::from_utf8_lossy(name)).as_bytes());
             }
             Setting::Cpu => digits::decimal(source.cpu.map_or(-1, i64::from), out),
@@ -127,7 +127,7 @@ struct Lines<'l> {
 }
 
 impl Lines<'_> {
-    fn step(&mut self, step: &Step, code: &mut CodeReader) {
+    fn step(&mut self, step: &Step, code: &mut Reader) {
         let row =
             |addresses, count, kind| Row { addresses, count, kind, isa: step.isa(), bytes: &[] };
         match self.text.columns.view {

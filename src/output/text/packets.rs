@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use super::fields::choose;
 use crate::Error;
 use crate::capture::Capture;
-use crate::pipeline::{ListedPacket, Options, list_packets};
+use crate::flow::{ListedPacket, Options, list_packets};
 
 /// The longest packet. Only bytes that are passed over come in longer stretches.
 const MAX_SHOWN: usize = 16;

@@ -16,7 +16,7 @@ use tracks::Tracks;
 
 use super::calls::{Axis, FunctionId, Survey, by_slot};
 use crate::capture::Capture;
-use crate::pipeline::{self, Options, Report};
+use crate::flow::{self, Options, Report};
 
 /// The interned name of a slice's count of instructions.
 const INSTRUCTIONS_IID: u64 = 1;
@@ -72,7 +72,7 @@ impl Timeline {
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error(transparent)]
-    Decode(#[from] pipeline::Error),
+    Decode(#[from] flow::Error),
     #[error("this timeline's axis is {axis}; give the minimum duration as in {example}")]
     Unit { axis: String, example: Length },
 }
@@ -111,14 +111,14 @@ pub fn write(
         *by_slot(&mut rows, end.slot) =
             tracks.row(survey.thread(end.slot), end.space, Some(end.source), &mut head);
     }
-    out.write_all(&head).map_err(pipeline::Error::from)?;
+    out.write_all(&head).map_err(flow::Error::from)?;
 
     let (mut report, state) =
         survey.show(&Slices { axis, shortest, rows, categories }, out, progress)?;
     let samples = match options.samples(capture) {
         Ok(samples) if samples.are_placed && matches!(axis, Axis::Nanoseconds(_)) => {
             report.warnings.extend_from_slice(&samples.warnings);
-            samples::write(capture, &samples, &mut tracks, out).map_err(pipeline::Error::from)?
+            samples::write(capture, &samples, &mut tracks, out).map_err(flow::Error::from)?
         }
         Ok(samples) if samples.hits() == 0 => 0,
         unusable => {

@@ -7,9 +7,9 @@ use foldhash::HashMap;
 
 use super::itrace::Itrace;
 use crate::capture::{Capture, Sample, Sampled, Samples};
+use crate::flow::{Error, Options, Report};
 use crate::output::calls::with_contexts;
 use crate::perfdata::BranchEntry;
-use crate::pipeline::{Error, Options, Report};
 
 /// The stacks that the trace gives a capture's samples.
 #[derive(Default)]

@@ -3,17 +3,17 @@
 use std::collections::BTreeSet;
 use std::io;
 
-use auxtrace_flow::{CodeReader, Event, Reason, Step};
+use auxtrace_flow::{Event, Reason, Step};
 use foldhash::HashMap;
 
 use super::place::{Coming, LOOK_AHEAD, Latest, Place, Window};
 use super::{LeadUp, LeadUps};
 use crate::capture::{Capture, Sample, Sampled, Samples};
+use crate::flow::{self, Error, Finished, Options, Output, Reader, Report, Stretch};
 use crate::output::calls::{Callers, Knowledge};
 use crate::output::samples::Itrace;
 use crate::output::samples::trail::{Saved, Trail};
 use crate::perfdata::BranchEntry;
-use crate::pipeline::{self, Error, Finished, Options, Output, Passage, Report};
 
 pub fn find(
     capture: &Capture,
@@ -26,7 +26,7 @@ pub fn find(
     // What led up to a sample may have run earlier, or on another CPU, than what is selected.
     let options = Options { cpus: None, time: None, ..options.clone() };
     let Finished { report, carry: Search { tracks, mut found, .. }, .. } =
-        pipeline::run(capture, &options, &finder, &mut io::sink(), progress)?;
+        flow::run(capture, &options, &finder, &mut io::sink(), progress)?;
     for mut track in tracks.into_iter().flatten().map(|(_, track)| track) {
         let calls = chain(&track.callers, track.place.latest, itrace);
         let last = LeadUp { branches: track.trail.branches, calls };
@@ -100,10 +100,10 @@ impl Finder<'_> {
     }
 }
 
-/// A track, while it follows one passage.
+/// A track, while it follows one stretch.
 struct Walk<'p, 't> {
     finder: &'t Finder<'t>,
-    passage: &'p Passage,
+    stretch: &'p Stretch,
     trail: Trail<'p>,
     callers: &'t mut Callers,
     knowledge: &'t mut Knowledge,
@@ -112,16 +112,16 @@ struct Walk<'p, 't> {
 }
 
 impl<'p> Walk<'p, '_> {
-    fn follow(mut self, code: &mut CodeReader) -> Saved {
-        let (passage, system) = (self.passage, &self.finder.capture.system);
-        if passage.after_gap {
+    fn follow(mut self, code: &mut Reader) -> Saved {
+        let (stretch, system) = (self.stretch, &self.finder.capture.system);
+        if stretch.after_gap {
             self.place.cut.get_or_insert(Reason::LostData);
             self.callers.resume_after_gap();
         }
         let nanoseconds = |ticks| system.nanoseconds(ticks);
-        let (mut time, mut passed) = (passage.time.map_or(0, nanoseconds), 0);
-        for (step, event) in passage.events() {
-            self.run(&passage.steps()[std::mem::replace(&mut passed, step)..step], time, code);
+        let (mut time, mut passed) = (stretch.time.map_or(0, nanoseconds), 0);
+        for (step, event) in stretch.events() {
+            self.run(&stretch.steps()[std::mem::replace(&mut passed, step)..step], time, code);
             match event {
                 Event::Time(ticks) => {
                     time = nanoseconds(ticks);
@@ -135,11 +135,11 @@ impl<'p> Walk<'p, '_> {
             }
             self.callers.event(event);
         }
-        self.run(&passage.steps()[passed..], time, code);
+        self.run(&stretch.steps()[passed..], time, code);
         self.trail.save(code)
     }
 
-    fn run(&mut self, steps: &'p [Step], time: u64, code: &mut CodeReader) {
+    fn run(&mut self, steps: &'p [Step], time: u64, code: &mut Reader) {
         let (Some(first), Some(last)) = (steps.first(), steps.last()) else {
             return;
         };
@@ -152,15 +152,15 @@ impl<'p> Walk<'p, '_> {
         if self.place.cut.take().is_some() {
             self.trail.cut();
         }
-        let space = self.passage.space;
+        let space = self.stretch.space;
         self.trail.defer(space, steps);
         let followed = if itrace.other_chain_depth == 0 { &[] } else { steps };
         self.callers.run(self.knowledge, &*capture.system, space, followed, code);
-        let cpu = capture.sources[self.passage.source].cpu;
+        let cpu = capture.sources[self.stretch.source].cpu;
         self.place.latest = Some(Latest { next: last.next, time, cpu });
     }
 
-    fn leave(&mut self, address: u64, code: &mut CodeReader) {
+    fn leave(&mut self, address: u64, code: &mut Reader) {
         let Some(latest) = self.place.latest.filter(|_| self.place.cut.is_none()) else {
             return;
         };
@@ -178,7 +178,7 @@ fn chain(callers: &Callers, latest: Option<Latest>, itrace: &Itrace) -> Vec<u64>
     here.into_iter().chain(callers.returns()).take(itrace.other_chain_depth).collect()
 }
 
-fn branches(trail: &mut Trail, code: &mut CodeReader) -> Vec<BranchEntry> {
+fn branches(trail: &mut Trail, code: &mut Reader) -> Vec<BranchEntry> {
     trail.catch_up(code);
     trail.branches().to_vec()
 }
@@ -188,14 +188,14 @@ impl Output for Finder<'_> {
     type Prelude = ();
     type Tally = ();
 
-    fn prepare(&self, search: &mut Search, batch: &[Passage], code: &mut CodeReader) {
+    fn prepare(&self, search: &mut Search, batch: &[Stretch], code: &mut Reader) {
         let tracks = search.tracks.get_or_insert_with(|| self.tracks());
-        for passage in batch {
-            let track = tracks.get_mut(&passage.thread.tid);
+        for stretch in batch {
+            let track = tracks.get_mut(&stretch.thread.tid);
             if let Some(track) = track.filter(|track| !track.place.coming.is_empty()) {
                 let walk = Walk {
                     finder: self,
-                    passage,
+                    stretch,
                     trail: Trail::new(self.itrace.other_stack_depth, &track.trail),
                     callers: &mut track.callers,
                     knowledge: &mut search.knowledge,
@@ -207,5 +207,5 @@ impl Output for Finder<'_> {
         }
     }
 
-    fn render(&self, (): (), _: &[Passage], _: &mut CodeReader, (): &mut (), _: &mut Vec<u8>) {}
+    fn render(&self, (): (), _: &[Stretch], _: &mut Reader, (): &mut (), _: &mut Vec<u8>) {}
 }

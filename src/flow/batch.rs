@@ -5,21 +5,21 @@ use std::collections::VecDeque;
 use auxtrace_flow::{Event, Opening, Thread};
 use foldhash::HashMap;
 
-use super::merge::Entry;
 use super::onset::Onset;
-use super::passage::Passage;
+use super::stretch::Stretch;
 use super::{Options, Report};
 use crate::capture::Capture;
+use crate::pipeline::Entry;
 
 #[derive(Default)]
 struct Totals {
     instructions: u64,
     branches: u64,
-    /// Whether the thread's flow has been cut since its last passage.
+    /// Whether the thread's flow has been cut since its last stretch.
     cut: bool,
     /// Whether it has stopped since then.
     resumed: bool,
-    /// Whether flow has been left out since its last passage that was selected.
+    /// Whether flow has been left out since its last stretch that was selected.
     skipped: bool,
     /// The number of blackouts when the thread was last seen.
     blackouts: u64,
@@ -32,17 +32,17 @@ pub struct Batcher<'a> {
     /// By slot.
     threads: Vec<Totals>,
     onset: Option<Onset<'a>>,
-    /// Passages that are yet to be selected from.
-    ready: VecDeque<Passage>,
+    /// Stretches that are yet to be selected from.
+    ready: VecDeque<Stretch>,
     /// Counts the gaps in which any thread may have run.
     blackouts: u64,
     /// Selected or not.
     instructions: u64,
     limit: u64,
-    batch: Vec<Passage>,
+    batch: Vec<Stretch>,
     batch_instructions: u64,
-    /// The rest of a passage that did not fit.
-    overflow: Option<Passage>,
+    /// The rest of a stretch that did not fit.
+    overflow: Option<Stretch>,
 }
 
 impl<'a> Batcher<'a> {
@@ -75,12 +75,12 @@ impl<'a> Batcher<'a> {
     }
 
     /// A batch of as many of `entries` as fit.
-    pub fn next(&mut self, mut entries: impl FnMut() -> Option<Entry>) -> Option<Vec<Passage>> {
+    pub fn next(&mut self, mut entries: impl FnMut() -> Option<Entry>) -> Option<Vec<Stretch>> {
         while self.batch_instructions < self.limit {
-            if let Some(passage) = self.overflow.take() {
-                self.push(passage);
-            } else if let Some(passage) = self.ready.pop_front() {
-                self.count(passage).into_iter().for_each(|passage| self.push(passage));
+            if let Some(stretch) = self.overflow.take() {
+                self.push(stretch);
+            } else if let Some(stretch) = self.ready.pop_front() {
+                self.count(stretch).into_iter().for_each(|stretch| self.push(stretch));
             } else {
                 let Some(entry) = entries() else { break };
                 self.admit(entry);
@@ -90,15 +90,15 @@ impl<'a> Batcher<'a> {
         Some(std::mem::take(&mut self.batch)).filter(|batch| !batch.is_empty())
     }
 
-    fn push(&mut self, mut passage: Passage) {
+    fn push(&mut self, mut stretch: Stretch) {
         let room = self.limit - self.batch_instructions;
-        if passage.instructions > room {
-            let fills = passage.pass(0..passage.steps().len(), &mut (room - 1));
-            let front = passage.split_front(fills + 1);
-            self.overflow = Some(std::mem::replace(&mut passage, front));
+        if stretch.instructions > room {
+            let fills = stretch.pass(0..stretch.steps().len(), &mut (room - 1));
+            let front = stretch.split_front(fills + 1);
+            self.overflow = Some(std::mem::replace(&mut stretch, front));
         }
-        self.batch_instructions += passage.instructions;
-        self.batch.push(passage);
+        self.batch_instructions += stretch.instructions;
+        self.batch.push(stretch);
     }
 
     fn admit(&mut self, entry: Entry) {
@@ -112,7 +112,7 @@ impl<'a> Batcher<'a> {
             matches!(last_event, Some((_, Event::Gap(cause))) if cause.reason.hides_threads());
         let is_empty = segment.steps.is_empty() && segment.events.is_empty();
         let resumes = entry.is_first || segment.opening == Opening::Resumed;
-        let passage = Passage {
+        let stretch = Stretch {
             tape: entry.tape,
             steps: segment.steps,
             events: segment.events,
@@ -146,47 +146,47 @@ impl<'a> Batcher<'a> {
         }
         let (after_gap, after_pause) =
             (std::mem::take(&mut totals.cut), std::mem::take(&mut totals.resumed));
-        let passage = Passage { slot, after_gap, after_pause, ..passage };
+        let stretch = Stretch { slot, after_gap, after_pause, ..stretch };
         match &mut self.onset {
-            Some(onset) => onset.sort(passage, after_pause, &mut self.ready),
-            None => self.ready.push_back(passage),
+            Some(onset) => onset.sort(stretch, after_pause, &mut self.ready),
+            None => self.ready.push_back(stretch),
         }
     }
 
-    /// Counts what is selected of a passage into its thread's totals.
-    fn count(&mut self, passage: Passage) -> Option<Passage> {
-        let (slot, cuts) = (passage.slot, passage.after_gap || passage.instructions != 0);
-        let (selected, totals) = (self.select(passage), &mut self.threads[slot]);
-        let Some(passage) = selected else {
+    /// Counts what is selected of a stretch into its thread's totals.
+    fn count(&mut self, stretch: Stretch) -> Option<Stretch> {
+        let (slot, cuts) = (stretch.slot, stretch.after_gap || stretch.instructions != 0);
+        let (selected, totals) = (self.select(stretch), &mut self.threads[slot]);
+        let Some(stretch) = selected else {
             totals.skipped |= cuts;
             return None;
         };
-        let passage = Passage {
-            after_gap: passage.after_gap | std::mem::take(&mut totals.skipped),
+        let stretch = Stretch {
+            after_gap: stretch.after_gap | std::mem::take(&mut totals.skipped),
             instructions_before: totals.instructions,
             branches_before: totals.branches,
-            ..passage
+            ..stretch
         };
-        totals.instructions += passage.instructions;
-        totals.branches += passage.branches;
-        Some(passage)
+        totals.instructions += stretch.instructions;
+        totals.branches += stretch.branches;
+        Some(stretch)
     }
 
-    /// The part of a passage that the options ask for.
-    fn select(&self, mut passage: Passage) -> Option<Passage> {
+    /// The part of a stretch that the options ask for.
+    fn select(&self, mut stretch: Stretch) -> Option<Stretch> {
         let Options { tid, time, keeps_early, .. } = self.options;
-        let cpu = self.capture.sources[passage.source].cpu;
+        let cpu = self.capture.sources[stretch.source].cpu;
 
-        if tid.is_some_and(|tid| tid != passage.thread.tid) || !self.options.has_cpu(cpu) {
+        if tid.is_some_and(|tid| tid != stretch.thread.tid) || !self.options.has_cpu(cpu) {
             return None;
         }
         let Some(time) = time else {
-            return Some(passage);
+            return Some(stretch);
         };
         let past = |ticks| self.capture.system.nanoseconds(ticks) > *time.end();
-        if passage.is_early && !keeps_early || passage.time.is_some_and(past) {
+        if stretch.is_early && !keeps_early || stretch.time.is_some_and(past) {
             return None;
         }
-        Some(passage.split_at_time(past).unwrap_or(passage))
+        Some(stretch.split_at_time(past).unwrap_or(stretch))
     }
 }

@@ -9,12 +9,12 @@ use std::collections::VecDeque;
 use auxtrace_flow::Event;
 use foldhash::HashMap;
 
-use super::passage::Passage;
+use super::stretch::Stretch;
 use crate::capture::System;
 
 /// Flow that stops with no timestamp is taken to have run at most this much slower than usual.
 const MARGIN: u128 = 4;
-/// The most passages that wait for a thread's next timestamp.
+/// The most stretches that wait for a thread's next timestamp.
 const MAX_HELD: usize = 1 << 12;
 
 pub struct Onset<'a> {
@@ -34,7 +34,7 @@ struct Approach {
     time: u64,
     instructions: u64,
     /// The flow since then, or since the thread last stopped.
-    held: Vec<Passage>,
+    held: Vec<Stretch>,
     /// The time and the instructions between timestamps that had no stop between them.
     steady: (u64, u64),
     has_stopped: bool,
@@ -48,28 +48,28 @@ impl<'a> Onset<'a> {
     }
 
     /// Passes flow on in each thread's order, with what comes before the start marked as early.
-    pub fn sort(&mut self, mut passage: Passage, resumes: bool, out: &mut VecDeque<Passage>) {
-        let (start, slot) = (self.start, passage.slot);
+    pub fn sort(&mut self, mut stretch: Stretch, resumes: bool, out: &mut VecDeque<Stretch>) {
+        let (start, slot) = (self.start, stretch.slot);
         self.threads.resize_with(self.threads.len().max(slot + 1), Approach::default);
-        let moved = self.running.get(&passage.source) != Some(&slot);
+        let moved = self.running.get(&stretch.source) != Some(&slot);
         if moved {
-            self.leave(passage.source, out);
-            self.running.insert(passage.source, slot);
+            self.leave(stretch.source, out);
+            self.running.insert(stretch.source, slot);
         }
         let thread = &mut self.threads[slot];
-        if resumes || moved || thread.source != passage.source {
+        if resumes || moved || thread.source != stretch.source {
             thread.stop(start, out);
         }
-        thread.source = passage.source;
+        thread.source = stretch.source;
 
-        let time = passage.time.map_or(0, |ticks| self.system.nanoseconds(ticks));
+        let time = stretch.time.map_or(0, |ticks| self.system.nanoseconds(ticks));
         if time != thread.time {
             thread.release(time > start && (1..start).contains(&thread.time), out);
             thread.tick(time);
         }
         // The number of events, and of steps, that are early; and of steps that have been counted.
         let (mut early, mut counted) = (None, 0);
-        let mut events = passage.events().enumerate();
+        let mut events = stretch.events().enumerate();
         let is_reached = loop {
             if thread.has_arrived || thread.time >= start {
                 break true;
@@ -80,7 +80,7 @@ impl<'a> Onset<'a> {
                 Event::TraceOff => None,
                 _ => continue,
             };
-            thread.instructions += passage.instructions_in(counted..step);
+            thread.instructions += stretch.instructions_in(counted..step);
             counted = step;
             match time {
                 Some(time) if time > start && thread.time != 0 => break true,
@@ -93,18 +93,18 @@ impl<'a> Onset<'a> {
             early = Some(index);
         };
         drop(events);
-        thread.instructions += passage.instructions_in(counted..passage.steps().len());
+        thread.instructions += stretch.instructions_in(counted..stretch.steps().len());
         if let Some(events) = early {
-            out.push_back(Passage { is_early: true, ..passage.split_events(events) });
+            out.push_back(Stretch { is_early: true, ..stretch.split_events(events) });
         }
-        thread.held.push(passage);
+        thread.held.push(stretch);
         if is_reached || thread.held.len() == MAX_HELD {
             thread.release(is_reached, out);
         }
     }
 
     /// The thread that `source` ran last stops there.
-    pub fn leave(&mut self, source: usize, out: &mut VecDeque<Passage>) {
+    pub fn leave(&mut self, source: usize, out: &mut VecDeque<Stretch>) {
         let thread = self.running.remove(&source).map(|slot| &mut self.threads[slot]);
         if let Some(thread) = thread.filter(|thread| thread.source == source) {
             thread.stop(self.start, out);
@@ -121,7 +121,7 @@ impl Approach {
         (self.time, self.instructions) = (time, 0);
     }
 
-    fn stop(&mut self, start: u64, out: &mut VecDeque<Passage>) {
+    fn stop(&mut self, start: u64, out: &mut VecDeque<Stretch>) {
         self.release(self.may_reach(start), out);
         self.has_stopped = true;
     }
@@ -133,8 +133,8 @@ impl Approach {
         self.time != 0 && u128::from(self.time) + longest >= u128::from(start)
     }
 
-    fn release(&mut self, is_wanted: bool, out: &mut VecDeque<Passage>) {
+    fn release(&mut self, is_wanted: bool, out: &mut VecDeque<Stretch>) {
         self.has_arrived |= is_wanted && !self.held.is_empty();
-        out.extend(self.held.drain(..).map(|it| Passage { is_early: !self.has_arrived, ..it }));
+        out.extend(self.held.drain(..).map(|it| Stretch { is_early: !self.has_arrived, ..it }));
     }
 }

@@ -6,16 +6,10 @@ use std::sync::Mutex;
 use auxtrace_flow::Workspace;
 use rayon::ScopeFifo;
 
-use super::ahead::Shared;
 use super::batch::Batcher;
-use super::merge::Merge;
-use super::pool::{Pool, lock};
-use super::queue::Queue;
-use super::schedule::{self, Schedule};
-use super::spent::Spent;
-use super::stitch::Stitcher;
 use super::{Error, Finished, Options, Output, Report};
 use crate::capture::Capture;
+use crate::pipeline::{self, Merge, Pool, Queue, Schedule, Shared, Spent, Stitcher, lock};
 
 /// Decodes `capture` into `output`, and writes what that renders to `out`. `progress` is told how
 /// many bytes of trace are done.
@@ -79,7 +73,7 @@ impl<'a, O: Output> Driver<'a, O> {
         // This thread works too while it waits, so the others need a few tasks each in hand.
         let window = 4 * self.workers.len() - 3;
         let chunk_bytes =
-            options.chunk_bytes.unwrap_or_else(|| schedule::default_chunk_bytes(capture));
+            options.chunk_bytes.unwrap_or_else(|| pipeline::default_chunk_bytes(capture));
         let mut schedule = Schedule::new(capture, chunk_bytes);
         let mut stitcher = Stitcher::new(&self.shared, Merge::new(capture.is_merged_by_time()));
         let mut batcher = Batcher::new(capture, options, self.output.batch_instructions());

@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use auxtrace_flow::{Event, Space, Step, Tape, Thread, Totals};
 
-use super::pool::Pooled;
+use crate::pipeline::Pooled;
 
 /// Flow of one thread, on one source, in one space, with no gap in it.
 #[derive(Clone)]
-pub struct Passage {
+pub struct Stretch {
     pub(super) tape: Arc<Pooled<Tape>>,
     pub(super) steps: Range<usize>,
     pub(super) events: Range<usize>,
@@ -21,22 +21,22 @@ pub struct Passage {
     pub space: Space,
     /// The trace's time at the start, in its own ticks.
     pub time: Option<u64>,
-    /// If passages are ordered by time, the tick before which no later one starts.
+    /// If stretches are ordered by time, the tick before which no later one starts.
     pub(crate) horizon: Option<u64>,
-    /// Whether some of the thread's flow may be missing just before this passage.
+    /// Whether some of the thread's flow may be missing just before this stretch.
     pub after_gap: bool,
-    /// Whether the thread has been off its CPU or untraced since its last passage.
+    /// Whether the thread has been off its CPU or untraced since its last stretch.
     pub after_pause: bool,
     /// Whether it comes before the time that was asked for.
     pub is_early: bool,
     pub instructions: u64,
     pub branches: u64,
-    /// The thread's totals before this passage.
+    /// The thread's totals before this stretch.
     pub instructions_before: u64,
     pub branches_before: u64,
 }
 
-impl Passage {
+impl Stretch {
     #[inline]
     pub fn steps(&self) -> &[Step] {
         &self.tape.steps[self.steps.clone()]

@@ -1,0 +1,51 @@
+//! Which part of the flow is wanted.
+
+use std::ops::RangeInclusive;
+
+use super::Error;
+use crate::capture::{Capture, Samples};
+
+/// How to decode, and which part of the flow to keep.
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    /// Worker threads; by default one for each core.
+    pub jobs: Option<usize>,
+    /// The trace in one unit of parallel work. The result does not depend on it, except for how
+    /// sources that share a buffer and have no timestamps are interleaved.
+    pub chunk_bytes: Option<usize>,
+    /// Only this thread.
+    pub tid: Option<i32>,
+    /// Only these CPUs.
+    pub cpus: Option<Vec<RangeInclusive<u32>>>,
+    /// Only this time, in nanoseconds.
+    pub time: Option<RangeInclusive<u64>>,
+    /// Whether the flow before that time is kept too, marked as [early](super::Stretch::is_early).
+    pub keeps_early: bool,
+}
+
+impl Options {
+    pub(crate) fn pool(&self) -> Result<rayon::ThreadPool, Error> {
+        Ok(rayon::ThreadPoolBuilder::new().num_threads(self.jobs.unwrap_or(0)).build()?)
+    }
+
+    /// The capture's samples that are of the thread, the CPUs and the time that are asked for.
+    pub(crate) fn samples(&self, capture: &Capture) -> Result<Samples, Error> {
+        let mut samples = Samples::read(capture)?;
+        if self.tid.is_some() || self.cpus.is_some() || self.time.is_some() {
+            samples.retain(|sample| {
+                let in_time = |range: &RangeInclusive<u64>| {
+                    sample.time.is_some_and(|time| range.contains(&time))
+                };
+                self.tid.is_none_or(|tid| tid == sample.thread.tid)
+                    && self.has_cpu(sample.cpu)
+                    && self.time.as_ref().is_none_or(in_time)
+            });
+        }
+        Ok(samples)
+    }
+
+    pub(crate) fn has_cpu(&self, cpu: Option<u32>) -> bool {
+        let holds = |range: &RangeInclusive<u32>| cpu.is_some_and(|cpu| range.contains(&cpu));
+        self.cpus.as_ref().is_none_or(|ranges| ranges.iter().any(holds))
+    }
+}
