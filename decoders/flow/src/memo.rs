@@ -28,6 +28,14 @@ impl PlanKey {
     /// Keeps a plan that [may loop](Plan::may_loop) from being found without a closer look.
     const MAY_LOOP: u32 = Self::ONWARD << 1;
 
+    /// Below it is a distance, and no outcomes.
+    const PART: u32 = Self::ONWARD << 2;
+
+    /// To run the instructions in the first `distance` bytes of a block.
+    pub fn part(distance: u16) -> Self {
+        Self(Self::PART | u32::from(distance))
+    }
+
     /// To use the first `most` outcomes and then, if they are all and it is `onward`, to go on to
     /// an indirect branch. `most` is at most [`Plan::MAX_OUTCOMES`].
     #[inline(always)]
@@ -100,7 +108,7 @@ impl Memo {
     #[inline(never)]
     fn prepare(&mut self, index: usize, start: u64, key: PlanKey, planner: &Planner) -> Option<()> {
         // The fast path finds no plan at the thread switch, and so needs no test of its own.
-        if Some(start) == planner.thread_switch {
+        if Some(start) == planner.thread_switch && key.0 & PlanKey::PART == 0 {
             return None;
         }
         let code = planner.reader.windows.get(planner.space, start).ok()?;
@@ -108,8 +116,11 @@ impl Memo {
         let slot = &mut self.slots[index];
         if (slot.step.start, slot.key.0 & !PlanKey::MAY_LOOP, slot.window) != (start, key.0, window)
         {
-            let outcomes = Outcomes::from_stopped((key.0 & !PlanKey::ONWARD).into());
-            let plan = planner.plan(&code, start, outcomes, key.0 & PlanKey::ONWARD != 0)?;
+            let outcomes = || Outcomes::from_stopped((key.0 & !PlanKey::ONWARD).into());
+            let plan = match key.0 & PlanKey::PART {
+                0 => planner.plan(&code, start, outcomes(), key.0 & PlanKey::ONWARD != 0)?,
+                _ => planner.plan_part(&code, start, key.0 as u16)?,
+            };
             let key = PlanKey(key.0 | (u32::from(plan.may_loop) * PlanKey::MAY_LOOP));
             *slot =
                 Slot { step: plan.step, key, window, used: plan.used, ending: plan.step.ending() };

@@ -2,7 +2,7 @@
 
 use std::hint::select_unpredictable;
 
-use auxtrace_isa::{Isa, Kind};
+use auxtrace_isa::{Instructions, Isa, Kind};
 
 use crate::window::Window;
 use crate::{Block, Cause, CodeReader, Ending, Outcomes, Path, Reason, Space, Step};
@@ -197,6 +197,22 @@ impl Planner<'_, '_> {
             }
         }
         (plan.step.instructions() != 0).then_some(plan)
+    }
+
+    /// Goes through the first `distance` bytes of a block. Nothing if that splits an instruction.
+    pub fn plan_part(&self, window: &Window, start: u64, distance: u16) -> Option<Plan> {
+        let ((code, offset), mut plan) = (window.locate(start), Plan::empty(start, self.isa));
+        let (mut instructions, mut covered) = (Instructions::new(self.isa, code, offset, start), 0);
+        while covered < distance
+            && let Some(Ok(next)) = instructions.next()
+            && covered + u16::from(next.size) <= distance
+        {
+            covered += u16::from(next.size);
+            plan.step.path.extend(0, 1, false, false);
+        }
+        plan.step.next = start.wrapping_add(covered.into());
+        // Cortex-M can return into the second half of an instruction, which has not retired.
+        (covered == distance || self.isa == Isa::T32).then_some(plan)
     }
 
     /// Goes through the block at `start` alone, wherever it lies, or says why it cannot.

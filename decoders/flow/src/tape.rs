@@ -18,6 +18,8 @@ pub struct Tape {
     pub gaps: Vec<Gap>,
     /// The totals before every [`MARK_STRIDE`]th step, so that readers need not add up the steps.
     marks: Vec<Totals>,
+    /// How many steps have been added up, and their totals.
+    counted: (usize, Totals),
 }
 
 /// What some steps hold.
@@ -28,6 +30,14 @@ pub struct Totals {
 }
 
 impl Totals {
+    #[inline]
+    fn since(self, earlier: Self) -> Self {
+        Self {
+            instructions: self.instructions - earlier.instructions,
+            branches: self.branches - earlier.branches,
+        }
+    }
+
     #[inline]
     fn and(self, steps: &[Step]) -> Self {
         steps.iter().fold(self, |Self { instructions, branches }, step| Self {
@@ -45,20 +55,20 @@ impl Tape {
         self.segments.clear();
         self.gaps.clear();
         self.marks.clear();
+        self.counted = Default::default();
     }
 
-    /// Brings the marks up to the last step.
-    pub(crate) fn mark(&mut self) {
-        if self.marks.is_empty() {
-            self.marks.push(Totals::default());
+    /// Brings the marks up to the last step, and gives the totals of the steps that are new.
+    pub(crate) fn mark(&mut self) -> Totals {
+        let (mut counted, before) = self.counted;
+        let mut totals = before;
+        while let Some(steps) = self.steps.get(counted..self.marks.len() * MARK_STRIDE) {
+            (counted, totals) = (counted + steps.len(), totals.and(steps));
+            self.marks.push(totals);
         }
-        let last = self.marks.len() - 1;
-        let mut totals = self.marks[last];
-        let (groups, _) = self.steps[last * MARK_STRIDE..].as_chunks::<MARK_STRIDE>();
-        self.marks.extend(groups.iter().map(|steps| {
-            totals = totals.and(steps);
-            totals
-        }));
+        totals = totals.and(&self.steps[counted..]);
+        self.counted = (self.steps.len(), totals);
+        totals.since(before)
     }
 
     /// The totals of `steps`, which must lie in closed segments.
@@ -69,10 +79,7 @@ impl Tape {
         let [first, last] = [steps.start, steps.end].map(|index| {
             self.marks[index / MARK_STRIDE].and(&self.steps[index - index % MARK_STRIDE..index])
         });
-        Totals {
-            instructions: last.instructions - first.instructions,
-            branches: last.branches - first.branches,
-        }
+        last.since(first)
     }
 
     /// Goes past as many whole `steps` as `instructions` pays for, and gives the next one's index.

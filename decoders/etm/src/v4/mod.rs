@@ -92,6 +92,10 @@ impl Decoder {
         position: usize,
         walker: &mut Walker,
     ) -> Result<(), Inconsistent> {
+        if self.speculation.lets_through(&packet, &self.parser.features) {
+            self.follow(packet, position, walker);
+            return Ok(());
+        }
         self.speculation.push(packet, &self.parser.features)?;
         while let Some(packet) = self.speculation.pop() {
             self.follow(packet, position, walker);

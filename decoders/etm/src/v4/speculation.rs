@@ -42,6 +42,15 @@ impl Speculation {
         self.unseen == 0
     }
 
+    /// Whether a packet need not wait, as is usual on a core that does not speculate.
+    #[inline]
+    pub fn lets_through(&self, packet: &Packet, features: &Features) -> bool {
+        use Packet::{Commit, CycleCount, Resolve};
+        let resolves =
+            matches!(packet, Commit(_) | CycleCount { commit: 1.., .. } | Resolve { .. });
+        features.max_speculation == 0 && self.depth == 0 && self.queue.is_empty() && !resolves
+    }
+
     /// Adds a packet, and applies what it says of those before it.
     pub fn push(&mut self, packet: Packet, features: &Features) -> Result<(), Inconsistent> {
         match packet {

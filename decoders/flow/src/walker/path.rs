@@ -50,17 +50,19 @@ impl<'a> Walker<'_, 'a> {
         if Some(start) == self.workspace.thread_switch {
             self.switch_threads();
         }
+        let remembered = self.recall(start, PlanKey::new(outcomes, Plan::MAX_OUTCOMES, onward));
+        // Faults are not remembered.
+        remembered.map_or_else(|| self.planner().plan_block(start, outcomes), Ok)
+    }
+
+    #[inline]
+    fn recall(&mut self, start: u64, key: PlanKey) -> Option<Plan> {
         let (space, isa) = (self.track.scope.space, self.track.isa);
         let Workspace { ref reader, ref mut memo, thread_switch, .. } = *self.workspace;
         let planner = Planner { reader, space, isa, rules: self.rules, thread_switch };
         memo.serve(&planner);
-        if let Some(slot) =
-            memo.get(start, PlanKey::new(outcomes, Plan::MAX_OUTCOMES, onward), &planner)
-        {
-            return Ok(Plan { step: slot.step, used: slot.used, may_loop: false });
-        }
-        // Faults are not remembered.
-        planner.plan_block(start, outcomes)
+        let slot = memo.get(start, key, &planner)?;
+        Some(Plan { step: slot.step, used: slot.used, may_loop: false })
     }
 
     /// Takes a plan. The walker is then at the next address, or branching; after a compressed
@@ -168,7 +170,9 @@ impl<'a> Walker<'_, 'a> {
     /// Runs from `start` up to `goal`, exclusive, over code that needs no trace. If the code does
     /// not lead there, nothing runs; if it is missing on the way, what came before it does.
     pub fn run_to(&mut self, start: u64, goal: u64) -> Result<(), Cause> {
-        self.planner().check_exit(start, Some(goal))?;
+        if start != goal {
+            self.planner().check_exit(start, Some(goal))?;
+        }
         let steps = self.tape.steps.len();
         self.set_address(start);
         while let Some(address) = self.address().filter(|&address| address != goal) {
@@ -189,20 +193,8 @@ impl<'a> Walker<'_, 'a> {
 
     /// Runs the first `distance` bytes of a block. False if that splits an instruction.
     fn run_within(&mut self, start: u64, distance: u64) -> bool {
-        let (mut count, mut covered) = (0, 0);
-        for (_, bytes) in self.instructions(start) {
-            if covered + bytes.len() as u64 > distance {
-                break;
-            }
-            count += 1;
-            covered += bytes.len() as u64;
-        }
-        // Cortex-M can return into the second half of an instruction, which has not retired.
-        let fits = covered == distance || self.track.isa == Isa::T32;
-        if fits {
-            self.run_part(start, count, start.wrapping_add(covered));
-        }
-        fits
+        let part = self.recall(start, PlanKey::part(distance as u16));
+        part.map(|Plan { step, .. }| self.run_part(start, step.instructions(), step.next)).is_some()
     }
 
     /// Puts the step that was branching on the tape.

@@ -171,13 +171,10 @@ impl Walker<'_, '_> {
     }
 
     pub(super) fn close_segment(&mut self) {
-        let Some(mut segment) = self.tape.segments.pop() else {
-            return;
-        };
-        segment.steps.end = self.tape.steps.len();
-        segment.events.end = self.tape.events.len();
-        self.tape.mark();
-        let Totals { instructions, branches } = self.tape.totals(segment.steps.clone());
-        self.tape.segments.push(Segment { instructions, branches, ..segment });
+        let (Totals { instructions, branches }, tape) = (self.tape.mark(), &mut self.tape);
+        if let Some(segment) = tape.segments.last_mut() {
+            (segment.steps.end, segment.events.end) = (tape.steps.len(), tape.events.len());
+            (segment.instructions, segment.branches) = (instructions, branches);
+        }
     }
 }

@@ -22,7 +22,7 @@ impl Decoder {
         }
         if let Some(now) = self.clock.now()
             && Some(now) != time
-            && self.phase == Phase::Synced
+            && matches!(self.phase, Phase::Synced)
         {
             walker.set_time(now);
         }

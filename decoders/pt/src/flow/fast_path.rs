@@ -103,8 +103,8 @@ impl Decoder {
         walker: &mut Walker,
     ) -> usize {
         let flow = &self.flow;
-        let is_routine = self.phase == Phase::Synced
-            && flow.tracing == Tracing::On
+        let is_routine = matches!(self.phase, Phase::Synced)
+            && flow.tracing.is_on()
             && flow.binding == Binding::Interrupt
             && flow.next_isa.is_none()
             && flow.control_event.is_none()
@@ -116,7 +116,7 @@ impl Decoder {
             let mut history = [self.last_ip, 0, 0];
             let (end, unused) = walker.fast_path::<Packets>(bytes, position, &mut history);
             if bytes[position..end].iter().any(|&byte| byte != PAD) {
-                self.last_ip = history[0];
+                (self.last_ip, self.flow.tracing) = (history[0], Tracing::On);
                 self.clock.update(Packet::Tnt(Outcomes::NONE));
             }
             if !unused.is_empty() {

@@ -67,7 +67,10 @@ impl Decoder {
     fn interrupt(&mut self, address: u64, control_event: Option<(u8, u8)>, at: &mut Cursor) {
         self.arrive(address, at);
         self.flow.tracing = Tracing::Interrupted;
-        let instruction = at.walker.instructions(address).next();
+        // Reading an instruction is slow, and only a far transfer matters.
+        let is_far =
+            at.walker.block(address).is_ok_and(|it| it.instructions() == 1 && it.kind().is_far());
+        let instruction = is_far.then(|| at.walker.instructions(address).next()).flatten();
         let bytes = instruction.map_or(&[][..], |(_, bytes)| bytes);
         // `INT` is traced as an interrupt just before it would be, and is by far the likelier.
         let is_own = control_event.is_none_or(|(kind, _)| kind == SWINTR);

@@ -42,6 +42,7 @@ impl Parser {
     }
 
     /// The packet that `bytes` start with, and its size.
+    #[inline(always)]
     pub fn parse(&mut self, bytes: &[u8]) -> Result<(Packet, usize), Malformed> {
         use Packet::*;
         let mut fields = Fields { bytes, size: 0 };
@@ -56,6 +57,7 @@ impl Parser {
         Ok((packet, fields.size))
     }
 
+    #[inline(always)]
     fn packet(&self, fields: &mut Fields) -> Result<Packet, Malformed> {
         let header = fields.byte()?;
         if let (Some(size), 0b100) = (self.item_size, header & 0b111) {
@@ -80,15 +82,15 @@ impl Parser {
             _ if !bit(header, 0) => Packet::Tnt(short_tnt(header)),
             _ if bit(header, 1) => self.cyc(header, fields)?,
             _ => {
-                let packet = match header & 0x1f {
-                    TIP => Packet::Tip,
-                    TIP_PGE => Packet::TipPge,
-                    TIP_PGD => Packet::TipPgd,
-                    FUP => Packet::Fup,
-                    _ => return Err(Malformed::Invalid),
-                };
                 let compression = Compression::of(header).ok_or(Malformed::Invalid)?;
-                packet(compression.ip(fields.number(compression.bytes)?))
+                let mut ip = || Ok(compression.ip(fields.number(compression.bytes)?));
+                match header & 0x1f {
+                    TIP => Packet::Tip(ip()?),
+                    TIP_PGE => Packet::TipPge(ip()?),
+                    TIP_PGD => Packet::TipPgd(ip()?),
+                    FUP => Packet::Fup(ip()?),
+                    _ => return Err(Malformed::Invalid),
+                }
             }
         })
     }
@@ -112,6 +114,7 @@ impl Parser {
         Ok(Packet::Cyc(cycles))
     }
 
+    #[inline(always)]
     fn extended(&self, fields: &mut Fields) -> Result<Packet, Malformed> {
         let opcode = fields.byte()?;
         let fup = bit(opcode, 7);
@@ -152,6 +155,10 @@ impl Parser {
                 Packet::Bbp { kind, item_size }
             }
             0x73 => self.tma(fields)?,
+            0x82 if fields.bytes.starts_with(&PSB) => {
+                fields.size = PSB.len();
+                Packet::Psb
+            }
             0x82 => {
                 for &expected in &PSB[2..] {
                     fields.expect(expected)?;
@@ -237,13 +244,16 @@ struct Fields<'a> {
 }
 
 impl Fields<'_> {
-    #[inline]
+    #[inline(always)]
     fn number(&mut self, size: u8) -> Result<u64, Malformed> {
         let end = self.size + usize::from(size);
         let field = self.bytes.get(self.size..end);
         let field = field.ok_or(Malformed::Incomplete)?;
-        self.size = end;
-        Ok(field.iter().rfold(0, |sum, &low| sum << 8 | u64::from(low)))
+        let word = self.bytes[std::mem::replace(&mut self.size, end)..].first_chunk();
+        Ok(match word {
+            Some(&word) => u64::from_le_bytes(word) & !u64::MAX.unbounded_shl(8 * u32::from(size)),
+            None => field.iter().rfold(0, |sum, &low| sum << 8 | u64::from(low)),
+        })
     }
 
     #[inline]
