@@ -12,6 +12,7 @@
 // `CodeReader::replay` spells it out, for the consumers that need more than counts.
 
 mod block;
+mod branches;
 mod code;
 mod decoder;
 mod event;

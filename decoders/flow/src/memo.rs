@@ -25,11 +25,8 @@ pub(crate) struct PlanKey(u32);
 
 impl PlanKey {
     const ONWARD: u32 = 1 << (Plan::MAX_OUTCOMES + 1);
-    /// Keeps a plan that [may loop](Plan::may_loop) from being found without a closer look.
-    const MAY_LOOP: u32 = Self::ONWARD << 1;
-
     /// Below it is a distance, and no outcomes.
-    const PART: u32 = Self::ONWARD << 2;
+    const PART: u32 = Self::ONWARD << 1;
 
     /// To run the instructions in the first `distance` bytes of a block.
     pub fn part(distance: u16) -> Self {
@@ -58,7 +55,7 @@ impl PlanKey {
 pub(crate) struct Slot {
     pub step: Step,
     key: PlanKey,
-    /// The number of the window that it reads.
+    /// The number of the window that it reads or, if it looked beyond that, of its space.
     window: u16,
     pub used: u8,
     /// The step's, where it is quicker to read.
@@ -112,30 +109,33 @@ impl Memo {
             return None;
         }
         let code = planner.reader.windows.get(planner.space, start).ok()?;
-        let window = self.number(code.identity(planner.mode()));
-        let slot = &mut self.slots[index];
-        if (slot.step.start, slot.key.0 & !PlanKey::MAY_LOOP, slot.window) != (start, key.0, window)
-        {
-            let outcomes = || Outcomes::from_stopped((key.0 & !PlanKey::ONWARD).into());
-            let plan = match key.0 & PlanKey::PART {
-                0 => planner.plan(&code, start, outcomes(), key.0 & PlanKey::ONWARD != 0)?,
-                _ => planner.plan_part(&code, start, key.0 as u16)?,
-            };
-            let key = PlanKey(key.0 | (u32::from(plan.may_loop) * PlanKey::MAY_LOOP));
-            *slot =
-                Slot { step: plan.step, key, window, used: plan.used, ending: plan.step.ending() };
+        if self.numbers.len() >= WINDOWS - 1 {
+            *self = Self { setting: self.setting, ..Self::new() };
         }
-        (slot.key == key || planner.check_exit(slot.step.next, None).is_ok()).then_some(())
+        let (old, mut window) = (self.slots[index], self.number(code.identity(planner.mode())));
+        // No window has the position zero.
+        let space = (planner.space.0, planner.mode());
+        if (old.step.start, old.key) == (start, key)
+            && (old.window == window || old.window == self.number(space))
+        {
+            return Some(());
+        }
+        let outcomes = || Outcomes::from_stopped((key.0 & !PlanKey::ONWARD).into());
+        let Plan { step, used, may_loop } = match key.0 & PlanKey::PART {
+            0 => planner.plan(&code, start, outcomes(), key.0 & PlanKey::ONWARD != 0)?,
+            _ => planner.plan_part(&code, start, key.0 as u16)?,
+        };
+        if may_loop {
+            planner.check_exit(step.next, None).ok()?;
+            window = self.number(space);
+        }
+        self.slots[index] = Slot { step, key, window, used, ending: step.ending() };
+        Some(())
     }
 
     /// That of a window that is mapped in this era.
     #[inline]
     fn number(&mut self, window: (u64, u64)) -> u16 {
-        if self.numbers.len() == WINDOWS {
-            self.numbers.clear();
-            self.slots.fill(Slot::default());
-            self.era += 1;
-        }
         let fresh = self.numbers.len() as u16;
         let number = *self.numbers.entry(window).or_insert(fresh);
         self.eras[usize::from(number)] = self.era;

@@ -2,8 +2,9 @@
 
 use auxtrace_isa::{Error, Instructions, Isa};
 
+use crate::branches::BranchCache;
 use crate::window::{Window, Windows};
-use crate::{Absent, Block, Branch, Cause, Memory, Path, Reason, Space};
+use crate::{Absent, Block, Cause, Memory, Reason, Space};
 
 /// In bytes; it is one of x86.
 const LONGEST_INSTRUCTION: usize = 15;
@@ -11,13 +12,12 @@ const LONGEST_INSTRUCTION: usize = 15;
 /// Reads blocks and instructions from a [`Memory`].
 pub struct CodeReader<'a> {
     pub(crate) windows: Windows<'a>,
-    /// Room for one step's.
-    pub(crate) branches: [Branch; Path::MAX_BLOCKS as usize],
+    pub(crate) cache: BranchCache,
 }
 
 impl<'a> CodeReader<'a> {
     pub fn new(memory: &'a dyn Memory) -> Self {
-        Self { windows: Windows::new(memory), branches: Default::default() }
+        Self { windows: Windows::new(memory), cache: BranchCache::default() }
     }
 
     /// The block that starts at `address`.

@@ -9,7 +9,8 @@ use std::hint::select_unpredictable;
 use crate::memo::MIXER;
 use crate::returns::ReturnStack;
 use crate::routine::{History, LOOKAHEAD, Routine, lookahead, word_at};
-use crate::{Space, Step};
+use crate::tape::Copied;
+use crate::{Space, Step, Tape};
 
 const SLOT_BITS: u32 = 12;
 /// A slot holds an index of so many bits, and above it more of the hash.
@@ -81,7 +82,7 @@ impl Repeats {
         mode: u64,
         bytes: &[u8],
         progress: &mut Progress,
-        steps: &mut Vec<Step>,
+        Tape { steps, copies, .. }: &mut Tape,
         returns: &mut ReturnStack,
     ) {
         while let Some(ahead) = lookahead(bytes, progress.position) {
@@ -110,8 +111,11 @@ impl Repeats {
             }
             let targets = steps[repeat.clone()].iter().rev().filter(|it| it.path.needs_address());
             let mut newest_first = targets.map(|step| step.next).chain(history);
-            progress.history[..R::HISTORY].fill_with(|| newest_first.next().unwrap_or(0));
+            for address in &mut progress.history[..R::HISTORY] {
+                *address = newest_first.next().unwrap_or(0);
+            }
             (progress.position, progress.address) = (position + size, progress.history[0]);
+            copies.push(Copied { steps: steps.len()..steps.len() + count, from: repeat.start });
             steps.extend_from_within(repeat);
         }
         if self.credit < -MAX_CREDIT {

@@ -1,7 +1,5 @@
 //! Spells a step out into blocks, branches and instructions.
 
-use std::hint::select_unpredictable;
-
 use auxtrace_isa::{Isa, Kind};
 
 use crate::{CodeReader, Space, Step};
@@ -53,43 +51,14 @@ struct Rest {
     link: u64,
 }
 
-impl Rest {
-    #[inline]
-    fn of(step: &Step) -> Self {
-        let (instructions, branches) = (step.instructions(), step.branches());
-        Self { start: step.start, taken: step.path.taken(), instructions, branches, link: 0 }
-    }
-}
-
 impl<'a> CodeReader<'a> {
     /// The blocks of a step that ran in `space`, oldest first.
     #[inline]
     pub fn replay(&self, space: Space, step: &Step) -> impl Iterator<Item = Visit> {
-        let (step, mut rest) = (*step, Rest::of(step));
+        let (step, instructions, branches) = (*step, step.instructions(), step.branches());
+        let mut rest =
+            Rest { start: step.start, taken: step.path.taken(), instructions, branches, link: 0 };
         std::iter::from_fn(move || self.next_visit(space, &step, &mut rest))
-    }
-
-    /// The branches of [`replay`](Self::replay), sooner: a processor need not guess which blocks
-    /// end in one.
-    #[inline]
-    pub fn branches(&mut self, space: Space, step: &Step) -> &[Branch] {
-        let Rest { mut start, mut taken, mut instructions, branches, mut link } = Rest::of(step);
-        let (isa, mut count) = (step.isa(), 0);
-        let Ok(window) = self.windows.get(space, start) else { return &[] };
-        while count < usize::from(branches)
-            && let Some(block) =
-                window.block(isa, start).or_else(|| self.block(space, isa, start).ok())
-        {
-            let (kind, end, is_taken) = (block.kind(), block.end(start), taken & 1 != 0);
-            instructions -= block.instructions();
-            let indirect = select_unpredictable(instructions == 0, step.next, link);
-            let to = select_unpredictable(kind.is_direct(), block.target(start, isa), indirect);
-            self.branches[count] = Branch { from: block.last(start), to, kind };
-            link = select_unpredictable((kind == Kind::Call) & is_taken & (to != end), end, link);
-            start = select_unpredictable(is_taken, to, end);
-            (count, taken) = (count + usize::from(is_taken), taken >> 1);
-        }
-        &self.branches[..count]
     }
 
     /// The address and bytes of each instruction of a visit.

@@ -65,7 +65,7 @@ const CHANGE: u32 = TRACE + 8;
 const LINK: u32 = CHANGE + 2;
 
 impl Path {
-    pub(crate) const MAX_BLOCKS: u32 = 16;
+    pub const MAX_BLOCKS: u32 = 16;
 
     /// Through instructions of which none is taken.
     #[inline]

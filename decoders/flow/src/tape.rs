@@ -16,10 +16,20 @@ pub struct Tape {
     /// They cover the steps and the events, in order.
     pub segments: Vec<Segment>,
     pub gaps: Vec<Gap>,
+    /// In order.
+    pub(crate) copies: Vec<Copied>,
     /// The totals before every [`MARK_STRIDE`]th step, so that readers need not add up the steps.
     marks: Vec<Totals>,
     /// How many steps have been added up, and their totals.
     counted: (usize, Totals),
+}
+
+/// Steps that are the same as earlier ones. Both follow a branch, and both end with one.
+#[derive(Debug)]
+pub(crate) struct Copied {
+    pub steps: Range<usize>,
+    /// Where the earlier ones start.
+    pub from: usize,
 }
 
 /// What some steps hold.
@@ -54,6 +64,7 @@ impl Tape {
         self.events.clear();
         self.segments.clear();
         self.gaps.clear();
+        self.copies.clear();
         self.marks.clear();
         self.counted = Default::default();
     }
@@ -80,6 +91,30 @@ impl Tape {
             self.marks[index / MARK_STRIDE].and(&self.steps[index - index % MARK_STRIDE..index])
         });
         last.since(first)
+    }
+
+    /// The runs of `steps` that are no copies of others among them. Each but the first follows a branch.
+    /// `weights` gets, for each of `steps` that is in such a run, how often it and its copies ran.
+    pub fn originals(
+        &self,
+        steps: Range<usize>,
+        weights: &mut Vec<u32>,
+    ) -> impl Iterator<Item = Range<usize>> + use<'_> {
+        let Range { start, end } = steps;
+        let from = self.copies.partition_point(|copy| copy.steps.start < start);
+        let to = self.copies.partition_point(|copy| copy.steps.end <= end);
+        let copies = self.copies[from..to.max(from)].iter().filter(move |copy| copy.from >= start);
+        weights.clear();
+        weights.resize(steps.len(), 1);
+        for copy in copies.clone().rev() {
+            let (earlier, later) = weights.split_at_mut(copy.steps.start - start);
+            let pairs = earlier[copy.from - start..].iter_mut().zip(&later[..copy.steps.len()]);
+            pairs.for_each(|(original, copy)| *original += copy);
+        }
+        let skipped = copies.map(|copy| copy.steps.clone()).chain(std::iter::once(end..end));
+        let runs = skipped
+            .scan(start, |from, skipped| Some(std::mem::replace(from, skipped.end)..skipped.start));
+        runs.filter(|run| !run.is_empty())
     }
 
     /// Goes past as many whole `steps` as `instructions` pays for, and gives the next one's index.

@@ -47,7 +47,7 @@ impl Walker<'_, '_> {
             *self.workspace;
         let planner = Planner { reader, space, isa, rules: self.rules, thread_switch };
         memo.serve(&planner);
-        let (steps, returns) = (&mut self.tape.steps, &mut self.track.returns);
+        let (tape, returns) = (&mut self.tape, &mut self.track.returns);
         let (Progress { mut position, mut address, mut history }, mut outcomes) =
             (*progress, Outcomes::NONE);
         'bursts: while let Some(ahead) = lookahead(bytes, position)
@@ -81,7 +81,7 @@ impl Walker<'_, '_> {
                 }
                 let is_last = left.is_empty() & !burst.onward;
                 let path = path.routine(usize::from(is_last) * burst.size);
-                steps.push(Step { start: address, next, path });
+                tape.steps.push(Step { start: address, next, path });
                 (address, outcomes) = (next, left);
                 if is_last {
                     continue 'bursts;
@@ -91,13 +91,13 @@ impl Walker<'_, '_> {
             if STACK {
                 returns.follow(address, path);
             }
-            steps.push(Step { start: address, next: target, path: path.routine(size) });
+            tape.steps.push(Step { start: address, next: target, path: path.routine(size) });
             (position, address, outcomes) = (position - burst.size + size, target, Outcomes::NONE);
             history =
                 if R::HISTORY == 1 { [target, 0, 0] } else { [target, history[0], history[1]] };
             if repeats.is_seeking(position) {
                 *progress = Progress { position, address, history };
-                repeats.follow::<R, STACK>(space, planner.mode(), bytes, progress, steps, returns);
+                repeats.follow::<R, STACK>(space, planner.mode(), bytes, progress, tape, returns);
                 Progress { position, address, history } = *progress;
             }
         }
