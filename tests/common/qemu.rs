@@ -87,6 +87,14 @@ pub fn record(arch: Arch, binary: &Path, maker: &mut Maker) -> Result<(), Box<dy
     record_run(arch, &[Loaded::new(binary, 0)?], &instructions(arch, binary), maker)
 }
 
+/// Records the longest stretch in which a program that is no PIE runs only its own code.
+pub fn record_own_code(arch: Arch, binary: &Path, maker: &mut Maker) -> Result<(), Box<dyn Error>> {
+    let (loaded, addresses) = (Loaded::new(binary, 0)?, instructions(arch, binary));
+    let stretches = addresses.split(|address| !loaded.addresses.contains(address));
+    let longest = stretches.max_by_key(|stretch| stretch.len()).ok_or("nothing ran")?;
+    record_run(arch, &[loaded], longest, maker)
+}
+
 /// Records a run through a program and its libraries on CPUs 0 and 1. Each is mapped by its file
 /// name alone, as `/NAME`.
 pub fn record_run(

@@ -11,4 +11,5 @@ mod many;
 mod optimisers;
 mod refusals;
 mod saved;
+mod source;
 mod support;
