@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::Failure;
-use super::perf::descriptor::Place;
+use super::perf::descriptor::Attachment;
 use super::system::procfs;
 
 /// What to record. With any but [`Command`](Self::Command), a command only sets the duration.
@@ -108,7 +108,7 @@ impl Scope {
     }
 
     /// Where to open an event.
-    pub fn places(&self, reach: Reach) -> Vec<Place> {
+    pub fn places(&self, reach: Reach) -> Vec<Attachment> {
         let threads = match reach {
             _ if self.target == Target::Machine => None,
             Reach::Target => Some(&self.threads),
@@ -125,7 +125,7 @@ impl Scope {
         };
         let cpus: Vec<Option<u32>> = each(cpus);
         let threads = each(threads);
-        let on = |cpu| threads.iter().map(move |&tid| Place { tid, cpu });
+        let on = |cpu| threads.iter().map(move |&tid| Attachment { tid, cpu });
         cpus.into_iter().flat_map(on).collect()
     }
 }

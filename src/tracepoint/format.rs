@@ -28,12 +28,12 @@ pub struct Field {
     pub declaration: String,
     offset: usize,
     size: usize,
-    place: Place,
+    storage: Storage,
     shape: Shape,
 }
 
 #[derive(Clone, Copy, Debug)]
-enum Place {
+enum Storage {
     Inline,
     /// From its offset to the end of the record.
     Tail,
@@ -100,16 +100,16 @@ impl Field {
         let words: Vec<&str> = (c_type.split([' ', '[', ']']))
             .filter(|word| !["", "const", "__data_loc", "__rel_loc"].contains(word))
             .collect();
-        let place = match c_type.split(' ').next() {
-            Some("__data_loc") => Place::Absolute,
-            Some("__rel_loc") => Place::Relative,
-            _ if size == 0 => Place::Tail,
-            _ => Place::Inline,
+        let storage = match c_type.split(' ').next() {
+            Some("__data_loc") => Storage::Absolute,
+            Some("__rel_loc") => Storage::Relative,
+            _ if size == 0 => Storage::Tail,
+            _ => Storage::Inline,
         };
 
-        let shape = match (place, length, IntType::new(size, signed)) {
-            (Place::Inline, None, Some(int)) if c_type.contains('*') => Shape::Pointer(int),
-            (Place::Inline, None, Some(int)) => Shape::Integer(int),
+        let shape = match (storage, length, IntType::new(size, signed)) {
+            (Storage::Inline, None, Some(int)) if c_type.contains('*') => Shape::Pointer(int),
+            (Storage::Inline, None, Some(int)) => Shape::Integer(int),
             _ if words == ["char"] => Shape::Text,
             _ => {
                 let count = length.and_then(|length| length.parse().ok());
@@ -124,7 +124,7 @@ impl Field {
             declaration: declaration.to_owned(),
             offset,
             size,
-            place,
+            storage,
             shape,
         })
     }
@@ -133,11 +133,11 @@ impl Field {
     pub(super) fn bytes<'a>(&self, record: &'a [u8]) -> Option<&'a [u8]> {
         let end = self.offset + self.size;
         let inline = record.get(self.offset..end)?;
-        let base = match self.place {
-            Place::Inline => return Some(inline),
-            Place::Tail => return record.get(self.offset..),
-            Place::Absolute => 0,
-            Place::Relative => end,
+        let base = match self.storage {
+            Storage::Inline => return Some(inline),
+            Storage::Tail => return record.get(self.offset..),
+            Storage::Absolute => 0,
+            Storage::Relative => end,
         };
         let location = u32::from_le_bytes(inline.try_into().ok()?) as usize;
         record.get(base + (location & 0xffff)..)?.get(..location >> 16)

@@ -2,7 +2,7 @@
 
 use perf_event_open_sys::bindings::{self as sys, perf_event_attr};
 
-use super::descriptor::{Descriptor, Place, dummy};
+use super::descriptor::{Attachment, Descriptor, dummy};
 
 /// What this kernel offers this user.
 #[derive(Clone, Copy, Debug)]
@@ -27,7 +27,7 @@ impl Abilities {
             let mut attr = dummy();
             change(&mut attr);
             let cpu = Some(online_cpu);
-            Descriptor::open(&attr, Place { tid, cpu }, None).is_ok()
+            Descriptor::open(&attr, Attachment { tid, cpu }, None).is_ok()
         };
         let own = Some(0);
         Self {

@@ -9,7 +9,7 @@ use perf_event_open_sys::bindings::perf_event_attr;
 use rustix::io::Errno;
 use rustix::param::page_size;
 
-use super::descriptor::{Descriptor, Place, dummy};
+use super::descriptor::{Attachment, Descriptor, dummy};
 use super::refusal::{Unmapped, explain_open};
 use super::ring::Ring;
 use super::sizes::Sizes;
@@ -32,7 +32,7 @@ pub struct Buffer {
 }
 
 impl Buffer {
-    pub fn place(&self) -> Place {
+    pub fn place(&self) -> Attachment {
         self.writers[0].place
     }
 
@@ -154,7 +154,7 @@ fn open_event(
     scope: &Scope,
     leaders: Option<&[Rc<Descriptor>]>,
 ) -> Result<Vec<Rc<Descriptor>>, Failure> {
-    let mut places: Vec<(Place, Option<&Descriptor>)> = match leaders {
+    let mut places: Vec<(Attachment, Option<&Descriptor>)> = match leaders {
         Some(leaders) => leaders.iter().map(|it| (it.place, Some(&**it))).collect(),
         None => scope.places(event.reach).into_iter().map(|it| (it, None)).collect(),
     };
@@ -203,7 +203,7 @@ fn open_event(
 
 /// Whether an open failed because its thread has ended. If that came after the leader was opened,
 /// newer kernels blame the leader.
-fn is_gone(error: &io::Error, place: Place, leader: Option<&Descriptor>) -> bool {
+fn is_gone(error: &io::Error, place: Attachment, leader: Option<&Descriptor>) -> bool {
     match Errno::from_io_error(error) {
         Some(Errno::SRCH) => true,
         Some(Errno::NODEV) => leader.is_some() && place.tid.is_some(),
@@ -213,7 +213,7 @@ fn is_gone(error: &io::Error, place: Place, leader: Option<&Descriptor>) -> bool
 
 fn open_one(
     attr: &mut perf_event_attr,
-    place: Place,
+    place: Attachment,
     leader: Option<&Descriptor>,
 ) -> io::Result<Descriptor> {
     Descriptor::open(attr, place, leader).or_else(|error| {

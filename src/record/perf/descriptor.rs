@@ -13,12 +13,12 @@ use crate::perfdata::Attr;
 
 /// What one descriptor watches. `None` is every thread, or every CPU.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Place {
+pub struct Attachment {
     pub tid: Option<u32>,
     pub cpu: Option<u32>,
 }
 
-impl Place {
+impl Attachment {
     /// The kernel lets descriptors share a ring only if this is the same.
     pub fn ring(self) -> Option<u32> {
         self.cpu.or(self.tid)
@@ -28,11 +28,15 @@ impl Place {
 /// One open event.
 pub struct Descriptor {
     fd: OwnedFd,
-    pub place: Place,
+    pub place: Attachment,
 }
 
 impl Descriptor {
-    pub fn open(attr: &perf_event_attr, place: Place, leader: Option<&Self>) -> io::Result<Self> {
+    pub fn open(
+        attr: &perf_event_attr,
+        place: Attachment,
+        leader: Option<&Self>,
+    ) -> io::Result<Self> {
         let mut attr = *attr;
         attr.size = size_of::<perf_event_attr>() as u32;
         let [tid, cpu] = [place.tid, place.cpu].map(|id| id.map_or(-1, u32::cast_signed));

@@ -7,7 +7,7 @@ use perf_event_open_sys::bindings::{self as sys, perf_event_attr};
 use rustix::io::Errno;
 use rustix::process::{Resource, getrlimit};
 
-use super::descriptor::Place;
+use super::descriptor::Attachment;
 use crate::record::Failure;
 use crate::record::system::procfs;
 
@@ -18,7 +18,7 @@ pub const CPUS_WITH_FIXED_TRACE_IDS: usize = 48;
 pub fn explain_open(
     error: &io::Error,
     attr: &perf_event_attr,
-    place: Place,
+    place: Attachment,
     is_trace: bool,
 ) -> String {
     let advice = match Errno::from_io_error(error) {
@@ -69,7 +69,7 @@ pub fn explain_open(
     format!("{advice} [{error}]")
 }
 
-fn explain_permission(attr: &perf_event_attr, place: Place, paranoid: Option<i32>) -> String {
+fn explain_permission(attr: &perf_event_attr, place: Attachment, paranoid: Option<i32>) -> String {
     let (needed, what) = match place.tid {
         _ if attr.type_ == sys::PERF_TYPE_TRACEPOINT => (-1, "a tracepoint"),
         None => (0, "recording whole CPUs"),
@@ -158,7 +158,7 @@ mod tests {
     fn a_refusal_names_the_level_that_is_needed() {
         let mut kernel = dummy();
         kernel.set_exclude_kernel(0);
-        let [thread, cpu] = [Some(1), None].map(|tid| Place { tid, cpu: Some(0) });
+        let [thread, cpu] = [Some(1), None].map(|tid| Attachment { tid, cpu: Some(0) });
         for (attr, place, level) in [(dummy(), thread, 2), (kernel, thread, 1), (kernel, cpu, 0)] {
             let message = explain_permission(&attr, place, Some(3));
             assert!(message.contains(&format!("paranoid={level}`")), "{message}");

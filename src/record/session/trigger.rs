@@ -9,7 +9,7 @@ use rustix::io::Errno;
 use crate::image::BuildId;
 use crate::perfdata::{FileIdentity, Mmap, RecordHeader, kind, sample_type};
 use crate::record::perf::buffers::Buffer;
-use crate::record::perf::descriptor::{Descriptor, Place, dummy};
+use crate::record::perf::descriptor::{Attachment, Descriptor, dummy};
 use crate::record::perf::refusal::explain_open;
 use crate::record::plan::Plan;
 use crate::record::system::procfs;
@@ -112,11 +112,11 @@ impl Breakpoints {
             threads.retain(|tid| done.binary_search(tid).is_err());
             for (tid, bell) in threads.iter().flat_map(|&tid| bells.iter().map(move |it| (tid, it)))
             {
-                let Place { tid: owner, cpu } = bell.place();
+                let Attachment { tid: owner, cpu } = bell.place();
                 if cpu.is_none() && owner != Some(tid) {
                     continue;
                 }
-                let place = Place { tid: Some(tid), cpu };
+                let place = Attachment { tid: Some(tid), cpu };
                 let opened = Descriptor::open(&attr, place, None).and_then(|descriptor| {
                     descriptor.set_output(&bell.writers[0])?;
                     descriptor.switch(true).map(|()| descriptor)
