@@ -1,10 +1,13 @@
 //! Reports and profiles by source line, of programs that run under qemu-user, in their readers' hands.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::process::Command;
 
 use assert_cmd::cargo::cargo_bin_cmd;
-use auxtrace_synth::{Arch, oracle};
+use auxtrace::profile::{Counts, Grouping, HotspotView, Hotspots};
+use auxtrace::{Opener, TableFormat};
+use auxtrace_synth::{Arch, Program, Step, oracle};
 use serde_json::Value;
 use tempfile::TempDir;
 
@@ -168,10 +171,10 @@ fn traces_are_each_branch_with_the_next_and_lose_no_count() {
         let folder = TempDir::new().unwrap();
         let programs = programs(&unit);
         let flow = record(folder.path(), "a.data", unit, &programs[..1], 3);
-        let (mut expected, mut before, mut next) = (std::collections::BTreeMap::new(), None, None);
+        let (mut expected, mut before, mut next) = (BTreeMap::new(), None, None);
         for step in flow {
-            let auxtrace_synth::Step::Run { instruction, taken, next: to } = step else {
-                before = before.filter(|_| step != auxtrace_synth::Step::Overflow);
+            let Step::Run { instruction, taken, next: to } = step else {
+                before = before.filter(|_| step != Step::Overflow);
                 continue;
             };
             before = before.filter(|_| next == Some(instruction.address));
@@ -318,4 +321,28 @@ fn a_build_that_lacks_something_gets_the_remedy() {
     folder.trace("profile bare/perf.data --format counts -o bare.counts", 0);
     fs::remove_file(folder.0.path().join("bare/app")).unwrap();
     assert_has(&folder.trace("report bare.counts", 1).1, &["was not found", "--symfs"]);
+}
+
+/// Nothing in a memory dump says which instruction set it is in.
+#[test]
+fn a_dumps_instructions_are_all_placed() {
+    for unit in [Unit::etm(), Unit::pt()] {
+        let folder = TempDir::new().unwrap();
+        let [program, _] = programs(&unit);
+        record(folder.path(), "a.data", unit, std::slice::from_ref(&program), 5);
+        let bytes = fs::read(folder.path().join("app")).unwrap();
+        let code = &bytes[Program::FILE_OFFSET as usize..]
+            [..(program.range().end - program.base) as usize];
+        fs::write(folder.path().join("dump"), code).unwrap();
+        fs::create_dir(folder.path().join("empty")).unwrap();
+        let opener = Opener::new().symfs(folder.path().join("empty"));
+        let opener = opener.flat_image(folder.path().join("dump"), program.base);
+        let (mut counts, mut rows) = (Counts::default(), Vec::new());
+        let capture = opener.open(folder.path().join("a.data")).unwrap();
+        let decoded = capture.decoder().count_branches(&mut counts).unwrap().instructions;
+        let fields = ["dso".into(), "insns".into()];
+        let view = HotspotView::new(Grouping::Symbol, false, &fields, TableFormat::Text).unwrap();
+        Hotspots::new(&counts, Grouping::Symbol).unwrap().write(&view, None, &mut rows).unwrap();
+        assert_eq!(String::from_utf8(rows).unwrap(), format!("dump {decoded}\n"));
+    }
 }

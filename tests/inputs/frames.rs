@@ -123,3 +123,19 @@ fn split_dwarf_is_found_beside_a_binary_that_was_moved() {
         assert_eq!(bare.len(), addresses.len(), "each keeps its symbol and its line");
     }
 }
+
+#[test]
+fn names_that_dwz_moved_to_a_shared_file_are_found() {
+    if !["g++", "dwz"].into_iter().all(oracle::available) {
+        return;
+    }
+    let scratch = build("g++ -gdwarf-4");
+    let (_, before) = frames(&scratch);
+    scratch.write("twin", scratch.read("app"));
+    scratch.tool("dwz -m shared.debug -M /absent/shared.debug app twin");
+    assert_eq!(frames(&scratch).1, before);
+    fs::remove_file(scratch.path("shared.debug")).unwrap();
+    let image = under(&scratch.path("")).binary("/app", None).image().unwrap().clone();
+    let mut all = image.executable().iter().cloned().flatten().flat_map(|it| image.frames(it));
+    assert!(all.any(|frame| frame.is_inlined && frame.function().is_none()));
+}

@@ -1,6 +1,7 @@
 //! How often each instruction ran, from the counts of ranges.
 
 use std::ops::Range;
+use std::sync::OnceLock;
 
 use auxtrace_isa::{Instructions, Isa, Kind};
 use rayon::prelude::*;
@@ -16,6 +17,7 @@ pub struct Instruction {
     pub isa: Isa,
     pub kind: Kind,
     pub is_conditional: bool,
+    displacement: i32,
 }
 
 impl Instruction {
@@ -38,12 +40,15 @@ pub struct CountedCode<'a> {
     /// The instructions that ran, in the order of their addresses.
     pub ran: Vec<Instruction>,
     sets: InstructionSets,
+    /// How many of the ranges fit each instruction set.
+    fitting: [OnceLock<usize>; 8],
 }
 
 impl<'a> CountedCode<'a> {
     /// Each instruction is decoded once, however many ranges hold it.
     pub fn new(counted: &'a Counted, image: &'a Image) -> Self {
-        let mut code = Self { counted, image, ran: Vec::new(), sets: InstructionSets::of(image) };
+        let (ran, fitting) = Default::default();
+        let mut code = Self { counted, image, ran, sets: InstructionSets::of(image), fitting };
         let mut last = 0;
         let overlaps = |((_, end), _): &CountedRange, ((start, _), _): &CountedRange| {
             last = last.max(*end);
@@ -86,23 +91,33 @@ impl<'a> CountedCode<'a> {
         Some(found)
     }
 
-    /// Counts do not say. Where the file does not either, it is the one in which most of the ranges
-    /// come out as they must: with no branch that is always taken, until one that was taken.
+    /// Counts do not say. Where the file does not either, it is the one that most of the ranges fit,
+    /// and of equals, the one that most of the binary's do.
     fn instruction_set(&self, ranges: &[CountedRange]) -> Option<Isa> {
-        let fits = |isa, &((start, end), _): &CountedRange| {
-            let stops = |it: &Instruction| it.kind.is_branch() && !it.is_conditional;
-            let last = self.decode(isa, start).find(|it| it.address >= end || stops(it));
-            last.is_some_and(|it| {
-                it.address == end && (it.kind.is_branch() || self.taken(end) == 0)
-            })
-        };
+        let fitting =
+            |isa, ranges: &[CountedRange]| ranges.iter().filter(|it| self.fits(isa, it.0)).count();
         match self.sets.at(ranges[0].0.0) {
             &[only] => Some(only),
-            sets => {
-                let score = |&isa: &Isa| ranges.iter().filter(|it| fits(isa, it)).count();
-                sets.iter().copied().rev().max_by_key(score)
-            }
+            sets => sets.iter().copied().rev().max_by_key(|&isa| {
+                let overall =
+                    self.fitting[isa as usize].get_or_init(|| fitting(isa, &self.counted.ranges.0));
+                (fitting(isa, ranges), *overall)
+            }),
         }
+    }
+
+    /// Whether a range has no branch that is always taken, until one that leads where it went.
+    fn fits(&self, isa: Isa, (start, end): (u64, u64)) -> bool {
+        let stops = |it: &Instruction| it.kind.is_branch() && !it.is_conditional;
+        let last = self.decode(isa, start).find(|it| it.address >= end || stops(it));
+        last.filter(|last| last.address == end).is_some_and(|last| match last.kind {
+            // A dump's addresses need not be those at which it ran, which BLX aligns.
+            kind if kind.is_direct() => {
+                let target = end.wrapping_add_signed(last.displacement.into());
+                self.targets(end).all(|(to, _)| to.abs_diff(target) < 4)
+            }
+            kind => kind.is_branch() || self.taken(end) == 0,
+        })
     }
 
     /// The instructions from `address` on, with counts of 0, as far as they can be decoded.
@@ -111,7 +126,9 @@ impl<'a> CountedCode<'a> {
         let offset = self.image.offset(address).map_or(bytes.len(), |offset| offset as usize);
         Instructions::new(isa, bytes, offset, address).map_while(Result::ok).map(move |it| {
             let (size, kind, is_conditional) = (it.size, it.kind, it.conditional);
-            let instruction = Instruction { address, count: 0, size, isa, kind, is_conditional };
+            let displacement = it.displacement as i32;
+            let instruction =
+                Instruction { address, count: 0, size, isa, kind, is_conditional, displacement };
             address = instruction.end();
             instruction
         })
