@@ -74,10 +74,11 @@ fn content(elf: &Bytes, section: &object::Section) -> Option<Bytes> {
 }
 
 type Header<'a> = gimli::UnitHeader<Reader<'a>>;
+type LazyUnit<'a> = OnceLock<Option<Box<gimli::Unit<Reader<'a>>>>>;
 
 pub struct Units<'a> {
     pub dwarf: Arc<gimli::Dwarf<Reader<'a>>>,
-    units: Vec<(Header<'a>, OnceLock<Option<Box<gimli::Unit<Reader<'a>>>>>)>,
+    units: Vec<(Header<'a>, LazyUnit<'a>)>,
     /// Those of the file into which `dwz` has moved what several binaries share.
     supplementary: Option<Box<Self>>,
 }

@@ -20,33 +20,37 @@ const MAX_STEPS: usize = 1 << 18;
 /// A branch's source and target, and the source of the next branch.
 pub type Trace = [u64; 3];
 
+/// A branch's source and target.
+type Edge = (u64, u64);
+
 /// Where a thread stands between two steps.
 #[derive(Clone, Copy, Default)]
 struct Position {
     next: Option<u64>,
     /// Its last branch, unless the flow has been broken since.
-    branch: Option<(u64, u64)>,
+    branch: Option<Edge>,
 }
 
 impl Position {
-    /// Moves past `step`, whose `last` branch is asked for if it has any. Gives the branch before.
-    fn pass(&mut self, step: &Step, last: impl FnOnce(Option<(u64, u64)>) -> Option<(u64, u64)>) {
+    /// Moves past `step`, whose `last` branch is asked for, given the one before, if it has any.
+    fn pass(&mut self, step: &Step, last: impl FnOnce(Option<Edge>) -> Option<Edge>) {
         let before = self.branch.filter(|_| self.next == Some(step.start));
         let branch = if step.branches() == 0 { before } else { last(before) };
         *self = Self { next: Some(step.next), branch };
     }
 }
 
-fn last_branch(space: Space, step: &Step, code: &mut Reader) -> Option<(u64, u64)> {
+fn last_branch(space: Space, step: &Step, code: &mut Reader) -> Option<Edge> {
     code.branches(space, step).last().map(|branch| (branch.from, branch.to))
 }
 
-type StepKey = (Space, [u64; 3], Option<(u64, u64)>);
+/// A step, and the branch before it.
+type StepKey = (Space, [u64; 3], Option<Edge>);
 
 #[derive(Default)]
 struct TraceTally {
     /// Each with its last branch, and its count.
-    steps: HashMap<StepKey, (Step, Option<(u64, u64)>, u64)>,
+    steps: HashMap<StepKey, (Step, Option<Edge>, u64)>,
     traces: HashMap<(Space, Trace), u64>,
 }
 
