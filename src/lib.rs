@@ -56,8 +56,8 @@ pub use file::printable;
 pub use image::{Location, SourceFrame};
 pub use output::samples::Itrace;
 pub use output::table::TableFormat;
-pub use output::text::PacketView;
 pub use output::timeline::{Length, Timeline};
+pub use output::views::PacketView;
 pub use pipeline::{GapKind, GapRecord, Report};
 
 /// Exact profiles and reports, summed over any number of captures.

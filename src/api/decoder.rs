@@ -12,8 +12,8 @@ use crate::flow::{self, Finished, Options, Output, Report};
 use crate::output::calls::Folded;
 use crate::output::profile::Counts;
 use crate::output::samples::{self, Itrace, Sampling};
-use crate::output::text::PacketView;
 use crate::output::timeline::{self, Length, Timeline};
+use crate::output::views::{self, PacketView};
 use crate::{Error, ErrorKind};
 
 /// Decodes a capture in parallel, with the same result for any number of threads.
@@ -148,7 +148,8 @@ impl<'a> Decoder<'a> {
 
     /// Writes a line for each packet of the chosen CPUs, and gives their number. It needs no code.
     pub fn write_packets(&self, view: &PacketView, out: &mut impl Write) -> Result<u64, Error> {
-        view.write(self.capture, &self.options, out).map_err(Error::write)
+        view.0.write_header(out).map_err(Error::write)?;
+        views::write_packets(self.capture, &self.options, &view.0, out).map_err(Error::write)
     }
 
     fn sample(

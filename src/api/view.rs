@@ -7,21 +7,26 @@ use auxtrace_flow::Isa;
 use super::Decoder;
 use crate::Error;
 use crate::flow::{self, Report};
-use crate::output::calls::{self, TreeColumns};
-use crate::output::events::{self, EventColumns};
 use crate::output::samples::Itrace;
-use crate::output::text::{self, Columns, Disassembler, Text};
+use crate::output::table::TableFormat;
+use crate::output::views::{Disassembler, Layout, Steps, ViewKind};
+use crate::output::{calls, events};
 
 /// What [`Decoder::write_text`] prints.
 ///
 /// `fields` are the names that `trace show -F` takes. With none, the layout is for people to read,
 /// and may change.
-pub struct View(Lines);
+#[derive(Clone)]
+pub struct View {
+    layout: Layout,
+    subject: Subject,
+}
 
-enum Lines {
-    Flow(Columns, Disassembler),
-    Calls(TreeColumns),
-    Events(EventColumns, Itrace),
+#[derive(Clone)]
+enum Subject {
+    Steps(Disassembler),
+    Calls { max_depth: usize },
+    Events(Itrace),
 }
 
 /// What [`Decoder::write_text`] found.
@@ -37,12 +42,12 @@ pub struct Listed {
 impl View {
     /// A line for each taken branch.
     pub fn branches(fields: &[String]) -> Result<Self, Error> {
-        Self::flow(text::View::Branches, fields, |_, _, _| String::new())
+        Self::new(ViewKind::Branches, fields, Subject::Steps(|_, _, _| String::new()))
     }
 
     /// A line for each run of consecutive instructions.
     pub fn ranges(fields: &[String]) -> Result<Self, Error> {
-        Self::flow(text::View::Ranges, fields, |_, _, _| String::new())
+        Self::new(ViewKind::Ranges, fields, Subject::Steps(|_, _, _| String::new()))
     }
 
     /// A line for each instruction. `disassemble` gives the text of one, from its address and bytes.
@@ -50,24 +55,37 @@ impl View {
         fields: &[String],
         disassemble: fn(Isa, u64, &[u8]) -> String,
     ) -> Result<Self, Error> {
-        Self::flow(text::View::Instructions, fields, disassemble)
+        Self::new(ViewKind::Instructions, fields, Subject::Steps(disassemble))
     }
 
     /// A line for each call and return within the outermost `max_depth` frames.
     pub fn calls(fields: &[String], max_depth: usize) -> Result<Self, Error> {
-        Ok(Self(Lines::Calls(TreeColumns::new(fields, max_depth).map_err(Error::setting)?)))
+        Self::new(ViewKind::Calls, fields, Subject::Calls { max_depth })
     }
 
     /// A line for each event of the trace, and for each of the capture's own samples. Of `itrace`,
     /// `b`, `c` and `r` add branches, calls and returns, and `L` and `G` give the samples branch
     /// stacks and call chains.
     pub fn events(fields: &[String], itrace: Itrace) -> Result<Self, Error> {
-        let columns = EventColumns::new(fields).map_err(Error::setting)?;
-        Ok(Self(Lines::Events(columns, itrace)))
+        Self::new(ViewKind::Events, fields, Subject::Events(itrace))
     }
 
-    fn flow(view: text::View, fields: &[String], assembly: Disassembler) -> Result<Self, Error> {
-        Ok(Self(Lines::Flow(Columns::new(view, fields).map_err(Error::setting)?, assembly)))
+    /// Writes it in this format. A table for which no fields were named has the usual ones.
+    #[must_use]
+    pub fn format(mut self, format: TableFormat) -> Self {
+        self.layout.format = format;
+        self
+    }
+
+    /// Whether inlined functions count as functions: the field `function` is then the innermost.
+    #[must_use]
+    pub fn inline(mut self, inline: bool) -> Self {
+        self.layout.inline = inline;
+        self
+    }
+
+    fn new(kind: ViewKind, fields: &[String], subject: Subject) -> Result<Self, Error> {
+        Ok(Self { layout: Layout::new(kind, fields).map_err(Error::setting)?, subject })
     }
 
     pub(super) fn write(
@@ -75,15 +93,19 @@ impl View {
         &Decoder { capture, ref options, progress }: &Decoder,
         out: &mut (dyn Write + Send),
     ) -> Result<Listed, flow::Error> {
-        let report = match &self.0 {
-            &Lines::Flow(ref columns, disassembler) => {
-                let text = Text { capture, columns, disassembler };
-                flow::run(capture, options, &text, out, progress)?.report
+        let layout = &self.layout;
+        layout.write_header(out)?;
+        let report = match &self.subject {
+            &Subject::Steps(disassembler) => {
+                let steps = Steps { capture, layout, disassembler };
+                flow::run(capture, options, &steps, out, progress)?.report
             }
-            Lines::Calls(columns) => calls::write_tree(capture, options, columns, out, progress)?,
-            Lines::Events(columns, itrace) => {
+            &Subject::Calls { max_depth } => {
+                calls::write_tree(capture, options, layout, max_depth, out, progress)?
+            }
+            Subject::Events(itrace) => {
                 let (report, is_empty) =
-                    events::write(capture, options, columns, itrace, out, progress)?;
+                    events::write(capture, options, layout, itrace, out, progress)?;
                 return Ok(Listed { report, is_empty });
             }
         };

@@ -29,7 +29,8 @@ fn flow_letters(text: &str) -> anyhow::Result<Itrace> {
 }
 
 pub fn run(args: &Args) -> anyhow::Result<ExitCode> {
-    let view = View::events(&args.view.fields, args.itrace.clone().unwrap_or_default())?;
+    let itrace = args.itrace.clone().unwrap_or_default();
+    let view = args.view.apply(View::events(&args.view.table.fields, itrace)?);
     let mut decoding = args.view.flow.start()?;
     let capture = decoding.open(args.view.capture.path())?;
     let mut out = io::stdout();

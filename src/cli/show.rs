@@ -10,6 +10,7 @@ use super::disassembly::disassemble;
 use super::flow::FlowArgs;
 use super::input::CaptureArg;
 use super::message;
+use super::table::TableArgs;
 
 #[derive(clap::Args)]
 #[command(subcommand_value_name = "VIEW", subcommand_help_heading = "Views")]
@@ -23,25 +24,29 @@ pub struct Args {
 enum Subject {
     /// Each taken branch
     #[command(after_help = "\
-Fields: from, to, kind, sym, dso, line, to_sym, to_dso, to_line, pid, tid, comm, cpu, source, time
+Fields: from, to, kind, sym, function, dso, build_id, vaddr, line, to_sym, to_function, to_dso, \
+to_build_id, to_vaddr, to_line, pid, tid, comm, cpu, source, time, cycles
 
 Example:\n  trace show branches perf.data -F tid,from,to")]
     Branches(ViewArgs),
     /// Each run of consecutive instructions
     #[command(after_help = "\
-Fields: start, end, insns, sym, dso, line, pid, tid, comm, cpu, source, time
+Fields: start, end, insns, sym, function, dso, build_id, vaddr, line, pid, tid, comm, cpu, source, \
+time, cycles
 
 Example:\n  trace show ranges snapshot/ -F source,start,end,insns")]
     Ranges(ViewArgs),
     /// Each instruction, disassembled
     #[command(after_help = "\
-Fields: ip, asm, bytes, sym, dso, line, pid, tid, comm, cpu, source, time
+Fields: ip, asm, bytes, sym, function, dso, build_id, vaddr, line, pid, tid, comm, cpu, source, \
+time, cycles
 
 Example:\n  trace show insns perf.data --tid 4100 -F ip,line,asm")]
     Insns(ViewArgs),
     /// The call tree, with each call's duration and instructions
     #[command(after_help = "\
-Fields: kind, depth, sym, dso, line (of the call), duration, insns, pid, tid, cpu, time
+Fields: kind, depth, inlined, duration, insns, line (of the call), sym, function, dso, \
+build_id, vaddr, pid, tid, comm, cpu, source, time
 
 Example:\n  trace show calls perf.data --tid 4100 --depth 5")]
     Calls {
@@ -54,7 +59,8 @@ Example:\n  trace show calls perf.data --tid 4100 --depth 5")]
     },
     /// Exceptions, system calls, switches, gaps and the like, with samples and tracepoints among them
     #[command(after_help = "\
-Fields: event, detail, fields, period, ip, sym, dso, line, callchain, brstack, pid, tid, comm, cpu, source, time
+Fields: event, detail, fields, period, callchain, brstack, ip, sym, function, dso, build_id, vaddr, \
+line, pid, tid, comm, cpu, source, time, cycles
 
 Example:\n  trace show events perf.data --itrace=L8")]
     Events(super::events::Args),
@@ -71,22 +77,32 @@ pub struct ViewArgs {
     #[command(flatten)]
     pub capture: CaptureArg,
 
-    /// Print just these fields, separated by one space
-    #[arg(short = 'F', long, value_name = "FIELDS", value_delimiter = ',')]
-    pub fields: Vec<String>,
+    #[command(flatten)]
+    pub table: TableArgs,
+
+    /// Take inlined functions as functions: `function` is the innermost
+    #[arg(long)]
+    inline: bool,
 
     #[command(flatten)]
     pub flow: FlowArgs,
 }
 
+impl ViewArgs {
+    pub fn apply(&self, view: View) -> View {
+        view.format(self.table.format()).inline(self.inline)
+    }
+}
+
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     match args.view {
-        Subject::Branches(args) => flow(View::branches(&args.fields)?, &args),
-        Subject::Ranges(args) => flow(View::ranges(&args.fields)?, &args),
-        Subject::Insns(args) => flow(View::instructions(&args.fields, disassemble)?, &args),
-        Subject::Calls { depth, args } => {
-            flow(View::calls(&args.fields, depth.map_or(usize::MAX, |it| it as usize))?, &args)
-        }
+        Subject::Branches(args) => flow(View::branches(&args.table.fields)?, &args),
+        Subject::Ranges(args) => flow(View::ranges(&args.table.fields)?, &args),
+        Subject::Insns(args) => flow(View::instructions(&args.table.fields, disassemble)?, &args),
+        Subject::Calls { depth, args } => flow(
+            View::calls(&args.table.fields, depth.map_or(usize::MAX, |it| it as usize))?,
+            &args,
+        ),
         Subject::Events(args) => super::events::run(&args),
         Subject::Packets(args) => packets(&args),
     }
@@ -98,7 +114,7 @@ pub fn prints_to_file() -> bool {
 }
 
 fn flow(view: View, args: &ViewArgs) -> anyhow::Result<ExitCode> {
-    let mut decoding = args.flow.start()?;
+    let (view, mut decoding) = (args.apply(view), args.flow.start()?);
     let (capture, mut out) = (decoding.open(args.capture.path())?, io::stdout());
     let listed = decoding.run(&capture, prints_to_file(), |it| it.write_text(&view, &mut out))?;
     decoding.add(&capture, listed.report)?;
@@ -106,7 +122,7 @@ fn flow(view: View, args: &ViewArgs) -> anyhow::Result<ExitCode> {
 }
 
 fn packets(args: &ViewArgs) -> anyhow::Result<ExitCode> {
-    let view = PacketView::new(&args.fields)?;
+    let view = PacketView::new(&args.table.fields)?.format(args.table.format());
     let mut decoding = args.flow.start()?;
     let capture = decoding.open(args.capture.path())?;
     if args.flow.selects_flow() {

@@ -13,7 +13,7 @@ pub use auxtrace_flow::CodeReader as Reader;
 pub use driver::run;
 pub use options::Options;
 pub use output::{Finished, Output};
-pub use stretch::Stretch;
+pub use stretch::{Item, Stretch};
 
 pub use crate::pipeline::{ListedPacket, Report, list_packets};
 

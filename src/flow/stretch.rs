@@ -36,6 +36,14 @@ pub struct Stretch {
     pub branches_before: u64,
 }
 
+/// What a [`Stretch`] is made of.
+#[derive(Clone, Copy, Debug)]
+pub enum Item<'a> {
+    /// One or more, with no event among them.
+    Steps(&'a [Step]),
+    Event(Event),
+}
+
 impl Stretch {
     #[inline]
     pub fn steps(&self) -> &[Step] {
@@ -67,6 +75,15 @@ impl Stretch {
     pub fn events(&self) -> impl DoubleEndedIterator<Item = (usize, Event)> {
         let events = &self.tape.events[self.events.clone()];
         events.iter().map(|&(step, event)| (step - self.steps.start, event))
+    }
+
+    /// Its steps and events, in order.
+    pub fn items(&self) -> impl Iterator<Item = Item<'_>> {
+        let (steps, mut events, mut done) = (self.steps(), self.events().peekable(), 0);
+        std::iter::from_fn(move || match events.peek().map_or(steps.len(), |event| event.0) {
+            end if end > done => Some(Item::Steps(&steps[std::mem::replace(&mut done, end)..end])),
+            _ => events.next().map(|(_, event)| Item::Event(event)),
+        })
     }
 
     /// The steps, grouped by the time at which they ran.

@@ -3,7 +3,7 @@
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
-use super::{Binary, Image, Name, Symbol};
+use super::{Binary, BuildId, Image, Name, Symbol};
 use crate::file::printable;
 
 /// What is shown for a binary, function or line that is not known.
@@ -101,6 +101,11 @@ impl Location {
         let bare =
             symbol.map(|(it, _)| SourceFrame { symbol: Some(&it.name), ..Default::default() });
         image.into_iter().flat_map(|(image, offset)| image.frames(offset)).chain(bare)
+    }
+
+    /// That of the binary's file or, if that is not found, the recorded one.
+    pub(crate) fn build_id(&self) -> Option<BuildId> {
+        self.in_image().and_then(|it| it.0.build_id()).or(self.binary.as_ref()?.build_id())
     }
 
     /// The image, and the offset in it.

@@ -6,5 +6,5 @@ pub mod profile;
 mod repeats;
 pub mod samples;
 pub mod table;
-pub mod text;
 pub mod timeline;
+pub mod views;

@@ -2,6 +2,9 @@
 
 mod files;
 mod help;
+#[path = "../common/maker/mod.rs"]
+mod maker;
 mod mistakes;
 mod shell;
 mod streams;
+mod tables;

@@ -18,6 +18,10 @@ pub(crate) trait View: Sync {
 
     /// Called on any worker.
     fn write(&self, _item: &Self::Item, _out: &mut Vec<u8>) {}
+
+    fn write_all(&self, items: &[Self::Item], out: &mut Vec<u8>) {
+        items.iter().for_each(|item| self.write(item, out));
+    }
 }
 
 pub(super) struct Followed<V: View> {
@@ -42,7 +46,7 @@ pub(super) fn follow<V: View>(
     let finished = flow::run(capture, &options, &feed, out, progress)?;
     let ((mut stacks, mut state), mut last) = (finished.carry, Vec::new());
     let items = feed.items(&mut state, stacks.finish());
-    items.iter().for_each(|item| view.write(item, &mut last));
+    view.write_all(&items, &mut last);
     out.write_all(&last)?;
     Ok(Followed { report: stacks.correct(finished.report), stacks, state })
 }
@@ -104,7 +108,7 @@ impl<V: View> Output for Feed<'_, V> {
         (): &mut (),
         out: &mut Vec<u8>,
     ) {
-        items.iter().for_each(|item| self.view.write(item, out));
+        self.view.write_all(&items, out);
     }
 }
 

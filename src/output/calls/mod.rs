@@ -31,7 +31,7 @@ pub use folded::Folded;
 pub(crate) use follow::{View, by_slot};
 pub(crate) use functions::FunctionId;
 pub(crate) use survey::{Axis, Survey};
-pub use tree::{TreeColumns, write_tree};
+pub use tree::write_tree;
 
 /// The most frames in a stack. Of a deeper one, the outer frames and the innermost are kept.
 const MAX_DEPTH: usize = 1024;

@@ -102,7 +102,7 @@ impl<V: View> View for Paced<'_, V> {
         }
     }
 
-    fn write(&self, item: &V::Item, out: &mut Vec<u8>) {
-        self.view.write(item, out);
+    fn write_all(&self, items: &[V::Item], out: &mut Vec<u8>) {
+        self.view.write_all(items, out);
     }
 }

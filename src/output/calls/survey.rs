@@ -191,7 +191,7 @@ impl<V: View> View for Second<'_, V> {
         }
     }
 
-    fn write(&self, item: &V::Item, out: &mut Vec<u8>) {
-        self.view.write(item, out);
+    fn write_all(&self, items: &[V::Item], out: &mut Vec<u8>) {
+        self.view.write_all(items, out);
     }
 }

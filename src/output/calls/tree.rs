@@ -5,75 +5,35 @@ use std::time::Duration;
 
 use auxtrace_flow::Cause;
 
+use super::functions::Function;
 use super::{Axis, Change, FunctionId, Moment, Survey, View, by_slot};
 use crate::capture::Capture;
 use crate::flow::{Error, Options, Report};
-use crate::image::Location;
-use crate::output::text::{UnknownField, choose};
+use crate::output::table::Cell;
+use crate::output::views::{End, Field, Label, Labels, Layout, Origin, Row, Rows};
 
-#[derive(Clone, Copy)]
-enum Field {
-    Pid,
-    Tid,
-    Cpu,
-    Time,
-    Depth,
-    Kind,
-    Symbol,
-    Binary,
-    Site,
-    Duration,
-    Instructions,
-}
-
-const FIELDS: [(&str, Field); 11] = [
-    ("kind", Field::Kind),
-    ("depth", Field::Depth),
-    ("sym", Field::Symbol),
-    ("dso", Field::Binary),
-    ("line", Field::Site),
-    ("duration", Field::Duration),
-    ("insns", Field::Instructions),
-    ("pid", Field::Pid),
-    ("tid", Field::Tid),
-    ("cpu", Field::Cpu),
-    ("time", Field::Time),
-];
-
-/// What to print of the call tree.
-pub struct TreeColumns {
-    fields: Vec<Field>,
-    max_depth: usize,
-}
-
-impl TreeColumns {
-    /// The fields with these names or, if there are none, a tree for people to read. Only the
-    /// outermost `max_depth` frames are shown.
-    pub fn new(names: &[String], max_depth: usize) -> Result<Self, UnknownField> {
-        let fields = choose(FIELDS.into_iter(), names)?;
-        Ok(Self { fields, max_depth })
-    }
-}
-
-/// Decodes `capture`, twice over, and writes a line for each call and return.
+/// Decodes `capture`, twice over, and writes a line for each call and return within the outermost
+/// `max_depth` frames.
 pub fn write_tree(
     capture: &Capture,
     options: &Options,
-    columns: &TreeColumns,
+    layout: &Layout,
+    max_depth: usize,
     out: &mut (dyn Write + Send),
     progress: &(dyn Fn(u64) + Sync),
 ) -> Result<Report, Error> {
     let survey = &Survey::new(capture, options, progress)?;
-    if columns.fields.is_empty() && survey.axis() != Axis::Instructions {
+    if layout.is_for_people() && survey.axis() != Axis::Instructions {
         writeln!(out, "# tid, CPU, {}, duration, instructions", survey.axis())?;
     }
-    Ok(survey.show(&Tree { capture, survey, columns }, out, progress)?.0)
+    Ok(survey.show(&Tree { capture, survey, layout, max_depth }, out, progress)?.0)
 }
 
 struct Tree<'a> {
     capture: &'a Capture,
     survey: &'a Survey<'a>,
-    columns: &'a TreeColumns,
+    layout: &'a Layout,
+    max_depth: usize,
 }
 
 #[derive(Clone, Copy)]
@@ -110,8 +70,8 @@ impl View for Tree<'_> {
     type Item = Line;
 
     fn note(&self, threads: &mut Vec<Open>, at: Moment, change: Change, lines: &mut Vec<Line>) {
-        let (open, max_depth) = (by_slot(threads, at.slot), self.columns.max_depth);
-        let (depth, is_plain) = (open.frames.len(), !self.columns.fields.is_empty());
+        let (open, max_depth) = (by_slot(threads, at.slot), self.max_depth);
+        let (depth, is_plain) = (open.frames.len(), !self.layout.is_for_people());
         let line = |depth, text| Line { moment: at, depth, text };
         match change {
             Change::Enter { function, return_to } => {
@@ -138,14 +98,48 @@ impl View for Tree<'_> {
         }
     }
 
-    fn write(&self, line: &Line, out: &mut Vec<u8>) {
-        // Writing to memory does not fail.
-        let _ = match &line.text {
-            _ if self.columns.fields.is_empty() => self.for_people(line, out),
-            Text::Call(call) => self.fields(line, "call", call, out),
-            Text::Return(call) => self.fields(line, "return", call, out),
-            Text::Leaf(..) | Text::Gap(_) => Ok(()),
-        };
+    fn write_all(&self, lines: &[Line], out: &mut Vec<u8>) {
+        let mut labels = Labels::default();
+        let mut rows = Rows::new(self.capture, self.layout, &mut labels, out);
+        for line in lines {
+            if let Some(out) = rows.for_people() {
+                // Writing to memory does not fail.
+                let _ = self.for_people(line, out);
+            } else if let Text::Call(call) | Text::Return(call) = &line.text {
+                let Moment { slot, source, time, .. } = line.moment;
+                let (source, thread) = (&self.capture.sources[source], self.survey.thread(slot));
+                let row = CallRow { line, call, function: self.survey.function(call.function) };
+                rows.write(&Origin::new(source, thread, call.at.space, Some(time)), &[row]);
+            }
+        }
+    }
+}
+
+struct CallRow<'a> {
+    line: &'a Line,
+    call: &'a Call,
+    function: &'a Function,
+}
+
+impl Row for CallRow<'_> {
+    /// Within the call instruction.
+    fn address(&self, _: End) -> Option<u64> {
+        self.call.return_to.map(|address| address.wrapping_sub(1))
+    }
+
+    fn cell<'a>(&'a self, field: Field, _: &'a mut String) -> Option<Cell<'a>> {
+        Some(match field {
+            Field::Kind if matches!(self.line.text, Text::Call(_)) => Cell::Text("call"),
+            Field::Kind => Cell::Text("return"),
+            Field::Depth => Cell::Number(self.line.depth as u64),
+            Field::Inlined => Cell::Number(0),
+            Field::Duration => Cell::Number(self.line.cost()?.0),
+            Field::Instructions => Cell::Number(self.line.cost()?.1),
+            Field::Of(_, Label::Symbol | Label::Function) => Cell::Text(&self.function.name),
+            Field::Of(_, Label::Binary) => Cell::Text(&self.function.binary),
+            Field::Of(_, Label::BuildId | Label::ElfAddress) => Cell::Unknown,
+            _ => return None,
+        })
     }
 }
 
@@ -165,36 +159,6 @@ impl Tree<'_> {
     fn cpu(&self, line: &Line) -> i64 {
         let cpu = self.capture.sources[line.moment.source].cpu;
         cpu.map_or(-1, i64::from)
-    }
-
-    fn fields(
-        &self,
-        line: &Line,
-        kind: &str,
-        call: &Call,
-        out: &mut Vec<u8>,
-    ) -> std::io::Result<()> {
-        let (duration, instructions) = line.cost().unwrap_or_default();
-        let function = self.survey.function(call.function);
-        let thread = self.survey.thread(line.moment.slot);
-        let site = || Location::of_call(&*self.capture.system, call.at.space, call.return_to);
-        for field in &self.columns.fields {
-            match field {
-                Field::Pid => write!(out, "{} ", thread.pid),
-                Field::Tid => write!(out, "{} ", thread.tid),
-                Field::Cpu => write!(out, "{} ", self.cpu(line)),
-                Field::Time => write!(out, "{} ", line.moment.time),
-                Field::Depth => write!(out, "{} ", line.depth),
-                Field::Kind => write!(out, "{kind} "),
-                Field::Symbol => write!(out, "{} ", function.name),
-                Field::Binary => write!(out, "{} ", function.binary),
-                Field::Site => write!(out, "{} ", site().line_text()),
-                Field::Duration => write!(out, "{duration} "),
-                Field::Instructions => write!(out, "{instructions} "),
-            }?;
-        }
-        out.pop();
-        writeln!(out)
     }
 
     fn for_people(&self, line: &Line, out: &mut Vec<u8>) -> std::io::Result<()> {

@@ -1,10 +1,11 @@
 //! The trace's events in words.
 
-use auxtrace_flow::{Branch, Event, Kind, Power, Transaction};
+use auxtrace_flow::{Branch, Event, Power, Transaction};
 
-use super::What;
+use super::Occurrence;
+use crate::output::views::branch_name;
 
-impl What {
+impl Occurrence {
     /// Its name, and its details as `name=value`.
     pub(super) fn describe(self, symbol: impl Fn(u64) -> String) -> (&'static str, String) {
         let event = match self {
@@ -12,12 +13,7 @@ impl What {
                 return ("switch-in", format!("prev_tid={}", previous.tid));
             }
             Self::Branch(Branch { to, kind, .. }) => {
-                let name = match kind {
-                    Kind::Return => "return",
-                    _ if kind.is_call() => "call",
-                    _ => "jump",
-                };
-                return (name, format!("to={to:#x} to_sym={}", symbol(to)));
+                return (branch_name(kind), format!("to={to:#x} to_sym={}", symbol(to)));
             }
             Self::Event(event) => event,
         };

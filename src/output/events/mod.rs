@@ -2,26 +2,28 @@
 //! samples among them by time.
 
 mod describe;
-mod lines;
 mod order;
+mod rows;
 
-use std::io::{BufWriter, Write};
+use std::io::Write;
 
-use auxtrace_flow::{Branch, Event, Space, Thread};
-
-pub use lines::EventColumns;
+use auxtrace_flow::{Branch, Event, Thread};
 
 use super::samples::{Itrace, LeadUps};
+use super::views::{Labels, Layout, Origin};
 use crate::capture::{Capture, Samples};
 use crate::flow::{self, Error, Finished, Options, Output, Reader, Report, Stretch};
 use order::Order;
+
+/// How many of the rows that come after the trace are written at a time.
+const ROWS_AT_ONCE: usize = 1 << 12;
 
 /// Decodes the capture, which need not hold trace, and writes a line for each event. Also says
 /// whether there was nothing to list but gaps.
 pub fn write(
     capture: &Capture,
     options: &Options,
-    columns: &EventColumns,
+    layout: &Layout,
     itrace: &Itrace,
     out: &mut (dyn Write + Send),
     progress: &(dyn Fn(u64) + Sync),
@@ -31,15 +33,16 @@ pub fn write(
         true => LeadUps::find(capture, options, itrace, &mut samples, progress)?.0,
         false => LeadUps::default(),
     };
-    let view = Events { capture, samples: &samples, lead_ups, itrace, columns };
+    let view = Events { capture, samples: &samples, lead_ups, itrace, layout };
     let Finished { mut report, carry, .. } = flow::run(capture, options, &view, out, progress)?;
     let is_empty = !carry.found_any && samples.is_empty();
-    let (mut out, mut text) = (BufWriter::new(out), Vec::new());
-    for entry in carry.finish(&view) {
-        text.clear();
-        view.line(&entry, &mut text);
+    let (mut rest, mut labels) = (carry.finish(&view).peekable(), Labels::default());
+    while rest.peek().is_some() {
+        let mut text = Vec::new();
+        view.write(&Vec::from_iter(rest.by_ref().take(ROWS_AT_ONCE)), &mut labels, &mut text);
         out.write_all(&text)?;
     }
+    drop(rest);
     out.flush()?;
 
     report.warnings.append(&mut samples.warnings);
@@ -58,29 +61,24 @@ struct Events<'a> {
     samples: &'a Samples,
     lead_ups: LeadUps,
     itrace: &'a Itrace,
-    columns: &'a EventColumns,
+    layout: &'a Layout,
 }
 
-/// One line, before it is put into words.
+/// One row, before it is put into words.
 enum Entry {
-    Trace(Happening),
+    Trace(TraceEvent),
     /// An index into the samples.
     Sample(usize),
 }
 
-/// An event of the trace.
-struct Happening {
-    what: What,
-    thread: Thread,
-    space: Space,
-    source: usize,
-    /// In nanoseconds, or in ticks if the trace has no clock.
-    time: Option<u64>,
+struct TraceEvent {
+    kind: Occurrence,
+    origin: Origin,
     address: Option<u64>,
 }
 
 #[derive(Clone, Copy)]
-enum What {
+enum Occurrence {
     Event(Event),
     Branch(Branch),
     /// The source was running this other thread until now.
@@ -90,7 +88,7 @@ enum What {
 impl Output for Events<'_> {
     type Carry = Order;
     type Prelude = Vec<Entry>;
-    type Tally = ();
+    type Tally = Labels;
 
     fn batch_instructions(&self) -> u64 {
         if self.itrace.samples_branches() { 1 << 16 } else { u64::MAX }
@@ -109,9 +107,9 @@ impl Output for Events<'_> {
         ready: Vec<Entry>,
         _: &[Stretch],
         _: &mut Reader,
-        (): &mut (),
+        labels: &mut Labels,
         out: &mut Vec<u8>,
     ) {
-        ready.iter().for_each(|entry| self.line(entry, out));
+        self.write(&ready, labels, out);
     }
 }

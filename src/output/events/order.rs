@@ -8,29 +8,36 @@ use std::collections::BTreeMap;
 use auxtrace_flow::{Event, Thread};
 use foldhash::HashMap;
 
-use super::{Entry, Events, Happening, What};
-use crate::flow::{Reader, Stretch};
+use super::{Entry, Events, Occurrence, TraceEvent};
+use crate::flow::{Item, Reader, Stretch};
+use crate::output::views::{Origin, count_cycles};
 
 #[derive(Default)]
 pub(super) struct Order {
-    /// By time, then as they came.
-    waiting: BTreeMap<(u64, u64), Happening>,
+    /// By the time that they are sorted at, then as they came.
+    waiting: BTreeMap<(u64, u64), TraceEvent>,
     count: u64,
-    sources: HashMap<usize, Source>,
-    /// The place in the order of each thread's latest event, by slot.
-    threads: HashMap<usize, u64>,
+    sources: HashMap<usize, SourceState>,
+    /// By slot.
+    threads: HashMap<usize, ThreadState>,
     next_sample: usize,
     /// Whether the trace had any event but gaps.
     pub found_any: bool,
 }
 
 #[derive(Clone, Copy, Default)]
-struct Source {
+struct SourceState {
     thread: Option<Thread>,
     /// Where its flow has got to.
     address: Option<u64>,
-    /// The place in the order of its latest event.
-    place: u64,
+    /// The time that its latest event is sorted at.
+    sort_time: u64,
+}
+
+#[derive(Default)]
+struct ThreadState {
+    sort_time: u64,
+    cycles: Option<u64>,
 }
 
 impl Order {
@@ -44,24 +51,17 @@ impl Order {
     ) {
         let system = &view.capture.system;
         let horizon = stretch.horizon.map(|ticks| system.nanoseconds(ticks));
-        let mut source = self.sources.get(&stretch.source).copied().unwrap_or_default();
-        let thread_place = self.threads.entry(stretch.slot).or_default();
+        let source = self.sources.entry(stretch.source).or_default();
+        let thread = self.threads.entry(stretch.slot).or_default();
         // A clock may step back, but no source's or thread's events change places.
-        source.place = source.place.max(*thread_place).max(horizon.unwrap_or(0));
+        source.sort_time = source.sort_time.max(thread.sort_time).max(horizon.unwrap_or(0));
 
-        let mut time = stretch.time.map(|ticks| system.nanoseconds(ticks));
-        let mut hold = |what, address, time: Option<u64>| {
-            source.place = source.place.max(horizon.and(time).unwrap_or(0));
+        let mut origin = Origin { cycles: thread.cycles, ..Origin::of(view.capture, stretch) };
+        let mut hold = |kind, address, origin: Origin| {
+            source.sort_time = source.sort_time.max(horizon.and(origin.time).unwrap_or(0));
             self.count += 1;
-            let happening = Happening {
-                what,
-                thread: stretch.thread,
-                space: stretch.space,
-                source: stretch.source,
-                time,
-                address,
-            };
-            self.waiting.insert((source.place, self.count), happening);
+            self.waiting
+                .insert((source.sort_time, self.count), TraceEvent { kind, origin, address });
         };
         let previous = source.thread.filter(|previous| *previous != stretch.thread);
         if stretch.after_gap || previous.is_some() {
@@ -70,29 +70,34 @@ impl Order {
         if stretch.thread != Thread::UNKNOWN {
             source.thread = Some(stretch.thread);
             if let Some(previous) = previous.filter(|_| !view.samples.has_switches) {
-                hold(What::SwitchFrom(previous), None, time);
+                hold(Occurrence::SwitchFrom(previous), None, origin);
             }
         }
-        let events = stretch.events().map(|(step, event)| (step, Some(event)));
-        let mut passed = 0;
         // What the events just before say of the next.
         let (mut named, mut bound) = (None, None);
-        for (step, event) in events.chain([(stretch.steps().len(), None)]) {
-            let steps = &stretch.steps()[std::mem::replace(&mut passed, step)..step];
-            for step in steps.iter().take_while(|_| view.itrace.samples_branches()) {
-                let branches = code.branches(stretch.space, step).iter().copied();
-                for branch in branches.filter(|branch| view.itrace.wants(branch)) {
-                    hold(What::Branch(branch), Some(branch.from), time);
-                }
-            }
-            source.address = steps.last().map(|step| step.next).or(source.address);
-            let Some(event) = event else { break };
-            let address = match event {
-                Event::Time(ticks) => {
-                    time = Some(system.nanoseconds(ticks));
+        for item in stretch.items() {
+            let event = match item {
+                Item::Event(event) => event,
+                Item::Steps(steps) => {
+                    for step in steps.iter().take_while(|_| view.itrace.samples_branches()) {
+                        let branches = code.branches(stretch.space, step).iter().copied();
+                        for branch in branches.filter(|branch| view.itrace.wants(branch)) {
+                            hold(Occurrence::Branch(branch), Some(branch.from), origin);
+                        }
+                    }
+                    source.address = steps.last().map(|step| step.next);
                     continue;
                 }
-                Event::Cycles(_) => continue,
+            };
+            let address = match event {
+                Event::Time(ticks) => {
+                    origin.time = Some(system.nanoseconds(ticks));
+                    continue;
+                }
+                Event::Cycles(_) => {
+                    count_cycles(&mut origin.cycles, event);
+                    continue;
+                }
                 Event::Address(address) => {
                     bound = Some(address);
                     continue;
@@ -111,10 +116,13 @@ impl Order {
                 _ => None,
             };
             self.found_any |= !matches!(event, Event::Gap(_));
-            hold(What::Event(named.take().unwrap_or(event)), bound.take().or(address), time);
+            hold(
+                Occurrence::Event(named.take().unwrap_or(event)),
+                bound.take().or(address),
+                origin,
+            );
         }
-        *thread_place = source.place;
-        self.sources.insert(stretch.source, source);
+        *thread = ThreadState { sort_time: source.sort_time, cycles: origin.cycles };
 
         while let Some(entry) = self.pop(view, horizon.unwrap_or(0), false) {
             ready.push(entry);
@@ -126,21 +134,21 @@ impl Order {
         std::iter::from_fn(move || self.pop(view, u64::MAX, true))
     }
 
-    /// The next line up to `horizon`. Samples that share no clock with the trace come after it.
+    /// The next row up to `horizon`. Samples that share no clock with the trace come after it.
     fn pop(&mut self, view: &Events, horizon: u64, at_end: bool) -> Option<Entry> {
-        let place = self.waiting.first_key_value().map(|(key, _)| key.0);
-        let place = place.filter(|place| *place <= horizon);
+        let first = self.waiting.first_key_value().map(|(key, _)| key.0);
+        let first = first.filter(|time| *time <= horizon);
         let sample = view.samples.time(self.next_sample);
         let sample_is_next = match (sample, view.samples.are_placed) {
             (None, _) => false,
-            (Some(_), _) if at_end && place.is_none() => true,
-            (Some(time), placed) => placed && time < place.unwrap_or(horizon),
+            (Some(_), _) if at_end && first.is_none() => true,
+            (Some(time), placed) => placed && time < first.unwrap_or(horizon),
         };
         if sample_is_next {
             self.next_sample += 1;
             return Some(Entry::Sample(self.next_sample - 1));
         }
-        place?;
+        first?;
         self.waiting.pop_first().map(|(_, event)| Entry::Trace(event))
     }
 }

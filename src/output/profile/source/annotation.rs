@@ -15,7 +15,7 @@ use crate::file::{Bytes, printable};
 use crate::image::{Name, SourceFrame, Symbol, UNKNOWN, file_name};
 use crate::output::profile::Counts;
 use crate::output::table::Cell;
-use crate::output::text::Disassembler;
+use crate::output::views::Disassembler;
 use crate::{Error, ErrorKind};
 
 /// The most targets that are listed for an indirect branch.

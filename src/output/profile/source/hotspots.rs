@@ -11,8 +11,7 @@ use super::{ADD_LINES, lacks_lines};
 use crate::file::printable;
 use crate::image::{UNKNOWN, file_name};
 use crate::output::profile::Counts;
-use crate::output::table::{self, Cell, RowWriter, TableFormat};
-use crate::output::text::choose;
+use crate::output::table::{self, Cell, RowWriter, TableFormat, choose};
 use crate::{Error, ErrorKind};
 
 /// How many instructions a worker names at a time.

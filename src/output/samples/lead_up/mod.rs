@@ -1,6 +1,6 @@
 //! `--itrace` `L` and `G`: what led up to each sample of another event.
 
-mod place;
+mod pending;
 mod walk;
 
 use foldhash::HashMap;

@@ -6,10 +6,10 @@ use std::io;
 use auxtrace_flow::{Event, Reason, Step};
 use foldhash::HashMap;
 
-use super::place::{Coming, LOOK_AHEAD, Latest, Place, Window};
+use super::pending::{AuxWindow, LOOK_AHEAD, LastStep, Pending, PendingSample};
 use super::{LeadUp, LeadUps};
 use crate::capture::{Capture, Sample, Sampled, Samples};
-use crate::flow::{self, Error, Finished, Options, Output, Reader, Report, Stretch};
+use crate::flow::{self, Error, Finished, Item, Options, Output, Reader, Report, Stretch};
 use crate::output::calls::{Callers, Knowledge};
 use crate::output::samples::Itrace;
 use crate::output::samples::trail::{Saved, Trail};
@@ -25,12 +25,12 @@ pub fn find(
     let finder = Finder { capture, itrace, samples, traced: traced_samples(capture)? };
     // What led up to a sample may have run earlier, or on another CPU, than what is selected.
     let options = Options { cpus: None, time: None, ..options.clone() };
-    let Finished { report, carry: Search { tracks, mut found, .. }, .. } =
+    let Finished { report, carry: Search { threads, mut found, .. }, .. } =
         flow::run(capture, &options, &finder, &mut io::sink(), progress)?;
-    for mut track in tracks.into_iter().flatten().map(|(_, track)| track) {
-        let calls = chain(&track.callers, track.place.latest, itrace);
-        let last = LeadUp { branches: track.trail.branches, calls };
-        track.place.settle(u64::MAX, false, &mut found, || last.clone());
+    for mut thread in threads.into_iter().flatten().map(|(_, thread)| thread) {
+        let calls = chain(&thread.callers, thread.pending.latest, itrace);
+        let last = LeadUp { branches: thread.trail.branches, calls };
+        thread.pending.settle(u64::MAX, false, &mut found, || last.clone());
     }
     Ok((found, report))
 }
@@ -65,22 +65,21 @@ fn traced_samples(capture: &Capture) -> Result<BTreeSet<(Buffer, u64)>, Error> {
 #[derive(Default)]
 struct Search {
     /// By tid, once the first batch has come.
-    tracks: Option<HashMap<i32, Track>>,
+    threads: Option<HashMap<i32, SampledThread>>,
     found: LeadUps,
     knowledge: Knowledge,
 }
 
-/// A thread that has samples.
 #[derive(Default)]
-struct Track {
+struct SampledThread {
     trail: Saved,
     callers: Callers,
-    place: Place,
+    pending: Pending,
 }
 
 impl Finder<'_> {
-    fn tracks(&self) -> HashMap<i32, Track> {
-        let mut tracks = HashMap::<i32, Track>::default();
+    fn threads(&self) -> HashMap<i32, SampledThread> {
+        let mut threads = HashMap::<i32, SampledThread>::default();
         for (index, sample) in self.samples.iter().enumerate() {
             // Every CPU has a thread 0 of its own.
             if let (Sampled::Event { record, .. }, Some(time), 1..) =
@@ -89,25 +88,31 @@ impl Finder<'_> {
                 let window = (!record.aux.is_empty()).then(|| {
                     let buffer = buffer(self.capture, &sample);
                     let earlier = self.traced.range((buffer, 0)..(buffer, time)).next_back();
-                    Window { cpu: buffer.0, start: earlier.map_or(0, |(_, time)| *time) }
+                    AuxWindow { cpu: buffer.0, start: earlier.map_or(0, |(_, time)| *time) }
                 });
                 let ip = record.ip;
-                let track = tracks.entry(sample.thread.tid).or_default();
-                track.place.coming.push_back(Coming { index, time, ip, window, at_ip: None });
+                let thread = threads.entry(sample.thread.tid).or_default();
+                thread.pending.samples.push_back(PendingSample {
+                    index,
+                    time,
+                    ip,
+                    window,
+                    at_ip: None,
+                });
             }
         }
-        tracks
+        threads
     }
 }
 
-/// A track, while it follows one stretch.
+/// A thread, while it follows one stretch.
 struct Walk<'p, 't> {
     finder: &'t Finder<'t>,
     stretch: &'p Stretch,
     trail: Trail<'p>,
     callers: &'t mut Callers,
     knowledge: &'t mut Knowledge,
-    place: &'t mut Place,
+    pending: &'t mut Pending,
     found: &'t mut LeadUps,
 }
 
@@ -115,27 +120,27 @@ impl<'p> Walk<'p, '_> {
     fn follow(mut self, code: &mut Reader) -> Saved {
         let (stretch, system) = (self.stretch, &self.finder.capture.system);
         if stretch.after_gap {
-            self.place.cut.get_or_insert(Reason::LostData);
+            self.pending.cut.get_or_insert(Reason::LostData);
             self.callers.resume_after_gap();
         }
         let nanoseconds = |ticks| system.nanoseconds(ticks);
-        let (mut time, mut passed) = (stretch.time.map_or(0, nanoseconds), 0);
-        for (step, event) in stretch.events() {
-            self.run(&stretch.steps()[std::mem::replace(&mut passed, step)..step], time, code);
-            match event {
-                Event::Time(ticks) => {
-                    time = nanoseconds(ticks);
-                    continue;
+        let mut time = stretch.time.map_or(0, nanoseconds);
+        for item in stretch.items() {
+            match item {
+                Item::Steps(steps) => self.run(steps, time, code),
+                Item::Event(Event::Time(ticks)) => time = nanoseconds(ticks),
+                Item::Event(event) => {
+                    match event {
+                        Event::Exception { address, .. } | Event::SystemCall(address) => {
+                            self.leave(address, code)
+                        }
+                        Event::Gap(cause) => _ = self.pending.cut.get_or_insert(cause.reason),
+                        _ => {}
+                    }
+                    self.callers.event(event);
                 }
-                Event::Exception { address, .. } | Event::SystemCall(address) => {
-                    self.leave(address, code)
-                }
-                Event::Gap(cause) => _ = self.place.cut.get_or_insert(cause.reason),
-                _ => {}
             }
-            self.callers.event(event);
         }
-        self.run(&stretch.steps()[passed..], time, code);
         self.trail.save(code)
     }
 
@@ -143,13 +148,13 @@ impl<'p> Walk<'p, '_> {
         let (Some(first), Some(last)) = (steps.first(), steps.last()) else {
             return;
         };
-        let (Finder { capture, itrace, .. }, latest) = (self.finder, self.place.latest);
+        let (Finder { capture, itrace, .. }, latest) = (self.finder, self.pending.latest);
         let resumes = latest.is_some_and(|latest| latest.next == first.start);
-        self.place.settle(time, resumes, self.found, || LeadUp {
+        self.pending.settle(time, resumes, self.found, || LeadUp {
             branches: branches(&mut self.trail, code),
             calls: chain(self.callers, latest, itrace),
         });
-        if self.place.cut.take().is_some() {
+        if self.pending.cut.take().is_some() {
             self.trail.cut();
         }
         let space = self.stretch.space;
@@ -157,23 +162,23 @@ impl<'p> Walk<'p, '_> {
         let followed = if itrace.other_chain_depth == 0 { &[] } else { steps };
         self.callers.run(self.knowledge, &*capture.system, space, followed, code);
         let cpu = capture.sources[self.stretch.source].cpu;
-        self.place.latest = Some(Latest { next: last.next, time, cpu });
+        self.pending.latest = Some(LastStep { next: last.next, time, cpu });
     }
 
     fn leave(&mut self, address: u64, code: &mut Reader) {
-        let Some(latest) = self.place.latest.filter(|_| self.place.cut.is_none()) else {
+        let Some(latest) = self.pending.latest.filter(|_| self.pending.cut.is_none()) else {
             return;
         };
-        let coming = self.place.coming.iter_mut().take(LOOK_AHEAD);
+        let coming = self.pending.samples.iter_mut().take(LOOK_AHEAD);
         for sample in coming.filter(|sample| sample.ip == address) {
             let calls =
-                chain(self.callers, Some(Latest { next: address, ..latest }), self.finder.itrace);
+                chain(self.callers, Some(LastStep { next: address, ..latest }), self.finder.itrace);
             sample.at_ip = Some(LeadUp { branches: branches(&mut self.trail, code), calls });
         }
     }
 }
 
-fn chain(callers: &Callers, latest: Option<Latest>, itrace: &Itrace) -> Vec<u64> {
+fn chain(callers: &Callers, latest: Option<LastStep>, itrace: &Itrace) -> Vec<u64> {
     let here = latest.map(|latest| latest.next);
     here.into_iter().chain(callers.returns()).take(itrace.other_chain_depth).collect()
 }
@@ -189,20 +194,20 @@ impl Output for Finder<'_> {
     type Tally = ();
 
     fn prepare(&self, search: &mut Search, batch: &[Stretch], code: &mut Reader) {
-        let tracks = search.tracks.get_or_insert_with(|| self.tracks());
+        let threads = search.threads.get_or_insert_with(|| self.threads());
         for stretch in batch {
-            let track = tracks.get_mut(&stretch.thread.tid);
-            if let Some(track) = track.filter(|track| !track.place.coming.is_empty()) {
+            let thread = threads.get_mut(&stretch.thread.tid);
+            if let Some(thread) = thread.filter(|thread| !thread.pending.samples.is_empty()) {
                 let walk = Walk {
                     finder: self,
                     stretch,
-                    trail: Trail::new(self.itrace.other_stack_depth, &track.trail),
-                    callers: &mut track.callers,
+                    trail: Trail::new(self.itrace.other_stack_depth, &thread.trail),
+                    callers: &mut thread.callers,
                     knowledge: &mut search.knowledge,
-                    place: &mut track.place,
+                    pending: &mut thread.pending,
                     found: &mut search.found,
                 };
-                track.trail = walk.follow(code);
+                thread.trail = walk.follow(code);
             }
         }
     }

@@ -1,5 +1,7 @@
 //! Rows of fields: aligned for people, or as plain text, CSV or JSON Lines for programs.
 
+mod digits;
+
 use std::io::{self, Write};
 
 use crate::image::UNKNOWN;
@@ -17,11 +19,24 @@ pub enum TableFormat {
     Jsonl,
 }
 
+/// Which kind of [`Cell`] a field's known values are.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Type {
+    Number,
+    Id,
+    Address,
+    Text,
+}
+
 /// A field's value in one row.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Cell<'a> {
     Unknown,
+    /// The row has no such thing. Only plain text tells that from what is unknown.
+    Absent,
     Number(u64),
+    /// A process's or a thread's.
+    Id(i32),
     /// People see its sign even if that is `+`.
     Difference(i128),
     Percent(f64),
@@ -30,10 +45,33 @@ pub enum Cell<'a> {
     Text(&'a str),
 }
 
+/// A name that is no field of the view.
+#[derive(Debug, thiserror::Error)]
+#[error("`{name}` is not a field of this view; its fields are {}", valid.join(", "))]
+pub struct UnknownField {
+    name: String,
+    valid: Vec<&'static str>,
+}
+
+/// Looks each name up among a view's fields, in any letter case.
+pub fn choose<T: Copy>(
+    fields: impl Iterator<Item = (&'static str, T)> + Clone,
+    names: &[impl AsRef<str>],
+) -> Result<Vec<T>, UnknownField> {
+    let find = |name: &str| {
+        let found = fields.clone().find(|(known, _)| known.eq_ignore_ascii_case(name.trim()));
+        let valid = || fields.clone().map(|(name, _)| name).collect();
+        found.map(|it| it.1).ok_or_else(|| UnknownField { name: name.into(), valid: valid() })
+    };
+    names.iter().map(|name| find(name.as_ref())).collect()
+}
+
 /// Writes rows for programs, as they come.
 pub struct RowWriter<'a, W: Write> {
     names: &'a [&'a str],
     sink: Sink<W>,
+    /// The next cell's.
+    column: usize,
     cell: Vec<u8>,
 }
 
@@ -50,7 +88,7 @@ impl<'a, W: Write> RowWriter<'a, W> {
             TableFormat::Csv => Sink::Csv(Box::new(csv::Writer::from_writer(out))),
             TableFormat::Jsonl => Sink::Jsonl(out),
         };
-        Self { names, sink, cell: Vec::new() }
+        Self { names, sink, column: 0, cell: Vec::new() }
     }
 
     /// Where several writers share a table, only the first calls this.
@@ -63,23 +101,36 @@ impl<'a, W: Write> RowWriter<'a, W> {
 
     /// Takes a cell for each name.
     pub fn row<'c>(&mut self, cells: impl IntoIterator<Item = Cell<'c>>) -> io::Result<()> {
-        for (index, (name, cell)) in self.names.iter().zip(cells).enumerate() {
-            match &mut self.sink {
-                Sink::Text(out) => {
-                    out.write_all(if index == 0 { b"" } else { b" " })?;
-                    cell.write_plain(out)?;
-                }
-                Sink::Csv(out) => {
-                    self.cell.clear();
-                    cell.write_csv(&mut self.cell)?;
-                    out.write_field(&self.cell).map_err(io_error)?;
-                }
-                Sink::Jsonl(out) => {
-                    write!(out, "{}\"{name}\":", if index == 0 { '{' } else { ',' })?;
-                    cell.write_json(out)?;
-                }
+        cells.into_iter().try_for_each(|cell| self.cell(cell))?;
+        self.end_row()
+    }
+
+    /// Writes a row's next cell.
+    pub fn cell(&mut self, cell: Cell) -> io::Result<()> {
+        let (name, is_first, text) = (self.names[self.column], self.column == 0, &mut self.cell);
+        self.column += 1;
+        text.clear();
+        match &mut self.sink {
+            Sink::Text(out) => {
+                text.extend((!is_first).then_some(b' '));
+                cell.write_plain(text);
+                out.write_all(text)
+            }
+            Sink::Csv(out) => {
+                cell.write_csv(text);
+                out.write_field(text).map_err(io_error)
+            }
+            Sink::Jsonl(out) => {
+                let key = [if is_first { "{\"" } else { ",\"" }, name, "\":"];
+                key.iter().for_each(|part| text.extend_from_slice(part.as_bytes()));
+                cell.write_json(text)?;
+                out.write_all(text)
             }
         }
+    }
+
+    pub fn end_row(&mut self) -> io::Result<()> {
+        self.column = 0;
         match &mut self.sink {
             Sink::Text(out) => out.write_all(b"\n"),
             Sink::Csv(out) => out.write_record(None::<&[u8]>).map_err(io_error),
@@ -104,40 +155,51 @@ fn io_error(error: csv::Error) -> io::Error {
 }
 
 impl Cell<'_> {
-    fn write_plain(self, out: &mut impl Write) -> io::Result<()> {
+    #[inline(always)]
+    pub fn write_plain(self, out: &mut Vec<u8>) {
         match self {
-            Self::Unknown => out.write_all(UNKNOWN.as_bytes()),
-            Self::Number(number) => out.write_all(itoa::Buffer::new().format(number).as_bytes()),
-            Self::Difference(number) => write!(out, "{number}"),
-            Self::Percent(share) => write!(out, "{share:.2}"),
-            Self::Address(address) => write!(out, "{address:x}"),
-            Self::Text(text) => out.write_all(text.as_bytes()),
+            Self::Unknown => out.extend_from_slice(UNKNOWN.as_bytes()),
+            Self::Absent => out.push(b'-'),
+            Self::Number(number) => digits::decimal(number, out),
+            Self::Id(id) => digits::decimal(id, out),
+            Self::Difference(number) => digits::decimal(number, out),
+            Self::Percent(share) => out.extend_from_slice(format!("{share:.2}").as_bytes()),
+            Self::Address(address) => digits::hex(address, out),
+            Self::Text(text) => out.extend_from_slice(text.as_bytes()),
         }
     }
 
-    fn write_csv(self, out: &mut impl Write) -> io::Result<()> {
+    fn write_csv(self, out: &mut Vec<u8>) {
         match self {
-            Self::Unknown => Ok(()),
-            Self::Address(address) => write!(out, "{address:#x}"),
+            Self::Unknown | Self::Absent => return,
+            Self::Address(_) => out.extend_from_slice(b"0x"),
             Self::Text(text) if text.trim_start().starts_with(['=', '+', '-', '@']) => {
-                write!(out, "'{text}")
+                out.push(b'\'')
             }
-            _ => self.write_plain(out),
+            _ => {}
         }
+        self.write_plain(out);
     }
 
-    fn write_json(self, out: &mut impl Write) -> io::Result<()> {
+    fn write_json(self, out: &mut Vec<u8>) -> io::Result<()> {
         match self {
-            Self::Unknown => out.write_all(b"null"),
-            Self::Address(address) => write!(out, "\"{address:#x}\""),
-            Self::Text(text) => Ok(serde_json::to_writer(out, text)?),
+            Self::Unknown | Self::Absent => out.extend_from_slice(b"null"),
+            Self::Address(address) => {
+                out.extend_from_slice(b"\"0x");
+                digits::hex(address, out);
+                out.push(b'"');
+            }
+            Self::Text(text) => serde_json::to_writer(out, text)?,
             _ => self.write_plain(out),
         }
+        Ok(())
     }
 
     pub fn for_people(self) -> String {
         match self {
             Self::Unknown => UNKNOWN.into(),
+            Self::Absent => "-".into(),
+            Self::Id(id) => id.to_string(),
             Self::Number(number) => with_commas(number.into()),
             Self::Difference(0) => "0".into(),
             Self::Difference(number) => {

@@ -17,17 +17,17 @@ const SKID: u64 = 50_000;
 /// How many of a thread's coming samples each interrupt is compared with.
 pub const LOOK_AHEAD: usize = 8;
 
-/// Where a thread's flow is among its samples.
+/// The samples that a thread's flow has yet to reach, and where that flow is.
 #[derive(Default)]
-pub struct Place {
-    pub coming: VecDeque<Coming>,
-    pub latest: Option<Latest>,
+pub struct Pending {
+    pub samples: VecDeque<PendingSample>,
+    pub latest: Option<LastStep>,
     /// Why flow is missing after the latest steps, if it is.
     pub cut: Option<Reason>,
 }
 
 #[derive(Clone, Copy)]
-pub struct Latest {
+pub struct LastStep {
     /// The address that the steps lead to.
     pub next: u64,
     pub time: u64,
@@ -36,23 +36,23 @@ pub struct Latest {
 
 /// The flow that a sample's own trace can add: what ran on its CPU since the last such sample.
 #[derive(Clone, Copy)]
-pub struct Window {
+pub struct AuxWindow {
     /// None if each thread has a buffer.
     pub cpu: Option<u32>,
     pub start: u64,
 }
 
-pub struct Coming {
+pub struct PendingSample {
     pub index: usize,
     pub time: u64,
     pub ip: u64,
     /// If it brings the trace that led up to it.
-    pub window: Option<Window>,
+    pub window: Option<AuxWindow>,
     /// The stacks when the flow last left at its address.
     pub(super) at_ip: Option<LeadUp>,
 }
 
-impl Place {
+impl Pending {
     /// Places the samples before `time`. `resumes` says that the flow goes on where it had got to.
     pub fn settle(
         &mut self,
@@ -62,12 +62,13 @@ impl Place {
         mut now: impl FnMut() -> LeadUp,
     ) {
         let mut is_first = true;
-        while self.coming.front().is_some_and(|sample| sample.time < time) {
-            let (Some(sample), Some(latest)) = (self.coming.pop_front(), self.latest) else {
+        while self.samples.front().is_some_and(|sample| sample.time < time) {
+            let (Some(sample), Some(latest)) = (self.samples.pop_front(), self.latest) else {
                 continue;
             };
             let is_near = sample.time.saturating_sub(latest.time) <= NEAR;
-            let is_own = |window: Window| window.cpu == latest.cpu && window.start <= latest.time;
+            let is_own =
+                |window: AuxWindow| window.cpu == latest.cpu && window.start <= latest.time;
             let follows = match (self.cut, sample.window) {
                 (None, None) => resumes || is_near,
                 (None, Some(window)) => resumes || is_own(window),
@@ -84,7 +85,7 @@ impl Place {
             }
         }
         if self.latest.is_some_and(|latest| latest.time < time) {
-            let coming = self.coming.iter_mut().take(LOOK_AHEAD);
+            let coming = self.samples.iter_mut().take(LOOK_AHEAD);
             coming
                 .filter(|sample| sample.time - time > SKID)
                 .for_each(|sample| sample.at_ip = None);

@@ -1,0 +1,134 @@
+//! Writes rows in a layout's format.
+
+use super::cells::Cells;
+use super::fields::Definition;
+use super::{Field, Labels, Layout, Origin, Row};
+use crate::capture::Capture;
+use crate::output::table::{Cell, RowWriter, TableFormat, Type};
+
+/// Appends rows to a buffer, which has all of them once this is dropped.
+pub struct Rows<'a> {
+    layout: &'a Layout,
+    cells: Cells<'a>,
+    sink: Sink<'a>,
+}
+
+enum Sink<'a> {
+    Lines(Lines<'a>),
+    Table(RowWriter<'a, &'a mut Vec<u8>>),
+}
+
+/// Plain text, which is written by the hundred million lines.
+struct Lines<'a> {
+    columns: Vec<TextColumn>,
+    out: &'a mut Vec<u8>,
+}
+
+struct TextColumn {
+    definition: Definition,
+    /// What to pad it to.
+    width: usize,
+    /// Its text, if that depends only on the origin.
+    shared: Vec<u8>,
+}
+
+impl<'a> Rows<'a> {
+    pub fn new(
+        capture: &'a Capture,
+        layout: &'a Layout,
+        labels: &'a mut Labels,
+        out: &'a mut Vec<u8>,
+    ) -> Self {
+        let mut cells = Cells::new(capture, layout, labels);
+        let sink = match layout.format {
+            TableFormat::Text => Sink::Lines(Lines::new(layout, &mut cells, out)),
+            format => Sink::Table(RowWriter::new(format, &layout.names, out)),
+        };
+        Self { layout, cells, sink }
+    }
+
+    /// It is quickest with some hundred rows at a time.
+    pub fn write(&mut self, origin: &Origin, rows: &[impl Row]) {
+        let has_moved = self.cells.move_to(origin);
+        match &mut self.sink {
+            Sink::Lines(lines) => {
+                if has_moved {
+                    lines.share(&mut self.cells);
+                }
+                rows.iter().for_each(|row| lines.write(&mut self.cells, row));
+            }
+            // Writing to memory does not fail.
+            Sink::Table(table) => rows.iter().for_each(|row| {
+                for definition in &self.layout.fields {
+                    let _ = table.cell(self.cells.get(definition.field, row));
+                }
+                let _ = table.end_row();
+            }),
+        }
+    }
+
+    /// Where to write the lines that only people get, if the layout is for them.
+    pub fn for_people(&mut self) -> Option<&mut Vec<u8>> {
+        match &mut self.sink {
+            Sink::Lines(lines) if self.layout.is_for_people() => Some(lines.out),
+            _ => None,
+        }
+    }
+}
+
+impl<'a> Lines<'a> {
+    fn new(layout: &Layout, cells: &mut Cells, out: &'a mut Vec<u8>) -> Self {
+        let column = |(definition, width)| TextColumn { definition, width, shared: Vec::new() };
+        let columns = match layout.kind.aligned_fields().filter(|_| layout.is_for_people()) {
+            Some(fields) => fields.map(column).collect(),
+            None => layout.fields.iter().map(|definition| column((*definition, 0))).collect(),
+        };
+        let mut lines = Self { columns, out };
+        lines.share(cells);
+        lines
+    }
+
+    fn share(&mut self, cells: &mut Cells) {
+        for TextColumn { definition, shared, .. } in &mut self.columns {
+            if let Field::Origin(field) = definition.field {
+                shared.clear();
+                plain(definition, cells.shared(field), shared);
+            }
+        }
+    }
+
+    #[inline]
+    fn write(&mut self, cells: &mut Cells, row: &impl Row) {
+        let out = &mut *self.out;
+        for TextColumn { definition, width, shared } in &self.columns {
+            let start = out.len();
+            match definition.field {
+                Field::Origin(_) => out.extend_from_slice(shared),
+                field => plain(definition, cells.get(field, row), out),
+            }
+            if *width != 0 {
+                pad(definition.kind, start, *width, out);
+            }
+            out.push(b' ');
+        }
+        out.pop();
+        out.push(b'\n');
+    }
+}
+
+#[inline(always)]
+fn plain(definition: &Definition, cell: Cell, out: &mut Vec<u8>) {
+    match cell {
+        Cell::Unknown => out.extend_from_slice(definition.unknown.as_bytes()),
+        cell => cell.write_plain(out),
+    }
+}
+
+/// Words go to the left of their column, and numbers to the right.
+fn pad(kind: Type, start: usize, width: usize, out: &mut Vec<u8>) {
+    let padding = (start + width).saturating_sub(out.len());
+    out.resize(out.len() + padding, b' ');
+    if kind != Type::Text {
+        out[start..].rotate_right(padding);
+    }
+}
