@@ -1,6 +1,7 @@
 //! The decoded flow, thread by thread: all that outputs see.
 
 mod batch;
+mod copies;
 mod driver;
 mod onset;
 mod options;

@@ -17,7 +17,7 @@ struct Counter<'a> {
 impl<'a> Output for Counter<'a> {
     /// By thread.
     type Carry = Vec<Option<Position>>;
-    /// By stretch.
+    /// By joined stretch.
     type Prelude = Vec<Option<Position>>;
     type Tally = Option<Tally<'a>>;
 
@@ -27,14 +27,14 @@ impl<'a> Output for Counter<'a> {
         batch: &[Stretch],
         code: &mut Reader,
     ) -> Self::Prelude {
-        let start = |stretch: &Stretch| {
+        let start = |stretch: Stretch| {
             threads.resize(threads.len().max(stretch.slot + 1), None);
             let before = threads[stretch.slot];
             threads[stretch.slot] =
-                position_after(before.filter(|_| !stretch.after_gap), stretch, code);
+                position_after(before.filter(|_| !stretch.after_gap), &stretch, code);
             before
         };
-        batch.iter().map(start).collect()
+        Stretch::joined(batch).map(start).collect()
     }
 
     fn render(
@@ -46,11 +46,11 @@ impl<'a> Output for Counter<'a> {
         _: &mut Vec<u8>,
     ) {
         let tally = tally.get_or_insert_with(|| Tally::new(self.capture, self.trace_bytes));
-        for (mut position, stretch) in positions.into_iter().zip(batch) {
+        for (mut position, stretch) in positions.into_iter().zip(Stretch::joined(batch)) {
             if let Some(cut) = position.take_if(|_| stretch.after_gap) {
                 tally.close(cut, code);
             }
-            tally.count(position, stretch.space, stretch.steps(), code);
+            tally.count(position, &stretch, code);
         }
     }
 }
@@ -90,21 +90,21 @@ pub fn count(
     Ok((finished.report, binaries))
 }
 
-fn by_binary(Tallied { legs, tails, places }: Tallied) -> Vec<Counted> {
+fn by_binary(Tallied { edges, tails, offsets }: Tallied) -> Vec<Counted> {
     let mut binaries: Vec<_> =
-        places.met().iter().map(|met| Counted::new(&met.path, &met.image)).collect();
-    let ranges = legs.iter().map(|&(leg, count)| ((leg.start, leg.from), count));
+        offsets.binaries().iter().map(|binary| Counted::new(&binary.path, &binary.image)).collect();
+    let ranges = edges.iter().map(|&(edge, count)| ((edge.start, edge.from), count));
     for ((start, end), count) in ranges.chain(tails) {
         if let (Some((first, start)), Some((binary, end))) =
-            (places.locate(start), places.locate(end))
+            (offsets.locate(start), offsets.locate(end))
             && first == binary
             && start <= end
         {
             binaries[binary].ranges.push((start, end), count);
         }
     }
-    for (leg, count) in legs {
-        let [from, to] = [leg.from, leg.to].map(|place| places.locate(place));
+    for (edge, count) in edges {
+        let [from, to] = [edge.from, edge.to].map(|code_offset| offsets.locate(code_offset));
         match (from, to) {
             (Some((source, from)), Some((target, to))) if source == target => {
                 binaries[source].branches.push((from, to), count);

@@ -1,8 +1,10 @@
 //! Where the flow is lost, and where it is found again.
 
-use auxtrace_flow::{Cause, Reason};
+use auxtrace_flow::{Cause, Code, Reason};
+use auxtrace_pt::Config;
 use auxtrace_synth::pt::Packets;
 
+use crate::harness::decode;
 use crate::scene::{ELSEWHERE, Scene};
 
 const BAD: [u8; 1] = [0xc9];
@@ -31,6 +33,17 @@ fn a_trace_that_stops_short_is_truncated() {
     s.expect(s.from("a").tnt("T").raw(&[0x2d, 0]), "a", &truncated);
     let outcome = s.expect(s.from("a").tnt("TT"), "a b", &truncated);
     assert_eq!(outcome.branches().len(), 1);
+}
+
+#[test]
+fn an_endless_loop_is_found_although_it_lies_in_two_pieces_of_code() {
+    // Each is a jump to the other.
+    let memory = vec![(0x1000, Code::new(vec![0xeb, 0x00])), (0x1002, Code::new(vec![0xeb, 0xfc]))];
+    let mut trace = Packets::new();
+    trace.sync(0x1000).tnt("T").raw(&[0; 100]);
+    let decoded = decode(&Config::default(), &trace.take(), &memory);
+    assert_eq!(decoded.instructions, []);
+    assert!(matches!(decoded.causes()[..], [Cause { reason: Reason::EndlessLoop, .. }]));
 }
 
 fn caller() -> Scene {

@@ -15,56 +15,56 @@ const RECENT: usize = 32;
 
 /// A byte of code, with the binaries laid end to end in the order in which they were met.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
-pub struct Place(pub u64);
+pub struct CodeOffset(pub u64);
 
-impl Place {
+impl CodeOffset {
     /// Not in any binary that was found.
     pub const NOWHERE: Self = Self(0);
 }
 
 /// A binary that was met.
-pub struct Met {
+pub struct LaidOut {
     /// As recorded.
     pub path: String,
     pub image: Arc<Image>,
     first: u64,
 }
 
-/// Addresses whose places follow one another.
-struct Window {
+/// Addresses whose offsets follow one another.
+struct Extent {
     space: Space,
     addresses: Range<u64>,
     /// That of the first address.
-    place: Option<u64>,
+    code_offset: Option<u64>,
 }
 
-impl Window {
+impl Extent {
     #[inline]
-    fn place(&self, space: Space, address: u64) -> Option<Place> {
+    fn code_offset(&self, space: Space, address: u64) -> Option<CodeOffset> {
         let holds = self.space == space && self.addresses.contains(&address);
-        let within = |first| Place(first + (address - self.addresses.start));
-        holds.then(|| self.place.map_or(Place::NOWHERE, within))
+        let within = |first| CodeOffset(first + (address - self.addresses.start));
+        holds.then(|| self.code_offset.map_or(CodeOffset::NOWHERE, within))
     }
 }
 
 /// One worker's numbering.
-pub struct Places<'a> {
+pub struct CodeOffsets<'a> {
     system: &'a dyn System,
     /// The most recently used first.
-    recent: Vec<Window>,
-    met: Vec<Met>,
-    /// Each image's first place, by its address in memory.
+    recent: Vec<Extent>,
+    binaries: Vec<LaidOut>,
+    /// Each image's first offset, by its address in memory.
     firsts: HashMap<usize, u64>,
     end: u64,
     pieces: Pieces,
 }
 
-impl<'a> Places<'a> {
+impl<'a> CodeOffsets<'a> {
     pub fn new(system: &'a dyn System) -> Self {
         Self {
             system,
             recent: Vec::new(),
-            met: Vec::new(),
+            binaries: Vec::new(),
             firsts: HashMap::default(),
             end: 1,
             pieces: Pieces::default(),
@@ -72,36 +72,38 @@ impl<'a> Places<'a> {
     }
 
     #[inline]
-    pub fn of(&mut self, space: Space, address: u64) -> Place {
-        let known = self.recent.first().and_then(|window| window.place(space, address));
+    pub fn of(&mut self, space: Space, address: u64) -> CodeOffset {
+        let known = self.recent.first().and_then(|extent| extent.code_offset(space, address));
         known.unwrap_or_else(|| self.search(space, address))
     }
 
-    pub fn met(&self) -> &[Met] {
-        &self.met
+    pub fn binaries(&self) -> &[LaidOut] {
+        &self.binaries
     }
 
-    /// An index into [`met`](Self::met), and the address that this binary gives the place.
-    pub fn locate(&self, Place(place): Place) -> Option<(usize, u64)> {
-        let index = self.met.partition_point(|met| met.first <= place).checked_sub(1)?;
-        let Met { image, first, .. } = &self.met[index];
-        Some((index, image.address(place - first)?))
+    /// An index into [`binaries`](Self::binaries), and the address that this binary gives the offset.
+    pub fn locate(&self, CodeOffset(code_offset): CodeOffset) -> Option<(usize, u64)> {
+        let index =
+            self.binaries.partition_point(|binary| binary.first <= code_offset).checked_sub(1)?;
+        let LaidOut { image, first, .. } = &self.binaries[index];
+        Some((index, image.address(code_offset - first)?))
     }
 
-    fn search(&mut self, space: Space, address: u64) -> Place {
-        let known = self.recent.iter().position(|window| window.place(space, address).is_some());
+    fn search(&mut self, space: Space, address: u64) -> CodeOffset {
+        let known =
+            self.recent.iter().position(|extent| extent.code_offset(space, address).is_some());
         let index = known.unwrap_or_else(|| {
-            let window = self.window(space, address);
+            let extent = self.extent(space, address);
             self.recent.truncate(RECENT - 1);
-            self.recent.push(window);
+            self.recent.push(extent);
             self.recent.len() - 1
         });
         self.recent[..=index].rotate_right(1);
-        self.recent[0].place(space, address).unwrap_or(Place::NOWHERE)
+        self.recent[0].code_offset(space, address).unwrap_or(CodeOffset::NOWHERE)
     }
 
-    fn window(&mut self, space: Space, address: u64) -> Window {
-        let nowhere = |addresses| Window { space, addresses, place: None };
+    fn extent(&mut self, space: Space, address: u64) -> Extent {
+        let nowhere = |addresses| Extent { space, addresses, code_offset: None };
         // Other code can lie over a part of a mapping, but not of a region.
         let region = match self.system.region(space, address) {
             Ok(region) => region.addresses,
@@ -118,20 +120,20 @@ impl<'a> Places<'a> {
         let offset = mapping.offset.saturating_add(start - mapping.addresses.start);
         let room = size(image).saturating_sub(offset);
         let end = region.end.min(mapping.addresses.end).min(start.saturating_add(room));
-        let first = self.first_place(mapping.binary.path(), image);
-        Window { space, addresses: start..end, place: first.checked_add(offset) }
+        let first = self.first_offset(mapping.binary.path(), image);
+        Extent { space, addresses: start..end, code_offset: first.checked_add(offset) }
     }
 
-    fn first_place(&mut self, path: &str, image: &Arc<Image>) -> u64 {
+    fn first_offset(&mut self, path: &str, image: &Arc<Image>) -> u64 {
         let first = *self.firsts.entry(Arc::as_ptr(image).addr()).or_insert(self.end);
         if first == self.end {
-            self.met.push(Met { path: path.into(), image: image.clone(), first });
+            self.binaries.push(LaidOut { path: path.into(), image: image.clone(), first });
             self.end += size(image) + 1;
         }
         // Which of a binary's names comes first depends on how the work was shared out.
-        let index = self.met.partition_point(|met| met.first < first);
-        if path < self.met[index].path.as_str() {
-            self.met[index].path = path.into();
+        let index = self.binaries.partition_point(|binary| binary.first < first);
+        if path < self.binaries[index].path.as_str() {
+            self.binaries[index].path = path.into();
         }
         first
     }
