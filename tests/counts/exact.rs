@@ -24,7 +24,7 @@ fn counts_are_exact(unit: Unit, seed: u64) {
             maker.fork(PROCESS, thread);
         }
         // An overflow may hide any thread, so only a thread's own are put in its right answer.
-        let odds = if seed.is_multiple_of(2) { Odds::BUSY } else { Odds::WILD };
+        let odds = [Odds::BUSY, Odds::WILD, Odds::HABITUAL, Odds::WILD][seed as usize % 4];
         (thread, Runner::new(&programs, odds, 3 * seed + u64::from(index)), Vec::new())
     });
     let running = if seed.is_multiple_of(2) { threads.len() } else { 1 };

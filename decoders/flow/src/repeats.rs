@@ -16,6 +16,9 @@ const SLOT_BITS: u32 = 12;
 /// A slot holds an index of so many bits, and above it more of the hash.
 const INDEX_BITS: u32 = 20;
 
+/// The most that is compared at a time, since other packets may end a repeat far sooner.
+const MAX_BYTES: usize = 1024;
+
 /// In look-ups saved: what an anchor costs, and a repeat; and the most that counts, either way.
 const ANCHOR_COST: isize = 1;
 const REPEAT_COST: isize = 6;
@@ -99,16 +102,15 @@ impl Repeats {
             let Some(anchor) = earlier.map(|index| &self.anchors[index]).filter(is_alike) else {
                 break;
             };
-            let same = common_prefix(
-                &bytes[anchor.position..position],
-                &bytes[position..bytes.len() - LOOKAHEAD],
-            );
+            let end = (bytes.len() - LOOKAHEAD).min(position + MAX_BYTES);
+            let same = common_prefix(&bytes[anchor.position..position], &bytes[position..end]);
             let (count, size) = up_to_last_target(&steps[anchor.step..], same.saturating_sub(1));
-            self.credit = MAX_CREDIT.min(self.credit + count as isize - REPEAT_COST);
             let repeat = anchor.step..anchor.step + count;
             if count == 0 || STACK && !returns.follow_again(&steps[repeat.clone()]) {
+                self.credit -= REPEAT_COST + count as isize / 4;
                 break;
             }
+            self.credit = MAX_CREDIT.min(self.credit + count as isize - REPEAT_COST);
             let targets = steps[repeat.clone()].iter().rev().filter(|it| it.path.needs_address());
             let mut newest_first = targets.map(|step| step.next).chain(history);
             for address in &mut progress.history[..R::HISTORY] {
