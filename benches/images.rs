@@ -23,7 +23,7 @@ static SYMFS: LazyLock<(TempDir, Option<BuildId>)> = LazyLock::new(|| {
 });
 
 fn images() -> Images {
-    let symfs = Some(SYMFS.0.path().into());
+    let symfs = vec![SYMFS.0.path().into()];
     Images::new(Search { symfs, ..Search::default() }).unwrap()
 }
 

@@ -38,7 +38,7 @@ static CAPTURES: LazyLock<[(Capture, TempDir); 2]> = LazyLock::new(|| {
         let (functions, slice_length, odds) = (200, 5_000_000, Odds::CALM);
         Workload { functions, slice_length, odds, ..Workload::default() }
             .stream(&mut maker, |_, _| {});
-        let search = Search { symfs: Some(folder.path().into()), ..Search::default() };
+        let search = Search { symfs: vec![folder.path().into()], ..Search::default() };
         let options = capture::Options { images: Images::new(search).unwrap(), raw: None };
         (Capture::open(&maker.finish(), &options).unwrap(), folder)
     })

@@ -13,7 +13,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let [file, kallsyms] = split(input);
     scratch("kallsyms", kallsyms);
     let folder = scratch("kcore", file).with_file_name("");
-    let symfs = Some(folder.clone());
+    let symfs = vec![folder.clone()];
     let images = Images::new(Search { symfs, ..Search::default() }).unwrap();
     match images.binary("/kcore", BuildId::of(file)).image() {
         Ok(image) => examine(image),

@@ -2,25 +2,27 @@
 
 use std::env;
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use auxtrace_pt::Erratum;
 
 use super::Capture;
 use crate::Error;
 use crate::capture::{Input, Options, Raw, Unit};
-use crate::image::{Given, Images, Search};
+use crate::image::{Debuginfod, Given, Images, Search};
 use crate::output::profile::Counts;
 
 /// Opens captures. Those that one opener opens share their binaries, which are read only once.
 ///
-/// By default, binaries are looked for at their recorded paths and in `~/.debug`.
+/// By default, binaries are looked for at their recorded paths and in `~/.debug`. The servers in
+/// `DEBUGINFOD_URLS` come last, if it is set.
 #[derive(Default)]
 #[must_use]
 pub struct Opener {
     search: Search,
     raw: Option<Raw>,
     errata: Vec<Erratum>,
+    on_warning: Option<fn(&str)>,
     /// Made from `search` for the first capture.
     images: OnceLock<Images>,
 }
@@ -31,9 +33,9 @@ impl Opener {
         Self::default()
     }
 
-    /// Looks for binaries only under `folder` and in its `.debug`.
+    /// Looks for binaries only under `folder` and in its `.debug`, and in those of earlier calls.
     pub fn symfs(self, folder: impl Into<PathBuf>) -> Self {
-        self.searching(|search| search.symfs = Some(folder.into()))
+        self.searching(|search| search.symfs.push(folder.into()))
     }
 
     /// Adds code. With an `address`, an ELF file's lowest segment or a flat dump is placed there.
@@ -75,6 +77,17 @@ impl Opener {
         self
     }
 
+    /// Calls `warn`, on any thread, with each problem that is of no one capture, such as a
+    /// debuginfod server that is down.
+    pub fn on_warning(self, warn: fn(&str)) -> Self {
+        Self { on_warning: Some(warn), images: OnceLock::new(), ..self }
+    }
+
+    /// Fails if a file or folder that it was given cannot be used, as every `open` then would.
+    pub fn check(&self) -> Result<(), Error> {
+        self.images().map(drop)
+    }
+
     /// Opens a perf.data file or directory, an Arm snapshot directory, an archive or a raw dump;
     /// `-` is standard input. It need not hold trace.
     pub fn open(&self, path: impl AsRef<Path>) -> Result<Capture, Error> {
@@ -104,7 +117,9 @@ impl Opener {
         if let Some(images) = self.images.get() {
             return Ok(images);
         }
-        let search = Search { home: env::home_dir(), ..self.search.clone() };
+        let debuginfod =
+            Debuginfod::from_environment(self.on_warning.unwrap_or(|_| {})).map(Arc::new);
+        let search = Search { home: env::home_dir(), debuginfod, ..self.search.clone() };
         let images = Images::new(search).map_err(Error::input)?;
         Ok(self.images.get_or_init(|| images))
     }

@@ -28,9 +28,10 @@ impl CaptureArg {
 
 #[derive(clap::Args)]
 pub struct InputArgs {
-    /// Look for binaries only under DIR and in DIR/.debug, not at their recorded paths or in ~/.debug
+    /// Look for binaries only under DIR and in DIR/.debug, not at their recorded paths or in ~/.debug;
+    /// repeatable. The servers in DEBUGINFOD_URLS are asked last
     #[arg(long, value_name = "DIR", help_heading = "Code")]
-    symfs: Option<PathBuf>,
+    symfs: Vec<PathBuf>,
 
     /// More code; repeatable. An ELF file stands in for the mapping with its build id or name, or
     /// else loads at its own addresses. ADDR (hex) places its lowest segment, or a flat dump
@@ -115,7 +116,8 @@ impl InputArgs {
     /// Each command that reads a capture calls this once, before it opens or creates a file.
     pub fn opener(&self) -> anyhow::Result<Opener> {
         super::ending::prepare()?;
-        let opener = self.symfs.iter().fold(Opener::new(), Opener::symfs);
+        let opener = Opener::new().on_warning(|warning| super::message::warn(warning));
+        let opener = self.symfs.iter().fold(opener, Opener::symfs);
         let opener = self.vmlinux.iter().fold(opener, Opener::vmlinux);
         let opener = self.kallsyms.iter().fold(opener, Opener::kallsyms);
         let opener = self.image.iter().fold(opener, |it, (path, address)| it.image(path, *address));

@@ -48,8 +48,16 @@ pub enum Unusable {
     Unsupported(&'static str),
     #[error("no file here has that build id")]
     NotInTree,
-    #[error("that build id is not among the first {0} files; give a smaller folder")]
+    #[error(
+        "that build id is not among the first {0} files; give a smaller folder, or lay it out by build id"
+    )]
     TreeTooLarge(usize),
+    #[error("the server does not have it")]
+    NotOnServer,
+    #[error("no server had it a short while ago; remove this file to ask again")]
+    RecentMiss,
+    #[error("{0}")]
+    Download(String),
 }
 
 impl Unusable {

@@ -75,7 +75,7 @@ impl KernelNames {
             let open = move |id: String| cache.open(cache_entry(&cache, KERNEL, &id, "kallsyms"));
             id.into_iter().flat_map(BuildId::spellings).flat_map(open)
         });
-        let here = id.filter(|_| places.symfs.is_none()).into_iter();
+        let here = id.filter(|_| places.symfs.is_empty()).into_iter();
         let here = here.filter(|&id| BuildId::in_notes("/sys/kernel/notes") == Some(id));
         let here = here.flat_map(|_| kallsyms::open("/proc/kallsyms".as_ref()));
         places.kallsyms.iter().cloned().chain(archived).chain(cached).chain(here)

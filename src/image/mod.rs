@@ -8,6 +8,7 @@ mod build_id;
 mod bundle;
 #[cfg(unix)]
 pub mod cache;
+mod debuginfod;
 mod dwarf;
 mod elf;
 mod error;
@@ -34,6 +35,7 @@ use auxtrace_flow::Code;
 use crate::file::Bytes;
 pub(crate) use apk::exists;
 pub use build_id::BuildId;
+pub use debuginfod::Debuginfod;
 use dwarf::DebugInfo;
 use elf::{Headers, Segment};
 pub use error::{Attempt, Error, Missing, Unusable};

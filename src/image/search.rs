@@ -8,6 +8,7 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use foldhash::HashMap;
 
 use super::apk::{self, Apk};
+use super::debuginfod::Debuginfod;
 use super::kernel_names::{ARCHIVED, KernelNames};
 use super::search_path::{BinaryFile, PathKind, Provenance, SearchPath, Symfs};
 use super::{
@@ -18,8 +19,8 @@ use crate::file::{Bytes, Folder};
 /// Where to look for code.
 #[derive(Clone, Debug, Default)]
 pub struct Search {
-    /// Look only under this folder and in its `.debug`, not at recorded paths or in `home`.
-    pub symfs: Option<PathBuf>,
+    /// Look only under these folders and in their `.debug`, not at recorded paths or in `home`.
+    pub symfs: Vec<PathBuf>,
     pub images: Vec<Given>,
     /// Memory dumps, whatever they begin with, and their addresses. They come before `images`.
     pub flat_images: Vec<(PathBuf, u64)>,
@@ -30,6 +31,8 @@ pub struct Search {
     pub guest_vmlinux: Option<Given>,
     /// The folder whose `.debug` is the user's build-id cache.
     pub home: Option<PathBuf>,
+    /// The servers to ask last.
+    pub debuginfod: Option<Arc<Debuginfod>>,
 }
 
 /// Code that the user gave.
@@ -84,18 +87,20 @@ pub struct Binary {
 impl Images {
     /// Opens the files that `search` names, so that a mistyped one is an error and not a gap.
     pub fn new(search: Search) -> Result<Self, Error> {
-        if let Some(path) = search.symfs.clone().filter(|path| !path.is_dir()) {
+        if let Some(path) = search.symfs.iter().find(|path| !path.is_dir()).cloned() {
             let reason = Unusable::NoFolder;
             return Err(Error { path, reason });
         }
         let vmlinux = search.vmlinux.map(|path| BinaryFile::read(path.clone(), Bytes::open(path)));
+        let home = search.home.filter(|_| search.symfs.is_empty());
         let places = SearchPath {
             given: Vec::new(),
             vmlinux: vmlinux.transpose().map_err(|it| refuse(it.place, it.reason))?,
             kallsyms: search.kallsyms.map(open_kallsyms).transpose()?,
             archive: None,
-            symfs: search.symfs.map(|it| Arc::new(Symfs::new(Folder::new(it)))),
-            cache: search.home.map(|home| Folder::new(home.join(".debug"))),
+            symfs: search.symfs.iter().map(|it| Arc::new(Symfs::new(Folder::new(it)))).collect(),
+            cache: home.map(|home| Folder::new(home.join(".debug"))),
+            debuginfod: search.debuginfod,
         };
         let mut images = Self {
             finder: Finder {

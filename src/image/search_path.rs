@@ -7,6 +7,7 @@ use foldhash::HashMap;
 use object::Object;
 
 use super::apk::{self, Apk};
+use super::debuginfod::{Artifact, Debuginfod};
 use super::elf::Headers;
 use super::{Attempt, BuildId, Image, Unusable, jitdump};
 use crate::file::{Bytes, Folder, note_failure};
@@ -88,7 +89,7 @@ impl BinaryFile {
     }
 }
 
-type Candidate = Result<BinaryFile, Attempt>;
+pub(super) type Candidate = Result<BinaryFile, Attempt>;
 type Candidates<'a> = Box<dyn Iterator<Item = Candidate> + 'a>;
 
 /// The kernel adds this to the name of a file that was removed or replaced.
@@ -104,14 +105,24 @@ pub(super) struct SearchPath {
     pub kallsyms: Option<Bytes>,
     /// The binaries of the archive that is being read, laid out as a `symfs`.
     pub archive: Option<Folder>,
-    pub symfs: Option<Arc<Symfs>>,
-    /// The user's build-id cache.
+    pub symfs: Vec<Arc<Symfs>>,
+    /// The user's build-id cache, which any `symfs` replaces.
     pub cache: Option<Folder>,
+    pub debuginfod: Option<Arc<Debuginfod>>,
 }
 
 impl SearchPath {
     /// The files that may be the binary `path`. Each is opened only when the search gets there.
     pub fn candidates<'a>(&'a self, path: &'a str, id: Option<BuildId>) -> Candidates<'a> {
+        Box::new(self.local(path, id).chain(self.remote(id, Artifact::Executable)))
+    }
+
+    fn remote(&self, id: Option<BuildId>, artifact: Artifact) -> impl Iterator<Item = Candidate> {
+        let wanted = self.debuginfod.as_deref().zip(id).into_iter();
+        wanted.flat_map(move |(servers, id)| servers.find(id, artifact))
+    }
+
+    fn local<'a>(&'a self, path: &'a str, id: Option<BuildId>) -> Candidates<'a> {
         let kind = PathKind::of(path);
         if kind == PathKind::Anonymous {
             return Box::new(std::iter::empty());
@@ -127,8 +138,13 @@ impl SearchPath {
             direct.chain(cached(root.join(".debug"), path, id, kind.cache_name()))
         };
         let given = given.chain(self.archive.iter().flat_map(under));
-        if let Some(tree) = &self.symfs {
-            return Box::new(given.chain(under(&tree.root)).chain(tree.search(name, id)));
+        if !self.symfs.is_empty() {
+            // No tree is read through while another may have the file in a known place.
+            let trees = self.symfs.iter();
+            let direct =
+                trees.clone().flat_map(move |it| under(&it.root).chain(it.stored(name, id)));
+            let anywhere = trees.flat_map(move |it| id.into_iter().flat_map(|id| it.with_id(id)));
+            return Box::new(given.chain(direct).chain(anywhere));
         }
         // An archive comes from another machine, whose paths mean nothing on this one.
         let trusted = name.starts_with('/') && (id.is_some() || self.archive.is_none());
@@ -141,16 +157,19 @@ impl SearchPath {
 
     /// The build-id caches.
     pub fn caches(&self) -> impl Iterator<Item = Folder> {
-        let own = self.symfs.as_ref().map(|tree| tree.root.join(".debug"));
-        self.archive.iter().map(|it| it.join(".debug")).chain(own.or_else(|| self.cache.clone()))
+        self.roots().map(|it| it.join(".debug")).chain(self.cache.clone())
+    }
+
+    /// The folders that stand for the traced machine's `/`.
+    fn roots(&self) -> impl Iterator<Item = &Folder> {
+        self.archive.iter().chain(self.symfs.iter().map(|tree| &tree.root))
     }
 
     /// The APK that was recorded as `path`. It has no build id, so only that path can find it.
     pub fn apk(&self, path: &str) -> Option<Apk> {
-        let roots = self.archive.iter().chain(self.symfs.iter().map(|tree| &tree.root));
-        let bytes = match (&self.archive, &self.symfs) {
-            (None, None) if path.starts_with('/') => Bytes::open(path).ok(),
-            _ => roots.flat_map(|root| root.open(path)).next(),
+        let bytes = match self.roots().next() {
+            None if path.starts_with('/') => Bytes::open(path).ok(),
+            _ => self.roots().flat_map(|root| root.open(path)).next(),
         };
         Apk::new(bytes?).ok()
     }
@@ -196,13 +215,25 @@ impl Symfs {
         Self { root, index: OnceLock::new() }
     }
 
-    fn search<'a>(&'a self, path: &'a str, id: Option<BuildId>) -> Candidates<'a> {
-        Box::new(id.into_iter().flat_map(move |id| {
-            let name = path.rsplit_once('/').map(|(_, name)| name);
-            let at_top = name.filter(|name| self.root.has(name));
-            let anywhere = std::iter::once(id).flat_map(|id| self.with_id(id));
-            at_top.map(|name| BinaryFile::open(&self.root, name)).into_iter().chain(anywhere)
-        }))
+    /// The files that are where a store of binaries would keep this build, or its debug file.
+    fn stored<'a>(&'a self, path: &'a str, id: Option<BuildId>) -> Candidates<'a> {
+        let name = super::file_name(path);
+        let places = move |id: String| {
+            let split = format!("{}/{}", &id[..2], &id[2..]);
+            let entries = [cache_link(&id), split, format!("buildid/{id}"), id];
+            let inside = ["elf", "vdso", "executable", name, "debug", "debuginfo"];
+            entries.into_iter().flat_map(move |entry| {
+                let beside = [entry.clone(), format!("{entry}.debug")];
+                beside.into_iter().chain(inside.map(|file| format!("{entry}/{file}")))
+            })
+        };
+        let names = id.into_iter().flat_map(BuildId::spellings).flat_map(places);
+        let at_top = id.filter(|_| name != path).map(|_| name.to_owned());
+        let is_there =
+            |name: &String| self.root.locate(name).is_ok_and(|it| !it.is_dir() && it.exists());
+        Box::new(
+            names.chain(at_top).filter(is_there).map(|name| BinaryFile::open(&self.root, name)),
+        )
     }
 
     fn with_id(&self, id: BuildId) -> Vec<Candidate> {
@@ -276,8 +307,8 @@ impl Provenance {
             names.push(format!("usr/lib/debug/{folder}/{name}"));
         }
         let own_folder = Folder::new(image.path().parent()?);
-        let root = places.symfs.as_ref().map_or(Folder::new("/"), |tree| tree.root.clone());
-        let roots = places.archive.iter().chain([&root]);
+        let own_root = places.symfs.is_empty().then(|| Folder::new("/"));
+        let roots = places.roots().chain(&own_root);
 
         let same_build = |source: &BinaryFile| match (id, link) {
             (None, Some((_, crc))) => crc32fast::hash(&source.bytes) == crc,
@@ -289,7 +320,8 @@ impl Provenance {
             .chain(
                 roots.flat_map(|root| names.iter().map(move |name| BinaryFile::open(root, name))),
             )
-            .chain(places.candidates(path, id))
+            .chain(places.local(path, id))
+            .chain(places.remote(id, Artifact::Debuginfo))
             .flatten()
             .find(|source| wanted(&source.headers) && same_build(source))
             .map(|source| source.bytes)

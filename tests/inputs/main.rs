@@ -1,6 +1,8 @@
 //! Each kind of input, and how code is found for it.
 
 mod android;
+#[cfg(feature = "debuginfod")]
+mod debuginfod;
 mod for_perf;
 mod frames;
 mod interrupted;

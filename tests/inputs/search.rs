@@ -194,7 +194,7 @@ fn mistakes_in_the_options_are_errors() {
     let flat = scratch.write("flash.bin", [0; 64]).display().to_string();
     assert_says(&given(&[flat]).err().unwrap(), &["flash.bin", "FILE@"]);
     assert_says(&given(&["absent.elf".into()]).err().unwrap(), &["absent.elf: no such file"]);
-    let symfs = Some(scratch.path("absent"));
+    let symfs = vec![scratch.path("absent")];
     assert!(Images::new(Search { symfs, ..Search::default() }).is_err());
 }
 
@@ -224,5 +224,43 @@ fn ten_thousand_files_are_open_at_once() {
         fs::write(scratch.path(&number.to_string()), &elf).unwrap();
         let id = BuildId::new(&elf[at..at + 20]);
         assert_eq!(images.binary(&format!("/{number}"), id).image().unwrap().build_id(), id);
+    }
+}
+
+#[test]
+fn the_right_build_is_taken_from_whichever_symfs_has_it() {
+    let (scratch, ran, other) = (Scratch::new(), program(1), program(2));
+    scratch.write("old/opt/app", other.elf());
+    let right = scratch.write("new/opt/app", ran.elf());
+    for folders in [["old", "new"], ["new", "old"]] {
+        let symfs = folders.map(|name| scratch.path(name)).into();
+        let images = Images::new(Search { symfs, ..Search::default() }).unwrap();
+        assert_eq!(found(&images, "/opt/app", id(&ran)), Ok(right.clone()));
+        let miss = found(&images, "/opt/app", id(&program(3))).unwrap_err();
+        assert_says(&miss, &["old/opt/app: another build", "new/opt/app: another build"]);
+    }
+}
+
+#[test]
+fn a_store_by_build_id_is_looked_up_before_any_tree_is_read_through() {
+    let app = program(1);
+    let hex = id(&app).unwrap().to_string();
+    let split = format!("{}/{}", &hex[..2], &hex[2..]);
+    for name in [
+        format!(".build-id/{split}"),
+        format!(".build-id/{split}.debug"),
+        format!(".build-id/{split}/elf"),
+        format!("{split}/executable"),
+        format!("buildid/{hex}/executable"),
+        format!("{hex}/executable"),
+        format!("{hex}/app"),
+        hex.clone(),
+    ] {
+        let scratch = Scratch::new();
+        scratch.write("tree/deep/down/copy", app.elf());
+        let stored = scratch.write(&format!("store/{name}"), app.elf());
+        let symfs = vec![scratch.path("tree"), scratch.path("store")];
+        let images = Images::new(Search { symfs, ..Search::default() }).unwrap();
+        assert_eq!(found(&images, "/opt/app", id(&app)), Ok(stored));
     }
 }

@@ -47,7 +47,7 @@ pub fn id(program: &Program) -> Option<BuildId> {
 }
 
 pub fn under(symfs: &Path) -> Images {
-    let symfs = Some(symfs.into());
+    let symfs = vec![symfs.into()];
     Images::new(Search { symfs, ..Search::default() }).unwrap()
 }
 

@@ -67,7 +67,7 @@ impl File {
         let events = (1..).zip(attrs).map(event).collect();
         let folder = TempDir::new().unwrap();
         let mut file = Self {
-            search: Search { symfs: Some(folder.path().into()), ..Search::default() },
+            search: Search { symfs: vec![folder.path().into()], ..Search::default() },
             folder,
             writer: Writer::new(Cursor::new(Vec::new()), events).unwrap(),
             features: Features::default(),
