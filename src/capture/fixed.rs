@@ -9,7 +9,7 @@ use auxtrace_flow::{
 };
 use foldhash::{HashMap, HashSet};
 
-use super::{Mapping, System};
+use super::{KernelSpace, Mapping, System};
 use crate::image::{Binary, Placement};
 use crate::sideband::Guest;
 
@@ -98,7 +98,7 @@ impl Dump {
                 addresses: it.start..it.start + it.len,
                 offset: it.offset,
                 binary: binary.or_insert_with(|| Binary::of(it.image.clone())).clone(),
-                kernel: false,
+                kernel: KernelSpace::UPPER_HALF.contains(it.start),
             };
             let spaces = Spaces::ANY;
             Self { mapping, spaces }

@@ -79,8 +79,12 @@ impl Input {
             Content::Snapshot(folder) => snapshot::open(path, folder, images),
             Content::Raw(bytes, raw) => raw.open(path, bytes, images),
         }?;
-        let mut machines: Vec<_> =
-            capture.sources.iter().flat_map(|it| it.unit.machines().0).copied().collect();
+        let mut machines: Vec<_> = capture
+            .sources
+            .iter()
+            .flat_map(|it| it.unit.protocol().architecture.elf_machines)
+            .copied()
+            .collect();
         if !machines.is_empty() {
             machines.sort_unstable();
             machines.dedup();

@@ -14,14 +14,15 @@ mod snapshot;
 mod survey;
 
 use crate::image::Images;
-pub use crate::sideband::{Fork, Mapping, System};
+pub use crate::protocol::{Core, RawProtocol, Unit};
+pub use crate::sideband::{Fork, KernelSpace, Mapping, System};
 pub use error::{Error, Problem};
 pub use info::Info;
 pub use input::Input;
 pub(crate) use input::SAVED_COUNTS;
 pub use model::*;
 pub use port::Port;
-pub use raw::{Core, Raw, RawProtocol, Register};
+pub use raw::{Raw, Register};
 pub(crate) use samples::Sampled;
 pub use samples::{Sample, Samples};
 use survey::Tally;

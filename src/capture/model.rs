@@ -3,11 +3,12 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use auxtrace_flow::Cause;
+use auxtrace_flow::{Cause, Space};
 
 use super::port;
 use crate::file::Bytes;
-use crate::sideband::System;
+use crate::protocol::Unit;
+use crate::sideband::{KernelSpace, System};
 
 /// Trace, with all that is needed to decode it.
 #[derive(Clone)]
@@ -32,15 +33,19 @@ impl Capture {
         spans.map(|span| span.bytes.len() as u64).sum()
     }
 
-    /// As `uname -m` gives it.
-    pub fn architecture(&self, is_64_bit: bool) -> &'static str {
-        let is_intel = self.sources.iter().any(|source| matches!(source.unit, Unit::Pt(_)));
-        match (is_intel, is_64_bit) {
-            (true, true) => "x86_64",
-            (true, false) => "i686",
-            (false, true) => "aarch64",
-            (false, false) => "arm",
-        }
+    /// As `uname -m` gives it, if there is any trace to tell by.
+    pub fn architecture(&self, is_64_bit: bool) -> Option<&'static str> {
+        let names = self.sources.iter().map(|source| source.unit.protocol().architecture.uname);
+        // A system can have cores that run only in 32 bits beside others.
+        names.max_by_key(|[narrow, wide]| narrow != wide).map(|names| names[usize::from(is_64_bit)])
+    }
+
+    /// Where the kernel is, by its mappings or else by what is usual on the traced cores.
+    pub fn kernel_space(&self) -> KernelSpace {
+        let mappings = self.system.mappings_since(None, Space::default());
+        let recorded = mappings.iter().filter(|it| it.kernel).map(|it| it.addresses.start).min();
+        let usual = || self.sources.iter().find_map(|source| source.unit.low_kernel_start());
+        recorded.or_else(usual).map_or(KernelSpace::UPPER_HALF, KernelSpace::starting_at)
     }
 
     /// Whether every source's trace says what time it is.
@@ -61,46 +66,6 @@ pub struct Source {
     /// The CoreSight trace id; without frames, TRCTRACEIDR.
     pub trace_id: Option<u8>,
     pub cpu: Option<u32>,
-}
-
-/// A trace unit's protocol and settings.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Unit {
-    Etm(auxtrace_etm::Config),
-    Pt(auxtrace_pt::Config),
-}
-
-impl Unit {
-    /// The ELF machines whose code it can trace, and a name for them.
-    pub(super) fn machines(&self) -> (&'static [u16], &'static str) {
-        use auxtrace_etm::Protocol::{Etm3, Ptm};
-        use object::elf::{EM_386, EM_AARCH64, EM_ARM, EM_X86_64};
-        match self {
-            Unit::Pt(_) => (&[EM_X86_64, EM_386], "x86"),
-            Unit::Etm(config) if matches!(config.protocol, Etm3 | Ptm) => (&[EM_ARM], "32-bit Arm"),
-            Unit::Etm(_) => (&[EM_AARCH64, EM_ARM], "Arm"),
-        }
-    }
-
-    /// Whether its core can run Linux, but only in 32 bits.
-    pub fn is_32_bit_a_profile(&self) -> bool {
-        match self {
-            Unit::Etm(config) => {
-                use auxtrace_etm::Protocol::{Etm3, Ptm};
-                // TRCIDR2.IASIZE is the size of an address.
-                let narrow = matches!(config.protocol, Etm3 | Ptm) || config.trcidr2 & 0x1f == 4;
-                narrow && config.profile == auxtrace_etm::Profile::A
-            }
-            Unit::Pt(_) => false,
-        }
-    }
-
-    pub fn has_timestamps(&self) -> bool {
-        match self {
-            Unit::Etm(config) => config.has_timestamps(),
-            Unit::Pt(config) => config.tsc,
-        }
-    }
 }
 
 /// What was written to one buffer.

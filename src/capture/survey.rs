@@ -1,6 +1,5 @@
 //! Counts each source's bytes and sync packets without decoding, so it needs no code.
 
-use auxtrace_etm::Protocol;
 use auxtrace_etm::frames::{FRAME, Unpacked, is_padding};
 use memchr::memmem;
 
@@ -127,22 +126,11 @@ pub(super) fn list_ids(bytes_by_id: impl Iterator<Item = (u8, u64)>) -> String {
 }
 
 pub(super) fn has_sync(bytes: &[u8], unit: &Unit) -> bool {
-    memmem::find(bytes, sync_packet(unit)).is_some()
+    memmem::find(bytes, unit.protocol().sync).is_some()
 }
 
 pub(super) fn count_syncs(bytes: &[u8], unit: &Unit) -> usize {
-    memmem::find_iter(bytes, sync_packet(unit)).count()
-}
-
-fn sync_packet(unit: &Unit) -> &'static [u8] {
-    const A_SYNC: &[u8] = b"\0\0\0\0\0\0\0\0\0\0\0\x80";
-    match unit {
-        Unit::Pt(_) => b"\x02\x82\x02\x82\x02\x82\x02\x82\x02\x82\x02\x82\x02\x82\x02\x82",
-        Unit::Etm(config) if matches!(config.protocol, Protocol::Etm3 | Protocol::Ptm) => {
-            &A_SYNC[6..]
-        }
-        Unit::Etm(_) => A_SYNC,
-    }
+    memmem::find_iter(bytes, unit.protocol().sync).count()
 }
 
 /// Counts the sync packets in bytes that come in pieces.
@@ -157,7 +145,7 @@ impl Counter {
     fn new(unit: Option<&Unit>) -> Self {
         Self {
             tally: Tally::default(),
-            sync: unit.map_or(&[], sync_packet),
+            sync: unit.map_or(&[], |unit| unit.protocol().sync),
             unsearched: Vec::new(),
         }
     }

@@ -44,7 +44,8 @@ fn entries<Elf: FileHeader<Endian = Endianness>>(
             Architecture::Aarch64 => a64(start, code),
             Architecture::Arm => a32(start, code),
             Architecture::I386 => x86(start, code, Some(got)),
-            _ => x86(start, code, None),
+            Architecture::X86_64 | Architecture::X86_64_X32 => x86(start, code, None),
+            _ => continue,
         };
         let mut next = end;
         for stub in stubs.iter_mut().rev() {

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use auxtrace_flow::{Space, Step};
 use foldhash::{HashMap, HashSet};
 
-use crate::capture::System;
+use crate::capture::{Mapping, System};
 use crate::flow::Reader;
 
 /// With no more spaces than this, sharing saves less than it costs.
@@ -149,9 +149,10 @@ impl Window {
             Ok(region) => (region.addresses, std::ptr::from_ref(region.code).addr()),
             Err(absent) => (absent.addresses, 0),
         };
-        let mut first = Site { owners: (0, code), offset: 0, is_kernel: address >> 63 == 1 };
         // Other code can lie over a part of a mapping, but not of a region.
         let mapping = system.mapping(space, address);
+        let is_kernel = Mapping::is_kernel(mapping.as_ref(), address);
+        let mut first = Site { owners: (0, code), offset: 0, is_kernel };
         if let Some(it) = &mapping {
             addresses =
                 addresses.start.max(it.addresses.start)..addresses.end.min(it.addresses.end);
@@ -163,7 +164,6 @@ impl Window {
         if let Some(it) = mapping {
             first.owners.0 = Arc::as_ptr(&it.binary).addr();
             first.offset = it.offset.wrapping_add(addresses.start.wrapping_sub(it.addresses.start));
-            first.is_kernel |= it.kernel;
         }
         Self { space, addresses, first }
     }

@@ -8,8 +8,9 @@ use auxtrace_flow::{Decoder, Tape, Workspace};
 use super::chunk::Chunk;
 use super::lane::{self, Lane, Part};
 use super::pool::{Pool, Pooled, lock};
-use super::protocol::{AnyDecoder, Site, State};
+use super::protocol::{Site, State};
 use crate::capture::Capture;
+use crate::protocol::AnyDecoder;
 
 /// How often a guess is asked whether it has settled, in bytes.
 const WARM_UP_STRIDE: usize = 64;
@@ -50,7 +51,7 @@ pub struct Body {
 
 impl<'a> Shared<'a> {
     pub fn new(capture: &'a Capture) -> Self {
-        let guesses = capture.sources.iter().map(|source| AnyDecoder::new(&source.unit).into());
+        let guesses = capture.sources.iter().map(|source| source.unit.decoder().into());
         Self {
             capture,
             guesses: guesses.collect(),

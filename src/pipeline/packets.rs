@@ -7,9 +7,9 @@ use std::io;
 use auxtrace_flow::Lister;
 
 use super::chunk::Cursor;
+use super::lane;
 use super::pool::Pool;
 use super::spent::Spent;
-use super::{lane, protocol};
 use crate::capture::{Capture, Source};
 
 const CHUNK_BYTES: usize = 1 << 20;
@@ -79,7 +79,7 @@ fn finish(
 
 impl Listing {
     fn new(source: &Source) -> Self {
-        Self { lister: protocol::lister(&source.unit), rest: Vec::new(), offsets: Vec::new() }
+        Self { lister: source.unit.lister(), rest: Vec::new(), offsets: Vec::new() }
     }
 
     fn list(

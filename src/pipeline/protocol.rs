@@ -1,73 +1,11 @@
-//! The one place where the pipeline knows the protocols.
+//! A decoder's state, and the trace that it belongs to.
 
 use auxtrace_flow::{
-    Context, Cue, Decoder, Lister, Rules, Scheduler, Scope, Tape, Time, Track, Walker, Workspace,
+    Context, Cue, Decoder, Scheduler, Scope, Tape, Time, Track, Walker, Workspace,
 };
 
-use crate::capture::{Capture, Run, Unit};
-
-#[derive(Clone, PartialEq)]
-pub enum AnyDecoder {
-    Etm(auxtrace_etm::Decoder),
-    Pt(auxtrace_pt::Decoder),
-}
-
-macro_rules! each {
-    ($any:expr, $decoder:ident => $body:expr) => {
-        match $any {
-            AnyDecoder::Etm($decoder) => $body,
-            AnyDecoder::Pt($decoder) => $body,
-        }
-    };
-}
-
-impl AnyDecoder {
-    pub fn new(unit: &Unit) -> Self {
-        match unit {
-            Unit::Etm(config) => Self::Etm(auxtrace_etm::Decoder::new(config)),
-            Unit::Pt(config) => Self::Pt(auxtrace_pt::Decoder::new(config)),
-        }
-    }
-}
-
-pub fn lister(unit: &Unit) -> Box<dyn Lister> {
-    match unit {
-        Unit::Etm(config) => Box::new(auxtrace_etm::Lister::new(config)),
-        Unit::Pt(config) => Box::new(auxtrace_pt::Lister::new(config)),
-    }
-}
-
-impl Decoder for AnyDecoder {
-    fn rules(&self) -> Rules {
-        each!(self, decoder => decoder.rules())
-    }
-
-    fn decode(&mut self, bytes: &[u8], start: usize, walker: &mut Walker) -> usize {
-        each!(self, decoder => decoder.decode(bytes, start, walker))
-    }
-
-    fn finish(&mut self, rest: &[u8], walker: &mut Walker) {
-        each!(self, decoder => decoder.finish(rest, walker));
-    }
-
-    fn find_sync(&self, bytes: &[u8]) -> Option<usize> {
-        each!(self, decoder => decoder.find_sync(bytes))
-    }
-
-    fn guess(&self) -> Self {
-        let mut guess = self.clone();
-        each!(&mut guess, decoder => *decoder = decoder.guess());
-        guess
-    }
-
-    fn is_settled(&self) -> bool {
-        each!(self, decoder => decoder.is_settled())
-    }
-
-    fn first_time(&self, bytes: &[u8]) -> Option<u64> {
-        each!(self, decoder => decoder.first_time(bytes))
-    }
-}
+use crate::capture::{Capture, Run};
+use crate::protocol::AnyDecoder;
 
 /// One source in one run.
 #[derive(Clone, Copy)]
@@ -97,7 +35,7 @@ pub struct State {
 impl State {
     /// At the start of a run.
     pub fn fresh(site: Site) -> Self {
-        Self::with(AnyDecoder::new(&site.capture.sources[site.source].unit), site)
+        Self::with(site.capture.sources[site.source].unit.decoder(), site)
     }
 
     pub fn with(decoder: AnyDecoder, site: Site) -> Self {

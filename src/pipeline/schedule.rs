@@ -9,7 +9,6 @@ use auxtrace_flow::Decoder;
 use super::chunk::{Chunk, Cursor};
 use super::lane;
 use super::pool::Pool;
-use super::protocol::AnyDecoder;
 use crate::capture::{Capture, Run};
 
 /// A chunk's time is read this far before it, so that it is a lower bound even for the flow that
@@ -93,7 +92,7 @@ impl<'a> Schedule<'a> {
             let chunk = cursor.clone().take(size);
             let parts = lane::split(&chunk, &mut lane::id_before(&chunk), &self.scratch);
             let times = parts.iter().flat_map(|part| &part.lanes).filter_map(|lane| {
-                AnyDecoder::new(&self.capture.sources[lane.source].unit).first_time(lane.bytes())
+                self.capture.sources[lane.source].unit.decoder().first_time(lane.bytes())
             });
             times.min()
         })

@@ -5,10 +5,10 @@ use std::ptr;
 
 use auxtrace_flow::{Absent, Code, Reason, Region};
 
-use super::Mapping;
 use super::history::{History, Own};
 use super::layer::{Content, Entry, Layer, intersection};
 use super::view::View;
+use super::{KernelSpace, Mapping};
 
 /// Code at an address.
 #[derive(Clone)]
@@ -138,6 +138,8 @@ impl History {
             true => View { from: 0, to: u32::MAX, timed: false, ..view },
             false => view,
         };
+        // No record says whose the images are that the user gave.
+        let given_as_kernel = KernelSpace::UPPER_HALF.contains(probe.address);
         let mut best: Option<(Answer, bool)> = None;
         for layer in 0..6 {
             // An image with no address of the user's is no stand-in for a file that is known.
@@ -150,9 +152,9 @@ impl History {
                 1 => (probe.search_process(self, Own::Jit, jit_view), false),
                 2 => (probe.search(&shared.kcore, view), true),
                 3 => (probe.search(&shared.kernel, view), true),
-                4 => (probe.search(&shared.fixed, view), false),
+                4 => (probe.search(&shared.fixed, view), given_as_kernel),
                 _ if best.as_ref().is_some_and(known) => break,
-                _ => (probe.search(&shared.unclaimed, view), false),
+                _ => (probe.search(&shared.unclaimed, view), given_as_kernel),
             };
             match answer {
                 Some(answer @ Answer { code: Ok(_), .. }) => return Some((answer, kernel)),

@@ -26,13 +26,14 @@ use auxtrace_flow::{Absent, Context, Cue, Memory, Region, Scope, Space, Thread, 
 
 use crate::file::Bytes;
 use crate::image::Binary;
+use crate::protocol::TidField;
 pub(crate) use clock::Clock;
 pub(crate) use guest::Guest;
 use history::{History, NO_PROCESS};
 pub(crate) use log::{Log, Setting};
 pub(crate) use schedule::{Lane, Window};
 use schedule::{OnCpu, Schedule};
-pub use system::{Fork, Mapping, System, Template};
+pub use system::{Fork, KernelSpace, Mapping, System, Template};
 use threads::Threads;
 use view::MAX_CHANGES;
 use view::View;
@@ -58,13 +59,6 @@ pub(crate) struct RunNote {
 pub(crate) struct SourceNote {
     pub cpu: Option<u32>,
     pub tid_field: Option<TidField>,
-}
-
-/// Where a source's trace names the running thread.
-#[derive(Clone, Copy)]
-pub(crate) enum TidField {
-    ContextId,
-    Vmid,
 }
 
 /// The machine that a perf.data file describes.

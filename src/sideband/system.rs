@@ -20,9 +20,35 @@ pub struct Mapping {
 }
 
 impl Mapping {
+    /// Whether the code at `address`, which lies in `mapping` or in none, is the kernel's.
+    pub fn is_kernel(mapping: Option<&Self>, address: u64) -> bool {
+        mapping.map_or(KernelSpace::UPPER_HALF.contains(address), |it| it.kernel)
+    }
+
     pub fn locate(self, address: u64) -> Location {
         let offset = address.wrapping_sub(self.addresses.start).wrapping_add(self.offset);
         Location::new(self.binary, offset)
+    }
+}
+
+/// The addresses that are taken for the kernel's where no record of a mapping says whose they are.
+#[derive(Clone, Copy)]
+pub struct KernelSpace {
+    /// A 32-bit kernel lies from here up to 4 GiB.
+    low_start: u64,
+}
+
+impl KernelSpace {
+    /// That of every 64-bit kernel.
+    pub const UPPER_HALF: Self = Self::starting_at(1 << 63);
+
+    pub const fn starting_at(low_start: u64) -> Self {
+        Self { low_start }
+    }
+
+    #[inline]
+    pub fn contains(self, address: u64) -> bool {
+        address >> 63 != 0 || (self.low_start..1 << 32).contains(&address)
     }
 }
 

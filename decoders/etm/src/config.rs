@@ -15,23 +15,14 @@ pub enum Protocol {
 }
 
 impl Protocol {
-    /// As Arm writes it.
+    /// Its own of these values. Unlike a match in another crate, this cannot overlook a generation.
     #[doc(hidden)]
-    pub fn name(self) -> &'static str {
+    pub fn select<T>(self, [etm3, ptm, etm4, ete]: [T; 4]) -> T {
         match self {
-            Self::Etm3 => "ETMv3",
-            Self::Ptm => "PTM",
-            Self::Etm4 => "ETMv4",
-            Self::Ete => "ETE",
-        }
-    }
-
-    /// The names of the registers that decoding depends on.
-    #[doc(hidden)]
-    pub fn registers(self) -> &'static [&'static str] {
-        match self {
-            Self::Etm3 | Self::Ptm => &["ETMCR", "ETMCCER", "ETMIDR"],
-            Self::Etm4 | Self::Ete => &["TRCCONFIGR", "TRCIDR0", "TRCIDR1", "TRCIDR2", "TRCIDR8"],
+            Self::Etm3 => etm3,
+            Self::Ptm => ptm,
+            Self::Etm4 => etm4,
+            Self::Ete => ete,
         }
     }
 }
@@ -47,6 +38,18 @@ pub enum Profile {
     M7,
     /// Armv8-M.
     M8,
+}
+
+impl Profile {
+    /// The version of the architecture, if this is the M profile.
+    #[doc(hidden)]
+    pub fn m_version(self) -> Option<u8> {
+        match self {
+            Self::A => None,
+            Self::M7 => Some(7),
+            Self::M8 => Some(8),
+        }
+    }
 }
 
 /// All that decoding needs to know about a trace unit. Each protocol reads only its own registers.

@@ -35,9 +35,17 @@ impl Isa {
     #[inline]
     #[doc(hidden)]
     pub fn wrap(self, address: u64) -> u64 {
+        if self.bits() == 64 { address } else { address & u64::from(u32::MAX) }
+    }
+
+    /// The width of the processor's mode.
+    #[inline]
+    #[doc(hidden)]
+    pub fn bits(self) -> u32 {
         match self {
-            Isa::A64 | Isa::X86_64 => address,
-            _ => address & u64::from(u32::MAX),
+            Isa::A64 | Isa::X86_64 => 64,
+            Isa::A32 | Isa::T32 | Isa::X86_32 => 32,
+            Isa::X86_16 => 16,
         }
     }
 }
@@ -178,7 +186,8 @@ impl Iterator for Instructions<'_> {
             (Some(decoder), _) => decoder.decode(),
             (None, Isa::A64) => word(rest).map(a64::decode),
             (None, Isa::A32) => word(rest).map(a32::decode),
-            (None, _) => t32::decode(self.code, self.offset, self.address),
+            (None, Isa::T32) => t32::decode(self.code, self.offset, self.address),
+            (None, Isa::X86_64 | Isa::X86_32 | Isa::X86_16) => Err(Error::Truncated),
         };
         if let Ok(instruction) = decoded {
             self.offset += usize::from(instruction.size);

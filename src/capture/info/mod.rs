@@ -5,7 +5,7 @@ mod text;
 use rayon::prelude::*;
 use serde::Serialize;
 
-use super::{Capture, Source, Tally, Unit};
+use super::{Capture, Source, Tally};
 use crate::image::Binary;
 
 /// What a capture holds, and which binaries it needs and lacks. It displays as text for people,
@@ -70,12 +70,12 @@ impl Info {
         let survey = capture.survey();
         let runs = || capture.streams.iter().flat_map(|stream| &stream.runs);
         let source = |(source, tally): (&Source, &Tally)| SourceInfo {
-            protocol: protocol(&source.unit),
+            protocol: source.unit.protocol().name,
             cpu: source.cpu,
             trace_id: source.trace_id,
             bytes: tally.bytes,
             sync_points: tally.syncs,
-            settings: settings(&source.unit),
+            settings: source.unit.describe().join(" "),
         };
         let ids = |ids: &[(u8, u64)]| {
             ids.iter().map(|&(trace_id, bytes)| Id { trace_id, bytes }).collect()
@@ -114,45 +114,4 @@ impl BinaryInfo {
             remedy: missing.map(|it| it.remedy()),
         }
     }
-}
-
-fn protocol(unit: &Unit) -> &'static str {
-    match unit {
-        Unit::Pt(_) => "Intel PT",
-        Unit::Etm(config) => config.protocol.name(),
-    }
-}
-
-/// An ETM's are spelled as `--reg` takes them.
-fn settings(unit: &Unit) -> String {
-    let mut words = Vec::new();
-    match unit.clone() {
-        Unit::Etm(mut config) => {
-            for name in unit.registers() {
-                words.extend(config.register(name).map(|value| format!("{name}={value:#x}")));
-            }
-            words.extend(match config.profile {
-                auxtrace_etm::Profile::M7 => Some("Armv7-M".into()),
-                auxtrace_etm::Profile::M8 => Some("Armv8-M".into()),
-                _ => None,
-            });
-        }
-        Unit::Pt(config) => {
-            let flags = [
-                ("branch", !config.no_branches),
-                ("tsc", config.tsc),
-                ("noretcomp", config.no_return_compression),
-            ];
-            words.extend(flags.map(|(name, set)| format!("{name}={}", u8::from(set))));
-            words.extend(config.no_tnt.then(|| "notnt=1".into()));
-            words.extend(config.mtc_period.map(|period| format!("mtc_period={period}")));
-            words.extend(
-                config.cpu.map(|it| format!("cpu={}/{:#x}/{}", it.family, it.model, it.stepping)),
-            );
-            words.extend(
-                config.filters.iter().map(|it| format!("filter={:#x}-{:#x}", it.start, it.end)),
-            );
-        }
-    }
-    words.join(" ")
 }

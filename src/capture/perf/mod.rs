@@ -16,6 +16,7 @@ use super::{Capture, Framing, Loss, Run, Source, Stream};
 use crate::file::{Bytes, Folder};
 use crate::image::{self, Images};
 use crate::perfdata::{self, Attr, AuxtraceInfo, Reader, Stop, attr_flag};
+use crate::protocol;
 use crate::sideband::{RunNote, Setting, SourceNote, TooMany, Window};
 use scan::Scan;
 
@@ -121,7 +122,12 @@ pub(super) fn open(
         None => Trace::default(),
         Some(AuxtraceInfo::CsEtm(info)) => etm::trace(info, &scan),
         Some(AuxtraceInfo::IntelPt(info)) => {
-            pt::trace(info, pt::config(info, attr, reader.features(), &sideband), &scan)
+            let addresses_of = |path: &str, offset| sideband.addresses_of(path, offset);
+            pt::trace(
+                info,
+                protocol::pt::from_perf(info, attr, reader.features(), &addresses_of),
+                &scan,
+            )
         }
     };
     if let Some((_, offset, _)) = scan.stop {

@@ -65,10 +65,7 @@ fn fit(mut frames: &[u8], unit: &Unit, code: &dyn Memory) -> (Fit, bool) {
             fit.faults.0 += 1;
             continue;
         }
-        let gaps = match unit {
-            Unit::Etm(config) => follow(auxtrace_etm::Decoder::new(config), trace, code, drop),
-            Unit::Pt(config) => follow(auxtrace_pt::Decoder::new(config), trace, code, drop),
-        };
+        let gaps = follow(unit.decoder(), trace, code, drop);
         let count = |reason| gaps.iter().filter(|gap| gap.cause.reason == reason).count();
         bad_packets += count(Reason::BadPacket);
         fit.sound_syncs += syncs.saturating_sub(count(Reason::BadPacket));

@@ -1,28 +1,20 @@
 //! What is likely to be wrong when a raw dump is not what the options say.
 
-use auxtrace_etm::{Config, Protocol};
-
 use super::unowned;
 use crate::capture::survey::{self, NO_SYNC};
 use crate::capture::{Port, Run, Tally, Unit};
 use crate::file::Bytes;
 use crate::image::Placement;
+use crate::protocol::{self, Architecture};
 
 pub(super) const ADD_FRAMES: &str = "the dump looks like formatter frames; if it is, add --frames";
 
-/// The protocols that a sync packet tells apart. The later Arm one contains the earlier.
-fn families() -> [(Unit, &'static str); 3] {
-    [
-        (Unit::Pt(Default::default()), "pt"),
-        (Unit::Etm(Config::new(Protocol::Etm4)), "etm4 or ete"),
-        (Unit::Etm(Config::new(Protocol::Etm3)), "etm3 or ptm"),
-    ]
-}
-
 fn other_protocol(has_sync: impl Fn(&Unit) -> bool) -> String {
-    let found = families().into_iter().find(|(unit, _)| has_sync(unit));
-    found.map_or(String::new(), |(_, name)| {
-        format!(". There is one of another protocol, so try --raw {name}")
+    let found = protocol::ALL.iter().find(|it| has_sync(&it.typical_unit()));
+    found.map_or(String::new(), |found| {
+        let alike = protocol::ALL.iter().filter(|it| it.sync == found.sync);
+        let keywords = alike.map(|it| it.keyword).collect::<Vec<_>>().join(" or ");
+        format!(". There is one of another protocol, so try --raw {keywords}")
     })
 }
 
@@ -63,7 +55,7 @@ pub(super) fn looks_framed(bytes: &Bytes, unit: &Unit) -> bool {
     let tallies = survey::by_id(&runs.unwrap_or_default(), unit);
     let (usable, reserved) = tallies.split_at(0x70);
     let used = |tallies: &[Tally]| tallies.iter().filter(|it| it.bytes != 0).count();
-    matches!(unit, Unit::Etm(_))
+    unit.protocol().coresight.is_some()
         && sample.len() >= 128
         && used(reserved) == 0
         && (1..=2 + sample.len() / 4096).contains(&used(usable))
@@ -71,8 +63,8 @@ pub(super) fn looks_framed(bytes: &Bytes, unit: &Unit) -> bool {
 
 /// Code for another processor would decode to nonsense.
 pub(super) fn machine_mismatches(placed: &[Placement], unit: &Unit) -> Vec<String> {
-    let (machines, name) = unit.machines();
-    let foreign = placed.iter().filter(|it| !it.image.is_for(machines));
+    let Architecture { name, elf_machines, .. } = unit.protocol().architecture;
+    let foreign = placed.iter().filter(|it| !it.image.is_for(elf_machines));
     let mut warnings: Vec<_> = foreign
         .map(|it| {
             format!("{} is not {name} code; check --raw and --image", it.image.path().display())

@@ -13,8 +13,9 @@ use super::{
 };
 use crate::file::Bytes;
 use crate::image::Images;
+use crate::protocol::RawProtocol;
 use crate::sideband::Guest;
-pub use settings::{Core, Raw, RawProtocol, Register};
+pub use settings::{Raw, Register};
 
 /// The trace in a dump.
 struct Found {
@@ -36,11 +37,8 @@ impl Raw {
         let mut placed = images.placed();
         let mut unit = self.unit(&placed);
         // With no host in the dump, all the code that was given is the guest's.
-        if let Unit::Pt(config) = &mut unit
-            && !self.framed()
-            && auxtrace_pt::is_within_guest(bytes, config)
-        {
-            config.within_guest = true;
+        if let Some(within_guest) = unit.within_guest(bytes) {
+            unit = within_guest;
             placed.extend_from_slice(images.guest_kernel());
         }
         let dumps = Dump::given(&placed);

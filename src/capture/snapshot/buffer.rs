@@ -4,8 +4,6 @@ use std::collections::BTreeSet;
 use std::io::Write;
 use std::sync::Arc;
 
-use auxtrace_etm::Protocol;
-
 use super::Reader;
 use super::device::TraceSource;
 use super::ini::{Section, list};
@@ -92,11 +90,9 @@ impl Reader<'_> {
                 )),
             }
         }
-        // An ETMv4 that traces data (TRCCONFIGR.DA or DV) sends it under the next id.
         for (source, _) in writers {
-            if let (Some(config), Some(id @ ..0x70)) = (source.config, source.trace_id)
-                && config.protocol == Protocol::Etm4
-                && config.trcconfigr >> 16 & 3 != 0
+            if let Some(id @ ..0x70) = source.trace_id
+                && source.unit.as_ref().is_some_and(|unit| unit.has_data_stream())
                 && let owner @ Owner::Nobody = &mut owners[usize::from(id) + 1]
             {
                 *owner = Owner::Other;

@@ -1,11 +1,10 @@
 //! A snapshot's device files: cores with their memory, and trace sources with their registers.
 
-use auxtrace_etm::{Config, Profile, Protocol};
-
 use super::Reader;
-use super::ini::{File, Section};
+use super::ini::{File, Section, list};
 use crate::capture::fixed::{Dump, Spaces};
-use crate::capture::{Error, Mapping};
+use crate::capture::{Error, KernelSpace, Mapping};
+use crate::protocol::{self, Core as Profile, Protocol, Unit};
 
 pub(super) struct Core {
     pub name: String,
@@ -15,11 +14,11 @@ pub(super) struct Core {
 
 pub(super) struct TraceSource {
     pub name: String,
-    /// How `trace.ini` can refer to it instead, after an `@`.
-    pub location: Option<String>,
+    /// The index of the core that it traces.
+    pub core: Option<usize>,
     pub trace_id: Option<u8>,
     /// `None` for a source of another kind than instruction trace.
-    pub config: Option<Config>,
+    pub unit: Option<Unit>,
 }
 
 impl Reader<'_> {
@@ -62,58 +61,77 @@ impl Reader<'_> {
             addresses: start..start.saturating_add(length),
             offset,
             binary,
-            kernel: false,
+            kernel: KernelSpace::UPPER_HALF.contains(start),
         };
         Ok(Dump { mapping, spaces })
     }
 
-    pub(super) fn trace_source(&mut self, file: &File) -> Result<TraceSource, Error> {
+    pub(super) fn trace_source(
+        &mut self,
+        file: &File,
+        cores: &[Core],
+        trace: &File,
+    ) -> Result<TraceSource, Error> {
         let (device, registers) = (file.section("device"), file.section("regs"));
         let name = device.require("name")?.to_owned();
         let kind = device.require("type")?.to_ascii_uppercase();
-        let (protocol, id_register, id_shift) = match kind.replace(['V', ' '], "").as_bytes() {
-            [b'E', b'T', b'M', b'3', ..] => (Some(Protocol::Etm3), "ETMTRACEIDR", 0),
-            [b'P', b'T', b'M', ..] | [b'P', b'F', b'T', ..] => {
-                (Some(Protocol::Ptm), "ETMTRACEIDR", 0)
-            }
-            [b'E', b'T', b'M', b'4', ..] => (Some(Protocol::Etm4), "TRCTRACEIDR", 0),
-            [b'E', b'T', b'E', ..] => (Some(Protocol::Ete), "TRCTRACEIDR", 0),
-            [b'S', b'T', b'M', ..] => (None, "STMTCSR", 16),
-            [b'I', b'T', b'M', ..] => (None, "ITMTCR", 16),
-            _ => {
+        let is_kind = |start: &&str| kind.replace(['V', ' '], "").starts_with(start);
+        let found = protocol::ALL.into_iter().find_map(|protocol| {
+            let coresight = protocol.coresight.filter(|it| it.device_types.iter().any(is_kind))?;
+            Some((protocol, coresight.id_register))
+        });
+        let (id_register, id_shift) = match found {
+            Some((_, id_register)) => (id_register, 0),
+            None if is_kind(&"STM") => ("STMTCSR", 16),
+            None if is_kind(&"ITM") => ("ITMTCR", 16),
+            None => {
                 self.warn(format!(
                     "{name} is not decoded: its type, {kind}, is none of ETM3, PTM, ETM4 and ETE"
                 ));
-                (None, "TRCTRACEIDR", 0)
+                ("TRCTRACEIDR", 0)
             }
         };
-        let trace_id = registers.number::<u32>(id_register)?;
-        Ok(TraceSource {
-            location: device.get("location")?.map(str::to_lowercase),
-            trace_id: trace_id.map(|it| (it >> id_shift & 0x7f) as u8),
-            config: protocol.map(|it| self.config(&name, it, &registers)).transpose()?,
-            name,
-        })
+        let trace_id =
+            registers.number::<u32>(id_register)?.map(|it| (it >> id_shift & 0x7f) as u8);
+        let core = core_of(&name, device.get("location")?, cores, trace);
+        let profile = core.map_or(Profile::A, |index| cores[index].profile);
+        let unit = found.map(|(protocol, _)| self.unit(&name, protocol, profile, &registers));
+        Ok(TraceSource { trace_id, core, unit: unit.transpose()?, name })
     }
 
-    fn config(
+    fn unit(
         &mut self,
         name: &str,
-        protocol: Protocol,
+        protocol: &Protocol,
+        profile: Profile,
         registers: &Section,
-    ) -> Result<Config, Error> {
-        let mut config = Config::new(protocol);
-        for &register in config.protocol.registers() {
-            match (registers.number(register)?, config.register(register)) {
-                (Some(value), Some(slot)) => *slot = value,
-                // The format lets a unit that does not speculate leave this one out.
-                (None, Some(default)) if register != "TRCIDR8" => {
-                    self.warn(format!("{name} has no {register}; {default:#x} is assumed"));
-                }
-                _ => {}
+    ) -> Result<Unit, Error> {
+        let mut error = None;
+        let unit = (protocol.unit)(profile, &mut |register, default| {
+            let value = registers.number::<u32>(register).unwrap_or_else(|it| {
+                error.get_or_insert(it);
+                None
+            });
+            // The format lets a unit that does not speculate leave TRCIDR8 out.
+            if let (None, Some(default)) = (value, default.filter(|_| register != "TRCIDR8")) {
+                self.warn(format!("{name} has no {register}; {default:#x} is assumed"));
             }
-        }
-        Ok(config)
+            value.map(u64::from)
+        });
+        error.map_or(Ok(unit), Err)
+    }
+}
+
+/// The index of the core that a source traces. `trace.ini` gives its name, or `@` and its location.
+fn core_of(source: &str, location: Option<&str>, cores: &[Core], trace: &File) -> Option<usize> {
+    let is_source = |name: &str| match name.strip_prefix('@') {
+        Some(named) => location.is_some_and(|it| it.eq_ignore_ascii_case(named)),
+        None => name.eq_ignore_ascii_case(source),
+    };
+    let links = trace.section("core_trace_sources").pairs;
+    match links.iter().find(|(_, sources)| list(sources).any(is_source)) {
+        Some((core, _)) => cores.iter().position(|it| it.name.to_lowercase() == *core),
+        None => (cores.len() == 1 && links.is_empty()).then_some(0),
     }
 }
 
@@ -121,10 +139,10 @@ impl Reader<'_> {
 fn profile(kind: &str) -> Profile {
     let kind = kind.to_ascii_uppercase().replace(['-', '_', ' '], "");
     match (kind.strip_prefix("CORTEXM"), kind.strip_prefix("ARM")) {
-        (Some("0" | "0+" | "0PLUS" | "1" | "3" | "4" | "4F" | "7"), _) => Profile::M7,
-        (Some(_), _) => Profile::M8,
-        (_, Some("V6M" | "V7M" | "V7EM")) => Profile::M7,
-        (_, Some(architecture)) if architecture.contains('M') => Profile::M8,
+        (Some("0" | "0+" | "0PLUS" | "1" | "3" | "4" | "4F" | "7"), _) => Profile::V7M,
+        (Some(_), _) => Profile::V8M,
+        (_, Some("V6M" | "V7M" | "V7EM")) => Profile::V7M,
+        (_, Some(architecture)) if architecture.contains('M') => Profile::V8M,
         _ => Profile::A,
     }
 }

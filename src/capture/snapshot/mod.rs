@@ -11,7 +11,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use super::fixed::{Dump, Fixed};
-use super::{Capture, Error, Source, Stream, Unit};
+use super::{Capture, Error, Source, Stream};
 use crate::file::{Folder, printable};
 use crate::image::{Binary, Images};
 use crate::sideband::Guest;
@@ -78,11 +78,13 @@ impl<'a> Reader<'a> {
         {
             return Err(header.error(format!("the version is {version}; only 1.0 is known")));
         }
-        let (cores, mut units) = self.devices(&index)?;
+        let (cores, source_files) = self.devices(&index)?;
         let Some(metadata) = index.section("trace").get("metadata")? else {
             return Err(index.error("it has no `metadata=` under [trace], so it holds no trace"));
         };
         let trace = self.ini(metadata)?;
+        let units = source_files.iter().map(|file| self.trace_source(file, &cores, &trace));
+        let mut units = units.collect::<Result<Vec<_>, _>>()?;
 
         let (listing, links) = (trace.section("trace_buffers"), trace.section("source_buffers"));
         let buffers: Vec<_> = list(listing.require("buffers")?).collect();
@@ -110,15 +112,15 @@ impl<'a> Reader<'a> {
         let (before, after) = given.split_at(images.fixed().len());
         let (mut sources, mut memories, mut writers) = (Vec::new(), Vec::new(), Vec::new());
         for unit in &units {
-            writers.push((unit, unit.config.map(|_| sources.len())));
-            let Some(mut config) = unit.config else { continue };
-            let core = self.core_of(unit, &cores, &trace);
-            config.profile = core.map_or(config.profile, |index| cores[index].profile);
-            sources.push(Source {
-                unit: Unit::Etm(config),
-                trace_id: unit.trace_id,
-                cpu: core.map(|index| index as u32),
-            });
+            writers.push((unit, unit.unit.as_ref().map(|_| sources.len())));
+            let TraceSource { unit: Some(unit), name, core, trace_id } = unit else { continue };
+            if core.is_none() {
+                self.warn(format!(
+                    "{name} has no code: [core_trace_sources] ties it to no core with a device file"
+                ));
+            }
+            let cpu = core.map(|index| index as u32);
+            sources.push(Source { unit: unit.clone(), trace_id: *trace_id, cpu });
             let dumps = core.map_or(&[][..], |index| &cores[index].dumps);
             if memories.iter().map(Vec::len).sum::<usize>() + dumps.len() > MAX_DUMPS {
                 return Err(index.error(format!("its sources see over {MAX_DUMPS} dumps in all")));
@@ -147,7 +149,8 @@ impl<'a> Reader<'a> {
         })
     }
 
-    fn devices(&mut self, index: &File) -> Result<(Vec<Core>, Vec<TraceSource>), Error> {
+    /// The cores, and the files of the trace sources.
+    fn devices(&mut self, index: &File) -> Result<(Vec<Core>, Vec<File>), Error> {
         let listing = index.section("device_list");
         if !(1..=MAX_ITEMS).contains(&listing.pairs.len()) {
             return Err(listing.error(format!("there must be from 1 to {MAX_ITEMS} device files")));
@@ -157,32 +160,12 @@ impl<'a> Reader<'a> {
             let file = self.ini(name)?;
             match file.section("device").require("class")?.to_lowercase().as_str() {
                 "core" => cores.push(self.core(&file)?),
-                "trace_source" => units.push(self.trace_source(&file)?),
+                "trace_source" => units.push(file),
                 // Sinks, links and buses say nothing that decoding needs.
                 _ => {}
             }
         }
         Ok((cores, units))
-    }
-
-    /// The index of the core that `unit` traces.
-    fn core_of(&mut self, unit: &TraceSource, cores: &[Core], trace: &File) -> Option<usize> {
-        let names_unit = |name: &str| match name.to_lowercase().strip_prefix('@') {
-            Some(location) => unit.location.as_deref() == Some(location),
-            None => name.eq_ignore_ascii_case(&unit.name),
-        };
-        let links = trace.section("core_trace_sources").pairs;
-        let found = match links.iter().find(|(_, sources)| list(sources).any(names_unit)) {
-            Some((core, _)) => cores.iter().position(|it| it.name.to_lowercase() == *core),
-            None => (cores.len() == 1 && links.is_empty()).then_some(0),
-        };
-        if found.is_none() {
-            self.warn(format!(
-                "{} has no code: [core_trace_sources] ties it to no core with a device file",
-                unit.name
-            ));
-        }
-        found
     }
 
     fn ini(&mut self, name: &str) -> Result<File, Error> {

@@ -143,7 +143,7 @@ impl Functions {
         is_called: bool,
     ) -> Place {
         let mapping = self.mapping(system, space, address);
-        let is_kernel = address >> 63 == 1 || mapping.is_some_and(|it| it.kernel);
+        let is_kernel = Mapping::is_kernel(mapping, address);
         let (binary, offset) = mapping.map_or((0, 0), |it| {
             let offset = address.wrapping_sub(it.addresses.start).wrapping_add(it.offset);
             (Arc::as_ptr(&it.binary).addr(), offset)

@@ -3,12 +3,8 @@
 //! All events share one sample layout, which AutoFDO needs. No record has a `sample_id` trailer, so
 //! perf keeps the file's order: it is the true one even where the trace has no time.
 
-use std::ops::Range;
-
-use auxtrace_flow::Space;
-
 use super::announce::cpumode;
-use crate::capture::Capture;
+use crate::capture::{Capture, KernelSpace};
 use crate::flow::Stretch;
 use crate::perfdata::sample_type::{
     ADDR, BRANCH_STACK, CALLCHAIN, CPU, ID, IP, PERIOD, RAW, TID, TIME,
@@ -64,8 +60,7 @@ pub struct Layout<'a> {
     pub depth: usize,
     /// Of call chains.
     pub chain_depth: usize,
-    /// A 32-bit kernel's addresses, if there is one.
-    low_kernel: Range<u64>,
+    kernel: KernelSpace,
 }
 
 impl<'a> Layout<'a> {
@@ -100,7 +95,7 @@ impl<'a> Layout<'a> {
             Event { attr, ids: vec![counter as u64], name: name.into() }
         };
         let events = counters.iter().map(event).collect();
-        Self { capture, events, depth, chain_depth: 0, low_kernel: low_kernel(capture) }
+        Self { capture, events, depth, chain_depth: 0, kernel: capture.kernel_space() }
     }
 
     /// Gives the samples call chains, unless their depth is 0.
@@ -134,7 +129,7 @@ impl<'a> Layout<'a> {
     /// perf looks for a sample only among the mappings of its own mode, so both go by this.
     #[inline]
     pub fn is_kernel(&self, address: u64) -> bool {
-        address >> 63 != 0 || self.low_kernel.contains(&address)
+        self.kernel.contains(address)
     }
 
     /// Appends a sample, once its counter, stamp and mode are filled in.
@@ -151,7 +146,9 @@ impl<'a> Layout<'a> {
     pub fn features(&self, ran_64_bit: bool) -> Features<'static> {
         use feature::{ARCH, CMDLINE, CPUDESC, CPUID, HOSTNAME, NRCPUS, OSRELEASE};
         let (sources, mut features) = (&self.capture.sources, Features::default());
-        features.set_string(ARCH, self.capture.architecture(ran_64_bit));
+        if let Some(architecture) = self.capture.architecture(ran_64_bit) {
+            features.set_string(ARCH, architecture);
+        }
         let cpus =
             sources.iter().filter_map(|source| source.cpu).max().unwrap_or(0).saturating_add(1);
         features.set_cpu_counts(cpus, cpus);
@@ -163,15 +160,6 @@ impl<'a> Layout<'a> {
         }
         features
     }
-}
-
-fn low_kernel(capture: &Capture) -> Range<u64> {
-    /// Where 32-bit Linux usually begins.
-    const PAGE_OFFSET: u64 = 0xc000_0000;
-    let mappings = capture.system.mappings_since(None, Space::default());
-    let recorded = mappings.iter().filter(|it| it.kernel).map(|it| it.addresses.start).min();
-    let is_arm32 = capture.sources.iter().any(|source| source.unit.is_32_bit_a_profile());
-    recorded.or(is_arm32.then_some(PAGE_OFFSET)).unwrap_or(u64::MAX)..1 << 32
 }
 
 fn input(capture: &Capture) -> Option<Reader<'_>> {

@@ -1,6 +1,6 @@
 //! What each thread carries from batch to batch.
 
-use auxtrace_flow::{Isa, Step};
+use auxtrace_flow::Step;
 use foldhash::HashMap;
 
 use super::announce::Announcer;
@@ -75,7 +75,7 @@ impl Threads {
                 trail.cut();
             }
             trail.defer(stretch.space, stretch.steps());
-            let is_64_bit = |step: &Step| matches!(step.isa(), Isa::A64 | Isa::X86_64);
+            let is_64_bit = |step: &Step| step.isa().bits() == 64;
             self.ran_64_bit = self.ran_64_bit || stretch.steps().iter().any(is_64_bit);
             let mut notice = Vec::new();
             if stretch.instructions != 0 {

@@ -2,8 +2,6 @@
 
 use std::fmt::{Display, Formatter, Result, Write};
 
-use auxtrace_flow::Isa;
-
 use super::{Ip, Packet};
 
 /// What a CFE packet's type is called.
@@ -58,12 +56,7 @@ impl Display for Packet {
             TipPgd(ip) => write!(f, "TIP.PGD {ip}"),
             Fup(ip) => write!(f, "FUP {ip}"),
             ModeExec { isa, interrupts } => {
-                let bits = match isa {
-                    Isa::X86_16 => 16,
-                    Isa::X86_32 => 32,
-                    _ => 64,
-                };
-                write!(f, "MODE.Exec {bits}-bit{}", flag(interrupts, " IF"))
+                write!(f, "MODE.Exec {}-bit{}", isa.bits(), flag(interrupts, " IF"))
             }
             ModeTsx { abort: true, .. } => f.write_str("MODE.TSX abort"),
             ModeTsx { in_transaction, .. } => {

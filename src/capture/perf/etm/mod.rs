@@ -7,15 +7,16 @@ use super::Trace;
 use super::scan::Scan;
 use crate::capture::Stream;
 use crate::perfdata::{CsEtmInfo, CsEtmRegisters};
+use crate::protocol::etm;
 use crate::sideband::Clock;
 use cutter::Cutter;
-use units::{Units, unit};
+use units::Units;
 
 /// Timestamps are perf's counter only if every unit takes them from the virtual counter.
 pub(super) fn clock(info: &CsEtmInfo, scan: &Scan) -> Option<Clock> {
     let converts = info.cpus.iter().all(|cpu| {
         matches!(cpu.registers, CsEtmRegisters::Etm4(it) if it.ts_source == Some(1))
-            && unit(cpu.registers).0.has_timestamps()
+            && etm::from_perf(cpu.registers).0.has_timestamps()
     });
     Clock::new(scan.time_conv.as_ref().filter(|_| converts)?)
 }

@@ -2,47 +2,14 @@
 
 use std::sync::Arc;
 
-use auxtrace_etm::{Config, Protocol};
 use foldhash::HashMap;
 
 use crate::capture::perf::Trace;
 use crate::capture::perf::scan::Scan;
-use crate::capture::{Framing, Owner, Source, Unit};
-use crate::perfdata::{CsEtmInfo, CsEtmRegisters};
-use crate::sideband::{SourceNote, TidField};
-
-/// A unit's settings, its trace id by the header, and where it puts the tid.
-pub(super) fn unit(registers: CsEtmRegisters) -> (Config, u8, Option<TidField>) {
-    match registers {
-        CsEtmRegisters::Etm3(it) => {
-            // ETMIDR's major architecture version is 2 for ETMv3 and 3 for PTM.
-            let ptm = it.etmidr >> 8 & 0xf == 3;
-            let mut config = Config::new(if ptm { Protocol::Ptm } else { Protocol::Etm3 });
-            (config.etmcr, config.etmccer, config.etmidr) = (it.etmcr, it.etmccer, it.etmidr);
-            let field = (it.etmcr >> 14 & 3 != 0).then_some(TidField::ContextId);
-            (config, it.etmtraceidr as u8 & 0x7f, field)
-        }
-        CsEtmRegisters::Etm4(it) => {
-            const CID: u32 = 1 << 6;
-            const VMID_OR_VMIDOPT: u32 = 1 << 7 | 1 << 15;
-            // simpleperf also gives TRCDEVARCH for ETMv4, whose ARCHVER is 4.
-            let ete = it.trcdevarch.is_some_and(|trcdevarch| trcdevarch >> 12 & 0xf != 4);
-            let mut config = Config::new(if ete { Protocol::Ete } else { Protocol::Etm4 });
-            config.trcconfigr = it.trcconfigr;
-            config.trcidr0 = it.trcidr0;
-            config.trcidr1 = it.trcidr1;
-            config.trcidr2 = it.trcidr2;
-            config.trcidr8 = it.trcidr8;
-            // A kernel at EL2 keeps the tid in CONTEXTIDR_EL2, which is traced as the VMID.
-            let field = match it.trcconfigr {
-                bits if bits & VMID_OR_VMIDOPT != 0 => Some(TidField::Vmid),
-                bits => (bits & CID != 0).then_some(TidField::ContextId),
-            };
-            config.host_at_el2 = matches!(field, Some(TidField::Vmid));
-            (config, it.trctraceidr as u8 & 0x7f, field)
-        }
-    }
-}
+use crate::capture::{Framing, Owner, Source};
+use crate::perfdata::CsEtmInfo;
+use crate::protocol::etm;
+use crate::sideband::SourceNote;
 
 type Owners = [Owner; 128];
 
@@ -61,10 +28,10 @@ impl Units {
         let mut sinks: HashMap<u32, Owners> = HashMap::default();
         let mut claims: [Vec<usize>; 128] = std::array::from_fn(|_| Vec::new());
         for block in &info.cpus {
-            let (config, header_id, tid_field) = unit(block.registers);
+            let (unit, header_id, tid_field) = etm::from_perf(block.registers);
             let (cpu, hw_id) = (Some(block.cpu), scan.hw_ids.get(&block.cpu));
             let id = hw_id.map_or(header_id, |it| it.trace_id());
-            let source = Source { unit: Unit::Etm(config), trace_id: Some(id), cpu };
+            let source = Source { unit, trace_id: Some(id), cpu };
             let source = trace.add_source(source, SourceNote { cpu, tid_field });
             if let Some(sink) = hw_id.and_then(|it| it.sink()) {
                 let owners = sinks.entry(sink).or_insert([Owner::Nobody; 128]);

@@ -1,7 +1,6 @@
 //! Intel PT, in which a buffer's pieces form one run until trace is lost.
 
 mod overlap;
-mod settings;
 
 use auxtrace_flow::Reason;
 use auxtrace_pt::Config;
@@ -10,10 +9,9 @@ use super::buffer::{ALIGNMENT, Buffer, Piece, Place};
 use super::scan::Scan;
 use super::{Trace, loss};
 use crate::capture::{Framing, Loss, Run, Source, Span, Stream, Unit};
-use crate::perfdata::{Aux, IntelPtInfo};
-use crate::sideband::{Lane, RunNote, SourceNote, Window};
+use crate::perfdata::{Attr, Aux, IntelPtInfo, TimeConv};
+use crate::sideband::{Clock, Lane, RunNote, SourceNote, Window};
 use overlap::Seam;
-pub(super) use settings::{clock, config};
 
 pub(super) fn trace(info: &IntelPtInfo, config: Config, scan: &Scan) -> Trace {
     let mut trace = Trace::default();
@@ -177,4 +175,21 @@ fn seam(old: &Piece, new: &Piece, ring: u64) -> Option<Seam> {
         (partial && padding < ALIGNMENT as u64)
             .then_some(Seam { padding: padding as usize, repeated: 0 })
     })
+}
+
+pub(super) fn clock(info: &IntelPtInfo, attr: &Attr, scan: &Scan) -> Option<Clock> {
+    let clock = Clock::new(&TimeConv {
+        shift: info.time_shift,
+        mult: info.time_mult,
+        zero: info.time_zero,
+        cap_user_time_zero: info.cap_user_time_zero && attr.config & info.tsc_bit != 0,
+        ..TimeConv::default()
+    })?;
+    // Samples have no reference, but their time gives the TSC as well.
+    let first = scan.buffers.values().flat_map(|buffer| &buffer.pieces).next();
+    let sampled = match first.map(|piece| piece.place) {
+        Some(Place::Sample { moment, .. }) if scan.has_times => clock.reaches(moment, 0),
+        _ => 0,
+    };
+    Some(clock.for_tsc_packets(scan.reference.unwrap_or(sampled)))
 }
