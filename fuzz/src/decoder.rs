@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use auxtrace_flow::{
-    Cause, Code, Decoder, Event, Lister, Scope, Space, Tape, Track, Visit, Walker, Workspace,
+    Cause, Code, Decoder, Event, Lister, Scope, Space, Tape, WalkerState, Visit, Walker, Workspace,
 };
 
 #[derive(Debug, Default, PartialEq)]
@@ -47,7 +47,7 @@ fn follow(
     workspace: &mut Workspace,
 ) -> Flow {
     let (scope, rules) = (Scope::default(), decoder.rules());
-    let (mut track, mut tape, mut reached) = (Track::default(), Tape::default(), 0);
+    let (mut track, mut tape, mut reached) = (WalkerState::default(), Tape::default(), 0);
     for end in (0..trace.len()).step_by(stride).chain([trace.len()]) {
         let mut walker = Walker::new(track, rules, reached, &scope, workspace, tape);
         reached = decoder.decode(&trace[..end], reached, &mut walker);

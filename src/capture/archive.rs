@@ -14,7 +14,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::input::Content;
+use super::input::InputKind;
 use super::{Capture, Error, Input, Options, Raw, snapshot};
 use crate::file::{Bytes, Folder};
 use crate::image::{Binary, Given};
@@ -26,11 +26,11 @@ const VERSION: u32 = 1;
 struct Manifest {
     version: u32,
     raw: Option<Raw>,
-    images: Vec<Placed>,
+    images: Vec<ArchivedImage>,
 }
 
 #[derive(Serialize, Deserialize, PartialEq)]
-struct Placed {
+struct ArchivedImage {
     file: String,
     address: Option<u64>,
     /// Set for a memory dump that would pass for an ELF file.
@@ -49,7 +49,7 @@ pub(super) fn is_bundle(folder: &Folder) -> bool {
 pub(super) fn open(path: &Path, folder: &Folder, options: &Options) -> Result<Input, Error> {
     let manifest = manifest(folder).map_err(|it| Error::description(path.join(MANIFEST), it))?;
     let mut images = options.images.for_capture(Some(folder.join("symfs")));
-    for Placed { file, address, flat } in manifest.images {
+    for ArchivedImage { file, address, flat } in manifest.images {
         let path = path.join(&file);
         match address.filter(|_| flat) {
             Some(address) => images.give_flat(path, address, folder.open(file))?,
@@ -57,8 +57,8 @@ pub(super) fn open(path: &Path, folder: &Folder, options: &Options) -> Result<In
         }
     }
     let content = match folder.open("capture") {
-        Ok(bytes) => Content::of_file(bytes, options.raw.clone().or(manifest.raw)),
-        Err(_) => Content::of_folder(folder.join("capture")),
+        Ok(bytes) => InputKind::of_file(bytes, options.raw.clone().or(manifest.raw)),
+        Err(_) => InputKind::of_folder(folder.join("capture")),
     };
     Ok(Input {
         path: path.into(),
@@ -91,18 +91,18 @@ impl Members {
             members: BTreeMap::new(),
         };
         match &input.content {
-            Content::Perf(bytes) => _ = archive.members.insert("capture".into(), bytes.clone()),
-            Content::Raw(bytes, raw) => {
+            InputKind::Perf(bytes) => _ = archive.members.insert("capture".into(), bytes.clone()),
+            InputKind::Raw(bytes, raw) => {
                 archive.members.insert("capture".into(), bytes.clone());
                 archive.manifest.raw = Some(raw.clone());
             }
-            Content::PerfFolder(folder) => {
+            InputKind::PerfFolder(folder) => {
                 let names = folder.names().map_err(|error| Error::new(folder.path(), error))?;
                 let data = names.into_iter().filter(|it| it == "data" || it.starts_with("data."));
                 let kernel = ["kcore", "kallsyms", "modules"].map(|it| format!("kcore_dir/{it}"));
                 archive.add_capture(folder, data.chain(kernel));
             }
-            Content::Snapshot(folder) => {
+            InputKind::Snapshot(folder) => {
                 archive.add_capture(folder, snapshot::files(folder, &input.images)?);
             }
         }
@@ -139,7 +139,7 @@ impl Members {
             let name = image.path().file_name().unwrap_or_default().to_string_lossy();
             let into = image.address(placement.offset).unwrap_or(0).wrapping_sub(image.base());
             let fixed = index < input.images.fixed().len();
-            let placed = Placed {
+            let placed = ArchivedImage {
                 file: format!("images/{number}/{name}"),
                 address: fixed.then_some(placement.start.wrapping_sub(into)),
                 flat: image.is_flat() && image.file().starts_with(&object::elf::ELFMAG),

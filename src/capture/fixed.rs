@@ -15,9 +15,9 @@ use crate::sideband::Guest;
 
 /// A set of Arm's address spaces, a bit for each.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Spaces(u8);
+pub(super) struct AddressSpaces(u8);
 
-impl Spaces {
+impl AddressSpaces {
     const EL1S: u8 = 1;
     const EL2S: u8 = 1 << 1;
     const EL3: u8 = 1 << 2;
@@ -49,7 +49,7 @@ impl Spaces {
 
     /// What a core can be fetching from: one space, or a whole security state if the trace
     /// does not give the exception level.
-    const VIEWS: [u8; 11] = [
+    const FETCHABLE: [u8; 11] = [
         Self::EL1S,
         Self::EL2S,
         Self::EL3,
@@ -63,8 +63,8 @@ impl Spaces {
         Self::ROOT,
     ];
 
-    /// An index into `VIEWS`.
-    fn view(context: &Context) -> usize {
+    /// An index into `FETCHABLE`.
+    fn fetchable(context: &Context) -> usize {
         match (context.security, context.level) {
             (Security::Root, _) | (Security::Realm, Some(3..)) => 10,
             (_, Some(3..)) => 2,
@@ -83,12 +83,12 @@ impl Spaces {
 
 /// Code that a core can fetch from some spaces.
 #[derive(Clone)]
-pub(super) struct Dump {
+pub(super) struct MemoryDump {
     pub mapping: Mapping,
-    pub spaces: Spaces,
+    pub spaces: AddressSpaces,
 }
 
-impl Dump {
+impl MemoryDump {
     /// The code that the user gave, which is in every space.
     pub fn given(placements: &[Placement]) -> Vec<Self> {
         let mut binaries = HashMap::default();
@@ -100,7 +100,7 @@ impl Dump {
                 binary: binary.or_insert_with(|| Binary::of(it.image.clone())).clone(),
                 kernel: KernelSpace::UPPER_HALF.contains(it.start),
             };
-            let spaces = Spaces::ANY;
+            let spaces = AddressSpaces::ANY;
             Self { mapping, spaces }
         };
         placements.iter().map(dump).collect()
@@ -108,25 +108,25 @@ impl Dump {
 }
 
 #[derive(Default)]
-pub(super) struct Fixed {
+pub(super) struct FixedSystem {
     /// By [`Space`]: mappings in order of address, with no overlap.
     spaces: Vec<Vec<Mapping>>,
-    /// For each source, the space of each of [`Spaces::VIEWS`].
-    sources: Vec<[Space; Spaces::VIEWS.len()]>,
+    /// For each source, the space of each of [`AddressSpaces::FETCHABLE`].
+    sources: Vec<[Space; AddressSpaces::FETCHABLE.len()]>,
     /// For each source, whether it has dumps of EL1 alone, which a guest then runs.
     describes_el1: Vec<bool>,
     binaries: Vec<Arc<Binary>>,
     guest: Guest,
 }
 
-impl Fixed {
+impl FixedSystem {
     /// `cores[source]` is what each source's core can fetch. Where dumps overlap, the first counts.
-    pub fn new<'a>(cores: impl IntoIterator<Item = &'a [Dump]>) -> Self {
+    pub fn new<'a>(cores: impl IntoIterator<Item = &'a [MemoryDump]>) -> Self {
         let mut fixed = Self::default();
         let (mut known, mut listed) = (HashMap::default(), HashSet::default());
         for dumps in cores {
-            let spaces = Spaces::VIEWS.map(|view| {
-                let visible = dumps.iter().filter(|it| it.spaces.0 & view != 0);
+            let spaces = AddressSpaces::FETCHABLE.map(|fetchable| {
+                let visible = dumps.iter().filter(|it| it.spaces.0 & fetchable != 0);
                 let visible = visible.map(|it| &it.mapping);
                 // The same code is the same space, so that a change of level costs nothing.
                 let key = |it: &Mapping| (it.addresses.clone(), it.offset, Arc::as_ptr(&it.binary));
@@ -137,7 +137,7 @@ impl Fixed {
                 })
             });
             fixed.sources.push(spaces);
-            let el1 = Spaces::EL1S | Spaces::EL1N | Spaces::EL1R;
+            let el1 = AddressSpaces::EL1S | AddressSpaces::EL1N | AddressSpaces::EL1R;
             fixed.describes_el1.push(dumps.iter().any(|it| it.spaces.0 & !el1 == 0));
             let binaries = dumps.iter().map(|it| &it.mapping.binary);
             fixed.binaries.extend(binaries.filter(|it| listed.insert(Arc::as_ptr(it))).cloned());
@@ -195,7 +195,7 @@ fn without_overlap<'a>(mappings: impl Iterator<Item = &'a Mapping>) -> Vec<Mappi
     pieces
 }
 
-impl Memory for Fixed {
+impl Memory for FixedSystem {
     fn region(&self, space: Space, address: u64) -> Result<Region<'_>, Absent> {
         if !space.is_host() {
             return self.guest.region(space, address);
@@ -212,14 +212,14 @@ impl Memory for Fixed {
     }
 }
 
-impl System for Fixed {
+impl System for FixedSystem {
     fn scope(&self, _run: usize, source: usize, context: &Context, _time: Time) -> Scope {
         // Linux keeps the thread's id in the context id. Software that does not leaves it 0.
         let tid = context.context_id.filter(|&id| id != 0).map(|id| id as i32);
         let guest = context.machine.space().filter(|_| !self.describes_el1[source]);
         Scope {
             thread: tid.map_or(Thread::UNKNOWN, |tid| Thread { pid: tid, tid }),
-            space: guest.unwrap_or(self.sources[source][Spaces::view(context)]),
+            space: guest.unwrap_or(self.sources[source][AddressSpaces::fetchable(context)]),
             ..Scope::default()
         }
     }

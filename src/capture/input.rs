@@ -17,11 +17,11 @@ const MAX_NESTING: usize = 32;
 /// An input whose kind is known, but which has not been read yet.
 pub struct Input {
     pub(super) path: PathBuf,
-    pub(super) content: Content,
+    pub(super) content: InputKind,
     pub(super) images: Images,
 }
 
-pub(super) enum Content {
+pub(super) enum InputKind {
     Perf(Bytes),
     /// What `perf record` writes with `--kcore` or `--threads`.
     PerfFolder(Folder),
@@ -40,7 +40,7 @@ impl Input {
         } else {
             let bytes = read(path).map_err(|error| unreadable(path, &error))?;
             if !archive::is_tar(&bytes) {
-                let content = Content::of_file(bytes, options.raw.clone()).map_err(fail)?;
+                let content = InputKind::of_file(bytes, options.raw.clone()).map_err(fail)?;
                 return Ok(Self::new(path, content, options));
             }
             Folder::from_tar(path, &bytes).map_err(|error| {
@@ -54,30 +54,30 @@ impl Input {
             let what = "a directory or an archive, but --raw takes one file of bare trace";
             return Err(fail(Problem::NotACapture(what)));
         }
-        let content = Content::of_folder(folder).map_err(fail)?;
+        let content = InputKind::of_folder(folder).map_err(fail)?;
         Ok(Self::new(path, content, options))
     }
 
-    fn new(path: &Path, content: Content, options: &Options) -> Self {
+    fn new(path: &Path, content: InputKind, options: &Options) -> Self {
         Self { path: path.into(), content, images: options.images.for_capture(None) }
     }
 
     pub fn is_raw(&self) -> bool {
-        matches!(self.content, Content::Raw(..))
+        matches!(self.content, InputKind::Raw(..))
     }
 
     pub fn read(&self) -> Result<Capture, Error> {
         let (path, images) = (&self.path, &self.images);
         let capture = match &self.content {
-            Content::Perf(data) => {
+            InputKind::Perf(data) => {
                 perf::open(path, data.clone(), None, images).map_err(|it| Error::new(path, it))
             }
-            Content::PerfFolder(folder) => {
+            InputKind::PerfFolder(folder) => {
                 let data = folder.open("data").map_err(|it| Error::new(path, it))?;
                 perf::open(path, data, Some(folder), images).map_err(|it| Error::new(path, it))
             }
-            Content::Snapshot(folder) => snapshot::open(path, folder, images),
-            Content::Raw(bytes, raw) => raw.open(path, bytes, images),
+            InputKind::Snapshot(folder) => snapshot::open(path, folder, images),
+            InputKind::Raw(bytes, raw) => raw.open(path, bytes, images),
         }?;
         let mut machines: Vec<_> = capture
             .sources
@@ -94,7 +94,7 @@ impl Input {
     }
 }
 
-impl Content {
+impl InputKind {
     pub fn of_file(bytes: Bytes, raw: Option<Raw>) -> Result<Self, Problem> {
         let perf = [b"PERFILE2", b"2ELIFREP", b"PERFFILE"];
         let perf = perf.iter().any(|magic| bytes.starts_with(*magic));

@@ -25,7 +25,7 @@ pub use port::Port;
 pub use raw::{Raw, Register};
 pub(crate) use samples::Sampled;
 pub use samples::{Sample, Samples};
-use survey::Tally;
+use survey::SourceTotals;
 
 /// How to read captures. Those that are opened with the same options share their images.
 pub struct Options {

@@ -134,7 +134,7 @@ pub enum Origin {
     /// index into the span and its offset in the file; the bytes after it follow on from there.
     Scattered(Arc<[(usize, u64)]>),
     /// The span starts at this index in the frames that were taken from a trace-port dump.
-    Port(Arc<port::Map>, usize),
+    Port(Arc<port::OffsetMap>, usize),
 }
 
 impl Origin {

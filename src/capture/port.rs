@@ -50,7 +50,7 @@ impl Port {
             return Self::None;
         }
         // The right reading is the one that leaves whole frames between FSYNCs.
-        let broken = |wire: &[u8]| stretches(wire).filter(|it| !it.whole).count();
+        let broken = |wire: &[u8]| frame_groups(wire).filter(|it| !it.whole).count();
         let unblocked: Vec<u8> = blocks(&sample).flatten().copied().collect();
         if broken(&unblocked) * 2 < broken(&sample) && sample.len() >= BLOCK {
             Self::Dstream
@@ -81,20 +81,20 @@ impl Port {
                 Bytes::spool(|out| blocks(bytes).try_for_each(|it| out.write_all(it)))?
             }
         };
-        let mut map = Map { wire: wire.clone(), port: self, marks: Vec::new() };
+        let mut map = OffsetMap { wire: wire.clone(), port: self, marks: Vec::new() };
         // For each run: where it starts among the frames, and where the damage before it is.
         let mut starts = vec![(0, None)];
         let frames = Bytes::spool(|out| {
             let (mut written, mut next_mark) = (0, 0);
-            for stretch in stretches(&wire) {
-                if !stretch.whole {
+            for group in frame_groups(&wire) {
+                if !group.whole {
                     if starts.last().is_none_or(|last| last.0 < written || last.1.is_none()) {
-                        starts.push((written, Some(map.file_offset(stretch.range.start))));
+                        starts.push((written, Some(map.file_offset(group.range.start))));
                     }
                     next_mark = 0;
                     continue;
                 }
-                for (at, pair) in halfwords(&wire, stretch.range) {
+                for (at, pair) in halfwords(&wire, group.range) {
                     if at >= next_mark {
                         map.marks.push((written, at));
                         next_mark = at + MARK_SPACING;
@@ -125,13 +125,13 @@ fn blocks(bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
 }
 
 /// What lies between two FSYNCs.
-struct Stretch {
+struct FrameGroup {
     range: Range<usize>,
     /// If not, bytes were dropped at some unknown point in it, and so no frame of it is certain.
     whole: bool,
 }
 
-fn stretches(wire: &[u8]) -> impl Iterator<Item = Stretch> {
+fn frame_groups(wire: &[u8]) -> impl Iterator<Item = FrameGroup> {
     let mut start = 0;
     let ends = memmem::find_iter(wire, &FSYNC).chain([wire.len()]);
     ends.map(move |end| {
@@ -142,7 +142,7 @@ fn stretches(wire: &[u8]) -> impl Iterator<Item = Stretch> {
             if wire[range.clone()].iter().all(|&byte| byte == 0xff) {
                 range.end = range.start;
             }
-            return Stretch { range, whole: true };
+            return FrameGroup { range, whole: true };
         }
         if range.start == 0 {
             // It also started anywhere, so these frames are counted back from the FSYNC.
@@ -152,9 +152,9 @@ fn stretches(wire: &[u8]) -> impl Iterator<Item = Stretch> {
         }
         let whole = range.len() % 2 == 0
             && halfwords(wire, range.clone()).count().is_multiple_of(FRAME / 2);
-        Stretch { range, whole }
+        FrameGroup { range, whole }
     })
-    .filter(|stretch| !stretch.range.is_empty())
+    .filter(|group| !group.range.is_empty())
 }
 
 /// The halfwords of frames in a stretch, with their places.
@@ -165,7 +165,7 @@ fn halfwords(wire: &[u8], range: Range<usize>) -> impl Iterator<Item = (usize, &
 
 /// Where in its file each byte of the frames was.
 #[derive(Debug)]
-pub struct Map {
+pub struct OffsetMap {
     /// What came from the port.
     wire: Bytes,
     port: Port,
@@ -173,7 +173,7 @@ pub struct Map {
     marks: Vec<(usize, usize)>,
 }
 
-impl Map {
+impl OffsetMap {
     pub(super) fn offset(&self, index: usize) -> u64 {
         let after = self.marks.partition_point(|mark| mark.0 <= index);
         let (from, start) = self.marks[..after].last().copied().unwrap_or_default();

@@ -29,10 +29,10 @@ pub struct Samples {
     decoder: Decoder,
     /// The capture's files, and last the records that were compressed in them.
     parts: Vec<Bytes>,
-    index: Vec<Entry>,
+    index: Vec<RecordPosition>,
 }
 
-struct Entry {
+struct RecordPosition {
     time: u64,
     event: usize,
     part: usize,
@@ -126,7 +126,7 @@ impl Samples {
                 }
                 let (time, is_hit) = (sample.time.unwrap_or(0), raw.header.kind == SAMPLE);
                 self.has_switches |= matches!(sample.what, Sampled::Switch(_));
-                self.index.push(Entry { time, event: raw.event, part, offset, is_hit });
+                self.index.push(RecordPosition { time, event: raw.event, part, offset, is_hit });
             }
         }
         self.index.sort_by_key(|entry| entry.time);
@@ -172,7 +172,7 @@ impl Samples {
         Some(self.index.get(index)?.time)
     }
 
-    fn sample(&self, entry: &Entry) -> Option<Sample<'_>> {
+    fn sample(&self, entry: &RecordPosition) -> Option<Sample<'_>> {
         let bytes = &self.parts[entry.part][entry.offset..];
         let raw = RawRecord::new(bytes, &self.events[entry.event].attr)?;
         self.parse(&raw, entry.event)

@@ -19,7 +19,7 @@ const NO_TRACE: &str = "no trace arrived. Likely causes: \
 
 /// What one source, or one trace id, holds.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(super) struct Tally {
+pub(super) struct SourceTotals {
     pub bytes: u64,
     pub syncs: u64,
 }
@@ -28,7 +28,7 @@ pub(super) struct Tally {
 #[derive(Clone, Debug, Default)]
 pub struct Survey {
     /// For each of [`Capture::sources`].
-    pub(super) sources: Vec<Tally>,
+    pub(super) sources: Vec<SourceTotals>,
     /// The ids of known sources of another kind, with their bytes.
     pub(super) other: Vec<(u8, u64)>,
     /// The ids that no source claims, with their bytes.
@@ -65,9 +65,9 @@ impl Survey {
 impl Capture {
     /// Reads all the trace once.
     pub fn survey(&self) -> Survey {
-        let mut sources = vec![Tally::default(); self.sources.len()];
+        let mut sources = vec![SourceTotals::default(); self.sources.len()];
         let (mut other, mut unclaimed) = ([0; 128], [0; 128]);
-        let mut add = |index: usize, tally: Tally| {
+        let mut add = |index: usize, tally: SourceTotals| {
             sources[index].bytes += tally.bytes;
             sources[index].syncs += tally.syncs;
         };
@@ -75,7 +75,7 @@ impl Capture {
             let unit = |index: usize| &self.sources[index].unit;
             let owners = match &run.framing {
                 Framing::Bare(index) => {
-                    let mut counter = Counter::new(Some(unit(*index)));
+                    let mut counter = SyncCounter::new(Some(unit(*index)));
                     run.spans.iter().for_each(|span| counter.feed(&span.bytes));
                     add(*index, counter.finish());
                     continue;
@@ -100,8 +100,8 @@ impl Capture {
 }
 
 /// What each trace id holds, if all are units like `unit`.
-pub(super) fn by_id(runs: &[Run], unit: &Unit) -> [Tally; 128] {
-    let mut totals = [Tally::default(); 128];
+pub(super) fn by_id(runs: &[Run], unit: &Unit) -> [SourceTotals; 128] {
+    let mut totals = [SourceTotals::default(); 128];
     for run in runs {
         for (total, tally) in totals.iter_mut().zip(unpack(run, |_| Some(unit))) {
             total.bytes += tally.bytes;
@@ -134,17 +134,17 @@ pub(super) fn count_syncs(bytes: &[u8], unit: &Unit) -> usize {
 }
 
 /// Counts the sync packets in bytes that come in pieces.
-struct Counter {
-    tally: Tally,
+struct SyncCounter {
+    tally: SourceTotals,
     sync: &'static [u8],
     /// After a search, this is the end of the bytes, where a sync packet may have begun.
     unsearched: Vec<u8>,
 }
 
-impl Counter {
+impl SyncCounter {
     fn new(unit: Option<&Unit>) -> Self {
         Self {
-            tally: Tally::default(),
+            tally: SourceTotals::default(),
             sync: unit.map_or(&[], |unit| unit.protocol().sync),
             unsearched: Vec::new(),
         }
@@ -172,7 +172,7 @@ impl Counter {
         self.unsearched.drain(..done);
     }
 
-    fn finish(mut self) -> Tally {
+    fn finish(mut self) -> SourceTotals {
         if !self.unsearched.is_empty() {
             self.search();
         }
@@ -180,8 +180,8 @@ impl Counter {
     }
 }
 
-fn unpack<'a>(run: &Run, unit: impl Fn(usize) -> Option<&'a Unit>) -> [Tally; 128] {
-    let mut counters: [Counter; 128] = std::array::from_fn(|id| Counter::new(unit(id)));
+fn unpack<'a>(run: &Run, unit: impl Fn(usize) -> Option<&'a Unit>) -> [SourceTotals; 128] {
+    let mut counters: [SyncCounter; 128] = std::array::from_fn(|id| SyncCounter::new(unit(id)));
     let (mut unpacked, mut id) = (Unpacked::default(), None);
     for span in &run.spans {
         let mut rest = &span.bytes[..];
@@ -201,5 +201,5 @@ fn unpack<'a>(run: &Run, unit: impl Fn(usize) -> Option<&'a Unit>) -> [Tally; 12
         }
         span.bytes.release();
     }
-    counters.map(Counter::finish)
+    counters.map(SyncCounter::finish)
 }

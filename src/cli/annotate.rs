@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use super::access::Readers;
-use super::counts::{self, Captures, Lack};
+use super::counts::{self, Captures, Shortfall};
 use super::disassembly::disassemble;
 use super::flow::FlowArgs;
 use super::message;
@@ -38,7 +38,8 @@ pub struct Args {
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let inputs = args.captures.paths();
     let mut decoding = counts::start(&args.flow, &inputs)?;
-    let (mut out, mut lack) = (decoding.create(&args.output, Readers::Usual)?, Lack::default());
+    let (mut out, mut lack) =
+        (decoding.create(&args.output, Readers::Usual)?, Shortfall::default());
     let counts = counts::count_with_binaries(&inputs, &mut decoding, &mut lack)?;
     let annotation =
         args.flow.in_parallel(|| counts.annotate(&args.function, &args.source, disassemble))?;

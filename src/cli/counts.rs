@@ -31,14 +31,14 @@ impl Captures {
 
 /// How much of the captures' trace is not in the result.
 #[derive(Default)]
-pub struct Lack {
+pub struct Shortfall {
     trace_bytes: u64,
     gap_bytes: u64,
     /// Whether some never reached a file, so that its size is unknown.
     has_losses: bool,
 }
 
-impl Lack {
+impl Shortfall {
     pub fn add(&mut self, report: &Report) {
         self.trace_bytes += report.trace_bytes;
         self.gap_bytes += report.gap_bytes;
@@ -74,7 +74,7 @@ pub fn start<'a>(flow: &'a FlowArgs, inputs: &[&Path]) -> anyhow::Result<Decodin
 pub fn count(
     inputs: &[&Path],
     decoding: &mut Decoding,
-    lack: &mut Lack,
+    lack: &mut Shortfall,
     add: fn(&Decoder, &mut Counts) -> Result<Report, auxtrace::Error>,
 ) -> anyhow::Result<Counts> {
     let mut counts = Counts::default();
@@ -102,7 +102,7 @@ pub fn count(
 pub fn count_with_binaries(
     inputs: &[&Path],
     decoding: &mut Decoding,
-    lack: &mut Lack,
+    lack: &mut Shortfall,
 ) -> anyhow::Result<Counts> {
     let mut counts = count(inputs, decoding, lack, |it, counts| it.count_branches(counts))?;
     decoding.opener.find_binaries(&mut counts)?;

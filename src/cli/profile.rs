@@ -9,7 +9,7 @@ use auxtrace::profile::{self, Counts, Folded};
 use indicatif::HumanCount;
 
 use super::access::Readers;
-use super::counts::{self, Captures, Lack, is_saved};
+use super::counts::{self, Captures, Shortfall, is_saved};
 use super::flow::{Decoding, FlowArgs};
 use super::{message, staged};
 
@@ -77,7 +77,8 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let (inputs, binary) = (args.captures.paths(), args.binary.as_deref());
     let mut decoding = counts::start(&args.flow, &inputs)?;
     binary.into_iter().for_each(staged::protect);
-    let (mut out, mut lack) = (decoding.create(&args.output, Readers::Usual)?, Lack::default());
+    let (mut out, mut lack) =
+        (decoding.create(&args.output, Readers::Usual)?, Shortfall::default());
 
     let mut count = || {
         let (decoding, lack) = (&mut decoding, &mut lack);
@@ -115,7 +116,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     Ok(status)
 }
 
-fn fold(args: &Args, decoding: &mut Decoding, lack: &mut Lack) -> anyhow::Result<Vec<u8>> {
+fn fold(args: &Args, decoding: &mut Decoding, lack: &mut Shortfall) -> anyhow::Result<Vec<u8>> {
     if args.binary.is_some() {
         message::warn("call stacks cover all binaries, so --binary is ignored");
     }

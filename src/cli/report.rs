@@ -7,7 +7,7 @@ use std::process::ExitCode;
 use auxtrace::profile::{Grouping, HotspotView, Hotspots};
 
 use super::access::Readers;
-use super::counts::{self, Captures, Lack};
+use super::counts::{self, Captures, Shortfall};
 use super::flow::FlowArgs;
 use super::message;
 use super::table::TableArgs;
@@ -65,7 +65,8 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let view =
         HotspotView::new(grouping, !before.is_empty(), &args.table.fields, args.table.format())?;
     let mut decoding = counts::start(&args.flow, &[&now[..], &before].concat())?;
-    let (mut out, mut lack) = (decoding.create(&args.output, Readers::Usual)?, Lack::default());
+    let (mut out, mut lack) =
+        (decoding.create(&args.output, Readers::Usual)?, Shortfall::default());
 
     let mut count =
         |inputs: &[&Path]| counts::count_with_binaries(inputs, &mut decoding, &mut lack);

@@ -19,11 +19,11 @@ pub struct Staged {
     /// With links followed; none for a stream.
     target: Option<PathBuf>,
     readers: Readers,
-    route: Route,
+    route: Delivery,
 }
 
 /// How the content gets to its place.
-enum Route {
+enum Delivery {
     /// It is written there: to standard output, a device or a pipe.
     Direct,
     Rename(TempPath),
@@ -40,7 +40,7 @@ impl Staged {
                 false => Destination::of(path)?,
             };
             let ((file, route), target) = match destination {
-                Destination::Stream(file) => ((file, Route::Direct), None),
+                Destination::Stream(file) => ((file, Delivery::Direct), None),
                 Destination::Path(target) => (stage(&target, readers)?, Some(target)),
                 _ => return Err(ErrorKind::Unsupported.into()),
             };
@@ -53,9 +53,9 @@ impl Staged {
     /// Lets the writer go back to its start, unless it is for a pipe or a terminal.
     pub fn make_seekable(&mut self) -> anyhow::Result<bool> {
         // The shell's descriptor may append, or be past what others have written.
-        if matches!(self.route, Route::Direct) && self.file.metadata()?.is_file() {
+        if matches!(self.route, Delivery::Direct) && self.file.metadata()?.is_file() {
             let spool = spool().map_err(|error| cannot_create(&self.path, error))?;
-            self.route = Route::Copy(std::mem::replace(&mut self.file, spool));
+            self.route = Delivery::Copy(std::mem::replace(&mut self.file, spool));
         }
         Ok(self.file.stream_position().is_ok())
     }
@@ -95,9 +95,10 @@ impl Staged {
         ending::inputs().check()?;
         self.spare_inputs()?;
         let mut leftovers = ending::leftovers();
-        let done = match (std::mem::replace(&mut self.route, Route::Direct), self.target.clone()) {
-            (Route::Copy(place), _) => self.copy_to(place),
-            (Route::Rename(name), Some(target)) => match name.persist(&target) {
+        let done = match (std::mem::replace(&mut self.route, Delivery::Direct), self.target.clone())
+        {
+            (Delivery::Copy(place), _) => self.copy_to(place),
+            (Delivery::Rename(name), Some(target)) => match name.persist(&target) {
                 // It is a mount point, as a file that is shared with a container is.
                 Err(failed) if failed.error.kind() == ErrorKind::ResourceBusy => {
                     File::options().write(true).open(target).and_then(|it| self.copy_to(it))
@@ -129,7 +130,7 @@ impl Staged {
 }
 
 /// A file to write in, and its route to `target`.
-fn stage(target: &Path, readers: Readers) -> io::Result<(File, Route)> {
+fn stage(target: &Path, readers: Readers) -> io::Result<(File, Delivery)> {
     if target.to_string_lossy().ends_with(std::path::is_separator) {
         return Err(ErrorKind::IsADirectory.into());
     }
@@ -145,13 +146,15 @@ fn stage(target: &Path, readers: Readers) -> io::Result<(File, Route)> {
     let beside = tempfile::Builder::new().prefix(".trace-").make_in(folder, create);
     match (beside.map(|it| it.into_parts()), earlier) {
         (Ok((file, _)), Some(earlier)) if !access::stand_in(&file, &earlier, readers) => {
-            Ok((file, Route::Copy(earlier)))
+            Ok((file, Delivery::Copy(earlier)))
         }
         (Ok((file, name)), _) => {
             leftovers.temporary.push(name.to_path_buf());
-            Ok((file, Route::Rename(name)))
+            Ok((file, Delivery::Rename(name)))
         }
-        (Err(error), Some(earlier)) if is_forbidden(&error) => Ok((spool()?, Route::Copy(earlier))),
+        (Err(error), Some(earlier)) if is_forbidden(&error) => {
+            Ok((spool()?, Delivery::Copy(earlier)))
+        }
         (Err(error), _) => Err(error),
     }
 }

@@ -11,10 +11,10 @@ pub(super) const RAW: u32 = 4;
 pub(super) const BREAKPOINT: u32 = 5;
 
 /// An event's names, usual one first, and its description. Its index is its `config`.
-type Table = &'static [(&'static [&'static str], &'static str)];
+type EventNames = &'static [(&'static [&'static str], &'static str)];
 
 #[rustfmt::skip]
-const HARDWARE_EVENTS: Table = &[
+const HARDWARE_EVENTS: EventNames = &[
     (&["cycles", "cpu-cycles"], "Core clock cycles, which follow frequency scaling"),
     (&["instructions"], "Retired instructions"),
     (&["cache-references"], "Cache accesses, usually of the last level"),
@@ -28,7 +28,7 @@ const HARDWARE_EVENTS: Table = &[
 ];
 
 #[rustfmt::skip]
-const SOFTWARE_EVENTS: Table = &[
+const SOFTWARE_EVENTS: EventNames = &[
     (&["cpu-clock"], "Nanoseconds of a CPU's timer"),
     (&["task-clock"], "Nanoseconds that the task ran"),
     (&["page-faults", "faults"], "Page faults"),
@@ -44,7 +44,7 @@ const SOFTWARE_EVENTS: Table = &[
 ];
 
 #[rustfmt::skip]
-const CACHES: Table = &[
+const CACHES: EventNames = &[
     (&["L1-dcache", "l1-d", "l1d", "L1-data"], "Level 1 data cache"),
     (&["L1-icache", "l1-i", "l1i", "L1-instruction"], "Level 1 instruction cache"),
     (&["LLC", "L2"], "Last-level cache"),
@@ -55,13 +55,13 @@ const CACHES: Table = &[
 ];
 
 #[rustfmt::skip]
-const OPERATIONS: Table = &[
+const OPERATIONS: EventNames = &[
     (&["loads", "load", "read"], "load"),
     (&["stores", "store", "write"], "store"),
     (&["prefetches", "prefetch", "speculative-read", "speculative-load"], "prefetch"),
 ];
 
-const RESULTS: Table =
+const RESULTS: EventNames =
     &[(&["refs", "Reference", "ops", "access"], "accesses"), (&["misses", "miss"], "misses")];
 
 /// Nothing stores to an instruction cache, and an iTLB or a predictor is only read.
@@ -108,7 +108,7 @@ fn cache(name: &str) -> Option<u64> {
 }
 
 /// The entry whose name starts `text`, and what follows it and its hyphen.
-fn leading(table: Table, text: &str) -> Option<(u64, &str)> {
+fn leading(table: EventNames, text: &str) -> Option<(u64, &str)> {
     (0..).zip(table).find_map(|(index, (names, _))| {
         names.iter().find_map(|name| {
             let (start, rest) = text.split_at_checked(name.len())?;

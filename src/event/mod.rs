@@ -40,8 +40,8 @@ pub use catalog::{Catalog, Listed};
 pub use error::Error;
 pub(crate) use generic::generic_name;
 use modifiers::Modifiers;
-use pmu::Field;
 pub use pmu::Pmu;
+use pmu::TermFormat;
 pub(crate) use unit::TRACE_UNITS;
 
 use crate::tracepoint::Tracepoint;
@@ -148,7 +148,7 @@ impl Event {
         self.set(term, value)
     }
 
-    fn field(&self, term: &str) -> Result<Field, Error> {
+    fn field(&self, term: &str) -> Result<TermFormat, Error> {
         let field = self.pmu.as_ref().and_then(|pmu| pmu.field(term));
         field.ok_or_else(|| self.unknown_term(term, []))
     }

@@ -13,14 +13,14 @@ pub(super) const WORDS: [&str; 4] = ["config", "config1", "config2", "config3"];
 
 /// Where a term's value goes: a file of the PMU's `format/`, such as `config:0-7,32-35`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Field {
+pub(crate) struct TermFormat {
     /// 0 for `config`, 1 for `config1`, and so on.
     pub(crate) word: usize,
     /// The value's bits fill these, lowest first.
     pub(crate) mask: u64,
 }
 
-impl Field {
+impl TermFormat {
     fn parse(text: &str) -> Option<Self> {
         let (word, ranges) = text.split_once(':')?;
         let word = WORDS.iter().position(|name| *name == word)?;
@@ -58,7 +58,7 @@ impl Field {
     }
 }
 
-impl fmt::Display for Field {
+impl fmt::Display for TermFormat {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let bits: Vec<u32> = self.bits().collect();
         let ranges = bits.chunk_by(|a, b| a + 1 == *b).map(|run| match run {
@@ -81,7 +81,7 @@ pub struct Pmu {
     /// Its directory in sysfs.
     pub(crate) path: PathBuf,
     /// `format/`: the terms that its events take.
-    pub(crate) fields: BTreeMap<String, Field>,
+    pub(crate) fields: BTreeMap<String, TermFormat>,
     /// `events/`: each alias with the terms that it stands for.
     pub(crate) aliases: BTreeMap<String, String>,
     /// `caps/`, as text, since the base of a number differs between PMUs.
@@ -111,7 +111,7 @@ impl Pmu {
             name: path.file_name()?.to_str()?.to_owned(),
             kind: read(&path.join("type"))?.parse().ok()?,
             fields: files(&path.join("format"))
-                .filter_map(|(name, text)| Some((name, Field::parse(&text)?)))
+                .filter_map(|(name, text)| Some((name, TermFormat::parse(&text)?)))
                 .collect(),
             aliases: files(&path.join("events")).filter(|(name, _)| !is_note(name)).collect(),
             caps: files(&path.join("caps")).collect(),
@@ -129,7 +129,7 @@ impl Pmu {
     }
 
     /// Where a term goes.
-    pub(crate) fn field(&self, term: &str) -> Option<Field> {
+    pub(crate) fn field(&self, term: &str) -> Option<TermFormat> {
         self.fields.get(term).copied()
     }
 
@@ -190,7 +190,7 @@ mod tests {
 
     #[test]
     fn a_split_field_takes_the_low_bits_first() {
-        let field = Field::parse("config1:0-7,32-35,63").unwrap();
+        let field = TermFormat::parse("config1:0-7,32-35,63").unwrap();
         let mut config = [0, 0xff00, 0, 0];
         field.insert(&mut config, 0x1a5c);
         assert_eq!(config, [0, 0x8000_000a_0000_ff5c, 0, 0]);
@@ -201,9 +201,9 @@ mod tests {
 
     #[test]
     fn a_field_stays_within_its_word() {
-        assert_eq!(Field::parse("config:0-63").unwrap().max(), u64::MAX);
+        assert_eq!(TermFormat::parse("config:0-63").unwrap().max(), u64::MAX);
         for text in ["config:0-64", "config:7-0", "config9:1", "config:", ""] {
-            assert_eq!(Field::parse(text), None, "{text}");
+            assert_eq!(TermFormat::parse(text), None, "{text}");
         }
     }
 }

@@ -65,15 +65,15 @@ pub(super) fn terms(text: &str) -> Vec<Term<'_>> {
 }
 
 pub(super) fn parse(text: &str) -> Result<Vec<GroupText<'_>>, Error> {
-    Cursor(text)
+    EventParser(text)
         .groups()
         .map_err(|problem| Error(format!("cannot read the event `{text}`: {problem}")))
 }
 
 /// The text that is still unread.
-struct Cursor<'a>(&'a str);
+struct EventParser<'a>(&'a str);
 
-impl<'a> Cursor<'a> {
+impl<'a> EventParser<'a> {
     fn groups(&mut self) -> Result<Vec<GroupText<'a>>, String> {
         let mut groups = vec![self.group()?];
         while self.eat(',') {

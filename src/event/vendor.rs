@@ -26,7 +26,7 @@ const TERMS: [(&str, &str); 8] = [
 /// directories above a CPU's own.
 const ARCHITECTURE_FILES: [&str; 2] = ["common-and-microarch.json", "recommended.json"];
 
-type Entry = serde_json::Map<String, Value>;
+type JsonObject = serde_json::Map<String, Value>;
 
 #[derive(Clone, Debug)]
 pub(super) struct VendorEvent {
@@ -85,7 +85,7 @@ pub(super) fn load(path: &Path) -> Result<Vec<VendorEvent>, Error> {
     Ok(events)
 }
 
-fn entries(file: &Path) -> Result<Vec<Entry>, Error> {
+fn entries(file: &Path) -> Result<Vec<JsonObject>, Error> {
     let bytes = fs::read(file).map_err(|error| Error::list(file, error))?;
     let json = serde_json::from_str(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}'));
     let list =
@@ -97,7 +97,7 @@ fn entries(file: &Path) -> Result<Vec<Entry>, Error> {
     Ok(serde_json::from_value(list).unwrap_or_default())
 }
 
-fn architecture_events(near: &Path) -> Result<BTreeMap<String, Entry>, Error> {
+fn architecture_events(near: &Path) -> Result<BTreeMap<String, JsonObject>, Error> {
     let full = fs::canonicalize(near).map_err(|error| Error::list(near, error))?;
     let directories = full.ancestors().skip(1).take(3);
     let files = directories.flat_map(|directory| ARCHITECTURE_FILES.map(|n| directory.join(n)));
@@ -117,7 +117,7 @@ fn architecture_events(near: &Path) -> Result<BTreeMap<String, Entry>, Error> {
     Ok(events)
 }
 
-fn text(entry: &Entry, key: &str) -> Option<String> {
+fn text(entry: &JsonObject, key: &str) -> Option<String> {
     match entry.get(key)? {
         Value::String(text) => Some(text.trim().to_owned()).filter(|text| !text.is_empty()),
         Value::Number(number) => Some(number.to_string()),
@@ -127,7 +127,7 @@ fn text(entry: &Entry, key: &str) -> Option<String> {
 
 /// A key's number, or 0 without it. Of alternatives such as `0xB7, 0xBB`, the first: the kernel
 /// moves the event to another when it must.
-fn value(entry: &Entry, key: &str) -> Result<u64, String> {
+fn value(entry: &JsonObject, key: &str) -> Result<u64, String> {
     let Some(text) = text(entry, key) else {
         return Ok(0);
     };
@@ -135,7 +135,7 @@ fn value(entry: &Entry, key: &str) -> Result<u64, String> {
     number(first.trim()).ok_or_else(|| format!("its {key} `{text}` is not a number"))
 }
 
-fn event(entry: &Entry, file: &Path) -> Option<VendorEvent> {
+fn event(entry: &JsonObject, file: &Path) -> Option<VendorEvent> {
     let name = text(entry, "EventName")?.to_lowercase();
     let description = text(entry, "BriefDescription").or_else(|| text(entry, "PublicDescription"));
     let unit = text(entry, "Unit").map(|unit| unit.to_lowercase());
@@ -157,7 +157,7 @@ fn event(entry: &Entry, file: &Path) -> Option<VendorEvent> {
     })
 }
 
-fn terms(name: &str, entry: &Entry) -> Result<String, String> {
+fn terms(name: &str, entry: &JsonObject) -> Result<String, String> {
     let code = value(entry, "EventCode")? | value(entry, "ExtSel")? << 8;
     let umask = value(entry, "UMask")? | value(entry, "UMaskExt")? << 8;
     let (code, umask) = fixed_counter(name).unwrap_or((code, umask));

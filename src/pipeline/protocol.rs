@@ -1,7 +1,7 @@
 //! A decoder's state, and the trace that it belongs to.
 
 use auxtrace_flow::{
-    Context, Cue, Decoder, Scheduler, Scope, Tape, Time, Track, Walker, Workspace,
+    Context, Decoder, Scheduler, Scope, SwitchHint, Tape, Time, Walker, WalkerState, Workspace,
 };
 
 use crate::capture::{Capture, Run};
@@ -20,8 +20,8 @@ impl Scheduler for Site<'_> {
         self.capture.system.scope(self.run.id, self.source, context, time)
     }
 
-    fn scope_after(&self, cue: Cue, context: &Context, time: Time) -> Scope {
-        self.capture.system.scope_after(cue, self.run.id, self.source, context, time)
+    fn scope_after(&self, hint: SwitchHint, context: &Context, time: Time) -> Scope {
+        self.capture.system.scope_after(hint, self.run.id, self.source, context, time)
     }
 }
 
@@ -29,7 +29,7 @@ impl Scheduler for Site<'_> {
 #[derive(Clone, PartialEq)]
 pub struct State {
     pub decoder: AnyDecoder,
-    pub track: Track,
+    pub track: WalkerState,
 }
 
 impl State {
@@ -39,7 +39,7 @@ impl State {
     }
 
     pub fn with(decoder: AnyDecoder, site: Site) -> Self {
-        Self { decoder, track: Track::new(&site) }
+        Self { decoder, track: WalkerState::new(&site) }
     }
 
     /// Lets `walk` move on from `start` to the position that it returns, appending to `tape`.

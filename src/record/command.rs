@@ -15,14 +15,14 @@ use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, WaitIdStatus, kill_pro
 use super::remote::{Remote, Request};
 
 /// A process that waits to `exec`. If this is dropped, or the recorder dies, it exits instead.
-pub struct Held {
+pub struct HeldCommand {
     pub pid: u32,
     gate: UnixStream,
     /// `spawn` returns only after `exec`, so it has a thread of its own.
     spawner: JoinHandle<io::Result<Child>>,
 }
 
-impl Held {
+impl HeldCommand {
     pub fn fork(mut command: Command) -> io::Result<Self> {
         let (mut gate, mut theirs) = UnixStream::pair()?;
         let ours = gate.as_raw_fd();
@@ -51,23 +51,23 @@ impl Held {
     /// Runs the command. `remote` hears when it has ended.
     ///
     /// If `pause` is set and the system allows it, the command stops after `exec`, with its
-    /// program mapped, until the [`Paused`] is dropped.
+    /// program mapped, until the [`PausedCommand`] is dropped.
     pub fn release(
         mut self,
         remote: &Remote,
         pause: bool,
-    ) -> io::Result<(Running, Option<Paused>)> {
+    ) -> io::Result<(RunningCommand, Option<PausedCommand>)> {
         let pid = Pid::from_raw(self.pid.cast_signed()).ok_or(io::ErrorKind::NotFound)?;
         let seized = pause && ptrace(libc::PTRACE_SEIZE as _, pid, libc::PTRACE_O_TRACEEXEC);
         self.gate.write_all(&[1])?;
-        let paused = seized.then(|| Paused::at_exec(pid)).flatten();
+        let paused = seized.then(|| PausedCommand::at_exec(pid)).flatten();
         let child = joined(self.spawner)?;
-        let running = Running { child, pid, remote: remote.clone() };
+        let running = RunningCommand { child, pid, remote: remote.clone() };
         match paused {
             // Waiting for it now would report the pause.
             Some(pid) => {
                 let remote = remote.clone();
-                Ok((running, Some(Paused { pid, remote })))
+                Ok((running, Some(PausedCommand { pid, remote })))
             }
             None => {
                 report_end(pid, remote.clone());
@@ -101,12 +101,12 @@ fn report_end(pid: Pid, remote: Remote) {
 }
 
 /// A command that is stopped under ptrace. The kernel lets it go on if the recorder dies.
-pub struct Paused {
+pub struct PausedCommand {
     pid: Pid,
     remote: Remote,
 }
 
-impl Paused {
+impl PausedCommand {
     fn at_exec(pid: Pid) -> Option<Pid> {
         let stop = peek(pid)?.trapping_signal()?;
         if stop == libc::SIGTRAP | libc::PTRACE_EVENT_EXEC << 8 {
@@ -118,20 +118,20 @@ impl Paused {
     }
 }
 
-impl Drop for Paused {
+impl Drop for PausedCommand {
     fn drop(&mut self) {
         ptrace(libc::PTRACE_DETACH as _, self.pid, 0);
         report_end(self.pid, self.remote.clone());
     }
 }
 
-pub struct Running {
+pub struct RunningCommand {
     child: Child,
     pid: Pid,
     remote: Remote,
 }
 
-impl Running {
+impl RunningCommand {
     /// Waits for the command to end. The first request to stop, or `terminate`, sends it SIGTERM;
     /// the next gives up, and there is no status.
     pub fn wait(mut self, terminate: bool) -> io::Result<Option<ExitStatus>> {

@@ -17,10 +17,10 @@ pub(super) enum Request {
 
 /// Controls a recording from another thread, or from a signal handler.
 #[derive(Clone, Debug)]
-pub struct Remote(Arc<Shared>);
+pub struct Remote(Arc<Requests>);
 
 #[derive(Debug)]
-struct Shared {
+struct Requests {
     requests: AtomicU8,
     wake: OwnedFd,
 }
@@ -29,7 +29,7 @@ impl Remote {
     pub(super) fn new() -> io::Result<Self> {
         let wake = eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?;
         let requests = AtomicU8::new(0);
-        Ok(Self(Arc::new(Shared { requests, wake })))
+        Ok(Self(Arc::new(Requests { requests, wake })))
     }
 
     /// Finishes the file, then sends the command SIGTERM and waits for it. A second call ends

@@ -6,18 +6,18 @@ use std::path::{Path, PathBuf};
 
 use rustix::process::{Resource, getrlimit, setrlimit};
 
-use super::command::Held;
+use super::command::HeldCommand;
 use super::file::RecordFile;
 use super::file::binaries::Binaries;
 use super::file::features::{add_clock, machine_features};
 use super::file::kcore::Kcore;
-use super::file::output::{Output, Spool};
+use super::file::output::{OutputFile, Spool};
 use super::perf::abilities::Abilities;
 use super::perf::buffers::Buffers;
 use super::plan::{Plan, Role};
 use super::remote::Request;
 use super::session::trigger::Breakpoints;
-use super::session::{Ending, Session};
+use super::session::{Session, StopReason};
 use super::system::{kernel, procfs, symbols};
 use super::target::Scope;
 use super::warning::warnings;
@@ -55,7 +55,7 @@ pub fn record(
         if plan.unit.as_ref().is_some_and(|unit| unit.is_pt()) {
             command.env("JITDUMP_USE_ARCH_TIMESTAMP", "1"); // JIT agents then use the trace's clock.
         }
-        Held::fork(command).map_err(cannot_run)
+        HeldCommand::fork(command).map_err(cannot_run)
     });
     let held = held.transpose()?;
     held.iter().for_each(|held| scope.add_command(held.pid));
@@ -68,7 +68,8 @@ pub fn record(
     inputs.extend(symbols::mapped_files(&scope.processes).into_iter().map(|(_, path)| path));
     let named = plan.filter_files().chain(trigger.as_ref().map(|it| &*it.path));
     inputs.extend(named.chain(recorder.catalog.lists()).map(PathBuf::from));
-    let (output, file) = Output::create(path, kcore.is_some(), &inputs).map_err(cannot_create)?;
+    let (output, file) =
+        OutputFile::create(path, kcore.is_some(), &inputs).map_err(cannot_create)?;
     let binaries = Binaries::new(recorder.cache.take());
     let mut file = RecordFile::start(file, &plan, &buffers, binaries).map_err(cannot_create)?;
     file.trigger = trigger;
@@ -103,7 +104,7 @@ pub fn record(
     let delivered = spool.map_or(Ok(()), Spool::deliver);
     let ending = ending.and_then(|ending| delivered.map(|()| ending));
 
-    let terminate = matches!(ending, Ok(Ending::Stopped | Ending::TargetEnded));
+    let terminate = matches!(ending, Ok(StopReason::Stopped | StopReason::TargetEnded));
     if command.is_some() && ending.is_err() {
         warnings(notify)(Warning::Abandoned);
     }
@@ -111,7 +112,7 @@ pub fn record(
     let status = status.transpose().map_err(Failure::Wait)?.flatten();
     let ending = ending.map_err(|cause| Failure::Write { path: path.into(), cause })?;
     let mut report = finished.report.clone();
-    report.status = status.filter(|_| ending != Ending::TargetEnded);
+    report.status = status.filter(|_| ending != StopReason::TargetEnded);
     if plan.unit.is_some() && report.trace_bytes == 0 {
         let causes = finished.why_no_trace(&plan);
         return Err(Failure::NoTrace { causes });

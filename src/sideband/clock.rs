@@ -6,7 +6,7 @@ use crate::perfdata::TimeConv;
 const TSC_PACKET_BITS: u32 = 56;
 
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Clock {
+pub(crate) struct PerfClock {
     shift: u32,
     mult: u32,
     /// The time at tick zero, which is usually before the clock's own zero.
@@ -16,7 +16,7 @@ pub(crate) struct Clock {
     mask: u64,
 }
 
-impl Clock {
+impl PerfClock {
     /// `None` if the counter does not convert.
     pub fn new(conv: &TimeConv) -> Option<Self> {
         let short = conv.cap_user_time_short;
@@ -62,10 +62,10 @@ impl Clock {
 mod tests {
     use super::*;
 
-    fn clock() -> Clock {
+    fn clock() -> PerfClock {
         let (shift, mult, zero) = (31, 0x3555_5555, 5000u64.wrapping_neg());
         let conv = TimeConv { shift, mult, zero, cap_user_time_zero: true, ..Default::default() };
-        Clock::new(&conv).unwrap()
+        PerfClock::new(&conv).unwrap()
     }
 
     #[test]

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use auxtrace_flow::{Absent, Reason, Region, Space};
 
 use super::Mapping;
-use super::layer::{Entry, Layer};
+use super::layer::{CodeEntry, Layer};
 use crate::image::{Binary, Images};
 
 /// All guests are taken to run the one kernel that the user gave.
@@ -19,7 +19,7 @@ impl Guest {
         let (mut kernel, mut binary) = (Layer::default(), None::<Arc<Binary>>);
         for placement in images.guest_kernel() {
             let binary = binary.get_or_insert_with(|| Binary::of(placement.image.clone()));
-            kernel.push(Entry::placed(placement, binary.clone()));
+            kernel.push(CodeEntry::placed(placement, binary.clone()));
         }
         Self { kernel }
     }
@@ -30,14 +30,14 @@ impl Guest {
         if space != Space::GUEST {
             return Err(absent(0..u64::MAX));
         }
-        let column = self.kernel.column(address);
-        let found = column.last(0).and_then(|entry| Some((entry, entry.binary()?.image().ok()?)));
-        let (entry, image) = found.ok_or_else(|| absent(column.addresses.clone()))?;
-        let offset = (entry.offset + (column.addresses.start - entry.addresses.start)) as usize;
-        Ok(Region { addresses: column.addresses, code: image.code(), offset })
+        let covering = self.kernel.covering(address);
+        let found = covering.last(0).and_then(|entry| Some((entry, entry.binary()?.image().ok()?)));
+        let (entry, image) = found.ok_or_else(|| absent(covering.addresses.clone()))?;
+        let offset = (entry.offset + (covering.addresses.start - entry.addresses.start)) as usize;
+        Ok(Region { addresses: covering.addresses, code: image.code(), offset })
     }
 
     pub fn mapping(&self, space: Space, address: u64) -> Option<Mapping> {
-        self.kernel.column(address).last(0).filter(|_| space == Space::GUEST)?.mapping(true)
+        self.kernel.covering(address).last(0).filter(|_| space == Space::GUEST)?.mapping(true)
     }
 }

@@ -7,8 +7,8 @@ use std::sync::{Mutex, PoisonError};
 use super::Mapping;
 use super::TooMany;
 use super::kernel::Vmlinux;
-use super::layer::{Entry, Layer, intersection};
-use super::view::{MAX_CHANGES, MAX_PROCESSES, View};
+use super::layer::{CodeEntry, Layer, intersection};
+use super::versions::{MAX_CHANGES, MAX_PROCESSES, Versions};
 
 /// The process of threads that no record names. It has no code of its own.
 pub(super) const NO_PROCESS: u32 = 0;
@@ -18,7 +18,7 @@ const GENERATIONS: u32 = 16;
 
 /// One of the layers that each process has.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Own {
+pub(super) enum ProcessLayer {
     Files,
     Jit,
 }
@@ -54,10 +54,10 @@ pub(super) struct Process {
 }
 
 impl Process {
-    pub fn layer(&self, own: Own) -> &Layer {
+    pub fn layer(&self, own: ProcessLayer) -> &Layer {
         match own {
-            Own::Files => &self.files,
-            Own::Jit => &self.jit,
+            ProcessLayer::Files => &self.files,
+            ProcessLayer::Jit => &self.jit,
         }
     }
 
@@ -76,7 +76,7 @@ impl Process {
 
 /// The code that is in every process.
 #[derive(Default)]
-pub(super) struct Shared {
+pub(super) struct SharedCode {
     /// Changes to the kernel's code, which override all else.
     pub patches: Layer,
     /// The copy of the kernel from before the run, and over it, the code that was loaded since.
@@ -94,17 +94,17 @@ pub(super) struct Shared {
 }
 
 /// It must be told of everything in the order of moments.
-pub(super) struct History {
-    pub shared: Shared,
+pub(super) struct CodeHistory {
+    pub shared: SharedCode,
     processes: Vec<Process>,
     /// What a process inherited, by its layer and the first address.
-    inherited: Mutex<BTreeMap<(u32, Own, u64), InForce>>,
+    inherited: Mutex<BTreeMap<(u32, ProcessLayer, u64), InForce>>,
     kernel_changes: Changes,
     version: u32,
 }
 
-impl History {
-    pub fn new(shared: Shared) -> Self {
+impl CodeHistory {
+    pub fn new(shared: SharedCode) -> Self {
         let processes = vec![Process::default()];
         let (inherited, kernel_changes) = Default::default();
         Self { shared, processes, inherited, kernel_changes, version: 0 }
@@ -152,9 +152,9 @@ impl History {
         self.change(process, moment).map(|(process, version)| process.execs.push(version))
     }
 
-    pub fn map(&mut self, process: u32, moment: u64, entry: Entry) -> Result<(), TooMany> {
+    pub fn map(&mut self, process: u32, moment: u64, entry: CodeEntry) -> Result<(), TooMany> {
         let (process, version) = self.change(process, moment)?;
-        process.files.push(Entry { version, ..entry });
+        process.files.push(CodeEntry { version, ..entry });
         Ok(())
     }
 
@@ -162,21 +162,26 @@ impl History {
         &mut self,
         process: u32,
         moment: u64,
-        entry: Entry,
+        entry: CodeEntry,
         timed: bool,
     ) -> Result<(), TooMany> {
         let (process, version) = self.change(process, moment)?;
-        process.jit.push(Entry { version, ..entry });
+        process.jit.push(CodeEntry { version, ..entry });
         process.jit_untimed |= !timed;
         Ok(())
     }
 
     /// Adds to the kernel's code; as a patch, even where kcore has other code.
-    pub fn change_kernel(&mut self, moment: u64, entry: Entry, patch: bool) -> Result<(), TooMany> {
+    pub fn change_kernel(
+        &mut self,
+        moment: u64,
+        entry: CodeEntry,
+        patch: bool,
+    ) -> Result<(), TooMany> {
         let version = self.next_version()?;
         self.kernel_changes.0.push((moment, version));
         let layer = if patch { &mut self.shared.patches } else { &mut self.shared.kernel };
-        layer.push(Entry { version, ..entry });
+        layer.push(CodeEntry { version, ..entry });
         Ok(())
     }
 
@@ -188,16 +193,16 @@ impl History {
         (own.0.max(kernel.0), own.1.min(kernel.1))
     }
 
-    /// The moment at which the process of `view` changes next.
-    pub fn end_of(&self, view: View) -> u64 {
-        let changes = &self.process(view.process).changes.0;
-        let next = changes.get(changes.partition_point(|it| it.1 <= view.settled()));
+    /// The moment at which the process of `versions` changes next.
+    pub fn end_of(&self, versions: Versions) -> u64 {
+        let changes = &self.process(versions.process).changes.0;
+        let next = changes.get(changes.partition_point(|it| it.1 <= versions.settled()));
         next.map_or(u64::MAX, |it| it.0)
     }
 
     pub fn addresses_of(&self, path: &str, offset: u64) -> Vec<u64> {
         let entries = self.processes.iter().flat_map(|process| process.files.entries());
-        let address = |entry: &Entry| {
+        let address = |entry: &CodeEntry| {
             entry.binary().filter(|binary| binary.path() == path)?;
             let address = entry.addresses.start.checked_add(offset.checked_sub(entry.offset)?)?;
             entry.addresses.contains(&address).then_some(address)
@@ -212,20 +217,21 @@ impl History {
     /// around it of which the same is true.
     pub fn in_force(
         &self,
-        own: Own,
+        own: ProcessLayer,
         process: u32,
         version: u32,
         address: u64,
-    ) -> (Option<&Entry>, Range<u64>) {
+    ) -> (Option<&CodeEntry>, Range<u64>) {
         let (mut found, mut alike) = (None, 0..u64::MAX);
         // The first process on the way whose parents are worth remembering, and `alike` up to it.
         let mut heir = None;
         let mut next = Some((process, version));
         while let Some((index, version)) = next {
             let process = self.process(index);
-            let (column, exec) = (process.layer(own).column(address), process.last_exec(version));
-            alike = intersection(&alike, &column.addresses);
-            let entry = column.last(version).filter(|entry| Some(entry.version) > exec);
+            let (covering, exec) =
+                (process.layer(own).covering(address), process.last_exec(version));
+            alike = intersection(&alike, &covering.addresses);
+            let entry = covering.last(version).filter(|entry| Some(entry.version) > exec);
             found = entry.map(|entry| (index, entry.version));
             next = process.parent.filter(|_| exec.is_none() && found.is_none());
             if next.is_some() && process.generation.is_multiple_of(GENERATIONS) {
@@ -245,7 +251,7 @@ impl History {
         (found.and_then(entry), alike)
     }
 
-    fn recall(&self, process: u32, own: Own, address: u64) -> Option<InForce> {
+    fn recall(&self, process: u32, own: ProcessLayer, address: u64) -> Option<InForce> {
         let inherited = self.inherited.lock().unwrap_or_else(PoisonError::into_inner);
         let (_, known) =
             inherited.range((process, own, 0)..=(process, own, address)).next_back()?;

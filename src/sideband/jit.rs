@@ -6,21 +6,21 @@ use std::sync::Arc;
 
 use foldhash::HashSet;
 
-use super::history::History;
-use super::layer::{Content, Entry};
-use super::{Setting, TooMany};
+use super::history::CodeHistory;
+use super::layer::{Backing, CodeEntry};
+use super::{Recording, TooMany};
 use crate::image::Binary;
 
 /// Code that a JIT compiler will have made by `moment`: a load in one of the dumps.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-struct Pending {
+struct PendingLoad {
     moment: u64,
     dump: usize,
     load: usize,
 }
 
 /// A process's jitdump file.
-struct Dump {
+struct JitDump {
     process: u32,
     binary: Arc<Binary>,
     timed: bool,
@@ -29,14 +29,14 @@ struct Dump {
 /// Merges the loads of all dumps with the records, in the order of moments.
 #[derive(Default)]
 pub(super) struct Jit {
-    dumps: Vec<Dump>,
+    dumps: Vec<JitDump>,
     dumped: HashSet<(u32, *const Binary)>,
-    pending: BinaryHeap<Reverse<Pending>>,
+    pending: BinaryHeap<Reverse<PendingLoad>>,
 }
 
 impl Jit {
     /// A process mapped its dump at `now`.
-    pub fn add_dump(&mut self, now: u64, process: u32, binary: Arc<Binary>, setting: &Setting) {
+    pub fn add_dump(&mut self, now: u64, process: u32, binary: Arc<Binary>, recording: &Recording) {
         let Some(jitdump) = binary.image().ok().and_then(|image| image.jit()) else {
             return;
         };
@@ -44,27 +44,27 @@ impl Jit {
             return;
         }
         // A JIT reads either the CPU's counter or CLOCK_MONOTONIC, which `perf record -k` selects.
-        let Setting { has_times, own_clock, clock, .. } = *setting;
+        let Recording { has_times, own_clock, clock, .. } = *recording;
         let counter = clock.filter(|_| jitdump.counter_time && !own_clock);
         let timed = has_times && (counter.is_some() || own_clock && !jitdump.counter_time);
         for (load, it) in jitdump.loads.iter().enumerate() {
             let time = counter.map_or(it.time, |clock| clock.nanoseconds(it.time));
             let moment = if timed { time.max(now) } else { now };
-            self.pending.push(Reverse(Pending { moment, dump: self.dumps.len(), load }));
+            self.pending.push(Reverse(PendingLoad { moment, dump: self.dumps.len(), load }));
         }
-        self.dumps.push(Dump { process, binary, timed });
+        self.dumps.push(JitDump { process, binary, timed });
     }
 
     /// Adds to `history` all code that was made up to `now`.
-    pub fn compile_until(&mut self, now: u64, history: &mut History) -> Result<(), TooMany> {
+    pub fn compile_until(&mut self, now: u64, history: &mut CodeHistory) -> Result<(), TooMany> {
         while self.pending.peek().is_some_and(|next| next.0.moment <= now)
-            && let Some(Reverse(Pending { moment, dump, load })) = self.pending.pop()
-            && let Dump { process, binary, timed } = &self.dumps[dump]
+            && let Some(Reverse(PendingLoad { moment, dump, load })) = self.pending.pop()
+            && let JitDump { process, binary, timed } = &self.dumps[dump]
             && let Some(jitdump) = binary.image().ok().and_then(|image| image.jit())
         {
             let load = jitdump.loads[load];
             let entry =
-                Entry::new(load.address, load.len, load.offset, Content::File(binary.clone()));
+                CodeEntry::new(load.address, load.len, load.offset, Backing::File(binary.clone()));
             history.compile(*process, moment, entry, *timed)?;
         }
         Ok(())

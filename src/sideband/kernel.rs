@@ -5,12 +5,12 @@ use std::sync::{Arc, OnceLock};
 use foldhash::HashMap;
 
 use super::Mapping;
-use super::history::Shared;
-use super::layer::{Content, Entry, Layer};
-use super::log::FileMap;
+use super::history::SharedCode;
+use super::layer::{Backing, CodeEntry, Layer};
+use super::log::RecordedMapping;
 use crate::image::{Binary, Image, KERNEL, Placement};
 
-impl FileMap {
+impl RecordedMapping {
     /// If it is the kernel's: a symbol, and its address at run time.
     pub fn anchor(&self) -> Option<(&str, u64)> {
         let symbol = self.path.strip_prefix(KERNEL)?;
@@ -39,7 +39,7 @@ impl Vmlinux {
                 && let Some(linked) = link_address(image, &self.symbol)
             {
                 for placement in image.placements(self.address.wrapping_sub(linked)) {
-                    layer.push(Entry::placed(&placement, self.whole.binary.clone()));
+                    layer.push(CodeEntry::placed(&placement, self.whole.binary.clone()));
                 }
             }
             layer
@@ -49,24 +49,25 @@ impl Vmlinux {
     /// For naming an address that the trace never goes to, such as a sample's.
     pub fn mapping(&self, address: u64) -> Option<Mapping> {
         self.whole.addresses.contains(&address).then_some(())?;
-        let placed = self.layer().column(address).last(0).and_then(|entry| entry.mapping(true));
+        let placed = self.layer().covering(address).last(0).and_then(|entry| entry.mapping(true));
         placed.or_else(|| self.whole.binary.image().is_err().then(|| self.whole.clone()))
     }
 }
 
-impl Shared {
+impl SharedCode {
     /// The copy of the running kernel is at its run-time addresses, modules and all. Between those
     /// it has pages of zeros, where a module may have been loaded since.
     pub fn place_kcore(
         &mut self,
         kcore: &Arc<Image>,
         binary: &Arc<Binary>,
-        kernel: Option<&FileMap>,
+        kernel: Option<&RecordedMapping>,
     ) {
         const PAGE: usize = 4096;
         for Placement { start, len, offset, .. } in kcore.placements(0) {
-            let part =
-                |at, len| Entry::new(start + at, len, offset + at, Content::File(binary.clone()));
+            let part = |at, len| {
+                CodeEntry::new(start + at, len, offset + at, Backing::File(binary.clone()))
+            };
             if kernel.is_some_and(|map| {
                 start < map.start.saturating_add(map.len) && map.start < start + len
             }) {
@@ -87,7 +88,7 @@ impl Shared {
     }
 
     /// On Arm the copy starts at `_stext`, some way into the kernel's mapping.
-    pub fn has_kcore_in(&self, map: &FileMap) -> bool {
+    pub fn has_kcore_in(&self, map: &RecordedMapping) -> bool {
         let end = map.start.saturating_add(map.len);
         let mut parts = self.kcore.entries().iter().map(|entry| &entry.addresses);
         parts.any(|part| part.start < end && map.start < part.end)
@@ -96,7 +97,8 @@ impl Shared {
     /// Where the kernel's function `name` ran, if we have both its code and its name.
     pub fn kernel_address(&self, name: &str) -> Option<u64> {
         let linked = self.vmlinux.iter().flat_map(|vmlinux| vmlinux.layer().entries());
-        let modules_aside = |entry: &&Entry| entry.binary().is_some_and(|it| it.path() == KERNEL);
+        let modules_aside =
+            |entry: &&CodeEntry| entry.binary().is_some_and(|it| it.path() == KERNEL);
         let entries = self.kcore.entries().iter();
         let entries = entries.chain(self.kernel.entries().iter().filter(modules_aside));
         let mut entries = entries.chain(self.fixed.entries()).chain(linked);
@@ -115,7 +117,7 @@ impl Shared {
     /// Returns a warning for the user.
     pub fn place_kernel(
         &mut self,
-        map: &FileMap,
+        map: &RecordedMapping,
         binary: &Arc<Binary>,
         needed: bool,
     ) -> Option<&'static str> {
@@ -125,7 +127,8 @@ impl Shared {
                  record as root or with kernel.kptr_restrict=0, or give --image vmlinux@ADDR",
             );
         }
-        let entry = |offset| Entry::new(map.start, map.len, offset, Content::File(binary.clone()));
+        let entry =
+            |offset| CodeEntry::new(map.start, map.len, offset, Backing::File(binary.clone()));
         let Some((symbol, address)) = map.anchor() else {
             self.announced.extend(entry(0).mapping(true));
             self.kernel.push(entry(0));
@@ -148,7 +151,7 @@ impl Shared {
             );
         };
         for placement in vmlinux.placements(address.wrapping_sub(linked)) {
-            self.kernel.push(Entry::placed(&placement, binary.clone()));
+            self.kernel.push(CodeEntry::placed(&placement, binary.clone()));
         }
         Some(
             "the kernel's code comes from vmlinux, but a running kernel patches its code, which \

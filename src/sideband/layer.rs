@@ -9,27 +9,27 @@ use super::Mapping;
 use crate::image::{Binary, Placement};
 
 /// Code that was put at some addresses.
-pub(super) struct Entry {
+pub(super) struct CodeEntry {
     /// The first version that has it; 0 if all do.
     pub version: u32,
     pub addresses: Range<u64>,
     /// The offset in `content` of the first address.
     pub offset: u64,
-    pub content: Content,
+    pub content: Backing,
 }
 
-pub(super) enum Content {
+pub(super) enum Backing {
     File(Arc<Binary>),
     Bytes(Code),
 }
 
-impl Entry {
-    pub fn new(start: u64, len: u64, offset: u64, content: Content) -> Self {
+impl CodeEntry {
+    pub fn new(start: u64, len: u64, offset: u64, content: Backing) -> Self {
         Self { version: 0, addresses: start..start.saturating_add(len), offset, content }
     }
 
     pub fn placed(placement: &Placement, binary: Arc<Binary>) -> Self {
-        Self::new(placement.start, placement.len, placement.offset, Content::File(binary))
+        Self::new(placement.start, placement.len, placement.offset, Backing::File(binary))
     }
 
     pub fn mapping(&self, kernel: bool) -> Option<Mapping> {
@@ -39,8 +39,8 @@ impl Entry {
 
     pub fn binary(&self) -> Option<&Arc<Binary>> {
         match &self.content {
-            Content::File(binary) => Some(binary),
-            Content::Bytes(_) => None,
+            Backing::File(binary) => Some(binary),
+            Backing::Bytes(_) => None,
         }
     }
 }
@@ -49,21 +49,21 @@ impl Entry {
 /// for; and nothing is indexed until it is, which for most processes is never.
 #[derive(Default)]
 pub(super) struct Layer {
-    entries: Vec<Entry>,
-    index: OnceLock<Index>,
+    entries: Vec<CodeEntry>,
+    index: OnceLock<SegmentTree>,
 }
 
 /// A segment tree. Leaf `i` is the addresses from `bounds[i]` to `bounds[i + 1]`, and is node
 /// `bounds.len() + i`; the parent of node `n` is `n / 2`. Each entry is listed in the few nodes
 /// that together make up its addresses.
-struct Index {
+struct SegmentTree {
     bounds: Vec<u64>,
     nodes: Vec<Vec<u32>>,
 }
 
 /// The entries that hold one address.
-pub(super) struct Column<'a> {
-    entries: &'a [Entry],
+pub(super) struct Covering<'a> {
+    entries: &'a [CodeEntry],
     nodes: &'a [Vec<u32>],
     leaf: usize,
     /// The addresses around it that the same entries hold.
@@ -71,25 +71,25 @@ pub(super) struct Column<'a> {
 }
 
 impl Layer {
-    pub fn push(&mut self, entry: Entry) {
+    pub fn push(&mut self, entry: CodeEntry) {
         self.entries.push(entry);
     }
 
-    pub fn entries(&self) -> &[Entry] {
+    pub fn entries(&self) -> &[CodeEntry] {
         &self.entries
     }
 
     /// The entries that came after version `after`, up to and with `last`.
-    pub fn between(&self, after: u32, last: u32) -> &[Entry] {
+    pub fn between(&self, after: u32, last: u32) -> &[CodeEntry] {
         let count = |version| self.entries.partition_point(|entry| entry.version <= version);
         &self.entries[count(after.min(last))..count(last)]
     }
 
-    pub fn column(&self, address: u64) -> Column<'_> {
-        let Index { bounds, nodes, .. } = self.index();
+    pub fn covering(&self, address: u64) -> Covering<'_> {
+        let SegmentTree { bounds, nodes, .. } = self.index();
         let above = bounds.partition_point(|&bound| bound <= address);
         let start = bounds[..above].last().copied();
-        Column {
+        Covering {
             entries: &self.entries,
             nodes,
             leaf: if start.is_some() { bounds.len() + above - 1 } else { 0 },
@@ -97,13 +97,13 @@ impl Layer {
         }
     }
 
-    fn index(&self) -> &Index {
-        self.index.get_or_init(|| Index::new(&self.entries))
+    fn index(&self) -> &SegmentTree {
+        self.index.get_or_init(|| SegmentTree::new(&self.entries))
     }
 }
 
-impl Index {
-    fn new(entries: &[Entry]) -> Self {
+impl SegmentTree {
+    fn new(entries: &[CodeEntry]) -> Self {
         let ranges = || entries.iter().map(|entry| &entry.addresses);
         let mut bounds: Vec<u64> = ranges().flat_map(|range| [range.start, range.end]).collect();
         bounds.sort_unstable();
@@ -126,7 +126,7 @@ impl Index {
     }
 }
 
-impl<'a> Column<'a> {
+impl<'a> Covering<'a> {
     /// Each list on the way from the leaf to the root, split after `version`.
     fn split(&self, version: u32) -> impl Iterator<Item = (&'a [u32], &'a [u32])> + use<'a> {
         let (entries, nodes) = (self.entries, self.nodes);
@@ -138,13 +138,13 @@ impl<'a> Column<'a> {
     }
 
     /// The last entry that `version` has.
-    pub fn last(&self, version: u32) -> Option<&'a Entry> {
+    pub fn last(&self, version: u32) -> Option<&'a CodeEntry> {
         let index = self.split(version).filter_map(|(old, _)| old.last()).max()?;
         Some(&self.entries[*index as usize])
     }
 
     /// The entries that came after `version`, in order.
-    pub fn after(&self, version: u32) -> impl Iterator<Item = &'a Entry> + use<'a> {
+    pub fn after(&self, version: u32) -> impl Iterator<Item = &'a CodeEntry> + use<'a> {
         let lists = self.split(version).map(|(_, new)| new).filter(|new| !new.is_empty());
         let (entries, mut lists) = (self.entries, lists.collect::<Vec<_>>());
         std::iter::from_fn(move || {

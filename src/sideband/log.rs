@@ -4,15 +4,15 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use super::{Clock, MAX_CHANGES, TooMany};
+use super::{MAX_CHANGES, PerfClock, TooMany};
 use crate::image::{BuildId, Image, Images, KERNEL};
 use crate::perfdata::{self, FileIdentity, Mmap, Record, Task, Thread, misc};
 
 /// What the sideband must know of the recording.
-pub(crate) struct Setting<'a> {
+pub(crate) struct Recording<'a> {
     pub images: &'a Images,
     pub kcore: Option<Arc<Image>>,
-    pub clock: Option<Clock>,
+    pub clock: Option<PerfClock>,
     /// Whether moments are times, and not positions in the file.
     pub has_times: bool,
     /// Whether those are on a clock that the user chose, and not on perf's own.
@@ -26,7 +26,7 @@ pub(crate) struct Setting<'a> {
 }
 
 /// An executable mapping.
-pub(super) struct FileMap {
+pub(super) struct RecordedMapping {
     pub start: u64,
     pub len: u64,
     pub pgoff: u64,
@@ -35,13 +35,13 @@ pub(super) struct FileMap {
 }
 
 /// A patch to the kernel's code.
-pub(super) struct Poke {
+pub(super) struct TextPoke {
     pub address: u64,
     pub old: Box<[u8]>,
     pub new: Box<[u8]>,
 }
 
-pub(super) enum Note {
+pub(super) enum LogEntry {
     Fork {
         task: Task,
         copies_code: bool,
@@ -57,7 +57,7 @@ pub(super) enum Note {
     },
     Map {
         thread: Thread,
-        map: Box<FileMap>,
+        map: Box<RecordedMapping>,
     },
     /// A sample named the thread.
     Seen(Thread),
@@ -76,19 +76,19 @@ pub(super) enum Note {
         cpu: Option<u32>,
         tid: Option<u32>,
     },
-    Poke(Box<Poke>),
+    TextPoke(Box<TextPoke>),
     /// Kernel code that is in no file was loaded, or freed. At moment 0, it was there already.
     Symbol {
-        map: Box<FileMap>,
+        map: Box<RecordedMapping>,
         freed: bool,
     },
 }
 
 /// Records of different CPUs are out of order in a file, so they are collected before they count.
 #[derive(Default)]
-pub(crate) struct Log {
-    pub(super) notes: Vec<(u64, Note)>,
-    pub(super) kernel_maps: Vec<FileMap>,
+pub(crate) struct RecordLog {
+    pub(super) notes: Vec<(u64, LogEntry)>,
+    pub(super) kernel_maps: Vec<RecordedMapping>,
     pub(super) build_ids: HashMap<String, BuildId>,
     /// Whether the file says when threads came and went.
     pub has_switches: bool,
@@ -100,7 +100,7 @@ impl TooMany {
         Self { what: "mappings, JIT loads and kernel patches", limit: MAX_CHANGES };
 }
 
-impl Log {
+impl RecordLog {
     /// Takes note of a record if it is sideband. `thread` and `cpu` are from its `sample_id`.
     pub fn add(
         &mut self,
@@ -113,17 +113,17 @@ impl Log {
         let mut note = |note| self.notes.push((moment, note));
         match *record {
             Record::Fork(task) => {
-                note(Note::Fork { task, copies_code: flags & misc::FORK_EXEC == 0 })
+                note(LogEntry::Fork { task, copies_code: flags & misc::FORK_EXEC == 0 })
             }
             Record::Exit(Task { pid, tid, .. }) => {
-                note(Note::Exit { cpu, thread: Thread { pid, tid } })
+                note(LogEntry::Exit { cpu, thread: Thread { pid, tid } })
             }
             Record::Comm(perfdata::Comm { pid, tid, name, exec }) => {
-                note(Note::Comm { thread: Thread { pid, tid }, name: name.into(), exec });
+                note(LogEntry::Comm { thread: Thread { pid, tid }, name: name.into(), exec });
             }
-            Record::ItraceStart(thread) => note(Note::Start { cpu, thread }),
+            Record::ItraceStart(thread) => note(LogEntry::Start { cpu, thread }),
             Record::Aux(aux) if aux.size > 0 => {
-                note(Note::Drain { cpu, tid: thread.map(|it| it.tid) })
+                note(LogEntry::Drain { cpu, tid: thread.map(|it| it.tid) })
             }
             Record::Switch(switch) => {
                 if let (Some(cpu), Some(thread)) = (cpu, thread) {
@@ -134,21 +134,25 @@ impl Log {
                 }
             }
             Record::TextPoke(perfdata::TextPoke { address, old, new }) => {
-                note(Note::Poke(Box::new(Poke { address, old: old.into(), new: new.into() })));
+                note(LogEntry::TextPoke(Box::new(TextPoke {
+                    address,
+                    old: old.into(),
+                    new: new.into(),
+                })));
                 return self.count_change();
             }
             // A trampoline's code comes in a TEXT_POKE; that of a BPF program is not recorded.
             Record::Ksymbol(symbol) if symbol.kind == perfdata::Ksymbol::BPF => {
                 let path = format!("[{}]", String::from_utf8_lossy(symbol.name));
                 let (start, len) = (symbol.address, symbol.len.into());
-                let map = Box::new(FileMap { start, len, pgoff: 0, path, build_id: None });
+                let map = Box::new(RecordedMapping { start, len, pgoff: 0, path, build_id: None });
                 // The recorder lists those that were there before it under no thread.
                 let moment = if thread.is_some_and(|it| it.tid == 0) && !symbol.unregister {
                     0
                 } else {
                     moment
                 };
-                self.notes.push((moment, Note::Symbol { map, freed: symbol.unregister }));
+                self.notes.push((moment, LogEntry::Symbol { map, freed: symbol.unregister }));
                 return self.count_change();
             }
             Record::Mmap(mmap) if mmap.is_executable() => return self.map(moment, &mmap),
@@ -160,13 +164,13 @@ impl Log {
 
     /// Takes note of a thread that a sample names.
     pub fn see(&mut self, moment: u64, thread: Option<Thread>) {
-        self.notes.extend(thread.map(|thread| (moment, Note::Seen(thread))));
+        self.notes.extend(thread.map(|thread| (moment, LogEntry::Seen(thread))));
     }
 
     /// A context switch, of which one side may be unknown.
     pub fn switch(&mut self, moment: u64, cpu: u32, from: Option<Thread>, to: Option<Thread>) {
         self.has_switches = true;
-        self.notes.push((moment, Note::Switch { cpu, from, to }));
+        self.notes.push((moment, LogEntry::Switch { cpu, from, to }));
     }
 
     pub fn add_build_id(&mut self, entry: perfdata::BuildId) {
@@ -187,14 +191,14 @@ impl Log {
             FileIdentity::Inode { .. } => None,
         };
         let path = String::from_utf8_lossy(mmap.path).into_owned();
-        let map = FileMap { start, len, pgoff, path, build_id };
+        let map = RecordedMapping { start, len, pgoff, path, build_id };
         match mmap.cpumode {
             // simpleperf's stand-in for all that it cannot place.
             misc::KERNEL if map.path == "[bpf]" && start == 0 => {}
             misc::KERNEL => self.kernel_maps.push(map),
             0 | misc::USER => {
                 let (thread, map) = (Thread { pid, tid }, Box::new(map));
-                self.notes.push((moment, Note::Map { thread, map }));
+                self.notes.push((moment, LogEntry::Map { thread, map }));
             }
             _ => {} // A guest's.
         }

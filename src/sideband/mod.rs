@@ -18,25 +18,25 @@ mod schedule;
 mod system;
 mod threads;
 mod untraced;
-mod view;
+mod versions;
 
 use std::sync::{Arc, OnceLock};
 
-use auxtrace_flow::{Absent, Context, Cue, Memory, Region, Scope, Space, Thread, Time};
+use auxtrace_flow::{Absent, Context, Memory, Region, Scope, Space, SwitchHint, Thread, Time};
 
 use crate::file::Bytes;
 use crate::image::Binary;
 use crate::protocol::TidField;
-pub(crate) use clock::Clock;
+pub(crate) use clock::PerfClock;
 pub(crate) use guest::Guest;
-use history::{History, NO_PROCESS};
-pub(crate) use log::{Log, Setting};
-pub(crate) use schedule::{Lane, Window};
-use schedule::{OnCpu, Schedule};
+use history::{CodeHistory, NO_PROCESS};
+pub(crate) use log::{RecordLog, Recording};
+pub(crate) use schedule::{BufferId, Interval};
+use schedule::{CpuSchedule, OnCpu};
 pub use system::{Fork, KernelSpace, Mapping, System, Template};
-use threads::Threads;
-use view::MAX_CHANGES;
-use view::View;
+use threads::ThreadTable;
+use versions::MAX_CHANGES;
+use versions::Versions;
 
 /// Trace time is that of the last time packet, so it is behind by up to about this many
 /// nanoseconds. Code that is mapped that much later may already be running.
@@ -44,8 +44,8 @@ const LAG: u64 = 10_000_000;
 
 /// What is known of a run without decoding it.
 #[derive(Clone, Copy)]
-pub(crate) struct RunNote {
-    pub window: Window,
+pub(crate) struct RunContext {
+    pub interval: Interval,
     /// Whether it is one run of the hardware, which began with an ITRACE_START.
     pub single: bool,
     /// The thread that its buffer followed.
@@ -56,17 +56,17 @@ pub(crate) struct RunNote {
 
 /// What is known of a source.
 #[derive(Clone, Copy)]
-pub(crate) struct SourceNote {
+pub(crate) struct SourceContext {
     pub cpu: Option<u32>,
     pub tid_field: Option<TidField>,
 }
 
 /// The machine that a perf.data file describes.
 pub(crate) struct Sideband {
-    pub runs: Vec<RunNote>,
-    pub sources: Vec<SourceNote>,
+    pub runs: Vec<RunContext>,
+    pub sources: Vec<SourceContext>,
     pub files: Vec<Bytes>,
-    clock: Option<Clock>,
+    clock: Option<PerfClock>,
     /// Whether moments are times, and whether those are on that clock.
     has_times: bool,
     timed: bool,
@@ -74,9 +74,9 @@ pub(crate) struct Sideband {
     traces_idle: bool,
     /// Where `__switch_to` is, once that has been asked.
     thread_switch: OnceLock<Option<u64>>,
-    schedule: Schedule,
-    threads: Threads,
-    history: History,
+    schedule: CpuSchedule,
+    threads: ThreadTable,
+    history: CodeHistory,
     guest: Guest,
     binaries: Vec<Arc<Binary>>,
 }
@@ -98,26 +98,26 @@ impl Sideband {
         let (from, change) = self.history.version_at(process, now);
         let (to, coming) = self.history.version_at(process, now.saturating_add(LAG));
         let coming = if coming == u64::MAX { coming } else { coming - LAG };
-        let space = View { process, from, to, timed: true }.into();
+        let space = Versions { process, from, to, timed: true }.into();
         Scope { thread, space, until: reuse.min(change).min(coming), ..Scope::default() }
     }
 
     /// The scope of a whole run.
-    fn scope_within(&self, run: &RunNote, cpu: Option<u32>, tid: Option<u32>) -> Scope {
-        let lane = run.owner.and(tid).map(Lane::Thread).or(cpu.map(Lane::Cpu));
-        let window = match lane {
-            Some(lane) if run.single => self.schedule.narrow(lane, run.window),
-            _ => run.window,
+    fn scope_within(&self, run: &RunContext, cpu: Option<u32>, tid: Option<u32>) -> Scope {
+        let buffer_id = run.owner.and(tid).map(BufferId::Thread).or(cpu.map(BufferId::Cpu));
+        let interval = match buffer_id {
+            Some(buffer_id) if run.single => self.schedule.narrow(buffer_id, run.interval),
+            _ => run.interval,
         };
-        let only = cpu.filter(|_| tid.is_none()).and_then(|cpu| self.schedule.only(cpu, window));
+        let only = cpu.filter(|_| tid.is_none()).and_then(|cpu| self.schedule.only(cpu, interval));
         let known = tid.or(only.map(|only| only.tid)).or(run.last);
-        let (mut thread, process, _) = self.threads.at(known, window.end);
+        let (mut thread, process, _) = self.threads.at(known, interval.end);
         if only.is_some_and(|only| !only.alone) {
             thread.tid = Thread::UNKNOWN.tid;
         }
-        let (from, _) = self.history.version_at(process, window.start);
-        let (to, _) = self.history.version_at(process, window.end);
-        let space = View { process, from, to, timed: false }.into();
+        let (from, _) = self.history.version_at(process, interval.start);
+        let (to, _) = self.history.version_at(process, interval.end);
+        let space = Versions { process, from, to, timed: false }.into();
         Scope { thread, space, ..Scope::default() }
     }
 }
@@ -133,7 +133,7 @@ impl Memory for Sideband {
     fn thread_switch(&self) -> Option<u64> {
         *self.thread_switch.get_or_init(|| {
             let by_records =
-                |source: &SourceNote| source.cpu.is_some() && source.tid_field.is_none();
+                |source: &SourceContext| source.cpu.is_some() && source.tid_field.is_none();
             let matters = self.timed && self.sources.iter().any(by_records);
             matters.then(|| self.history.shared.kernel_address("__switch_to")).flatten()
         })
@@ -142,12 +142,18 @@ impl Memory for Sideband {
 
 impl System for Sideband {
     fn scope(&self, run: usize, source: usize, context: &Context, time: Time) -> Scope {
-        self.scope_after(Cue { is_unseen: true, ..Cue::default() }, run, source, context, time)
+        self.scope_after(
+            SwitchHint { is_unseen: true, ..SwitchHint::default() },
+            run,
+            source,
+            context,
+            time,
+        )
     }
 
     fn scope_after(
         &self,
-        cue: Cue,
+        hint: SwitchHint,
         run: usize,
         source: usize,
         context: &Context,
@@ -169,7 +175,7 @@ impl System for Sideband {
                 let on_cpu = source.cpu.filter(|_| tid.is_none()).and_then(|cpu| match time {
                     Time::At(_) if may_idle => self.schedule.surely_at(cpu, now),
                     _ if may_idle => None,
-                    _ if self.thread_switch().is_some() => self.schedule.after(cue, cpu, now),
+                    _ if self.thread_switch().is_some() => self.schedule.after(hint, cpu, now),
                     _ => self.schedule.at(cpu, now),
                 });
                 let scope = match on_cpu {
@@ -204,11 +210,11 @@ impl System for Sideband {
     }
 
     fn mappings_since(&self, known: Option<Space>, space: Space) -> Vec<Mapping> {
-        self.history.mappings_since(known.map(View::from), space.into())
+        self.history.mappings_since(known.map(Versions::from), space.into())
     }
 
     fn fork(&self, known: Option<Space>, space: Space) -> Option<Fork> {
-        self.history.fork(known.map(View::from), space.into())
+        self.history.fork(known.map(Versions::from), space.into())
     }
 
     fn template(&self, template: Template) -> Option<Fork> {
@@ -220,9 +226,9 @@ impl System for Sideband {
     }
 
     fn name(&self, thread: Thread, space: Space) -> Option<&[u8]> {
-        let view = View::from(space);
+        let versions = Versions::from(space);
         let tid = if thread.tid == Thread::UNKNOWN.tid { thread.pid } else { thread.tid };
-        self.threads.name(tid.cast_unsigned(), view.process, self.history.end_of(view))
+        self.threads.name(tid.cast_unsigned(), versions.process, self.history.end_of(versions))
     }
 
     fn exit_time(&self, thread: Thread, time: u64) -> Option<u64> {
@@ -246,7 +252,7 @@ impl System for Sideband {
         };
         let process = known(thread.tid).or_else(|| known(thread.pid)).unwrap_or(NO_PROCESS);
         let (version, _) = self.history.version_at(process, time.unwrap_or(u64::MAX));
-        View { process, from: version, to: version, timed: true }.into()
+        Versions { process, from: version, to: version, timed: true }.into()
     }
 
     fn perf_data(&self) -> &[Bytes] {

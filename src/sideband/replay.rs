@@ -6,22 +6,22 @@ use std::sync::{Arc, OnceLock};
 use auxtrace_flow::Code;
 use foldhash::{HashMap, HashSet};
 
-use super::history::{History, NO_PROCESS, Shared};
+use super::history::{CodeHistory, NO_PROCESS, SharedCode};
 use super::jit::{Jit, is_jitdump};
-use super::layer::{Content, Entry};
-use super::log::{FileMap, Log, Note, Setting};
-use super::schedule::Schedule;
-use super::threads::{Life, Threads};
+use super::layer::{Backing, CodeEntry};
+use super::log::{LogEntry, RecordLog, RecordedMapping, Recording};
+use super::schedule::CpuSchedule;
+use super::threads::{Lifetime, ThreadTable};
 use super::{Guest, Sideband, TooMany};
 use crate::image::{Binary, BuildId, KERNEL};
 use crate::perfdata::{NONE, Task, Thread};
 
 struct Replay<'a> {
-    setting: &'a Setting<'a>,
+    recording: &'a Recording<'a>,
     build_ids: HashMap<String, BuildId>,
-    schedule: Schedule,
-    threads: Threads,
-    history: History,
+    schedule: CpuSchedule,
+    threads: ThreadTable,
+    history: CodeHistory,
     jit: Jit,
     /// The anonymous memory that each process has mapped since it last mapped a file. A JIT's
     /// every `mprotect` maps the same again, which changes nothing.
@@ -33,23 +33,23 @@ struct Replay<'a> {
     program: Option<Arc<Binary>>,
 }
 
-impl Log {
+impl RecordLog {
     /// Adds to `warnings` what the user should know.
     pub fn replay(
         mut self,
-        setting: &Setting,
+        recording: &Recording,
         warnings: &mut Vec<String>,
     ) -> Result<Sideband, TooMany> {
         self.notes.sort_by_key(|(moment, _)| *moment);
-        if setting.starts_at_exec {
+        if recording.starts_at_exec {
             self.forget_launcher();
         }
         let mut replay = Replay {
-            setting,
+            recording,
             build_ids: self.build_ids,
-            schedule: Schedule::default(),
-            threads: Threads::default(),
-            history: History::new(Shared::default()),
+            schedule: CpuSchedule::default(),
+            threads: ThreadTable::default(),
+            history: CodeHistory::new(SharedCode::default()),
             jit: Jit::default(),
             anonymous: HashMap::default(),
             binaries: Vec::new(),
@@ -59,8 +59,8 @@ impl Log {
         let kernel_binaries = replay.place_kernel(&self.kernel_maps, warnings);
         replay.outdate_kcore(&self.notes);
         // Until its first patch, the code is what that patch replaced, whatever a file says.
-        for (_, note) in self.notes.iter().rev().filter(|_| setting.traces_kernel) {
-            if let Note::Poke(poke) = note {
+        for (_, note) in self.notes.iter().rev().filter(|_| recording.traces_kernel) {
+            if let LogEntry::TextPoke(poke) = note {
                 replay.history.shared.patches.push(patch(poke.address, poke.old.clone()));
             }
         }
@@ -76,38 +76,42 @@ impl Log {
 
     /// Drops the mappings of the recorder's child from before the exec that started the trace.
     fn forget_launcher(&mut self) {
-        let first = |(_, note): &(u64, Note)| {
-            matches!(note, Note::Comm { exec: true, .. } | Note::Drain { .. })
+        let first = |(_, note): &(u64, LogEntry)| {
+            matches!(note, LogEntry::Comm { exec: true, .. } | LogEntry::Drain { .. })
         };
-        if let Some(&(exec, Note::Comm { thread: child, .. })) =
+        if let Some(&(exec, LogEntry::Comm { thread: child, .. })) =
             self.notes.iter().find(|it| first(it))
         {
             self.notes.retain(|(moment, note)| {
                 *moment >= exec
-                    || !matches!(note, Note::Map { thread, .. } if thread.pid == child.pid)
+                    || !matches!(note, LogEntry::Map { thread, .. } if thread.pid == child.pid)
             });
         }
     }
 }
 
-fn patch(address: u64, bytes: Box<[u8]>) -> Entry {
-    Entry::new(address, bytes.len() as u64, 0, Content::Bytes(Code::new(bytes)))
+fn patch(address: u64, bytes: Box<[u8]>) -> CodeEntry {
+    CodeEntry::new(address, bytes.len() as u64, 0, Backing::Bytes(Code::new(bytes)))
 }
 
 impl Replay<'_> {
-    fn binary(&self, path: &str, map: &FileMap) -> Arc<Binary> {
+    fn binary(&self, path: &str, map: &RecordedMapping) -> Arc<Binary> {
         let id = map.build_id.or_else(|| self.build_ids.get(path).copied());
-        self.setting.images.binary(path, id)
+        self.recording.images.binary(path, id)
     }
 
     /// Returns the kernel's files that the trace may need.
-    fn place_kernel(&mut self, maps: &[FileMap], warnings: &mut Vec<String>) -> Vec<Arc<Binary>> {
+    fn place_kernel(
+        &mut self,
+        maps: &[RecordedMapping],
+        warnings: &mut Vec<String>,
+    ) -> Vec<Arc<Binary>> {
         let kernel = maps.iter().find(|map| map.path.starts_with(KERNEL));
-        if let Some(kcore) = &self.setting.kcore {
+        if let Some(kcore) = &self.recording.kcore {
             let binary = Binary::of(kcore.clone());
             self.history.shared.place_kcore(kcore, &binary, kernel);
         }
-        let Setting { images, ref kcore, traces_kernel, has_samples, .. } = *self.setting;
+        let Recording { images, ref kcore, traces_kernel, has_samples, .. } = *self.recording;
         let names = kernel.and_then(|map| {
             let ((symbol, address), id) = (map.anchor()?, self.binary(KERNEL, map).build_id());
             let needed = kcore.is_none() && (traces_kernel || has_samples);
@@ -133,16 +137,16 @@ impl Replay<'_> {
     }
 
     /// Code that the kernel loaded, and that no file holds.
-    fn loaded(&self, map: &FileMap) -> Entry {
-        Entry::new(map.start, map.len, 0, Content::File(self.binary(&map.path, map)))
+    fn loaded(&self, map: &RecordedMapping) -> CodeEntry {
+        CodeEntry::new(map.start, map.len, 0, Backing::File(self.binary(&map.path, map)))
     }
 
     /// Trace time lags, so code can seem to run before it is loaded. Where it replaced none that
     /// was freed, the copy is therefore not believed even before then.
-    fn outdate_kcore(&mut self, notes: &[(u64, Note)]) {
+    fn outdate_kcore(&mut self, notes: &[(u64, LogEntry)]) {
         let mut ends = BTreeMap::new();
-        for note in notes.iter().filter(|_| self.setting.kcore.is_some()) {
-            let (1.., Note::Symbol { map, freed }) = note else { continue };
+        for note in notes.iter().filter(|_| self.recording.kcore.is_some()) {
+            let (1.., LogEntry::Symbol { map, freed }) = note else { continue };
             let end = map.start.saturating_add(map.len);
             if *freed {
                 ends.insert(map.start, end);
@@ -154,14 +158,14 @@ impl Replay<'_> {
     }
 
     fn place_images(&mut self) {
-        let (images, shared) = (self.setting.images, &mut self.history.shared);
+        let (images, shared) = (self.recording.images, &mut self.history.shared);
         let mut binaries = HashMap::default();
         // Backwards, so that the first one given wins.
         for (index, placement) in images.placed().iter().enumerate().rev() {
             let image = &placement.image;
             let found = || Binary::of(image.clone());
             let binary = binaries.entry(Arc::as_ptr(image)).or_insert_with(found);
-            let entry = Entry::placed(placement, binary.clone());
+            let entry = CodeEntry::placed(placement, binary.clone());
             shared.announced.extend(entry.mapping(false));
             self.binaries.push(binary.clone());
             let fixed = index < images.fixed().len();
@@ -169,10 +173,10 @@ impl Replay<'_> {
         }
     }
 
-    fn play(&mut self, moment: u64, note: Note) -> Result<(), TooMany> {
+    fn play(&mut self, moment: u64, note: LogEntry) -> Result<(), TooMany> {
         match note {
-            Note::Fork { task, copies_code } => self.fork(moment, task, copies_code)?,
-            Note::Exit { cpu, thread } => {
+            LogEntry::Fork { task, copies_code } => self.fork(moment, task, copies_code)?,
+            LogEntry::Exit { cpu, thread } => {
                 if let Some(life) = self.threads.current(thread.tid) {
                     life.exit(moment);
                 }
@@ -181,7 +185,7 @@ impl Replay<'_> {
                     self.schedule.leave(cpu, moment, thread);
                 }
             }
-            Note::Comm { thread, name, exec } => {
+            LogEntry::Comm { thread, name, exec } => {
                 let life = self.life(moment, thread)?;
                 life.rename(moment, name);
                 let process = life.process;
@@ -191,9 +195,9 @@ impl Replay<'_> {
                     self.launched.get_or_insert(process);
                 }
             }
-            Note::Map { thread, map } => self.map(moment, thread, &map)?,
-            Note::Seen(thread) => drop(self.identify(moment, thread)?),
-            Note::Switch { cpu, from, to } => {
+            LogEntry::Map { thread, map } => self.map(moment, thread, &map)?,
+            LogEntry::Seen(thread) => drop(self.identify(moment, thread)?),
+            LogEntry::Switch { cpu, from, to } => {
                 if let Some(thread) = from {
                     let thread = self.identify(moment, thread)?;
                     self.schedule.leave(cpu, moment, thread);
@@ -203,21 +207,21 @@ impl Replay<'_> {
                     self.schedule.arrive(cpu, moment, thread);
                 }
             }
-            Note::Start { cpu, thread } => {
+            LogEntry::Start { cpu, thread } => {
                 let thread = self.identify(moment, thread)?;
                 self.schedule.start(cpu, moment, thread);
             }
-            Note::Drain { cpu, tid } => self.schedule.drain(cpu, moment, tid),
-            Note::Poke(_) | Note::Symbol { .. } if !self.setting.traces_kernel => {}
-            Note::Poke(poke) => {
+            LogEntry::Drain { cpu, tid } => self.schedule.drain(cpu, moment, tid),
+            LogEntry::TextPoke(_) | LogEntry::Symbol { .. } if !self.recording.traces_kernel => {}
+            LogEntry::TextPoke(poke) => {
                 self.history.change_kernel(moment, patch(poke.address, poke.new), true)?;
             }
-            Note::Symbol { freed: true, .. } => {}
-            Note::Symbol { map, .. } => {
+            LogEntry::Symbol { freed: true, .. } => {}
+            LogEntry::Symbol { map, .. } => {
                 self.history.change_kernel(moment, self.loaded(&map), false)?;
-                if moment > 0 && self.setting.kcore.is_some() {
+                if moment > 0 && self.recording.kcore.is_some() {
                     let (version, _) = self.history.version_at(NO_PROCESS, moment);
-                    let entry = Entry { version, ..self.loaded(&map) };
+                    let entry = CodeEntry { version, ..self.loaded(&map) };
                     self.history.shared.kcore.push(entry);
                 }
             }
@@ -237,7 +241,7 @@ impl Replay<'_> {
     }
 
     /// The thread, which is taken to have begun unseen if no record has named it yet.
-    fn life(&mut self, moment: u64, Thread { pid, tid }: Thread) -> Result<&mut Life, TooMany> {
+    fn life(&mut self, moment: u64, Thread { pid, tid }: Thread) -> Result<&mut Lifetime, TooMany> {
         if self.threads.current(tid).is_none_or(|life| life.pid != pid) {
             let process = match pid == tid {
                 true => self.history.spawn(None)?,
@@ -264,9 +268,9 @@ impl Replay<'_> {
         Ok(())
     }
 
-    fn map(&mut self, moment: u64, thread: Thread, map: &FileMap) -> Result<(), TooMany> {
+    fn map(&mut self, moment: u64, thread: Thread, map: &RecordedMapping) -> Result<(), TooMany> {
         let process = self.life(moment, thread)?.process;
-        let library = self.setting.images.library_in(&map.path, map.pgoff);
+        let library = self.recording.images.library_in(&map.path, map.pgoff);
         let (path, pgoff) =
             library.as_ref().map_or((&map.path, map.pgoff), |(path, at)| (path, *at));
         let binary = self.binary(path, map);
@@ -277,22 +281,23 @@ impl Replay<'_> {
             return Ok(());
         }
         if is_jitdump(&map.path) {
-            self.jit.add_dump(moment, process, binary, self.setting);
+            self.jit.add_dump(moment, process, binary, self.recording);
             return Ok(());
         }
         if self.launched == Some(process) {
             self.program.get_or_insert(binary.clone());
         }
-        let entry = Entry::new(map.start, map.len, pgoff, Content::File(binary));
+        let entry = CodeEntry::new(map.start, map.len, pgoff, Backing::File(binary));
         self.history.map(process, moment, entry)
     }
 
     fn finish(self) -> Sideband {
-        let Setting { clock, has_times, own_clock, starts_at_exec, target, .. } = *self.setting;
-        let traces_kernel = self.setting.traces_kernel;
+        let Recording { clock, has_times, own_clock, starts_at_exec, target, .. } = *self.recording;
+        let traces_kernel = self.recording.traces_kernel;
         let traces_idle = traces_kernel && !starts_at_exec && target.is_none();
         let target = target.map_or(NO_PROCESS, |tid| self.threads.at(Some(tid), 0).1);
-        let attached = self.history.process(target).files.entries().first().and_then(Entry::binary);
+        let attached =
+            self.history.process(target).files.entries().first().and_then(CodeEntry::binary);
         let program = attached.filter(|_| !starts_at_exec).cloned().or(self.program);
         let mut seen = HashSet::default();
         let binaries = program.into_iter().chain(self.binaries);
@@ -308,7 +313,7 @@ impl Replay<'_> {
             schedule: self.schedule,
             threads: self.threads,
             history: self.history,
-            guest: Guest::new(self.setting.images),
+            guest: Guest::new(self.recording.images),
             binaries: binaries.filter(|binary| seen.insert(Arc::as_ptr(binary))).collect(),
         }
     }

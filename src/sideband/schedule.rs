@@ -1,6 +1,6 @@
 //! Which thread was on each CPU, and when tracing started and stopped.
 
-use auxtrace_flow::{Cue, Turn};
+use auxtrace_flow::{SliceId, SwitchHint};
 use foldhash::HashMap;
 
 use crate::perfdata::Thread;
@@ -14,20 +14,20 @@ const LONGEST_SWITCH: u64 = 1_000_000;
 
 /// What a buffer follows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub(crate) enum Lane {
+pub(crate) enum BufferId {
     Cpu(u32),
     Thread(u32),
 }
 
 /// The moments from `start` to `end`, both included.
 #[derive(Clone, Copy)]
-pub(crate) struct Window {
+pub(crate) struct Interval {
     pub start: u64,
     pub end: u64,
 }
 
 /// A thread's turn on a CPU, which lasts until another's.
-struct Stay {
+struct TimeSlice {
     /// When the thread before it left. Trace time lags, so from then on it is this one's.
     since: u64,
     arrived: u64,
@@ -38,7 +38,7 @@ struct Stay {
     process_since: usize,
 }
 
-impl Stay {
+impl TimeSlice {
     /// Until then, its switch may well be yet to come.
     fn doubtful_until(&self) -> u64 {
         self.running.unwrap_or(self.since.saturating_add(USUAL_SWITCH))
@@ -58,12 +58,12 @@ pub(super) struct OnCpu {
     pub since: u64,
     /// When that may change.
     pub until: u64,
-    pub turn: Turn,
+    pub turn: SliceId,
 }
 
 #[derive(Default)]
 struct Cpu {
-    turns: Vec<Stay>,
+    turns: Vec<TimeSlice>,
     vacated: Option<u64>,
 }
 
@@ -75,7 +75,7 @@ struct Sessions {
 
 /// The one process that ran in a window.
 #[derive(Clone, Copy)]
-pub(super) struct Only {
+pub(super) struct SoleProcess {
     pub tid: u32,
     /// Whether none of its other threads did.
     pub alone: bool,
@@ -83,12 +83,12 @@ pub(super) struct Only {
 
 /// It must be told of everything in the order of moments.
 #[derive(Default)]
-pub(super) struct Schedule {
+pub(super) struct CpuSchedule {
     cpus: HashMap<u32, Cpu>,
-    sessions: HashMap<Lane, Sessions>,
+    sessions: HashMap<BufferId, Sessions>,
 }
 
-impl Schedule {
+impl CpuSchedule {
     pub fn arrive(&mut self, cpu: u32, moment: u64, thread: Thread) {
         let Cpu { turns, vacated } = self.cpus.entry(cpu).or_default();
         let since = vacated.take().unwrap_or(moment);
@@ -100,7 +100,7 @@ impl Schedule {
             _ => turns.len(),
         };
         let running = Some(moment).filter(|&moment| moment != since);
-        turns.push(Stay { since, arrived: moment, running, thread, process_since });
+        turns.push(TimeSlice { since, arrived: moment, running, thread, process_since });
     }
 
     pub fn leave(&mut self, cpu: u32, moment: u64, thread: Thread) {
@@ -117,15 +117,15 @@ impl Schedule {
         if let Some(cpu) = cpu {
             self.arrive(cpu, moment, thread);
         }
-        for lane in lanes(cpu, Some(thread.tid)) {
-            self.sessions.entry(lane).or_default().starts.push(moment);
+        for buffer_id in lanes(cpu, Some(thread.tid)) {
+            self.sessions.entry(buffer_id).or_default().starts.push(moment);
         }
     }
 
     /// All trace so far was moved to the buffer.
     pub fn drain(&mut self, cpu: Option<u32>, moment: u64, tid: Option<u32>) {
-        for lane in lanes(cpu, tid) {
-            self.sessions.entry(lane).or_default().drains.push(moment);
+        for buffer_id in lanes(cpu, tid) {
+            self.sessions.entry(buffer_id).or_default().drains.push(moment);
         }
     }
 
@@ -138,7 +138,7 @@ impl Schedule {
             tid: turns.get(index)?.thread.tid,
             since: moment,
             until,
-            turn: Turn::default(),
+            turn: SliceId::default(),
         })
     }
 
@@ -154,22 +154,22 @@ impl Schedule {
 
     /// Who is on `cpu`, by the switches that the flow has come to. The records give the order of
     /// the threads, and their times only put right a count that has gone wrong.
-    pub fn after(&self, cue: Cue, cpu: u32, moment: u64) -> Option<OnCpu> {
+    pub fn after(&self, hint: SwitchHint, cpu: u32, moment: u64) -> Option<OnCpu> {
         let turns = &self.cpus.get(&cpu)?.turns;
         let recorded = index_at(turns, moment);
-        let (by_time, counted) = (turns.get(recorded)?, cue.turn.index as usize);
-        let (index, is_early) = if cue.is_switch {
-            (recorded.max(counted + usize::from(!cue.turn.is_early)), false)
+        let (by_time, counted) = (turns.get(recorded)?, hint.turn.index as usize);
+        let (index, is_early) = if hint.is_switch {
+            (recorded.max(counted + usize::from(!hint.turn.is_early)), false)
         } else if counted >= recorded {
-            (counted, cue.turn.is_early)
-        } else if cue.is_unseen {
+            (counted, hint.turn.is_early)
+        } else if hint.is_unseen {
             (recorded, true)
         } else {
             (recorded - usize::from(moment < by_time.due()), false)
         };
-        let latest = if cue.is_timestamp { moment.saturating_add(SKEW) } else { u64::MAX };
+        let latest = if hint.is_timestamp { moment.saturating_add(SKEW) } else { u64::MAX };
         let index = index.min(index_at(turns, latest));
-        let Stay { thread, since, .. } = turns[index];
+        let TimeSlice { thread, since, .. } = turns[index];
         let is_early = is_early && moment < turns[index].doubtful_until();
 
         let next = turns.get(recorded + 1).map_or(u64::MAX, |turn| turn.since);
@@ -179,38 +179,38 @@ impl Schedule {
             true => 0,
             false => ends.filter(|&end| end > moment).fold(next, u64::min),
         };
-        let turn = Turn { index: index.try_into().ok()?, is_early };
+        let turn = SliceId { index: index.try_into().ok()?, is_early };
         Some(OnCpu { tid: thread.tid, since: since.max(moment), until, turn })
     }
 
     /// Who ran on `cpu` in a window, if it was one process.
-    pub fn only(&self, cpu: u32, window: Window) -> Option<Only> {
+    pub fn only(&self, cpu: u32, interval: Interval) -> Option<SoleProcess> {
         let turns = &self.cpus.get(&cpu)?.turns;
         let index = |moment| turns.partition_point(|turn| turn.arrived <= moment).saturating_sub(1);
-        let (first, last) = (index(window.start), index(window.end));
+        let (first, last) = (index(interval.start), index(interval.end));
         let turn = turns.get(last).filter(|turn| turn.process_since <= first)?;
-        Some(Only { tid: turn.thread.tid, alone: first == last })
+        Some(SoleProcess { tid: turn.thread.tid, alone: first == last })
     }
 
-    /// The part of a run's window in which `lane` was tracing. CPUs that share a sink write to
+    /// The part of a run's window in which `buffer_id` was tracing. CPUs that share a sink write to
     /// each other's runs, so this differs for each source in a run.
-    pub fn narrow(&self, lane: Lane, window: Window) -> Window {
-        let Some(Sessions { starts, drains }) = self.sessions.get(&lane) else {
-            return window;
+    pub fn narrow(&self, buffer_id: BufferId, interval: Interval) -> Interval {
+        let Some(Sessions { starts, drains }) = self.sessions.get(&buffer_id) else {
+            return interval;
         };
-        let drained = drains[..drains.partition_point(|&drain| drain < window.end)].last();
-        let earliest = window.start.max(drained.copied().unwrap_or(0));
+        let drained = drains[..drains.partition_point(|&drain| drain < interval.end)].last();
+        let earliest = interval.start.max(drained.copied().unwrap_or(0));
         let started = starts.get(starts.partition_point(|&start| start < earliest));
-        let start = started.copied().filter(|&start| start <= window.end).unwrap_or(earliest);
-        Window { start, ..window }
+        let start = started.copied().filter(|&start| start <= interval.end).unwrap_or(earliest);
+        Interval { start, ..interval }
     }
 }
 
 /// The last turn that has begun at a moment, or else the first.
-fn index_at(turns: &[Stay], moment: u64) -> usize {
+fn index_at(turns: &[TimeSlice], moment: u64) -> usize {
     turns.partition_point(|turn| turn.since <= moment).saturating_sub(1)
 }
 
-fn lanes(cpu: Option<u32>, tid: Option<u32>) -> impl Iterator<Item = Lane> {
-    cpu.map(Lane::Cpu).into_iter().chain(tid.map(Lane::Thread))
+fn lanes(cpu: Option<u32>, tid: Option<u32>) -> impl Iterator<Item = BufferId> {
+    cpu.map(BufferId::Cpu).into_iter().chain(tid.map(BufferId::Thread))
 }

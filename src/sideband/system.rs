@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use auxtrace_flow::{Context, Cue, Memory, Scope, Space, Thread, Time};
+use auxtrace_flow::{Context, Memory, Scope, Space, SwitchHint, Thread, Time};
 
 use crate::file::Bytes;
 use crate::image::{Binary, Location};
@@ -86,7 +86,7 @@ pub trait System: Memory + Send {
     /// [`Scheduler::scope_after`](auxtrace_flow::Scheduler::scope_after), likewise.
     fn scope_after(
         &self,
-        _cue: Cue,
+        _hint: SwitchHint,
         run: usize,
         source: usize,
         context: &Context,

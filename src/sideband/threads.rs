@@ -8,7 +8,7 @@ use foldhash::HashMap;
 use super::history::NO_PROCESS;
 
 /// One thread's use of a tid.
-pub(super) struct Life {
+pub(super) struct Lifetime {
     /// When the tid's previous thread exited. Trace time lags, so from then on it is this one's.
     since: u64,
     exited: Option<u64>,
@@ -18,7 +18,7 @@ pub(super) struct Life {
     names: Vec<(u64, Arc<[u8]>)>,
 }
 
-impl Life {
+impl Lifetime {
     pub fn name(&self) -> Option<Arc<[u8]>> {
         self.names.last().map(|(_, name)| name.clone())
     }
@@ -36,22 +36,22 @@ impl Life {
 
 /// It must be told of everything in the order of moments.
 #[derive(Default)]
-pub(super) struct Threads(HashMap<u32, Vec<Life>>);
+pub(super) struct ThreadTable(HashMap<u32, Vec<Lifetime>>);
 
-impl Threads {
+impl ThreadTable {
     pub fn len(&self) -> usize {
         self.0.values().map(Vec::len).sum()
     }
 
     /// The latest thread with this tid.
-    pub fn current(&mut self, tid: u32) -> Option<&mut Life> {
+    pub fn current(&mut self, tid: u32) -> Option<&mut Lifetime> {
         self.0.get_mut(&tid)?.last_mut()
     }
 
-    pub fn begin(&mut self, moment: u64, tid: u32, pid: u32, process: u32) -> &mut Life {
+    pub fn begin(&mut self, moment: u64, tid: u32, pid: u32, process: u32) -> &mut Lifetime {
         let lives = self.0.entry(tid).or_insert_with(|| Vec::with_capacity(1));
         let since = lives.last().map_or(0, |last| last.exited.unwrap_or(moment));
-        lives.push(Life { since, exited: None, pid, process, names: Vec::new() });
+        lives.push(Lifetime { since, exited: None, pid, process, names: Vec::new() });
         lives.last_mut().expect("one was just added")
     }
 

@@ -2,43 +2,43 @@
 
 use foldhash::HashMap;
 
-use super::Lane;
-use super::log::{Log, Note};
+use super::BufferId;
+use super::log::{LogEntry, RecordLog};
 
-pub(crate) struct Untraced(HashMap<Lane, Moments>);
+pub(crate) struct Untraced(HashMap<BufferId, UnitActivity>);
 
 #[derive(Default)]
-struct Moments {
+struct UnitActivity {
     /// When the unit is known to have been on.
     tracing: Vec<u64>,
     /// With whether a thread runs from then on.
     switches: Vec<(u64, bool)>,
 }
 
-impl Log {
+impl RecordLog {
     pub fn untraced(&self) -> Untraced {
-        let mut lanes: HashMap<Lane, Moments> = HashMap::default();
+        let mut lanes: HashMap<BufferId, UnitActivity> = HashMap::default();
         for &(moment, ref note) in &self.notes {
             let (cpu, tid) = match *note {
-                Note::Start { cpu, thread } => (cpu, Some(thread.tid)),
-                Note::Drain { cpu, tid } => (cpu, tid),
-                Note::Switch { cpu, from, to } => {
-                    let left = from.map(|it| (Lane::Thread(it.tid), false));
-                    let came = to.map(|it| (Lane::Thread(it.tid), true));
-                    for (lane, runs) in
-                        left.into_iter().chain(came).chain([(Lane::Cpu(cpu), to.is_some())])
+                LogEntry::Start { cpu, thread } => (cpu, Some(thread.tid)),
+                LogEntry::Drain { cpu, tid } => (cpu, tid),
+                LogEntry::Switch { cpu, from, to } => {
+                    let left = from.map(|it| (BufferId::Thread(it.tid), false));
+                    let came = to.map(|it| (BufferId::Thread(it.tid), true));
+                    for (buffer_id, runs) in
+                        left.into_iter().chain(came).chain([(BufferId::Cpu(cpu), to.is_some())])
                     {
-                        lanes.entry(lane).or_default().switches.push((moment, runs));
+                        lanes.entry(buffer_id).or_default().switches.push((moment, runs));
                     }
                     continue;
                 }
                 _ => continue,
             };
-            for lane in cpu.map(Lane::Cpu).into_iter().chain(tid.map(Lane::Thread)) {
-                lanes.entry(lane).or_default().tracing.push(moment);
+            for buffer_id in cpu.map(BufferId::Cpu).into_iter().chain(tid.map(BufferId::Thread)) {
+                lanes.entry(buffer_id).or_default().tracing.push(moment);
             }
         }
-        for Moments { tracing, switches } in lanes.values_mut() {
+        for UnitActivity { tracing, switches } in lanes.values_mut() {
             tracing.sort_unstable();
             switches.sort_by_key(|(moment, _)| *moment);
         }
@@ -49,8 +49,8 @@ impl Log {
 impl Untraced {
     /// Whether a thread may have run between `stop`, when the unit went off, and its next start.
     /// Only switches can show that none did. If it never starts again, they must show that one did.
-    pub fn after(&self, lane: Lane, stop: u64) -> bool {
-        let Some(Moments { tracing, switches }) = self.0.get(&lane) else {
+    pub fn after(&self, buffer_id: BufferId, stop: u64) -> bool {
+        let Some(UnitActivity { tracing, switches }) = self.0.get(&buffer_id) else {
             return false;
         };
         let restart = tracing.get(tracing.partition_point(|&moment| moment <= stop));

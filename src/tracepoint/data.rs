@@ -87,7 +87,7 @@ impl TracingData {
     pub fn from_bytes(bytes: &[u8]) -> Result<Self, Error> {
         let rest = bytes.strip_prefix(MAGIC);
         let mut input =
-            Input(rest.ok_or_else(|| damaged("it does not start as tracing data does"))?);
+            Unread(rest.ok_or_else(|| damaged("it does not start as tracing data does"))?);
         let _version = input.name()?;
         let [big_endian, long_size] = input.array()?;
         if big_endian != 0 {
@@ -107,7 +107,7 @@ impl TracingData {
     }
 }
 
-struct Input<'a>(&'a [u8]);
+struct Unread<'a>(&'a [u8]);
 
 fn damaged(problem: &str) -> Error {
     Error(format!("cannot read the recording's tracepoint formats: {problem}"))
@@ -117,7 +117,7 @@ fn cut_short() -> Error {
     damaged("it is cut short")
 }
 
-impl Input<'_> {
+impl Unread<'_> {
     fn array<const N: usize>(&mut self) -> Result<[u8; N], Error> {
         let (array, rest) = self.0.split_first_chunk().ok_or_else(cut_short)?;
         self.0 = rest;

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::print::Scope;
+use super::print::Environment;
 use super::{FieldValue, Format, TracingData};
 
 /// Decodes the records of a recording's tracepoints, on any machine.
@@ -82,7 +82,7 @@ impl<'a> Record<'a> {
         })
     }
 
-    fn scope(&self) -> Scope<'a> {
-        Scope { fields: &self.format.fields, record: self.bytes, strings: self.strings }
+    fn scope(&self) -> Environment<'a> {
+        Environment { fields: &self.format.fields, record: self.bytes, strings: self.strings }
     }
 }

@@ -134,12 +134,12 @@ type Page = [AtomicU64; PAGE_BYTES / SLOT_BYTES];
 /// This is the block graph, with its edges left implicit: a successor's slot follows from its
 /// offset, with no hashing. Of two blocks that start in the same four bytes, the later evicts the
 /// earlier.
-pub(crate) struct BlockMap(Box<[OnceLock<Box<Page>>]>, OnceLock<Box<Kept>>);
+pub(crate) struct BlockMap(Box<[OnceLock<Box<Page>>]>, OnceLock<Box<KeptInstruction>>);
 
 /// A search tree of instructions. It only grows, so threads can borrow from it without a lock.
-struct Kept {
+struct KeptInstruction {
     bytes: Box<[u8]>,
-    children: [OnceLock<Box<Kept>>; 2],
+    children: [OnceLock<Box<KeptInstruction>>; 2],
 }
 
 impl BlockMap {
@@ -153,7 +153,7 @@ impl BlockMap {
     /// A lasting copy of an instruction that ends in this code, and begins in another.
     pub fn keep(&self, bytes: &[u8]) -> &[u8] {
         let (mut slot, new) =
-            (&self.1, || Kept { bytes: bytes.into(), children: Default::default() });
+            (&self.1, || KeptInstruction { bytes: bytes.into(), children: Default::default() });
         loop {
             let kept = slot.get_or_init(|| Box::new(new()));
             if *kept.bytes == *bytes {

@@ -13,7 +13,7 @@ const MAX_BRANCHES: usize = 1 << 17;
 
 #[derive(Clone, Copy, Default)]
 #[repr(align(32))]
-struct Slot {
+struct CachedPath {
     space: Space,
     start: u64,
     path: Path,
@@ -26,7 +26,7 @@ struct Slot {
 /// A direct-mapped cache of paths, which grows with its use.
 #[derive(Default)]
 pub(crate) struct BranchCache {
-    slots: Vec<Slot>,
+    slots: Vec<CachedPath>,
     branches: Vec<Branch>,
 }
 
@@ -49,10 +49,10 @@ impl CodeReader<'_> {
     }
 
     #[inline(never)]
-    fn remember(&mut self, hash: usize, space: Space, step: &Step) -> Slot {
+    fn remember(&mut self, hash: usize, space: Space, step: &Step) -> CachedPath {
         let BranchCache { slots, branches } = &mut self.cache;
         if branches.len() >= (4 * slots.len()).min(MAX_BRANCHES) {
-            *slots = vec![Slot::default(); (8 * slots.len()).clamp(1 << 6, 1 << SLOT_BITS)];
+            *slots = vec![CachedPath::default(); (8 * slots.len()).clamp(1 << 6, 1 << SLOT_BITS)];
             branches.clear();
         }
         let mut spelt = [Branch::default(); Path::MAX_BLOCKS as usize];
@@ -61,7 +61,7 @@ impl CodeReader<'_> {
         let (path, first) = (step.path.plain(), branches.len() as u32);
         branches.extend_from_slice(&spelt[..step.branches().into()]);
         let index = hash & (slots.len() - 1);
-        slots[index] = Slot { space, start: step.start, path, first, is_open };
+        slots[index] = CachedPath { space, start: step.start, path, first, is_open };
         slots[index]
     }
 

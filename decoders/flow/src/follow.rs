@@ -2,7 +2,9 @@
 
 use std::ops::Range;
 
-use crate::{Branch, Cause, Decoder, Event, Gap, Memory, Scope, Tape, Track, Walker, Workspace};
+use crate::{
+    Branch, Cause, Decoder, Event, Gap, Memory, Scope, Tape, Walker, WalkerState, Workspace,
+};
 
 /// How much trace goes on the tape before that is read and emptied.
 const SLICE: usize = 64 << 10;
@@ -30,7 +32,7 @@ pub fn follow(
     mut each: impl FnMut(Element),
 ) -> Vec<Gap> {
     let (scope, rules, mut workspace) = (Scope::default(), decoder.rules(), Workspace::new(memory));
-    let (mut track, mut tape) = (Track::new(&scope), Tape::default());
+    let (mut track, mut tape) = (WalkerState::new(&scope), Tape::default());
     let (mut gaps, mut reached) = (Vec::new(), 0);
     for end in (SLICE..trace.len()).step_by(SLICE).chain([trace.len()]) {
         let mut walker = Walker::new(track, rules, reached, &scope, &mut workspace, tape);

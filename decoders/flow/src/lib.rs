@@ -50,8 +50,8 @@ pub use {
     reader::CodeReader,
     replay::Visit,
     routine::{Burst, History, Lookahead, Routine, word_at},
-    scope::{Context, Cue, Machine, Scheduler, Scope, Security, Time, Turn},
+    scope::{Context, HostOrGuest, Scheduler, Scope, Security, SliceId, SwitchHint, Time},
     step::{Ending, Path, Step},
     tape::{Opening, Segment, Tape, Totals},
-    walker::{Track, Walker, Workspace},
+    walker::{Walker, WalkerState, Workspace},
 };

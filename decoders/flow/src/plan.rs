@@ -4,7 +4,7 @@ use std::hint::select_unpredictable;
 
 use auxtrace_isa::{Instructions, Isa, Kind};
 
-use crate::window::Window;
+use crate::window::CachedRegion;
 use crate::{Block, Cause, CodeReader, Ending, Outcomes, Path, Reason, Space, Step};
 
 /// How a protocol spends its outcomes.
@@ -166,7 +166,7 @@ impl Planner<'_, '_> {
     #[inline]
     pub fn plan(
         &self,
-        window: &Window,
+        window: &CachedRegion,
         start: u64,
         outcomes: Outcomes,
         onward: bool,
@@ -200,7 +200,7 @@ impl Planner<'_, '_> {
     }
 
     /// Goes through the first `distance` bytes of a block. Nothing if that splits an instruction.
-    pub fn plan_part(&self, window: &Window, start: u64, distance: u16) -> Option<Plan> {
+    pub fn plan_part(&self, window: &CachedRegion, start: u64, distance: u16) -> Option<Plan> {
         let ((code, offset), mut plan) = (window.locate(start), Plan::empty(start, self.isa));
         let (mut instructions, mut covered) = (Instructions::new(self.isa, code, offset, start), 0);
         while covered < distance

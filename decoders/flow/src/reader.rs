@@ -3,7 +3,7 @@
 use auxtrace_isa::{Error, Instructions, Isa};
 
 use crate::branches::BranchCache;
-use crate::window::{Window, Windows};
+use crate::window::{CachedRegion, RegionCache};
 use crate::{Absent, Block, Cause, Memory, Reason, Space};
 
 /// In bytes; it is one of x86.
@@ -11,13 +11,13 @@ const LONGEST_INSTRUCTION: usize = 15;
 
 /// Reads blocks and instructions from a [`Memory`].
 pub struct CodeReader<'a> {
-    pub(crate) windows: Windows<'a>,
+    pub(crate) windows: RegionCache<'a>,
     pub(crate) cache: BranchCache,
 }
 
 impl<'a> CodeReader<'a> {
     pub fn new(memory: &'a dyn Memory) -> Self {
-        Self { windows: Windows::new(memory), cache: BranchCache::default() }
+        Self { windows: RegionCache::new(memory), cache: BranchCache::default() }
     }
 
     /// The block that starts at `address`.
@@ -65,7 +65,7 @@ impl<'a> CodeReader<'a> {
             }
             let bytes = gather(memory, space, isa, start).ok()?;
             address = start.wrapping_add(bytes.len() as u64);
-            let next = memory.region(space, address).map(|it| Window::new(space, it));
+            let next = memory.region(space, address).map(|it| CachedRegion::new(space, it));
             (code, offset) = next.map(|window| window.locate(address)).unwrap_or_default();
             instructions = Instructions::new(isa, code, offset, address);
             Some((start, bytes))
@@ -87,7 +87,7 @@ fn gather(memory: &dyn Memory, space: Space, isa: Isa, address: u64) -> Result<&
             Reason::NoMapping => Reason::MissingCode,
             reason => reason,
         })?;
-        let window = Window::new(space, region);
+        let window = CachedRegion::new(space, region);
         let (code, offset) = window.locate(next);
         bytes.extend(code[offset..].iter().take(LONGEST_INSTRUCTION - bytes.len()));
         match Instructions::new(isa, &bytes, 0, address).next() {

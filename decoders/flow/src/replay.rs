@@ -42,7 +42,7 @@ pub struct Branch {
 }
 
 /// What remains of a step that is being replayed.
-struct Rest {
+struct Remainder {
     start: u64,
     taken: u32,
     instructions: u16,
@@ -56,8 +56,13 @@ impl<'a> CodeReader<'a> {
     #[inline]
     pub fn replay(&self, space: Space, step: &Step) -> impl Iterator<Item = Visit> {
         let (step, instructions, branches) = (*step, step.instructions(), step.branches());
-        let mut rest =
-            Rest { start: step.start, taken: step.path.taken(), instructions, branches, link: 0 };
+        let mut rest = Remainder {
+            start: step.start,
+            taken: step.path.taken(),
+            instructions,
+            branches,
+            link: 0,
+        };
         std::iter::from_fn(move || self.next_visit(space, &step, &mut rest))
     }
 
@@ -72,7 +77,7 @@ impl<'a> CodeReader<'a> {
 
     /// Takes the first block off `rest`.
     #[inline]
-    fn next_visit(&self, space: Space, step: &Step, rest: &mut Rest) -> Option<Visit> {
+    fn next_visit(&self, space: Space, step: &Step, rest: &mut Remainder) -> Option<Visit> {
         if rest.instructions == 0 {
             return None;
         }
@@ -102,7 +107,7 @@ impl<'a> CodeReader<'a> {
     }
 
     #[cold]
-    fn cut_short(&self, space: Space, isa: Isa, rest: &mut Rest) -> Option<Visit> {
+    fn cut_short(&self, space: Space, isa: Isa, rest: &mut Remainder) -> Option<Visit> {
         let (start, kind) = (rest.start, Kind::Plain);
         let instructions = std::mem::take(&mut rest.instructions);
         let (last, bytes) = self.straight_on(space, isa, start).take(instructions.into()).last()?;

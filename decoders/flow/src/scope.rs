@@ -14,7 +14,7 @@ pub enum Security {
 
 /// Whether the traced system itself is running, or a virtual machine on it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Machine {
+pub enum HostOrGuest {
     #[default]
     Host,
     Guest,
@@ -22,13 +22,13 @@ pub enum Machine {
     Unknown,
 }
 
-impl Machine {
+impl HostOrGuest {
     /// The space of its code, unless it is the host, which has many.
     pub fn space(self) -> Option<Space> {
         match self {
-            Machine::Host => None,
-            Machine::Guest => Some(Space::GUEST),
-            Machine::Unknown => Some(Space::UNKNOWN_MACHINE),
+            HostOrGuest::Host => None,
+            HostOrGuest::Guest => Some(Space::GUEST),
+            HostOrGuest::Unknown => Some(Space::UNKNOWN_MACHINE),
         }
     }
 }
@@ -41,7 +41,7 @@ pub struct Context {
     /// Arm's exception level, where the protocol gives it.
     pub level: Option<u8>,
     pub security: Security,
-    pub machine: Machine,
+    pub machine: HostOrGuest,
 }
 
 /// The trace's own clock: ETM timestamps, or the TSC.
@@ -85,8 +85,8 @@ pub struct Scope {
     pub space: Space,
     /// The tick of the trace's clock at which this may stop being true.
     pub until: u64,
-    /// The scheduler gets it back in the next [`Cue`].
-    pub turn: Turn,
+    /// The scheduler gets it back in the next [`SwitchHint`].
+    pub turn: SliceId,
 }
 
 impl Default for Scope {
@@ -95,20 +95,20 @@ impl Default for Scope {
             thread: Thread::UNKNOWN,
             space: Space::default(),
             until: u64::MAX,
-            turn: Turn::default(),
+            turn: SliceId::default(),
         }
     }
 }
 
 /// Which of the threads that took turns on a CPU is running.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Turn {
+pub struct SliceId {
     pub index: u32,
     /// The flow came into sight about the time of the switch to it, which may be yet to come.
     pub is_early: bool,
 }
 
-impl Turn {
+impl SliceId {
     /// The turn so many switches ago, if that is certain.
     pub(crate) fn before(self, switches: usize) -> Option<Self> {
         let index = self.index.checked_sub(switches.try_into().ok()?)?;
@@ -118,9 +118,9 @@ impl Turn {
 
 /// What the flow shows of who is running, where the trace does not name threads.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Cue {
+pub struct SwitchHint {
     /// That of the scope so far.
-    pub turn: Turn,
+    pub turn: SliceId,
     /// The flow is at the [thread switch](crate::Memory::thread_switch).
     pub is_switch: bool,
     /// The flow is lost or has been untraced, so it may have passed there unseen.
@@ -138,7 +138,7 @@ pub trait Scheduler {
     fn scope(&self, context: &Context, time: Time) -> Scope;
 
     /// The same, for flow that has been followed up to here. Also asked at a thread switch or a gap.
-    fn scope_after(&self, _cue: Cue, context: &Context, time: Time) -> Scope {
+    fn scope_after(&self, _hint: SwitchHint, context: &Context, time: Time) -> Scope {
         self.scope(context, time)
     }
 }

@@ -18,7 +18,7 @@ const MAX_SPACES: usize = 1 << 10;
 /// A [`Region`] with its indirections resolved.
 #[derive(Clone, Copy)]
 #[repr(align(64))]
-pub(crate) struct Window<'a> {
+pub(crate) struct CachedRegion<'a> {
     space: Space,
     start: u64,
     size: u64,
@@ -29,7 +29,7 @@ pub(crate) struct Window<'a> {
     offset: usize,
 }
 
-impl<'a> Window<'a> {
+impl<'a> CachedRegion<'a> {
     pub fn new(space: Space, Region { addresses, code, offset }: Region<'a>) -> Self {
         let (start, size) = (addresses.start, addresses.end - addresses.start);
         let position = code.position(offset..offset + size as usize);
@@ -79,22 +79,22 @@ impl<'a> Window<'a> {
 }
 
 /// One thread's cache of a [`Memory`]'s regions.
-pub(crate) struct Windows<'a> {
+pub(crate) struct RegionCache<'a> {
     pub memory: &'a dyn Memory,
     /// Direct-mapped, like a processor's TLB.
-    slots: Box<[Cell<Window<'a>>; 1 << SLOT_BITS]>,
+    slots: Box<[Cell<CachedRegion<'a>>; 1 << SLOT_BITS]>,
     /// Each space's, by address.
-    known: RefCell<HashMap<Space, Vec<Window<'a>>>>,
+    known: RefCell<HashMap<Space, Vec<CachedRegion<'a>>>>,
 }
 
-impl<'a> Windows<'a> {
+impl<'a> RegionCache<'a> {
     pub fn new(memory: &'a dyn Memory) -> Self {
-        let slots = Box::new(std::array::from_fn(|_| Cell::new(Window::empty())));
+        let slots = Box::new(std::array::from_fn(|_| Cell::new(CachedRegion::empty())));
         Self { memory, slots, known: RefCell::default() }
     }
 
     #[inline(always)]
-    pub fn get(&self, space: Space, address: u64) -> Result<Window<'a>, Absent> {
+    pub fn get(&self, space: Space, address: u64) -> Result<CachedRegion<'a>, Absent> {
         let slot = self.slot(space, address);
         if !holds(slot, space, address) {
             self.fill(space, address)?;
@@ -103,7 +103,7 @@ impl<'a> Windows<'a> {
     }
 
     #[inline(always)]
-    fn slot(&self, space: Space, address: u64) -> &Cell<Window<'a>> {
+    fn slot(&self, space: Space, address: u64) -> &Cell<CachedRegion<'a>> {
         let mixed = (address >> GRANULE_BITS ^ space.0).wrapping_mul(crate::memo::MIXER);
         &self.slots[(mixed >> (u64::BITS - SLOT_BITS)) as usize]
     }
@@ -118,7 +118,7 @@ impl<'a> Windows<'a> {
         let windows = known.entry(space).or_default();
         let index = windows.partition_point(|window| window.start + window.size <= address);
         if !windows.get(index).is_some_and(|window| window.contains(address)) {
-            windows.insert(index, Window::new(space, self.memory.region(space, address)?));
+            windows.insert(index, CachedRegion::new(space, self.memory.region(space, address)?));
         }
         self.slot(space, address).set(windows[index]);
         Ok(())
@@ -126,7 +126,7 @@ impl<'a> Windows<'a> {
 }
 
 #[inline(always)]
-fn holds(slot: &Cell<Window>, space: Space, address: u64) -> bool {
+fn holds(slot: &Cell<CachedRegion>, space: Space, address: u64) -> bool {
     let window = slot.get();
     window.space == space && window.contains(address)
 }

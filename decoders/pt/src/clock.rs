@@ -14,12 +14,12 @@ pub struct Clock {
     nominal_ratio: Option<u8>,
     /// From CBR; 0 until there is one.
     core_ratio: u8,
-    reading: Option<Reading>,
+    reading: Option<SinceTsc>,
 }
 
 /// What is known since the last TSC packet.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-struct Reading {
+struct SinceTsc {
     tsc: u64,
     now: u64,
     crystal: Option<Crystal>,
@@ -70,10 +70,10 @@ impl Clock {
     pub fn update(&mut self, packet: Packet) {
         match (packet, &mut self.reading) {
             (Packet::Pad, _) => return,
-            (Packet::Tsc(tsc), _) => self.reading = Some(Reading::new(tsc)),
+            (Packet::Tsc(tsc), _) => self.reading = Some(SinceTsc::new(tsc)),
             (Packet::Cbr(ratio), reading) if ratio != self.core_ratio => {
                 self.core_ratio = ratio;
-                reading.iter_mut().for_each(Reading::restart_cycles);
+                reading.iter_mut().for_each(SinceTsc::restart_cycles);
             }
             (Packet::Tma { ctc, fast_counter }, Some(reading)) => {
                 reading.crystal = Some(Crystal {
@@ -104,7 +104,7 @@ impl Clock {
     }
 }
 
-impl Reading {
+impl SinceTsc {
     fn new(tsc: u64) -> Self {
         Self { tsc, now: tsc, crystal: None, cycles_from: tsc, cycles: 0, after_cyc: false }
     }

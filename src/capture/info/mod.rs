@@ -5,7 +5,7 @@ mod text;
 use rayon::prelude::*;
 use serde::Serialize;
 
-use super::{Capture, Source, Tally};
+use super::{Capture, Source, SourceTotals};
 use crate::image::Binary;
 
 /// What a capture holds, and which binaries it needs and lacks. It displays as text for people,
@@ -20,8 +20,8 @@ pub struct Info {
     /// The places where the capture itself says that trace was lost.
     losses: usize,
     sources: Vec<SourceInfo>,
-    other_sources: Vec<Id>,
-    unclaimed_ids: Vec<Id>,
+    other_sources: Vec<IdInfo>,
+    unclaimed_ids: Vec<IdInfo>,
     binaries: Vec<BinaryInfo>,
     warnings: Vec<String>,
 }
@@ -43,7 +43,7 @@ struct SourceInfo {
 }
 
 #[derive(Serialize)]
-struct Id {
+struct IdInfo {
     trace_id: u8,
     bytes: u64,
 }
@@ -69,7 +69,7 @@ impl Info {
     pub(crate) fn of(capture: &Capture) -> Self {
         let survey = capture.survey();
         let runs = || capture.streams.iter().flat_map(|stream| &stream.runs);
-        let source = |(source, tally): (&Source, &Tally)| SourceInfo {
+        let source = |(source, tally): (&Source, &SourceTotals)| SourceInfo {
             protocol: source.unit.protocol().name,
             cpu: source.cpu,
             trace_id: source.trace_id,
@@ -78,7 +78,7 @@ impl Info {
             settings: source.unit.describe().join(" "),
         };
         let ids = |ids: &[(u8, u64)]| {
-            ids.iter().map(|&(trace_id, bytes)| Id { trace_id, bytes }).collect()
+            ids.iter().map(|&(trace_id, bytes)| IdInfo { trace_id, bytes }).collect()
         };
         let fact = |(name, value): &(&'static str, String)| Fact { name, value: value.clone() };
         let mut warnings = capture.warnings.clone();

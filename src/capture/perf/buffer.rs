@@ -11,27 +11,27 @@ use crate::perfdata::Aux;
 pub(super) const ALIGNMENT: usize = 8;
 
 #[derive(Default)]
-pub(super) struct Buffer {
+pub(super) struct AuxBuffer {
     /// In the order of the file.
-    pub pieces: Vec<Piece>,
-    pub auxes: Vec<AuxNote>,
+    pub pieces: Vec<AuxData>,
+    pub auxes: Vec<AuxRecord>,
     /// The moments of the overflows after which code may have run with no trace.
     pub untraced_after: BTreeSet<u64>,
 }
 
 /// Trace that was saved in one go.
 #[derive(Clone)]
-pub(super) struct Piece {
+pub(super) struct AuxData {
     pub bytes: Bytes,
     /// Where `bytes` are in the file; if they were compressed, where that was.
     pub file_offset: u64,
-    pub place: Place,
+    pub place: SavedAt,
     /// Whether the file ends inside it.
     pub cut: bool,
 }
 
 #[derive(Clone, Copy)]
-pub(super) enum Place {
+pub(super) enum SavedAt {
     /// From an AUXTRACE record, at this position in the buffer's stream.
     Stream(u64),
     /// From a sample of this thread.
@@ -40,14 +40,14 @@ pub(super) enum Place {
 
 /// An AUX record.
 #[derive(Clone, Copy)]
-pub(super) struct AuxNote {
+pub(super) struct AuxRecord {
     pub aux: Aux,
     pub moment: u64,
     pub cpu: Option<u32>,
     pub file_offset: u64,
 }
 
-impl AuxNote {
+impl AuxRecord {
     /// Its positions in the stream.
     pub fn range(&self) -> Range<u64> {
         let Aux { offset, size, .. } = self.aux;
@@ -58,12 +58,12 @@ impl AuxNote {
     }
 }
 
-impl Piece {
+impl AuxData {
     /// Its positions in the stream, with any padding.
     pub fn range(&self) -> Option<Range<u64>> {
         match self.place {
-            Place::Stream(start) => Some(start..start.checked_add(self.bytes.len() as u64)?),
-            Place::Sample { .. } => None,
+            SavedAt::Stream(start) => Some(start..start.checked_add(self.bytes.len() as u64)?),
+            SavedAt::Sample { .. } => None,
         }
     }
 

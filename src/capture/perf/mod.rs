@@ -17,7 +17,7 @@ use crate::file::{Bytes, Folder};
 use crate::image::{self, Images};
 use crate::perfdata::{self, Attr, AuxtraceInfo, Reader, Stop, attr_flag};
 use crate::protocol;
-use crate::sideband::{RunNote, Setting, SourceNote, TooMany, Window};
+use crate::sideband::{Interval, Recording, RunContext, SourceContext, TooMany};
 use scan::Scan;
 
 /// The most AUX buffers that a capture can have: one for each CPU, or for each thread.
@@ -40,24 +40,24 @@ pub enum Error {
 
 /// The trace of a file, as one protocol lays it out.
 #[derive(Default)]
-struct Trace {
+struct AuxTrace {
     sources: Vec<Source>,
-    source_notes: Vec<SourceNote>,
+    source_contexts: Vec<SourceContext>,
     streams: Vec<Stream>,
-    run_notes: Vec<RunNote>,
+    run_contexts: Vec<RunContext>,
 }
 
-impl Trace {
-    fn add_source(&mut self, source: Source, note: SourceNote) -> usize {
+impl AuxTrace {
+    fn add_source(&mut self, source: Source, note: SourceContext) -> usize {
         self.sources.push(source);
-        self.source_notes.push(note);
+        self.source_contexts.push(note);
         self.sources.len() - 1
     }
 
     /// A run with no trace yet. It goes among the others by the moment at which it ended.
-    fn new_run(&mut self, framing: Framing, note: RunNote) -> Run {
-        let (id, order) = (self.run_notes.len(), note.window.end);
-        self.run_notes.push(note);
+    fn new_run(&mut self, framing: Framing, note: RunContext) -> Run {
+        let (id, order) = (self.run_contexts.len(), note.interval.end);
+        self.run_contexts.push(note);
         Run { spans: Vec::new(), framing, lost_before: None, lost_after: None, order, id }
     }
 
@@ -68,8 +68,8 @@ impl Trace {
         if self.sources.is_empty() || losses.any(|loss| loss.cause.reason == Reason::Truncated) {
             return;
         }
-        let window = Window { start: u64::MAX, end: u64::MAX };
-        let note = RunNote { window, single: false, owner: None, last: None };
+        let interval = Interval { start: u64::MAX, end: u64::MAX };
+        let note = RunContext { interval, single: false, owner: None, last: None };
         let run = self.new_run(Framing::Bare(0), note);
         let lost_after = Some(loss(Reason::Truncated, offset));
         if self.streams.is_empty() {
@@ -101,7 +101,7 @@ pub(super) fn open(
     }
     let attr = trace_attr(&reader, info.as_ref());
     let kcore = folder.map(|it| it.join("kcore_dir")).filter(|it| it.has("kcore"));
-    let setting = Setting {
+    let recording = Recording {
         images,
         kcore: kcore.map(|folder| images.kcore(&folder)).transpose()?,
         clock: info.as_ref().and_then(|info| match info {
@@ -116,10 +116,11 @@ pub(super) fn open(
         target: scan.target,
     };
     let mut warnings = warnings(&reader, &scan);
-    let follows_threads = scan.log.has_switches && setting.clock.is_some() && !setting.own_clock;
-    let mut sideband = std::mem::take(&mut scan.log).replay(&setting, &mut warnings)?;
+    let follows_threads =
+        scan.log.has_switches && recording.clock.is_some() && !recording.own_clock;
+    let mut sideband = std::mem::take(&mut scan.log).replay(&recording, &mut warnings)?;
     let mut trace = match &info {
-        None => Trace::default(),
+        None => AuxTrace::default(),
         Some(AuxtraceInfo::CsEtm(info)) => etm::trace(info, &scan),
         Some(AuxtraceInfo::IntelPt(info)) => {
             let addresses_of = |path: &str, offset| sideband.addresses_of(path, offset);
@@ -133,7 +134,7 @@ pub(super) fn open(
     if let Some((_, offset, _)) = scan.stop {
         trace.add_cut(offset);
     }
-    let anonymous = trace.source_notes.iter().any(|source| source.tid_field.is_none());
+    let anonymous = trace.source_contexts.iter().any(|source| source.tid_field.is_none());
     if scan.is_per_cpu() && anonymous && !follows_threads && sideband.thread_count() > 2 {
         warnings.push(
             "this per-CPU trace does not say which thread ran when, so code is only found where a \
@@ -144,7 +145,7 @@ pub(super) fn open(
     }
     let facts = facts::of(&reader, info.as_ref(), &scan, sideband.thread_count());
     (sideband.runs, sideband.sources, sideband.files) =
-        (trace.run_notes, trace.source_notes, files);
+        (trace.run_contexts, trace.source_contexts, files);
     Ok(Capture {
         path: path.to_owned(),
         sources: trace.sources,

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use auxtrace_flow::Reason;
 
-use super::buffer::{AuxNote, Buffer, Piece, Place};
+use super::buffer::{AuxBuffer, AuxData, AuxRecord, SavedAt};
 use super::{Error, MAX_BUFFERS, loss};
 use crate::capture::Loss;
 use crate::file::Bytes;
@@ -13,7 +13,7 @@ use crate::perfdata::{
     self, Attr, Aux, Auxtrace, AuxtraceInfo, HwId, NONE, RawRecord, Reader, Record, Records,
     Sample, SampleId, Stop, Thread, TimeConv, attr_flag, feature, kind,
 };
-use crate::sideband::{Lane, Log, TooMany};
+use crate::sideband::{BufferId, RecordLog, TooMany};
 use crate::tracepoint::{Decoder, TracingData, Value};
 
 /// The system maps the pages around each one that is read. They are dropped after this many bytes.
@@ -23,10 +23,10 @@ const RELEASE_STEP: usize = 32 << 20;
 pub(super) struct Scan {
     pub info: Option<AuxtraceInfo>,
     pub time_conv: Option<TimeConv>,
-    pub buffers: BTreeMap<Lane, Buffer>,
+    pub buffers: BTreeMap<BufferId, AuxBuffer>,
     /// The last HW_ID of each CPU.
     pub hw_ids: BTreeMap<u32, HwId>,
-    pub log: Log,
+    pub log: RecordLog,
     /// Whether moments are times, and not positions in the file.
     pub has_times: bool,
     /// The first AUXTRACE record's `reference`.
@@ -43,7 +43,7 @@ pub(super) struct Scan {
     /// The bytes of records that could not be read.
     pub corrupt: u64,
     /// AUX records with their threads, until it is known what the buffers follow.
-    auxes: Vec<(AuxNote, Option<u32>)>,
+    auxes: Vec<(AuxRecord, Option<u32>)>,
     tracepoints: Option<Decoder>,
     /// Whether simpleperf wrote the file, and how much of its trace has been decompressed.
     simpleperf: bool,
@@ -53,7 +53,7 @@ pub(super) struct Scan {
 
 /// A record's `sample_id`, without the fields that its event does not have.
 #[derive(Clone, Copy, Default)]
-struct Whence {
+struct RecordId {
     moment: u64,
     thread: Option<Thread>,
     cpu: Option<u32>,
@@ -91,7 +91,7 @@ impl Scan {
     }
 
     pub fn is_per_cpu(&self) -> bool {
-        !matches!(self.buffers.last_key_value(), Some((Lane::Thread(_), _)))
+        !matches!(self.buffers.last_key_value(), Some((BufferId::Thread(_), _)))
     }
 
     /// The loss of a buffer's last trace, which only the AUX record at `offset` tells of.
@@ -123,9 +123,9 @@ impl Scan {
         Ok(())
     }
 
-    fn whence(&self, attr: &Attr, id: Option<SampleId>) -> Whence {
+    fn record_id(&self, attr: &Attr, id: Option<SampleId>) -> RecordId {
         let field = |field| id.filter(|_| attr.samples(field));
-        Whence {
+        RecordId {
             moment: if self.has_times { id.map_or(0, |id| id.time) } else { self.count },
             thread: field(TID).map(|SampleId { pid, tid, .. }| Thread { pid, tid }),
             cpu: field(CPU).map(|id| id.cpu).filter(|&cpu| cpu != NONE),
@@ -145,7 +145,7 @@ impl Scan {
                 return Ok(());
             }
         };
-        let Whence { moment, thread, cpu } = self.whence(raw.attr, raw.sample_id());
+        let RecordId { moment, thread, cpu } = self.record_id(raw.attr, raw.sample_id());
         self.log.add(&record, raw.header.misc, moment, thread, cpu)?;
         match record {
             Record::AuxtraceInfo(info) => self.info = self.info.take().or(Some(info)),
@@ -160,7 +160,7 @@ impl Scan {
             }
             Record::HwId(id) if id.major_version() == 0 => self.hw_ids.extend(cpu.zip(Some(id))),
             Record::Aux(aux) => {
-                let note = AuxNote { aux, moment, cpu, file_offset: raw.offset };
+                let note = AuxRecord { aux, moment, cpu, file_offset: raw.offset };
                 self.auxes.push((note, thread.map(|thread| thread.tid)));
             }
             Record::Auxtrace(auxtrace) => self.take_auxtrace(&auxtrace, raw, file)?,
@@ -179,7 +179,7 @@ impl Scan {
         self.reference.get_or_insert(record.reference);
         self.target = self.target.or(Some(record.tid).filter(|&tid| tid != NONE && tid != 0));
         let cut = (raw.payload.len() as u64) < record.size;
-        let mut piece = piece(raw.payload, raw, file, Place::Stream(record.offset), cut);
+        let mut piece = piece(raw.payload, raw, file, SavedAt::Stream(record.offset), cut);
         let limit = perfdata::decompression_limit(file.len());
         if self.simpleperf
             && let Some(trace) =
@@ -187,14 +187,17 @@ impl Scan {
         {
             piece.bytes = trace.into();
         }
-        let lane =
-            if record.cpu == NONE { Lane::Thread(record.tid) } else { Lane::Cpu(record.cpu) };
-        self.buffer(lane)?.pieces.push(piece);
+        let buffer_id = if record.cpu == NONE {
+            BufferId::Thread(record.tid)
+        } else {
+            BufferId::Cpu(record.cpu)
+        };
+        self.buffer(buffer_id)?.pieces.push(piece);
         Ok(())
     }
 
     fn take_sample(&mut self, sample: &Sample, raw: &RawRecord, file: &Bytes) -> Result<(), Error> {
-        let Whence { moment, thread, cpu } = self.whence(raw.attr, Some(sample.id));
+        let RecordId { moment, thread, cpu } = self.record_id(raw.attr, Some(sample.id));
         if let (Some(tracepoints), Some(cpu)) = (&self.tracepoints, cpu)
             && let Some(next) = next_thread(tracepoints, sample.raw)
         {
@@ -203,19 +206,21 @@ impl Scan {
         if !sample.aux.is_empty() {
             let tid = thread.map(|thread| thread.tid);
             let per_cpu = matches!(&self.info, Some(AuxtraceInfo::IntelPt(it)) if it.per_cpu_mmaps);
-            let lane = cpu.filter(|_| per_cpu).map_or(Lane::Thread(tid.unwrap_or(NONE)), Lane::Cpu);
+            let buffer_id = cpu
+                .filter(|_| per_cpu)
+                .map_or(BufferId::Thread(tid.unwrap_or(NONE)), BufferId::Cpu);
             self.log.see(moment, thread);
-            let piece = piece(sample.aux, raw, file, Place::Sample { moment, tid }, false);
-            self.buffer(lane)?.pieces.push(piece);
+            let piece = piece(sample.aux, raw, file, SavedAt::Sample { moment, tid }, false);
+            self.buffer(buffer_id)?.pieces.push(piece);
         }
         Ok(())
     }
 
-    fn buffer(&mut self, lane: Lane) -> Result<&mut Buffer, TooMany> {
-        if self.buffers.len() >= MAX_BUFFERS as usize && !self.buffers.contains_key(&lane) {
+    fn buffer(&mut self, buffer_id: BufferId) -> Result<&mut AuxBuffer, TooMany> {
+        if self.buffers.len() >= MAX_BUFFERS as usize && !self.buffers.contains_key(&buffer_id) {
             return Err(TooMany { what: "traced CPUs or threads", limit: MAX_BUFFERS });
         }
-        Ok(self.buffers.entry(lane).or_default())
+        Ok(self.buffers.entry(buffer_id).or_default())
     }
 
     /// Gives each AUX record to its buffer, of which the file may hold nothing.
@@ -223,10 +228,10 @@ impl Scan {
         let per_cpu = self.is_per_cpu();
         let only = self.buffers.keys().next().copied().filter(|_| self.buffers.len() == 1);
         for (note, tid) in std::mem::take(&mut self.auxes) {
-            let by_thread = tid.map(Lane::Thread);
-            let lane = if per_cpu { note.cpu.map(Lane::Cpu) } else { by_thread };
-            if let Some(lane) = lane.or(only).or(by_thread) {
-                self.buffer(lane)?.auxes.push(note);
+            let by_thread = tid.map(BufferId::Thread);
+            let buffer_id = if per_cpu { note.cpu.map(BufferId::Cpu) } else { by_thread };
+            if let Some(buffer_id) = buffer_id.or(only).or(by_thread) {
+                self.buffer(buffer_id)?.auxes.push(note);
             }
         }
         Ok(())
@@ -235,9 +240,9 @@ impl Scan {
     /// An overflow turns the event off until the recorder turns it on again.
     fn find_untraced(&mut self) {
         let mut untraced = None;
-        for (&lane, Buffer { auxes, untraced_after, .. }) in &mut self.buffers {
-            for &AuxNote { moment, .. } in auxes.iter().filter(|it| it.aux.has(Aux::TRUNCATED)) {
-                if untraced.get_or_insert_with(|| self.log.untraced()).after(lane, moment) {
+        for (&buffer_id, AuxBuffer { auxes, untraced_after, .. }) in &mut self.buffers {
+            for &AuxRecord { moment, .. } in auxes.iter().filter(|it| it.aux.has(Aux::TRUNCATED)) {
+                if untraced.get_or_insert_with(|| self.log.untraced()).after(buffer_id, moment) {
                     untraced_after.insert(moment);
                 }
             }
@@ -246,12 +251,12 @@ impl Scan {
 }
 
 /// `trace` is a part of `raw`.
-fn piece(trace: &[u8], raw: &RawRecord, file: &Bytes, place: Place, cut: bool) -> Piece {
+fn piece(trace: &[u8], raw: &RawRecord, file: &Bytes, place: SavedAt, cut: bool) -> AuxData {
     if raw.compressed {
-        return Piece { bytes: trace.to_vec().into(), file_offset: raw.offset, place, cut };
+        return AuxData { bytes: trace.to_vec().into(), file_offset: raw.offset, place, cut };
     }
     let start = trace.as_ptr().addr() - file.as_ptr().addr();
-    Piece { bytes: file.slice(start..start + trace.len()), file_offset: start as u64, place, cut }
+    AuxData { bytes: file.slice(start..start + trace.len()), file_offset: start as u64, place, cut }
 }
 
 /// Reads tracepoints' samples, if the file has any.

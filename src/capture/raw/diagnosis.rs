@@ -2,7 +2,7 @@
 
 use super::unowned;
 use crate::capture::survey::{self, NO_SYNC};
-use crate::capture::{Port, Run, Tally, Unit};
+use crate::capture::{Port, Run, SourceTotals, Unit};
 use crate::file::Bytes;
 use crate::image::Placement;
 use crate::protocol::{self, Architecture};
@@ -31,7 +31,7 @@ pub(super) fn no_sync(bytes: &Bytes, unit: &Unit) -> String {
 pub(super) fn no_sync_in_frames(
     bytes: &Bytes,
     runs: &[Run],
-    tallies: &[Tally; 128],
+    tallies: &[SourceTotals; 128],
     unit: &Unit,
 ) -> String {
     let seen = survey::list_ids((0..).zip(tallies.iter().map(|it| it.bytes)));
@@ -54,7 +54,7 @@ pub(super) fn looks_framed(bytes: &Bytes, unit: &Unit) -> bool {
     let runs = Port::detect(&sample).runs(&sample, &unowned());
     let tallies = survey::by_id(&runs.unwrap_or_default(), unit);
     let (usable, reserved) = tallies.split_at(0x70);
-    let used = |tallies: &[Tally]| tallies.iter().filter(|it| it.bytes != 0).count();
+    let used = |tallies: &[SourceTotals]| tallies.iter().filter(|it| it.bytes != 0).count();
     unit.protocol().coresight.is_some()
         && sample.len() >= 128
         && used(reserved) == 0

@@ -7,7 +7,7 @@ mod settings;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::fixed::{Dump, Fixed};
+use super::fixed::{FixedSystem, MemoryDump};
 use super::{
     Capture, Error, Framing, Owner, Port, Problem, Run, Source, Span, Stream, Unit, survey,
 };
@@ -18,7 +18,7 @@ use crate::sideband::Guest;
 pub use settings::{Raw, Register};
 
 /// The trace in a dump.
-struct Found {
+struct RawTrace {
     format: String,
     runs: Vec<Run>,
     /// One for each source.
@@ -41,9 +41,9 @@ impl Raw {
             unit = within_guest;
             placed.extend_from_slice(images.guest_kernel());
         }
-        let dumps = Dump::given(&placed);
+        let dumps = MemoryDump::given(&placed);
         let found = match self.framed() {
-            true => self.in_frames(bytes, &unit, &Fixed::new([&dumps[..]])),
+            true => self.in_frames(bytes, &unit, &FixedSystem::new([&dumps[..]])),
             false => self.bare(bytes, &unit),
         };
         let mut found = found.map_err(|problem| Error::new(path, problem))?;
@@ -55,7 +55,7 @@ impl Raw {
                 .push("a raw dump holds no code; give it with --image FILE[@ADDR]".into());
         }
         let source = |&trace_id| Source { unit: unit.clone(), trace_id, cpu: None };
-        let system = Fixed::new(found.trace_ids.iter().map(|_| &dumps[..]));
+        let system = FixedSystem::new(found.trace_ids.iter().map(|_| &dumps[..]));
         Ok(Capture {
             path: path.into(),
             sources: found.trace_ids.iter().map(source).collect(),
@@ -66,12 +66,12 @@ impl Raw {
         })
     }
 
-    fn bare(&self, bytes: &Bytes, unit: &Unit) -> Result<Found, Problem> {
+    fn bare(&self, bytes: &Bytes, unit: &Unit) -> Result<RawTrace, Problem> {
         if !survey::has_sync(bytes, unit) {
             return Err(Problem::NoSync(diagnosis::no_sync(bytes, unit)));
         }
         let framed = diagnosis::looks_framed(bytes, unit);
-        Ok(Found {
+        Ok(RawTrace {
             format: "one source's bytes".into(),
             runs: vec![Run::of(vec![Span::whole(bytes)], Framing::Bare(0))],
             trace_ids: vec![self.ids().first().copied()],
@@ -79,7 +79,12 @@ impl Raw {
         })
     }
 
-    fn in_frames(&self, bytes: &Bytes, unit: &Unit, code: &Fixed) -> Result<Found, Problem> {
+    fn in_frames(
+        &self,
+        bytes: &Bytes,
+        unit: &Unit,
+        code: &FixedSystem,
+    ) -> Result<RawTrace, Problem> {
         let port = self.port.unwrap_or_else(|| Port::detect(bytes));
         let mut warnings = Vec::new();
         let mut runs = port.runs(bytes, &unowned())?;
@@ -117,7 +122,7 @@ impl Raw {
         for run in &mut runs {
             run.framing = framing.clone();
         }
-        Ok(Found { format, runs, trace_ids: ids.into_iter().map(Some).collect(), warnings })
+        Ok(RawTrace { format, runs, trace_ids: ids.into_iter().map(Some).collect(), warnings })
     }
 }
 

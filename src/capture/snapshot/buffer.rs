@@ -4,20 +4,20 @@ use std::collections::BTreeSet;
 use std::io::Write;
 use std::sync::Arc;
 
-use super::Reader;
-use super::device::TraceSource;
-use super::ini::{Section, list};
+use super::SnapshotReader;
+use super::device::SourceDevice;
+use super::ini::{IniSection, list};
 use crate::capture::{Error, Framing, Owner, Port, Run, Span};
 use crate::file::Bytes;
 
 /// A source that writes to a buffer, with its index among the capture's if it traces instructions.
-pub(super) type Writer<'a> = (&'a TraceSource, Option<usize>);
+pub(super) type BufferSource<'a> = (&'a SourceDevice, Option<usize>);
 
-impl Reader<'_> {
+impl SnapshotReader<'_> {
     pub(super) fn buffer(
         &mut self,
-        section: &Section,
-        writers: &[Writer],
+        section: &IniSection,
+        writers: &[BufferSource],
     ) -> Result<Vec<Run>, Error> {
         let name = section.require("name")?;
         let (mut files, mut seen) = (Vec::new(), BTreeSet::new());
@@ -57,9 +57,9 @@ impl Reader<'_> {
 
     fn bare(
         &mut self,
-        section: &Section,
+        section: &IniSection,
         files: &[Bytes],
-        writers: &[Writer],
+        writers: &[BufferSource],
     ) -> Result<Vec<Run>, Error> {
         self.describe(section.require("name")?, files, "one source's bytes", writers);
         let spans = files.iter().map(Span::whole).collect();
@@ -74,7 +74,7 @@ impl Reader<'_> {
         }
     }
 
-    fn owners(&mut self, buffer: &str, writers: &[Writer]) -> [Owner; 128] {
+    fn owners(&mut self, buffer: &str, writers: &[BufferSource]) -> [Owner; 128] {
         let mut owners = [Owner::Nobody; 128];
         for (source, index) in writers {
             let name = &source.name;
@@ -101,7 +101,7 @@ impl Reader<'_> {
         owners
     }
 
-    fn describe(&mut self, name: &str, files: &[Bytes], format: &str, writers: &[Writer]) {
+    fn describe(&mut self, name: &str, files: &[Bytes], format: &str, writers: &[BufferSource]) {
         let bytes: usize = files.iter().map(|file| file.len()).sum();
         let names: Vec<_> = writers.iter().map(|(source, _)| source.name.as_str()).collect();
         let from = if names.is_empty() { "no known source".into() } else { names.join(", ") };

@@ -1,18 +1,18 @@
 //! A snapshot's device files: cores with their memory, and trace sources with their registers.
 
-use super::Reader;
-use super::ini::{File, Section, list};
-use crate::capture::fixed::{Dump, Spaces};
+use super::SnapshotReader;
+use super::ini::{IniFile, IniSection, list};
+use crate::capture::fixed::{AddressSpaces, MemoryDump};
 use crate::capture::{Error, KernelSpace, Mapping};
 use crate::protocol::{self, Core as Profile, Protocol, Unit};
 
 pub(super) struct Core {
     pub name: String,
     pub profile: Profile,
-    pub dumps: Vec<Dump>,
+    pub dumps: Vec<MemoryDump>,
 }
 
-pub(super) struct TraceSource {
+pub(super) struct SourceDevice {
     pub name: String,
     /// The index of the core that it traces.
     pub core: Option<usize>,
@@ -21,8 +21,8 @@ pub(super) struct TraceSource {
     pub unit: Option<Unit>,
 }
 
-impl Reader<'_> {
-    pub(super) fn core(&mut self, file: &File) -> Result<Core, Error> {
+impl SnapshotReader<'_> {
+    pub(super) fn core(&mut self, file: &IniFile) -> Result<Core, Error> {
         let device = file.section("device");
         let dumps = file.sections_starting("dump").map(|section| self.dump(&section));
         Ok(Core {
@@ -32,7 +32,7 @@ impl Reader<'_> {
         })
     }
 
-    fn dump(&mut self, section: &Section) -> Result<Dump, Error> {
+    fn dump(&mut self, section: &IniSection) -> Result<MemoryDump, Error> {
         let binary = self.dump_file(section.require("file")?);
         let start: u64 = section.number("address")?.ok_or_else(|| section.lacks("address"))?;
         let offset = section.number("offset")?.unwrap_or(0);
@@ -50,8 +50,8 @@ impl Reader<'_> {
             _ => stated.or(held).unwrap_or(1),
         };
         let spaces = match section.get("space")? {
-            None => Spaces::ANY,
-            Some(name) => Spaces::named(name).ok_or_else(|| {
+            None => AddressSpaces::ANY,
+            Some(name) => AddressSpaces::named(name).ok_or_else(|| {
                 section.error(format!(
                     "`{name}` is no address space; use EL1N, EL1S, EL2, EL3, N or S, or leave it out"
                 ))
@@ -63,15 +63,15 @@ impl Reader<'_> {
             binary,
             kernel: KernelSpace::UPPER_HALF.contains(start),
         };
-        Ok(Dump { mapping, spaces })
+        Ok(MemoryDump { mapping, spaces })
     }
 
     pub(super) fn trace_source(
         &mut self,
-        file: &File,
+        file: &IniFile,
         cores: &[Core],
-        trace: &File,
-    ) -> Result<TraceSource, Error> {
+        trace: &IniFile,
+    ) -> Result<SourceDevice, Error> {
         let (device, registers) = (file.section("device"), file.section("regs"));
         let name = device.require("name")?.to_owned();
         let kind = device.require("type")?.to_ascii_uppercase();
@@ -96,7 +96,7 @@ impl Reader<'_> {
         let core = core_of(&name, device.get("location")?, cores, trace);
         let profile = core.map_or(Profile::A, |index| cores[index].profile);
         let unit = found.map(|(protocol, _)| self.unit(&name, protocol, profile, &registers));
-        Ok(TraceSource { trace_id, core, unit: unit.transpose()?, name })
+        Ok(SourceDevice { trace_id, core, unit: unit.transpose()?, name })
     }
 
     fn unit(
@@ -104,7 +104,7 @@ impl Reader<'_> {
         name: &str,
         protocol: &Protocol,
         profile: Profile,
-        registers: &Section,
+        registers: &IniSection,
     ) -> Result<Unit, Error> {
         let mut error = None;
         let unit = (protocol.unit)(profile, &mut |register, default| {
@@ -123,7 +123,7 @@ impl Reader<'_> {
 }
 
 /// The index of the core that a source traces. `trace.ini` gives its name, or `@` and its location.
-fn core_of(source: &str, location: Option<&str>, cores: &[Core], trace: &File) -> Option<usize> {
+fn core_of(source: &str, location: Option<&str>, cores: &[Core], trace: &IniFile) -> Option<usize> {
     let is_source = |name: &str| match name.strip_prefix('@') {
         Some(named) => location.is_some_and(|it| it.eq_ignore_ascii_case(named)),
         None => name.eq_ignore_ascii_case(source),

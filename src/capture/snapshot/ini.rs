@@ -6,7 +6,7 @@ use foldhash::HashMap;
 
 use crate::capture::Error;
 
-pub(super) struct File {
+pub(super) struct IniFile {
     pub path: PathBuf,
     /// In the file's order. Names and keys are in lower case.
     sections: Vec<(String, Vec<(String, String)>)>,
@@ -14,13 +14,13 @@ pub(super) struct File {
 }
 
 /// The keys under one heading, or under all the headings of one name.
-pub(super) struct Section<'a> {
-    file: &'a File,
+pub(super) struct IniSection<'a> {
+    file: &'a IniFile,
     name: String,
     pub pairs: Vec<&'a (String, String)>,
 }
 
-impl File {
+impl IniFile {
     pub fn parse(path: PathBuf, bytes: &[u8]) -> Result<Self, Error> {
         // The parser takes an indented comment for the start of a key.
         let text = encoding_rs::UTF_8.decode(bytes).0.replace("\r\n", "\n");
@@ -56,19 +56,19 @@ impl File {
     }
 
     /// Empty if there is none.
-    pub fn section(&self, name: &str) -> Section<'_> {
+    pub fn section(&self, name: &str) -> IniSection<'_> {
         let name = name.to_lowercase();
         let indices = self.by_name.get(&name).into_iter().flatten();
-        Section {
+        IniSection {
             file: self,
             pairs: indices.flat_map(|&index| &self.sections[index].1).collect(),
             name,
         }
     }
 
-    pub fn sections_starting(&self, prefix: &str) -> impl Iterator<Item = Section<'_>> {
+    pub fn sections_starting(&self, prefix: &str) -> impl Iterator<Item = IniSection<'_>> {
         let matching = self.sections.iter().filter(move |(name, _)| name.starts_with(prefix));
-        matching.map(|(name, pairs)| Section {
+        matching.map(|(name, pairs)| IniSection {
             file: self,
             name: name.clone(),
             pairs: pairs.iter().collect(),
@@ -80,7 +80,7 @@ impl File {
     }
 }
 
-impl<'a> Section<'a> {
+impl<'a> IniSection<'a> {
     /// The value of `key`, whatever suffix in parentheses it has. It may repeat, but not differ.
     pub fn get(&self, key: &str) -> Result<Option<&'a str>, Error> {
         let named =

@@ -10,14 +10,14 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use super::fixed::{Dump, Fixed};
+use super::fixed::{FixedSystem, MemoryDump};
 use super::{Capture, Error, Source, Stream};
 use crate::file::{Folder, printable};
 use crate::image::{Binary, Images};
 use crate::sideband::Guest;
-use device::{Core, TraceSource};
+use device::{Core, SourceDevice};
 pub(super) use ini::parse_number;
-use ini::{File, list};
+use ini::{IniFile, list};
 
 const INDEX: &str = "snapshot.ini";
 /// The most devices, and the most buffers. A formatter has only 111 trace ids.
@@ -32,21 +32,21 @@ pub(super) fn is_index(path: &Path) -> bool {
 }
 
 pub(super) fn is_snapshot(folder: &Folder) -> bool {
-    folder.has(&Reader::new(folder).resolve(INDEX))
+    folder.has(&SnapshotReader::new(folder).resolve(INDEX))
 }
 
 pub(super) fn open(path: &Path, folder: &Folder, images: &Images) -> Result<Capture, Error> {
-    Reader::new(folder).read(path, images)
+    SnapshotReader::new(folder).read(path, images)
 }
 
 /// The names of all the files that the snapshot refers to.
 pub(super) fn files(folder: &Folder, images: &Images) -> Result<BTreeSet<String>, Error> {
-    let mut reader = Reader::new(folder);
+    let mut reader = SnapshotReader::new(folder);
     reader.read(folder.path(), images)?;
     Ok(reader.files)
 }
 
-struct Reader<'a> {
+struct SnapshotReader<'a> {
     folder: &'a Folder,
     files: BTreeSet<String>,
     /// For each folder that has been listed, its real names by their lower case.
@@ -58,7 +58,7 @@ struct Reader<'a> {
     facts: Vec<(&'static str, String)>,
 }
 
-impl<'a> Reader<'a> {
+impl<'a> SnapshotReader<'a> {
     fn new(folder: &'a Folder) -> Self {
         Self {
             folder,
@@ -101,19 +101,19 @@ impl<'a> Reader<'a> {
             let source = source.strip_suffix("(stream:0)").unwrap_or(source).trim();
             linked.entry(source.into()).or_default().extend(list(buffers).map(str::to_lowercase));
         }
-        let writes = |unit: &TraceSource, buffer: &String| {
+        let writes = |unit: &SourceDevice, buffer: &String| {
             let buffers = linked.get(&unit.name.to_lowercase());
             linked.is_empty() || buffers.is_some_and(|it| it.contains(buffer))
         };
         units.retain(|unit| linked.is_empty() || linked.contains_key(&unit.name.to_lowercase()));
 
         // What the user places explicitly comes before the dumps, and other images after them.
-        let given = Dump::given(&images.placed());
+        let given = MemoryDump::given(&images.placed());
         let (before, after) = given.split_at(images.fixed().len());
         let (mut sources, mut memories, mut writers) = (Vec::new(), Vec::new(), Vec::new());
         for unit in &units {
             writers.push((unit, unit.unit.as_ref().map(|_| sources.len())));
-            let TraceSource { unit: Some(unit), name, core, trace_id } = unit else { continue };
+            let SourceDevice { unit: Some(unit), name, core, trace_id } = unit else { continue };
             if core.is_none() {
                 self.warn(format!(
                     "{name} has no code: [core_trace_sources] ties it to no core with a device file"
@@ -138,7 +138,7 @@ impl<'a> Reader<'a> {
             runs.extend(self.buffer(&section, &writers)?);
         }
 
-        let system = Fixed::new(memories.iter().map(Vec::as_slice));
+        let system = FixedSystem::new(memories.iter().map(Vec::as_slice));
         Ok(Capture {
             path: path.into(),
             sources,
@@ -150,7 +150,7 @@ impl<'a> Reader<'a> {
     }
 
     /// The cores, and the files of the trace sources.
-    fn devices(&mut self, index: &File) -> Result<(Vec<Core>, Vec<File>), Error> {
+    fn devices(&mut self, index: &IniFile) -> Result<(Vec<Core>, Vec<IniFile>), Error> {
         let listing = index.section("device_list");
         if !(1..=MAX_ITEMS).contains(&listing.pairs.len()) {
             return Err(listing.error(format!("there must be from 1 to {MAX_ITEMS} device files")));
@@ -168,7 +168,7 @@ impl<'a> Reader<'a> {
         Ok((cores, units))
     }
 
-    fn ini(&mut self, name: &str) -> Result<File, Error> {
+    fn ini(&mut self, name: &str) -> Result<IniFile, Error> {
         let name = self.resolve(name);
         let path = self.folder.path().join(&name);
         let bytes = self.folder.open(name).map_err(|error| Error::new(&path, error))?;
@@ -176,7 +176,7 @@ impl<'a> Reader<'a> {
         if self.ini_bytes > MAX_INI_BYTES {
             return Err(Error::description(path, "with it, the ini files are over 16 MiB in all"));
         }
-        File::parse(path, &bytes)
+        IniFile::parse(path, &bytes)
     }
 
     fn dump_file(&mut self, name: &str) -> Arc<Binary> {

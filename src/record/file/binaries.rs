@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 use std::sync::mpsc::{Sender, channel};
 use std::thread::{self, JoinHandle};
 
-use super::binary::{Binary, Version};
+use super::binary::{BinaryData, Version};
 use crate::file::printable;
 use crate::image::{BuildId, cache};
 use crate::perfdata::{self, Features, FileIdentity, Mmap, misc};
@@ -26,7 +26,7 @@ const UNKEPT_NAMED: usize = 10;
 
 /// What tells the files at one path apart.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Key {
+enum FileIdentity {
     BuildId(Option<BuildId>),
     Inode(u32, u32, u64),
     /// A 32-bit process has another vDSO than a 64-bit one.
@@ -36,14 +36,14 @@ enum Key {
 }
 
 /// A file that was opened.
-struct Reached {
+struct OpenedFile {
     id: Option<BuildId>,
     version: Option<Version>,
 }
 
 #[derive(Default)]
 pub struct Binaries {
-    known: HashMap<(Vec<u8>, Key), Reached>,
+    known: HashMap<(Vec<u8>, FileIdentity), OpenedFile>,
     /// What the BUILD_ID feature lists, under its `cpumode`: the first build seen at each path.
     listed: BTreeMap<Vec<u8>, (u16, BuildId)>,
     unkept: BTreeMap<Vec<u8>, &'static str>,
@@ -52,14 +52,14 @@ pub struct Binaries {
 
 struct Copier {
     cache: PathBuf,
-    queue: Sender<(Vec<u8>, BuildId, Binary)>,
+    queue: Sender<(Vec<u8>, BuildId, BinaryData)>,
     /// It gives the paths that were rewritten too soon, and the first failure of the cache.
     thread: JoinHandle<(Vec<Vec<u8>>, io::Result<()>)>,
 }
 
 impl Copier {
     fn start(cache: PathBuf) -> Self {
-        let (queue, binaries) = channel::<(Vec<u8>, BuildId, Binary)>();
+        let (queue, binaries) = channel::<(Vec<u8>, BuildId, BinaryData)>();
         let folder = cache.clone();
         let thread = thread::spawn(move || {
             let (mut rewritten, mut result) = (Vec::new(), Ok(()));
@@ -88,25 +88,29 @@ impl Binaries {
     /// Keeps the file behind `mmap`, and gives its build id.
     pub fn keep(&mut self, mmap: &Mmap) -> Option<BuildId> {
         let key = match mmap.identity {
-            _ if mmap.path == VDSO => Key::Vdso { narrow: mmap.start <= u32::MAX.into() },
-            FileIdentity::BuildId(id) => Key::BuildId(BuildId::new(id)),
+            _ if mmap.path == VDSO => FileIdentity::Vdso { narrow: mmap.start <= u32::MAX.into() },
+            FileIdentity::BuildId(id) => FileIdentity::BuildId(BuildId::new(id)),
             FileIdentity::Inode { inode: 0, .. } => return None,
-            FileIdentity::Inode { major, minor, inode, .. } => Key::Inode(major, minor, inode),
+            FileIdentity::Inode { major, minor, inode, .. } => {
+                FileIdentity::Inode(major, minor, inode)
+            }
         };
         let key = (mmap.path.to_vec(), key);
-        if let Some(&Reached { id, version }) = self.known.get(&key)
+        if let Some(&OpenedFile { id, version }) = self.known.get(&key)
             && !was_rewritten(mmap, key.1, version)
         {
             return id;
         }
         let binary = match key.1 {
-            Key::Vdso { narrow } if narrow != (usize::BITS == 32) => Binary::from_memory(mmap),
-            Key::Vdso { .. } => own_vdso(),
+            FileIdentity::Vdso { narrow } if narrow != (usize::BITS == 32) => {
+                BinaryData::from_memory(mmap)
+            }
+            FileIdentity::Vdso { .. } => own_vdso(),
             _ => paths_to(mmap).find_map(|path| open_if(&path, key.1)),
         };
         let id = match (&binary, key.1) {
-            (_, Key::BuildId(id)) => id,
-            (binary, _) => binary.as_ref().and_then(Binary::build_id),
+            (_, FileIdentity::BuildId(id)) => id,
+            (binary, _) => binary.as_ref().and_then(BinaryData::build_id),
         };
         self.list(misc::USER, mmap.path, id);
         let Some(binary) = binary else {
@@ -121,7 +125,7 @@ impl Binaries {
             let problem = "it has no build id, and its path here is not the same file";
             self.unkept.insert(mmap.path.to_vec(), problem);
         }
-        self.known.insert(key, Reached { id, version: binary.metadata().map(Version::of) });
+        self.known.insert(key, OpenedFile { id, version: binary.metadata().map(Version::of) });
         if let Some((copier, id)) = self.copier.as_ref().zip(id) {
             // The thread ends only when the queue is dropped.
             let _ = copier.queue.send((mmap.path.to_vec(), id, binary));
@@ -169,18 +173,18 @@ impl Binaries {
 }
 
 /// The file at `path`, if it is the one that `key` describes.
-fn open_if(path: &Path, key: Key) -> Option<Binary> {
-    Binary::open(path).filter(|binary| match key {
-        Key::BuildId(id) => binary.build_id() == id,
+fn open_if(path: &Path, key: FileIdentity) -> Option<BinaryData> {
+    BinaryData::open(path).filter(|binary| match key {
+        FileIdentity::BuildId(id) => binary.build_id() == id,
         // Overlay and btrfs file systems give `stat` another device than they give a mapping.
-        Key::Inode(_, _, inode) => binary.metadata().is_some_and(|it| it.ino() == inode),
-        Key::Vdso { .. } => false,
+        FileIdentity::Inode(_, _, inode) => binary.metadata().is_some_and(|it| it.ino() == inode),
+        FileIdentity::Vdso { .. } => false,
     })
 }
 
 /// Whether a file that is known only by its inode has become another build since `version`.
-fn was_rewritten(mmap: &Mmap, key: Key, version: Option<Version>) -> bool {
-    let Key::Inode(_, _, inode) = key else {
+fn was_rewritten(mmap: &Mmap, key: FileIdentity, version: Option<Version>) -> bool {
+    let FileIdentity::Inode(_, _, inode) = key else {
         return false;
     };
     let now =
@@ -188,8 +192,8 @@ fn was_rewritten(mmap: &Mmap, key: Key, version: Option<Version>) -> bool {
     now.is_some_and(|now| Some(Version::of(&now)) != version)
 }
 
-fn own_vdso() -> Option<Binary> {
+fn own_vdso() -> Option<BinaryData> {
     let maps = Maps::of(std::process::id())?;
     let vdso = maps.code().find(|mmap| mmap.path == VDSO)?;
-    Binary::from_memory(&vdso)
+    BinaryData::from_memory(&vdso)
 }

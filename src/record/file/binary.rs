@@ -22,13 +22,13 @@ impl Version {
     }
 }
 
-pub enum Binary {
+pub enum BinaryData {
     /// With its metadata when it was opened.
     File(File, Metadata),
     Memory(Vec<u8>),
 }
 
-impl Binary {
+impl BinaryData {
     pub fn open(path: &Path) -> Option<Self> {
         // Opening a device or a pipe could have effects, or never return.
         fs::metadata(path).ok().filter(|it| it.is_file())?;
@@ -86,7 +86,7 @@ mod tests {
     fn a_binary_that_was_rewritten_after_it_was_opened_gives_no_copy() {
         let program = tempfile::NamedTempFile::new().unwrap();
         let size = fs::copy("/bin/sh", &program).unwrap();
-        let binary = Binary::open(program.path()).unwrap();
+        let binary = BinaryData::open(program.path()).unwrap();
         let copies = || binary.copy_to(&mut tempfile::tempfile().unwrap()).unwrap();
         assert!(binary.is_elf_file() && copies());
         for size in [size - 1, 0] {

@@ -12,12 +12,12 @@ use rustix::param::page_size;
 
 use crate::record::system::kernel::{HIDDEN, Kallsyms};
 
-type Header = FileHeader64<Endianness>;
+type CoreHeader = FileHeader64<Endianness>;
 
 /// `/proc/kcore`, opened before anything is written so that a lack of rights shows early.
 pub struct Kcore {
     file: File,
-    header: Header,
+    header: CoreHeader,
     loads: Vec<ProgramHeader64<Endianness>>,
 }
 
@@ -31,7 +31,7 @@ impl Kcore {
             })?;
         let endian = Endianness::default();
         let unusable = |error| format!("/proc/kcore is not a 64-bit core file: {error}");
-        let header = *Header::parse(&*start).map_err(unusable)?;
+        let header = *CoreHeader::parse(&*start).map_err(unusable)?;
         let mut loads = header.program_headers(endian, &*start).map_err(unusable)?.to_vec();
         loads.retain(|load| load.p_type(endian) == elf::PT_LOAD);
         Ok(Self { file, header, loads })
@@ -54,8 +54,8 @@ impl Kcore {
             })
             .collect();
 
-        let header = Header {
-            e_phoff: U64::new(endian, size_of::<Header>() as u64),
+        let header = CoreHeader {
+            e_phoff: U64::new(endian, size_of::<CoreHeader>() as u64),
             e_phnum: U16::new(endian, pieces.len() as u16),
             ..self.header
         };

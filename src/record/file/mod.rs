@@ -15,8 +15,8 @@ use self::binaries::Binaries;
 use super::perf::buffers::{Buffer, Buffers};
 use super::perf::descriptor::file_attr;
 use super::plan::Plan;
-use super::session::history::History;
-use super::session::tally::Tally;
+use super::session::history::RingState;
+use super::session::tally::RecordCounts;
 use super::session::trigger::Breakpoints;
 use super::system::kernel;
 use super::system::procfs::{self, Maps};
@@ -40,7 +40,7 @@ pub struct RecordFile {
     round: u64,
     records: Vec<u8>,
     binaries: Binaries,
-    pub tally: Tally,
+    pub tally: RecordCounts,
     pub trigger: Option<Breakpoints>,
     /// Each process and address at which the trigger's function has appeared.
     pub sightings: Vec<(u32, u64)>,
@@ -77,7 +77,7 @@ impl RecordFile {
             round: 0,
             records: Vec::new(),
             binaries,
-            tally: Tally::default(),
+            tally: RecordCounts::default(),
             trigger: None,
             sightings: Vec::new(),
         };
@@ -109,7 +109,7 @@ impl RecordFile {
         self.writer.write_record(record, &SampleId::default())
     }
 
-    pub fn add_kernel(&mut self, parts: &[kernel::Part]) -> io::Result<()> {
+    pub fn add_kernel(&mut self, parts: &[kernel::KernelObject]) -> io::Result<()> {
         for part in parts {
             (self.binaries).list(misc::KERNEL, part.name.as_bytes(), part.build_id);
             let path = [&part.name, part.anchor.unwrap_or_default()].concat();
@@ -166,7 +166,7 @@ impl RecordFile {
     pub fn save_records(
         &mut self,
         buffer: &mut Buffer,
-        history: &mut History,
+        history: &mut RingState,
         crowded_from: u64,
     ) -> io::Result<()> {
         let (mut records, attr) = (std::mem::take(&mut self.records), self.attr);
@@ -205,7 +205,7 @@ impl RecordFile {
         &mut self,
         loss: Aux,
         buffer: &Buffer,
-        history: &mut History,
+        history: &mut RingState,
     ) -> io::Result<()> {
         let record = Record::Aux(loss);
         self.tally.count(&record, 0);
@@ -218,7 +218,7 @@ impl RecordFile {
     pub fn save_last_losses(
         &mut self,
         buffers: &Buffers,
-        histories: &[History],
+        histories: &[RingState],
         had_room: bool,
     ) -> io::Result<()> {
         let time = histories.iter().map(|it| it.latest.time).max().unwrap_or(0);
@@ -281,7 +281,7 @@ impl RecordFile {
         mut self,
         features: Option<Features>,
         warn: &mut dyn FnMut(Warning),
-    ) -> (io::Result<()>, Tally) {
+    ) -> (io::Result<()>, RecordCounts) {
         let written = features.map_or(Ok(()), |mut features| {
             self.binaries.add_to(&mut features);
             self.tally.report.file_bytes = self.writer.finish(features)?.metadata()?.len();
@@ -304,7 +304,7 @@ fn whose(raw: RawRecord) -> Option<SampleId> {
 }
 
 /// What ends a record that follows the newest in a ring.
-fn now_in(buffer: &Buffer, history: &History) -> io::Result<SampleId> {
+fn now_in(buffer: &Buffer, history: &RingState) -> io::Result<SampleId> {
     let (latest, place) = (history.latest, buffer.place());
     let (tid, cpu) = match place.cpu {
         Some(cpu) => (latest.tid, cpu),

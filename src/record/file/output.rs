@@ -14,7 +14,7 @@ const KCORE_DIR: &str = "kcore_dir";
 
 /// A new output. Unless it is [kept](Self::keep), dropping it puts everything back as it was.
 #[derive(Default)]
-pub struct Output {
+pub struct OutputFile {
     path: PathBuf,
     created: bool,
     /// Whether an earlier output became `.old`.
@@ -41,7 +41,7 @@ fn refuse<T>(problem: &str) -> io::Result<T> {
     Err(io::Error::other(problem))
 }
 
-impl Output {
+impl OutputFile {
     /// Makes a file, or for `with_kcore` a directory, and gives the file to write records to.
     /// None of `inputs` is replaced.
     pub fn create(path: &Path, with_kcore: bool, inputs: &[PathBuf]) -> io::Result<(Self, File)> {
@@ -136,7 +136,7 @@ impl Output {
     }
 }
 
-impl Drop for Output {
+impl Drop for OutputFile {
     fn drop(&mut self) {
         // The error that led here is the one to report.
         let (path, old) = (&self.path, old_name(&self.path));
@@ -201,10 +201,10 @@ mod tests {
         let mut previous = None;
         for (n, with_kcore) in [false, true, false, true, true, false].into_iter().enumerate() {
             let before = contents(folder.path());
-            drop(Output::create(&path, with_kcore, &[]).unwrap());
+            drop(OutputFile::create(&path, with_kcore, &[]).unwrap());
             assert_eq!(contents(folder.path()), before);
 
-            let (output, mut file) = Output::create(&path, with_kcore, &[]).unwrap();
+            let (output, mut file) = OutputFile::create(&path, with_kcore, &[]).unwrap();
             write!(file, "{n}").unwrap();
             output.keep();
             let mut expected = vec![("p".to_owned(), n.to_string())];
@@ -224,7 +224,7 @@ mod tests {
             }
             let _ = fs::write(folder.path().join("p"), "earlier");
             let before = contents(folder.path());
-            assert!(Output::create(&folder.path().join("p"), false, &[]).is_err());
+            assert!(OutputFile::create(&folder.path().join("p"), false, &[]).is_err());
             assert_eq!(contents(folder.path()), before);
         }
     }

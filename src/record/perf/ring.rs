@@ -15,12 +15,12 @@ use perf_event_open_sys::bindings::perf_event_mmap_page as Page;
 use rustix::mm::{MapFlags, ProtFlags, mmap, munmap};
 use rustix::param::page_size;
 
-struct Mapping {
+struct RingMemory {
     start: *mut u8,
     len: usize,
 }
 
-impl Mapping {
+impl RingMemory {
     fn new(fd: impl AsFd, offset: usize, len: usize, writable: bool) -> io::Result<Self> {
         let mut access = ProtFlags::READ;
         access.set(ProtFlags::WRITE, writable);
@@ -44,7 +44,7 @@ impl Mapping {
     }
 }
 
-impl Drop for Mapping {
+impl Drop for RingMemory {
     fn drop(&mut self) {
         // SAFETY: it is our own mapping, and every slice of it borrows `self`.
         let _ = unsafe { munmap(self.start.cast(), self.len) };
@@ -53,7 +53,7 @@ impl Drop for Mapping {
 
 /// The fields of the first page that convert the CPU's counter to perf's clock.
 #[derive(Clone, Copy, Default)]
-pub struct Clock {
+pub struct TimeFields {
     pub shift: u16,
     pub mult: u32,
     pub zero: u64,
@@ -65,15 +65,15 @@ pub struct Clock {
 
 pub struct Ring {
     /// First, since the kernel expects it to be unmapped first.
-    aux: Option<Mapping>,
+    aux: Option<RingMemory>,
     /// The control page, then the records.
-    data: Mapping,
+    data: RingMemory,
 }
 
 impl Ring {
     /// Maps `size` bytes for records: a power of two, and whole pages.
     pub fn map(fd: impl AsFd, size: usize) -> io::Result<Self> {
-        let data = Mapping::new(fd, 0, page_size() + size, true)?;
+        let data = RingMemory::new(fd, 0, page_size() + size, true)?;
         Ok(Self { aux: None, data })
     }
 
@@ -82,7 +82,7 @@ impl Ring {
         let offset = self.data.len;
         (self.word(offset_of!(Page, aux_offset))).store(offset as u64, Ordering::Relaxed);
         (self.word(offset_of!(Page, aux_size))).store(size as u64, Ordering::Relaxed);
-        self.aux = Some(Mapping::new(fd, offset, size, !overwrite)?);
+        self.aux = Some(RingMemory::new(fd, offset, size, !overwrite)?);
         Ok(())
     }
 
@@ -125,7 +125,7 @@ impl Ring {
         self.waiting_trace().end - tail + 1 >= self.aux_size()
     }
 
-    pub fn clock(&self) -> Clock {
+    pub fn clock(&self) -> TimeFields {
         // SAFETY: `lock` is an aligned u32 in the control page.
         let lock =
             unsafe { AtomicU32::from_ptr(self.data.start.add(offset_of!(Page, lock)).cast()) };
@@ -137,7 +137,7 @@ impl Ring {
             if before % 2 == 0 && lock.load(Ordering::Relaxed) == before {
                 // SAFETY: both members of the union are one u64.
                 let capabilities = unsafe { page.__bindgen_anon_1.__bindgen_anon_1 };
-                return Clock {
+                return TimeFields {
                     shift: page.time_shift,
                     mult: page.time_mult,
                     zero: page.time_zero,

@@ -8,15 +8,15 @@ use crate::record::{Failure, Mode, Recorder};
 const MAX_AUX_SAMPLE: u32 = 60 << 10;
 
 /// An event, and the filters that were given for it.
-type Chosen<'a> = (Event, &'a [String]);
+type FilteredEvent<'a> = (Event, &'a [String]);
 
 /// The groups to open, the trace unit's first, and the mode that they imply.
 pub fn arrange<'a>(
     recorder: &'a Recorder,
     scope: &Scope,
-) -> Result<(Vec<Vec<Chosen<'a>>>, Mode), Failure> {
+) -> Result<(Vec<Vec<FilteredEvent<'a>>>, Mode), Failure> {
     let refuse = |problem: &str| Err(Failure::Options(problem.into()));
-    let mut groups: Vec<Vec<Chosen>> = Vec::new();
+    let mut groups: Vec<Vec<FilteredEvent>> = Vec::new();
     for selection in &recorder.selections {
         let chosen = |event: &Event| (event.clone(), &selection.filters[..]);
         groups.extend(selection.groups.iter().map(|group| group.iter().map(chosen).collect()));
@@ -75,13 +75,13 @@ pub fn arrange<'a>(
     }
 }
 
-fn is_split_off(group: &[Chosen]) -> bool {
+fn is_split_off(group: &[FilteredEvent]) -> bool {
     group[0].0.is_split_off
 }
 
 /// Makes the trace unit, which is in the first group, the leader of all that use its trace. As in
 /// perf, a unit that is alone leads every event if it `takes_samples`.
-fn gather(groups: &mut Vec<Vec<Chosen>>, takes_samples: bool) {
+fn gather(groups: &mut Vec<Vec<FilteredEvent>>, takes_samples: bool) {
     let mut led = groups.remove(0);
     let leads_all =
         takes_samples && led.len() == 1 && !groups.first().is_some_and(|it| is_split_off(it));
@@ -102,7 +102,7 @@ fn gather(groups: &mut Vec<Vec<Chosen>>, takes_samples: bool) {
 
 /// The kernel takes one kind of CPU in a group. On each CPU only that CPU's members are opened,
 /// but a group that follows a thread would have them all.
-fn check_cores(group: &[Chosen], scope: &Scope) -> Result<(), Failure> {
+fn check_cores(group: &[FilteredEvent], scope: &Scope) -> Result<(), Failure> {
     let mut cores = group.iter().filter_map(|(event, _)| Some(event.core()?.name()));
     match cores.next().and_then(|first| Some((first, cores.find(|&it| it != first)?))) {
         Some((one, other)) if scope.cpus.is_none() => Err(Failure::Options(format!(
@@ -114,7 +114,7 @@ fn check_cores(group: &[Chosen], scope: &Scope) -> Result<(), Failure> {
 }
 
 /// A name such as `cycles` gives an event for each kind of CPU, of which -C may choose only some.
-fn leave_out_other_cores(groups: &mut Vec<Vec<Chosen>>, scope: &Scope) {
+fn leave_out_other_cores(groups: &mut Vec<Vec<FilteredEvent>>, scope: &Scope) {
     let chosen = scope.cpus.as_ref().unwrap_or(&scope.online);
     let is_on_chosen = |event: &Event| {
         let own = super::cpus_of(event).filter(|_| event.core().is_some());

@@ -11,7 +11,7 @@ use std::path::Path;
 use perf_event_open_sys::bindings::{self as sys, perf_event_attr};
 
 use self::filter::Filter;
-use self::unit::{Contained, Unit, Usage};
+use self::unit::{Contained, UnitEvent, UnitUsage};
 use super::perf::abilities::Abilities;
 use super::system::procfs;
 use super::target::{Reach, Scope};
@@ -57,7 +57,7 @@ impl Planned {
 
 pub struct Plan {
     pub events: Vec<Planned>,
-    pub unit: Option<Unit>,
+    pub unit: Option<UnitEvent>,
     pub mode: Mode,
     pub tracepoints: Vec<Tracepoint>,
     /// perf's `have_sched_switch`: 0 without switch records, 2 the target's, 3 every thread's.
@@ -169,7 +169,7 @@ impl Plan {
         timed: bool,
         warn: &mut dyn FnMut(Warning),
     ) -> Result<Planned, Failure> {
-        let usage = Usage {
+        let usage = UnitUsage {
             cpus: scope.cpus.as_ref().unwrap_or(&scope.online),
             per_cpu: scope.cpus.is_some(),
             timed,
@@ -181,7 +181,7 @@ impl Plan {
             runs_unbroken: scope.target == Target::Machine && self.mode == Mode::Continuous,
         };
         let pmu = event.pmu.clone().expect("a trace unit is known by its PMU");
-        let unit = Unit::new(event, &pmu, usage, warn)?;
+        let unit = UnitEvent::new(event, &pmu, usage, warn)?;
         for text in filters {
             let refuse = |problem| Failure::Filter { filter: text.clone(), problem };
             let all = &mut self.address_filters;

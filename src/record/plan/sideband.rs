@@ -2,7 +2,7 @@
 
 use perf_event_open_sys::bindings::perf_event_attr;
 
-use super::unit::Unit;
+use super::unit::UnitEvent;
 use super::{Plan, Planned, Role};
 use crate::record::Target;
 use crate::record::perf::descriptor::dummy;
@@ -39,7 +39,7 @@ impl Plan {
         tracking.set_ksymbol(abilities.text_poke.into());
 
         let mut machine = dummy();
-        let is_pt = self.unit.as_ref().is_some_and(Unit::is_pt);
+        let is_pt = self.unit.as_ref().is_some_and(UnitEvent::is_pt);
         let sees_machine = is_pt && per_cpu && abilities.cpu_wide;
         if is_pt && per_cpu {
             self.switches = if sees_machine { 3 } else { 2 };

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 /// Each window starts at a random point of its period, so that a program with a rhythm of its
 /// own is not always seen at the same phase. The first starts at once.
-pub struct Cycle {
+pub struct DutyCycle {
     on: Duration,
     period: Duration,
     period_start: Instant,
@@ -13,7 +13,7 @@ pub struct Cycle {
     random: fastrand::Rng,
 }
 
-impl Cycle {
+impl DutyCycle {
     pub fn new(on: Duration, period: Duration, now: Instant, random: fastrand::Rng) -> Self {
         Self { on, period, period_start: now, opens: now, random }
     }
@@ -47,7 +47,7 @@ mod tests {
     fn each_period_has_one_whole_window_at_a_random_phase() {
         let (on, period) = (Duration::from_millis(2), Duration::from_millis(50));
         let start = Instant::now();
-        let mut cycle = Cycle::new(on, period, start, fastrand::Rng::with_seed(1));
+        let mut cycle = DutyCycle::new(on, period, start, fastrand::Rng::with_seed(1));
         let (mut now, mut by_phase) = (start, [0; 4]);
         for n in 0..400 {
             let (is_on, closes) = cycle.step(n == 0, now);

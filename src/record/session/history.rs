@@ -11,7 +11,7 @@ use std::ops::Range;
 use crate::perfdata::{Aux, Record, SampleId};
 
 #[derive(Clone, Default)]
-pub struct History {
+pub struct RingState {
     /// Whose the newest record is, and when it was written.
     pub latest: SampleId,
     /// The sum of its LOST records.
@@ -27,7 +27,7 @@ pub struct History {
     is_crowded: bool,
 }
 
-impl History {
+impl RingState {
     /// Notes the trace that is `waiting` in an AUX area of `size`, which is 0 if it cannot fill.
     /// Gives the position below which the area certainly had room.
     pub fn see_trace(&mut self, waiting: &Range<u64>, size: u64) -> u64 {
@@ -88,7 +88,7 @@ mod tests {
 
     #[test]
     fn only_a_loss_calls_for_a_restart_and_a_restart_that_cuts_trace_is_recorded() {
-        let mut history = History::default();
+        let mut history = RingState::default();
         history.see_record(&run(0, 64, Aux::COLLISION));
         history.see_record(&Record::Lost { id: 1, count: 2 });
         assert!(!history.is_stalled && !history.may_be_off());

@@ -13,10 +13,10 @@ use std::time::{Duration, Instant};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 
-use self::duty::Cycle;
-use self::history::History;
-use self::tally::Tally;
-use super::command::Paused;
+use self::duty::DutyCycle;
+use self::history::RingState;
+use self::tally::RecordCounts;
+use super::command::PausedCommand;
 use super::file::RecordFile;
 use super::perf::buffers::Buffers;
 use super::perf::descriptor::Descriptor;
@@ -30,7 +30,7 @@ use crate::perfdata::Features;
 const TICK: Duration = Duration::from_millis(100);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Ending {
+pub enum StopReason {
     /// On request.
     Stopped,
     CommandEnded,
@@ -43,7 +43,7 @@ pub struct Session<'a> {
     buffers: Buffers,
     pub file: RecordFile,
     remote: &'a Remote,
-    histories: Vec<History>,
+    histories: Vec<RingState>,
     /// For each ring and bell: descriptors that have not hung up or failed. One of each is polled.
     /// It stands for the others until its thread ends.
     watched: Vec<Vec<Rc<Descriptor>>>,
@@ -59,7 +59,7 @@ impl<'a> Session<'a> {
         let rings = buffers.rings.iter().chain(&buffers.bells);
         Self {
             plan,
-            histories: vec![History::default(); buffers.rings.len()],
+            histories: vec![RingState::default(); buffers.rings.len()],
             watched: rings.map(|it| it.writers.clone()).collect(),
             alive: buffers.events[0].clone(),
             buffers,
@@ -97,15 +97,15 @@ impl<'a> Session<'a> {
     /// Records until something ends it. A `paused` command goes on once its breakpoint is set.
     pub fn run(
         &mut self,
-        mut paused: Option<Paused>,
+        mut paused: Option<PausedCommand>,
         has_command: bool,
         is_attached: bool,
         notify: &mut dyn FnMut(Notice),
-    ) -> io::Result<Ending> {
+    ) -> io::Result<StopReason> {
         let mut tick = Instant::now() + TICK;
         let mut cycle = match self.plan.mode {
             Mode::Duty { on, period } => {
-                Some(Cycle::new(on, period, Instant::now(), fastrand::Rng::new()))
+                Some(DutyCycle::new(on, period, Instant::now(), fastrand::Rng::new()))
             }
             _ => None,
         };
@@ -138,11 +138,11 @@ impl<'a> Session<'a> {
 
             let is_spent = self.file.trigger.as_ref().is_some_and(|it| it.remaining == 0);
             if self.remote.take(Request::Ended) {
-                return Ok(Ending::CommandEnded);
+                return Ok(StopReason::CommandEnded);
             } else if self.remote.take(Request::Stop) {
-                return Ok(Ending::Stopped);
+                return Ok(StopReason::Stopped);
             } else if is_attached && self.alive.is_empty() || is_spent && !has_command {
-                return Ok(Ending::TargetEnded);
+                return Ok(StopReason::TargetEnded);
             }
             self.wait(wake)?;
             while is_attached && self.alive.pop_if(|it| it.has_ended()).is_some() {}
@@ -262,10 +262,10 @@ impl<'a> Session<'a> {
     /// Switches everything off, saves the rest and ends the file, unless `ending` is an error.
     pub fn finish(
         mut self,
-        ending: io::Result<Ending>,
+        ending: io::Result<StopReason>,
         features: Features,
         notify: &mut dyn FnMut(Notice),
-    ) -> (io::Result<Ending>, Tally) {
+    ) -> (io::Result<StopReason>, RecordCounts) {
         let ending = ending.and_then(|ending| self.save_rest(notify).map(|()| ending));
         let had_room = self.file.tally.conclude(self.plan, &self.buffers, &mut warnings(notify));
         let ending = ending.and_then(|ending| {

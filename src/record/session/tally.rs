@@ -11,7 +11,7 @@ const THROTTLE: u32 = perf_event_open_sys::bindings::PERF_RECORD_THROTTLE;
 const LARGEST_RECORD: usize = u16::MAX as usize;
 
 #[derive(Default)]
-pub struct Tally {
+pub struct RecordCounts {
     pub report: Report,
     /// The most bytes of records that waited in a ring.
     pub fullest: usize,
@@ -26,7 +26,7 @@ pub struct Tally {
     started: bool,
 }
 
-impl Tally {
+impl RecordCounts {
     /// Counts a record.
     ///
     /// Below the position `crowded_from` the ring had room, so a run that is cut before its first

@@ -67,7 +67,7 @@ pub fn functions() -> Result<FunctionTable, String> {
 }
 
 /// The kernel's image, or a module.
-pub struct Part {
+pub struct KernelObject {
     pub name: String,
     /// For the image, the symbol at its start, by which a reader sees how far it was moved.
     pub anchor: Option<&'static str>,
@@ -76,9 +76,9 @@ pub struct Part {
 }
 
 /// The image, then the modules; `None` if their addresses are hidden.
-pub fn parts() -> Option<Vec<Part>> {
+pub fn parts() -> Option<Vec<KernelObject>> {
     let (anchor, range) = Kallsyms::read().text()?;
-    let image = Part {
+    let image = KernelObject {
         name: "[kernel.kallsyms]".into(),
         anchor: Some(anchor),
         range,
@@ -91,14 +91,14 @@ pub fn parts() -> Option<Vec<Part>> {
             return None;
         };
         let start = u64::from_str_radix(start.strip_prefix("0x")?, 16).ok()?;
-        Some(Part {
+        Some(KernelObject {
             name: (files.get(name)).map_or(format!("[{name}]"), |file| file.display().to_string()),
             anchor: None,
             range: start..start.checked_add(size.parse().ok()?)?,
             build_id: BuildId::in_notes(&format!("/sys/module/{name}/notes/.note.gnu.build-id")),
         })
     };
-    let mut modules: Vec<Part> = modules.lines().filter_map(module).collect();
+    let mut modules: Vec<KernelObject> = modules.lines().filter_map(module).collect();
     // A module's size includes its data, which lies elsewhere.
     modules.sort_by_key(|module| module.range.start);
     for next in 1..modules.len() {

@@ -50,7 +50,7 @@ pub fn program(name: &Path) -> Option<PathBuf> {
 
 /// Which of several functions with one name is meant.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Choice {
+pub enum SymbolChoice {
     #[default]
     Only,
     Global,
@@ -87,13 +87,13 @@ impl FunctionTable {
         found
     }
 
-    pub fn function(&self, name: &str, choice: Choice) -> Result<&SymbolEntry, String> {
+    pub fn function(&self, name: &str, choice: SymbolChoice) -> Result<&SymbolEntry, String> {
         let mut found = self.all_called(name);
         let count = found.len();
         match choice {
-            Choice::Only => {}
-            Choice::Global => found.retain(|function| function.global),
-            Choice::Nth(n) => found = found.into_iter().skip(n - 1).take(1).collect(),
+            SymbolChoice::Only => {}
+            SymbolChoice::Global => found.retain(|function| function.global),
+            SymbolChoice::Nth(n) => found = found.into_iter().skip(n - 1).take(1).collect(),
         }
         match found[..] {
             [function] => Ok(function),

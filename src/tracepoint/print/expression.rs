@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use super::super::format::c_string;
 use super::super::integer::{Int, IntType};
-use super::Scope;
+use super::Environment;
 
 #[derive(Clone, Debug)]
 pub(super) enum Expression {
@@ -39,7 +39,7 @@ pub(super) enum Helper {
 }
 
 /// What an expression comes to.
-pub(super) enum Operand<'a> {
+pub(super) enum Evaluated<'a> {
     Number(Int),
     Text(String),
     Array(IntType, &'a [u8]),
@@ -65,7 +65,7 @@ impl Expression {
 
     /// `{ value, "name" }`. One whose value is not known is left out, and shows as a number.
     fn table_entry(self) -> Option<(u64, String)> {
-        let nothing = Scope { fields: &[], record: &[], strings: &HashMap::new() };
+        let nothing = Environment { fields: &[], record: &[], strings: &HashMap::new() };
         match &self {
             Self::Braces(entry) => match &entry[..] {
                 [value, Self::Text(name)] => Some((value.number(&nothing)?.bits(), name.clone())),
@@ -75,31 +75,31 @@ impl Expression {
         }
     }
 
-    pub fn number(&self, scope: &Scope) -> Option<Int> {
+    pub fn number(&self, scope: &Environment) -> Option<Int> {
         match self.evaluate(scope)? {
-            Operand::Number(int) => Some(int),
+            Evaluated::Number(int) => Some(int),
             _ => None,
         }
     }
 
-    pub fn evaluate<'a>(&self, scope: &Scope<'a>) -> Option<Operand<'a>> {
+    pub fn evaluate<'a>(&self, scope: &Environment<'a>) -> Option<Evaluated<'a>> {
         Some(match self {
             Self::Unknown | Self::Braces(_) => return None,
-            Self::Number(int) => Operand::Number(*int),
-            Self::Text(text) => Operand::Text(text.clone()),
+            Self::Number(int) => Evaluated::Number(*int),
+            Self::Text(text) => Evaluated::Text(text.clone()),
             Self::Field(index) => {
                 let field = scope.fields.get(*index)?;
                 match field.element() {
-                    Some(element) => Operand::Array(element, field.bytes(scope.record)?),
-                    None => Operand::Number(field.integer(scope.record)?),
+                    Some(element) => Evaluated::Array(element, field.bytes(scope.record)?),
+                    None => Evaluated::Number(field.integer(scope.record)?),
                 }
             }
             Self::Cast(kind, operand) => match operand.evaluate(scope)? {
-                Operand::Number(int) => Operand::Number(kind.wrap(int.value)),
+                Evaluated::Number(int) => Evaluated::Number(kind.wrap(int.value)),
                 pointer => pointer,
             },
             Self::Unary(operator, operand) => {
-                Operand::Number(operand.number(scope)?.unary(operator)?)
+                Evaluated::Number(operand.number(scope)?.unary(operator)?)
             }
             Self::Chain(first, rest) => {
                 let mut result = first.number(scope)?;
@@ -109,7 +109,7 @@ impl Expression {
                         _ => result.binary(operator, operand.number(scope)?)?,
                     };
                 }
-                Operand::Number(result)
+                Evaluated::Number(result)
             }
             Self::Choice(parts) => match parts[0].evaluate(scope)?.is_true() {
                 true => parts[1].evaluate(scope)?,
@@ -120,11 +120,11 @@ impl Expression {
                 _ => parts[1].evaluate(scope)?,
             },
             Self::Index(parts) => {
-                let Operand::Array(element, bytes) = parts[0].evaluate(scope)? else {
+                let Evaluated::Array(element, bytes) = parts[0].evaluate(scope)? else {
                     return None;
                 };
                 let index = usize::try_from(parts[1].number(scope)?.value).ok()?;
-                Operand::Number(element.read(bytes.chunks(element.size).nth(index)?)?)
+                Evaluated::Number(element.read(bytes.chunks(element.size).nth(index)?)?)
             }
             Self::Call(helper, arguments) => {
                 let arguments = arguments.iter().map(|argument| argument.evaluate(scope));
@@ -174,13 +174,13 @@ impl Expression {
     }
 }
 
-impl Operand<'_> {
+impl Evaluated<'_> {
     fn is_true(&self) -> bool {
         !matches!(self, Self::Number(Int { value: 0, .. }))
     }
 
     /// What `%s` prints. A number is the address of one of the kernel's constant strings.
-    pub fn text(self, scope: &Scope) -> Option<String> {
+    pub fn text(self, scope: &Environment) -> Option<String> {
         match self {
             Self::Number(address) => scope.strings.get(&address.bits()).cloned(),
             Self::Text(text) => Some(text),
@@ -190,8 +190,8 @@ impl Operand<'_> {
 }
 
 impl Helper {
-    fn call<'a>(&self, arguments: Vec<Operand<'a>>) -> Option<Operand<'a>> {
-        use Operand::{Array, Number, Text};
+    fn call<'a>(&self, arguments: Vec<Evaluated<'a>>) -> Option<Evaluated<'a>> {
+        use Evaluated::{Array, Number, Text};
         let count = |int: &Int| usize::try_from(int.value).unwrap_or(0);
         let join = |parts: &mut dyn Iterator<Item = String>, by| parts.collect::<Vec<_>>().join(by);
         Some(Text(match (self, &arguments[..]) {

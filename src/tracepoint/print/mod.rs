@@ -9,16 +9,16 @@ mod token;
 use std::collections::HashMap;
 
 use expression::Expression;
-use printf::{Conversion, Piece};
+use printf::{Conversion, FormatPart};
 use token::Token;
 
 use super::format::Field;
 
 /// Gives the function at a kernel address, and the offset into it.
-type Symbols<'a> = &'a dyn Fn(u64) -> Option<(String, u64)>;
+type Symbolizer<'a> = &'a dyn Fn(u64) -> Option<(String, u64)>;
 
 /// What expressions are evaluated against.
-pub(super) struct Scope<'a> {
+pub(super) struct Environment<'a> {
     pub fields: &'a [Field],
     pub record: &'a [u8],
     /// The kernel's constant strings, by address.
@@ -28,7 +28,7 @@ pub(super) struct Scope<'a> {
 #[derive(Clone, Debug)]
 pub(super) struct Print {
     /// Each piece with the arguments that it takes.
-    pieces: Vec<(Piece, Vec<Expression>)>,
+    pieces: Vec<(FormatPart, Vec<Expression>)>,
     /// For a field that has a label, the expressions whose texts make it up.
     labels: HashMap<usize, Vec<Expression>>,
 }
@@ -54,19 +54,19 @@ impl Print {
     }
 
     /// `None` if it needs something that only the running kernel has.
-    pub fn message(&self, scope: &Scope, symbols: Symbols) -> Option<String> {
+    pub fn message(&self, scope: &Environment, symbols: Symbolizer) -> Option<String> {
         let mut message = String::new();
         for (piece, arguments) in &self.pieces {
             match piece {
-                Piece::Text(text) => message += text,
-                Piece::Conversion(c) => message += &c.format(arguments, scope, symbols)?,
+                FormatPart::Text(text) => message += text,
+                FormatPart::Conversion(c) => message += &c.format(arguments, scope, symbols)?,
             }
         }
         message.truncate(message.trim_end_matches('\n').len());
         Some(message)
     }
 
-    pub fn label(&self, field: usize, scope: &Scope) -> Option<String> {
+    pub fn label(&self, field: usize, scope: &Environment) -> Option<String> {
         let parts = self.labels.get(&field)?.iter();
         let label = parts.map(|part| part.evaluate(scope)?.text(scope));
         label.collect::<Option<String>>().filter(|l| !l.is_empty())
@@ -76,11 +76,14 @@ impl Print {
 /// A number is labelled by the first `%s` that is computed from it alone, together with those
 /// that directly follow, as in `prev_state=%s%s`.
 fn labels(
-    pieces: &[(Piece, Vec<Expression>)],
+    pieces: &[(FormatPart, Vec<Expression>)],
     fields: &[Field],
 ) -> HashMap<usize, Vec<Expression>> {
-    let subject = |(piece, arguments): &(Piece, Vec<Expression>)| match (piece, &arguments[..]) {
-        (Piece::Conversion(Conversion { letter: 's', .. }), [argument]) => argument.only_field(),
+    let subject = |(piece, arguments): &(FormatPart, Vec<Expression>)| match (piece, &arguments[..])
+    {
+        (FormatPart::Conversion(Conversion { letter: 's', .. }), [argument]) => {
+            argument.only_field()
+        }
         _ => None,
     };
     let mut labels = HashMap::new();

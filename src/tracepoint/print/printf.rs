@@ -3,14 +3,14 @@
 use std::net::{Ipv4Addr, Ipv6Addr};
 
 use super::super::integer::{Int, IntType};
-use super::expression::{Expression, Operand};
-use super::{Scope, Symbols};
+use super::expression::{Evaluated, Expression};
+use super::{Environment, Symbolizer};
 
 /// Padding beyond this is damage, not layout.
 const MAX_WIDTH: usize = 256;
 
 #[derive(Clone, Debug)]
-pub(super) enum Piece {
+pub(super) enum FormatPart {
     Text(String),
     Conversion(Conversion),
 }
@@ -36,7 +36,7 @@ enum Count {
     Argument,
 }
 
-impl Piece {
+impl FormatPart {
     /// How many arguments it takes.
     pub fn arguments(&self) -> usize {
         match self {
@@ -49,7 +49,7 @@ impl Piece {
     }
 }
 
-pub(super) fn parse(mut rest: &str, long_size: u8) -> Option<Vec<Piece>> {
+pub(super) fn parse(mut rest: &str, long_size: u8) -> Option<Vec<FormatPart>> {
     fn take<'a>(rest: &mut &'a str, wanted: impl Fn(char) -> bool) -> &'a str {
         let taken;
         (taken, *rest) = rest.split_at(rest.find(|c| !wanted(c)).unwrap_or(rest.len()));
@@ -65,7 +65,7 @@ pub(super) fn parse(mut rest: &str, long_size: u8) -> Option<Vec<Piece>> {
     let mut pieces = Vec::new();
     while !rest.is_empty() {
         if let Some(after) = rest.strip_prefix("%%") {
-            pieces.push(Piece::Text("%".into()));
+            pieces.push(FormatPart::Text("%".into()));
             rest = after;
         } else if let Some(after) = rest.strip_prefix('%') {
             rest = after;
@@ -83,7 +83,7 @@ pub(super) fn parse(mut rest: &str, long_size: u8) -> Option<Vec<Piece>> {
             let letter = rest.chars().next()?;
             rest = &rest[letter.len_utf8()..];
             let extension = take(&mut rest, |c| letter == 'p' && c.is_ascii_alphanumeric());
-            pieces.push(Piece::Conversion(Conversion {
+            pieces.push(FormatPart::Conversion(Conversion {
                 flags,
                 width,
                 precision,
@@ -92,7 +92,7 @@ pub(super) fn parse(mut rest: &str, long_size: u8) -> Option<Vec<Piece>> {
                 extension: extension.to_owned(),
             }));
         } else {
-            pieces.push(Piece::Text(take(&mut rest, |c| c != '%').to_owned()));
+            pieces.push(FormatPart::Text(take(&mut rest, |c| c != '%').to_owned()));
         }
     }
     Some(pieces)
@@ -102,8 +102,8 @@ impl Conversion {
     pub fn format(
         &self,
         arguments: &[Expression],
-        scope: &Scope,
-        symbols: Symbols,
+        scope: &Environment,
+        symbols: Symbolizer,
     ) -> Option<String> {
         let mut arguments = arguments.iter();
         let mut count = |count| match count {
@@ -114,18 +114,18 @@ impl Conversion {
         let width = count(self.width)?.unwrap_or(0).min(MAX_WIDTH);
         let precision = count(self.precision)?;
         let text = match (self.letter, arguments.next()?.evaluate(scope)?) {
-            ('s', Operand::Array(element, bytes)) => {
+            ('s', Evaluated::Array(element, bytes)) => {
                 let length = bytes.len().min(precision.unwrap_or(usize::MAX));
-                Operand::Array(element, &bytes[..length]).text(scope)?
+                Evaluated::Array(element, &bytes[..length]).text(scope)?
             }
             ('s', operand) => {
                 let text = operand.text(scope)?;
                 text.chars().take(precision.unwrap_or(usize::MAX)).collect()
             }
-            ('c', Operand::Number(int)) => char::from(int.bits() as u8).to_string(),
-            ('p', Operand::Number(address)) => self.pointer(address.bits(), symbols)?,
-            ('p', Operand::Array(_, bytes)) => self.pointee(bytes)?,
-            (_, Operand::Number(int)) => self.integer(int, width, precision)?,
+            ('c', Evaluated::Number(int)) => char::from(int.bits() as u8).to_string(),
+            ('p', Evaluated::Number(address)) => self.pointer(address.bits(), symbols)?,
+            ('p', Evaluated::Array(_, bytes)) => self.pointee(bytes)?,
+            (_, Evaluated::Number(int)) => self.integer(int, width, precision)?,
             _ => return None,
         };
         Some(match self.flags.contains('-') {
@@ -158,7 +158,7 @@ impl Conversion {
         Some(format!("{prefix}{digits:0>least$}"))
     }
 
-    fn pointer(&self, address: u64, symbols: Symbols) -> Option<String> {
+    fn pointer(&self, address: u64, symbols: Symbolizer) -> Option<String> {
         let plain = || format!("{address:#x}");
         match self.extension.as_str() {
             "" | "x" | "K" if address == 0 => Some("(nil)".into()),

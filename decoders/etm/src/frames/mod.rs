@@ -64,7 +64,7 @@ pub fn is_padding(id: u8) -> bool {
 /// The start of some data with one owner and no id byte in it. It lasts until the next piece.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[doc(hidden)]
-pub struct Piece {
+pub struct IdSpan {
     /// None for data before the first id.
     pub id: Option<u8>,
     /// Where it starts in the unpacked data.
@@ -92,7 +92,7 @@ pub struct Unpacked {
     /// Longer than the data, so that whole vectors can be stored.
     buffer: Vec<u8>,
     len: usize,
-    pieces: Vec<Piece>,
+    pieces: Vec<IdSpan>,
 }
 
 #[doc(hidden)]
@@ -107,13 +107,13 @@ impl Unpacked {
     }
 
     /// Each piece, with its data.
-    pub fn pieces(&self) -> impl Iterator<Item = (Piece, &[u8])> {
+    pub fn pieces(&self) -> impl Iterator<Item = (IdSpan, &[u8])> {
         let ends = self.pieces.iter().skip(1).map(|piece| piece.start).chain([self.len]);
         self.pieces.iter().zip(ends).map(|(piece, end)| (*piece, &self.buffer[piece.start..end]))
     }
 
     /// The piece that holds the byte at `position` of the data.
-    pub fn piece_at(&self, position: usize) -> Option<Piece> {
+    pub fn piece_at(&self, position: usize) -> Option<IdSpan> {
         self.pieces[..self.pieces.partition_point(|piece| piece.start <= position)].last().copied()
     }
 
@@ -168,6 +168,6 @@ impl Unpacked {
 
     fn begin_piece(&mut self, id: Option<u8>, offset: usize) {
         self.pieces.pop_if(|piece| piece.start == self.len);
-        self.pieces.push(Piece { id, start: self.len, offset });
+        self.pieces.push(IdSpan { id, start: self.len, offset });
     }
 }

@@ -2,7 +2,7 @@
 
 use auxtrace_flow::Security;
 
-use super::packet::{Branch, ISync, InstructionSet, State, SyncReason, Target};
+use super::packet::{Branch, ISync, InstructionSet, PeState, SyncReason, Target};
 use crate::{Config, Profile, Protocol};
 
 /// Why there is no packet.
@@ -101,7 +101,7 @@ impl Fields<'_> {
             target,
             in_progress: None,
             context_id: None,
-            state: State { security: security(bit(3)), hyp: Some(has_hyp && bit(1)) },
+            state: PeState { security: security(bit(3)), hyp: Some(has_hyp && bit(1)) },
         }
     }
 
@@ -176,7 +176,7 @@ impl Fields<'_> {
         branch.exception = (number != 0).then_some(number);
         branch.cancel = first & 0x20 != 0 && self.is_etm3();
         let security = security(first & 1 != 0);
-        branch.state = Some(State { security, hyp });
+        branch.state = Some(PeState { security, hyp });
         Ok(())
     }
 

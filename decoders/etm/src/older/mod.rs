@@ -13,9 +13,9 @@ use std::ops::Range;
 use auxtrace_flow::{Context, Decoder, Ending, Event, Lister, Outcomes, Reason, Rules, Walker};
 
 pub(crate) use fields::{Fault, Fields};
-use packet::{Branch, ISync, State};
+use packet::{Branch, ISync, PeState};
 pub(crate) use packet::{Packet, SyncReason, Target};
-use reader::Reader;
+use reader::Parser;
 
 use crate::{Config, Profile};
 
@@ -53,7 +53,7 @@ pub(crate) trait Dialect: Clone + PartialEq {
 /// Decodes one source's ETMv3 or PTM trace.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Older<D> {
-    reader: Reader,
+    reader: Parser,
     dialect: D,
     /// Whether an I-Sync has come since packets were last lost.
     started: bool,
@@ -65,7 +65,7 @@ pub(crate) struct Older<D> {
 impl<D: Dialect> Older<D> {
     pub fn new(config: &Config) -> Self {
         Self {
-            reader: Reader::new(config),
+            reader: Parser::new(config),
             dialect: D::new(config),
             started: false,
             context: Context::default(),
@@ -201,7 +201,7 @@ impl<D: Dialect> Older<D> {
         }
     }
 
-    fn set_state(&mut self, state: State, walker: &mut Walker) {
+    fn set_state(&mut self, state: PeState, walker: &mut Walker) {
         self.context.security = state.security;
         if let Some(hyp) = state.hyp {
             self.context.level = hyp.then_some(2);
@@ -308,7 +308,7 @@ impl<D: Dialect> Decoder for Older<D> {
     }
 
     fn first_time(&self, mut bytes: &[u8]) -> Option<u64> {
-        let mut reader = Reader::new(&self.reader.config);
+        let mut reader = Parser::new(&self.reader.config);
         loop {
             let read = reader.read::<D>(bytes, true)?;
             if let Packet::Timestamp(Some(ticks)) = read.packet {

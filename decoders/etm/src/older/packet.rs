@@ -59,7 +59,7 @@ pub struct Target {
 
 /// The core's mode, as far as it picks the code.
 #[derive(Clone, Copy, Debug)]
-pub struct State {
+pub struct PeState {
     pub security: Security,
     /// `None` if it has not changed.
     pub hyp: Option<bool>,
@@ -71,7 +71,7 @@ pub struct Branch {
     pub exception: Option<u16>,
     /// The newest instruction did not complete.
     pub cancel: bool,
-    pub state: Option<State>,
+    pub state: Option<PeState>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -90,7 +90,7 @@ pub struct ISync {
     /// The address of a load or store that was still running when tracing started.
     pub in_progress: Option<u32>,
     pub context_id: Option<u32>,
-    pub state: State,
+    pub state: PeState,
 }
 
 impl Display for Packet {
@@ -129,7 +129,7 @@ impl Display for Target {
     }
 }
 
-impl Display for State {
+impl Display for PeState {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
         let hyp = if self.hyp == Some(true) { " Hyp" } else { "" };
         write!(f, "{:?}{hyp}", self.security)

@@ -16,13 +16,13 @@ pub fn find_sync(bytes: &[u8]) -> Option<usize> {
 }
 
 /// A packet as it was found.
-pub struct Read {
+pub struct Parsed {
     pub packet: Packet,
     pub size: usize,
     pub cycles: u32,
 }
 
-impl Display for Read {
+impl Display for Parsed {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
         write!(f, "{}", self.packet)?;
         optional(f, "cycles=", (self.cycles != 0).then_some(self.cycles))
@@ -30,13 +30,13 @@ impl Display for Read {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Reader {
+pub struct Parser {
     pub config: Config,
     synced: bool,
     history: History,
 }
 
-impl Reader {
+impl Parser {
     pub fn new(config: &Config) -> Self {
         Self { config: *config, synced: false, history: History::default() }
     }
@@ -48,7 +48,7 @@ impl Reader {
     /// The packet that `bytes` start with; `None` if that takes more bytes. If they are `all`, no
     /// A-Sync is awaited to show that the packet was cut.
     #[inline]
-    pub fn read<D: Dialect>(&mut self, bytes: &[u8], all: bool) -> Option<Read> {
+    pub fn read<D: Dialect>(&mut self, bytes: &[u8], all: bool) -> Option<Parsed> {
         let (&header, rest) = bytes.split_first()?;
         if header == 0 || !self.synced {
             return self.seek(bytes);
@@ -69,10 +69,10 @@ impl Reader {
                 let (size, cycles) = (bytes.len() - fields.rest.len(), fields.cycles);
                 match extent(bytes, size, &A_SYNC, all) {
                     Extent::Whole => self.history = fields.history,
-                    Extent::Cut(size) => return Some(Read { size, ..self.reject() }),
+                    Extent::Cut(size) => return Some(Parsed { size, ..self.reject() }),
                     Extent::Unsure => return None,
                 }
-                Some(Read { packet, size, cycles })
+                Some(Parsed { packet, size, cycles })
             }
             Err(Fault::Incomplete) => None,
             Err(Fault::Bad) => Some(self.reject()),
@@ -80,7 +80,7 @@ impl Reader {
     }
 
     /// Reads an A-Sync, or what comes before one.
-    fn seek(&mut self, bytes: &[u8]) -> Option<Read> {
+    fn seek(&mut self, bytes: &[u8]) -> Option<Parsed> {
         let zeros = bytes.iter().take_while(|&&byte| byte == 0).count();
         let (packet, size) = if zeros > ZEROS {
             (Packet::Padding, zeros - ZEROS)
@@ -97,11 +97,11 @@ impl Reader {
             let size = find_sync(bytes).unwrap_or(bytes.len() - tail.count());
             (Packet::Unsynced, size)
         };
-        Some(Read { packet, size, cycles: 0 })
+        Some(Parsed { packet, size, cycles: 0 })
     }
 
-    fn reject(&mut self) -> Read {
+    fn reject(&mut self) -> Parsed {
         *self = Self::new(&self.config);
-        Read { packet: Packet::Bad, size: 1, cycles: 0 }
+        Parsed { packet: Packet::Bad, size: 1, cycles: 0 }
     }
 }

@@ -5,7 +5,7 @@ use auxtrace_flow::Rules;
 use crate::{Config, Profile, Protocol};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Features {
+pub struct UnitFeatures {
     pub ete: bool,
     pub profile: Profile,
     pub timestamps: bool,
@@ -25,7 +25,7 @@ pub struct Features {
     pub vmid_bytes: usize,
 }
 
-impl Features {
+impl UnitFeatures {
     pub fn of(config: &Config) -> Self {
         let field = |register: u32, low: u32, width: u32| register >> low & ((1 << width) - 1);
         let bit = |register, index| field(register, index, 1) != 0;

@@ -4,7 +4,7 @@ use auxtrace_flow::{
     Cause, Context, Ending, Event, Isa, Outcomes, Plan, Reason, Transaction, Walker,
 };
 
-use super::features::Features;
+use super::features::UnitFeatures;
 use super::guests::Guests;
 use super::packet::{Address, Packet, PeContext};
 use super::summaries;
@@ -19,7 +19,7 @@ const TAIL_CHAIN: u64 = 0xffff_fffe;
 
 /// What must be remembered from one packet to the next.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Progress {
+pub struct FollowerState {
     pub context: Option<PeContext>,
     /// Whether there has been an address since decoding last began.
     pub placed: bool,
@@ -38,7 +38,7 @@ pub struct Progress {
     unplaced: Option<u64>,
 }
 
-impl Progress {
+impl FollowerState {
     /// Whether atoms and addresses mean no more than they usually do.
     pub fn is_routine(&self) -> bool {
         self.context.is_some() && !self.after_info && !self.starting && self.q.is_none()
@@ -47,8 +47,8 @@ impl Progress {
 
 /// Applies one packet.
 pub struct Follower<'f, 'w, 'a> {
-    pub features: &'f Features,
-    pub progress: &'f mut Progress,
+    pub features: &'f UnitFeatures,
+    pub progress: &'f mut FollowerState,
     pub guests: &'f mut Guests,
     pub walker: &'f mut Walker<'w, 'a>,
     /// Of the packet that is being read, which may be a later one that commits this one.

@@ -3,7 +3,7 @@
 //! EL1 is then always a guest's. Both have an EL0, which the context does not tell apart: a guest's
 //! is entered from EL1, or from EL2 at the place where an exception took it away.
 
-use auxtrace_flow::{Context, Machine};
+use auxtrace_flow::{Context, HostOrGuest};
 
 /// How many virtual CPUs can wait at EL0 on one core.
 const WAITING: usize = 8;
@@ -26,11 +26,11 @@ impl Guests {
     }
 
     /// Whose code runs in `context`, at `address` if that is known yet.
-    pub fn enter(&mut self, context: &Context, address: Option<u64>) -> Machine {
+    pub fn enter(&mut self, context: &Context, address: Option<u64>) -> HostOrGuest {
         // Only with the host extensions does EL2 have an upper half.
         self.host_at_el2 |= context.level == Some(2) && address.is_some_and(|it| it >> 63 != 0);
         if !self.host_at_el2 {
-            return Machine::Host;
+            return HostOrGuest::Host;
         }
         let same_thread = std::mem::replace(&mut self.thread, context.vmid) == context.vmid;
         let own = self.waiting.iter().position(|it| it.is_some_and(|it| it.0 == context.vmid));
@@ -47,7 +47,7 @@ impl Guests {
             self.waiting[index] = None;
             self.waiting[index..].rotate_left(1);
         }
-        if self.running { Machine::Guest } else { Machine::Host }
+        if self.running { HostOrGuest::Guest } else { HostOrGuest::Host }
     }
 
     /// An exception is taken from `context`, and will return to `address`.

@@ -17,7 +17,7 @@ mod summaries;
 use auxtrace_flow::{Reason, Rules, Walker};
 
 use crate::Config;
-use follower::{Follower, Progress};
+use follower::{Follower, FollowerState};
 use guests::Guests;
 use packet::Packet;
 use parser::History;
@@ -30,7 +30,7 @@ pub struct Decoder {
     /// Whether a Trace Info packet has come, before which packets cannot be interpreted.
     informed: bool,
     speculation: Speculation,
-    progress: Progress,
+    progress: FollowerState,
     guests: Guests,
 }
 
@@ -181,7 +181,7 @@ impl auxtrace_flow::Decoder for Decoder {
     }
 
     fn is_settled(&self) -> bool {
-        let Progress { placed, timed, context, .. } = self.progress;
+        let FollowerState { placed, timed, context, .. } = self.progress;
         let has_time = timed || !self.parser.features.timestamps;
         placed && context.is_some() && has_time && self.speculation.is_complete()
     }

@@ -6,7 +6,7 @@ use std::ops::Range;
 use auxtrace_flow::{Context, Lister, Outcomes, Security};
 
 use super::atoms;
-use super::features::Features;
+use super::features::UnitFeatures;
 use super::packet::{Address, Packet, PeContext};
 use super::payload::{Fault, Payload};
 use crate::Config;
@@ -43,7 +43,7 @@ pub struct History {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Parser {
-    pub features: Features,
+    pub features: UnitFeatures,
     pub history: History,
     /// Whether the packet boundaries are known.
     pub aligned: bool,
@@ -51,7 +51,7 @@ pub struct Parser {
 
 impl Parser {
     pub fn new(config: &Config) -> Self {
-        Self { features: Features::of(config), history: History::default(), aligned: false }
+        Self { features: UnitFeatures::of(config), history: History::default(), aligned: false }
     }
 
     /// The packet at the start of `bytes` and its length; nothing if that takes more bytes. If
@@ -66,7 +66,7 @@ impl Parser {
             return self.aligned.then_some((Packet::ASync, A_SYNC.len()));
         }
         let (features, history) = (&self.features, self.history);
-        let mut reading = Reading { features, history, payload: Payload(bytes) };
+        let mut reading = PacketReader { features, history, payload: Payload(bytes) };
         match reading.packet() {
             Ok(packet) => {
                 let size = bytes.len() - reading.payload.0.len();
@@ -100,15 +100,15 @@ impl Lister for Parser {
 }
 
 /// One packet being read. Its changes to the history count only if it turns out whole.
-struct Reading<'a> {
-    features: &'a Features,
+struct PacketReader<'a> {
+    features: &'a UnitFeatures,
     history: History,
     payload: Payload<'a>,
 }
 
-impl Reading<'_> {
+impl PacketReader<'_> {
     fn packet(&mut self) -> Result<Packet, Fault> {
-        let Features { ete, q_elements, .. } = *self.features;
+        let UnitFeatures { ete, q_elements, .. } = *self.features;
         let header = self.payload.byte()?;
         Ok(match header {
             atoms::FIRST_HEADER.. => Packet::Atoms(atoms::of(header)),

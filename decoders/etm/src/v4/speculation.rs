@@ -7,7 +7,7 @@ use std::collections::VecDeque;
 
 use auxtrace_flow::Outcomes;
 
-use super::features::Features;
+use super::features::UnitFeatures;
 use super::packet::Packet;
 use crate::Profile;
 
@@ -44,7 +44,7 @@ impl Speculation {
 
     /// Whether a packet need not wait, as is usual on a core that does not speculate.
     #[inline]
-    pub fn lets_through(&self, packet: &Packet, features: &Features) -> bool {
+    pub fn lets_through(&self, packet: &Packet, features: &UnitFeatures) -> bool {
         use Packet::{Commit, CycleCount, Resolve};
         let resolves =
             matches!(packet, Commit(_) | CycleCount { commit: 1.., .. } | Resolve { .. });
@@ -52,7 +52,7 @@ impl Speculation {
     }
 
     /// Adds a packet, and applies what it says of those before it.
-    pub fn push(&mut self, packet: Packet, features: &Features) -> Result<(), Inconsistent> {
+    pub fn push(&mut self, packet: Packet, features: &UnitFeatures) -> Result<(), Inconsistent> {
         match packet {
             Packet::Commit(count) => self.committed = count,
             Packet::CycleCount { commit, .. } => {
@@ -107,7 +107,7 @@ impl Speculation {
         self.depth -= count;
     }
 
-    fn enqueue(&mut self, packet: Packet, features: &Features) {
+    fn enqueue(&mut self, packet: Packet, features: &UnitFeatures) {
         let elements = match packet {
             Packet::Atoms(atoms) => atoms.len(),
             Packet::Exception { .. } | Packet::Q { .. } | Packet::SourceAddress(_) => 1,

@@ -16,7 +16,7 @@ use crate::{
 
 /// Where the flow is.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-enum Place {
+enum ProgramCounter {
     #[default]
     Unknown,
     /// The next instruction to run is here.
@@ -27,7 +27,7 @@ enum Place {
 
 /// Whether every thread switch has been seen.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-enum Sight {
+enum SwitchCertainty {
     #[default]
     Clear,
     /// Some may have been lost with packets.
@@ -38,8 +38,8 @@ enum Sight {
 
 /// What one walker leaves for the next on the same stream.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Track {
-    place: Place,
+pub struct WalkerState {
+    place: ProgramCounter,
     isa: Isa,
     returns: ReturnStack,
     context: Context,
@@ -47,12 +47,12 @@ pub struct Track {
     scope: Scope,
     /// Whether the scope has changed while a step was waiting for its target.
     overdue: bool,
-    sight: Sight,
+    sight: SwitchCertainty,
     /// The gap that the flow is in.
     lost: Option<Cause>,
 }
 
-impl Track {
+impl WalkerState {
     /// At the start of a stream, before the trace has said anything.
     pub fn new(scheduler: &dyn Scheduler) -> Self {
         Self { scope: scheduler.scope(&Context::default(), Time::Unknown), ..Self::default() }
@@ -89,7 +89,7 @@ impl<'a> Workspace<'a> {
 ///
 /// A *position* is an index into that slice.
 pub struct Walker<'w, 'a> {
-    track: Track,
+    track: WalkerState,
     rules: Rules,
     scheduler: &'w dyn Scheduler,
     workspace: &'w mut Workspace<'a>,
@@ -99,7 +99,7 @@ pub struct Walker<'w, 'a> {
 impl<'w, 'a> Walker<'w, 'a> {
     /// Takes up `track` at `position`, appending to `tape`.
     pub fn new(
-        track: Track,
+        track: WalkerState,
         rules: Rules,
         position: usize,
         scheduler: &'w dyn Scheduler,
@@ -116,12 +116,12 @@ impl<'w, 'a> Walker<'w, 'a> {
         walker
     }
 
-    pub fn track(&self) -> &Track {
+    pub fn track(&self) -> &WalkerState {
         &self.track
     }
 
     /// Stops at `position`, giving what the next walker needs, and the tape.
-    pub fn suspend(mut self, position: usize) -> (Track, Tape) {
+    pub fn suspend(mut self, position: usize) -> (WalkerState, Tape) {
         // They are places on this tape, and the workspace may go back to an outer walker.
         self.workspace.repeats.clear();
         self.extend_gap(position);

@@ -2,7 +2,7 @@
 
 use auxtrace_isa::{Instructions, Isa};
 
-use super::{Place, Walker, Workspace};
+use super::{ProgramCounter, Walker, Workspace};
 use crate::memo::PlanKey;
 use crate::plan::Planner;
 use crate::returns::ReturnStack;
@@ -13,7 +13,7 @@ impl<'a> Walker<'_, 'a> {
     #[inline]
     pub fn address(&self) -> Option<u64> {
         match self.track.place {
-            Place::At(address) => Some(address),
+            ProgramCounter::At(address) => Some(address),
             _ => None,
         }
     }
@@ -21,14 +21,14 @@ impl<'a> Walker<'_, 'a> {
     /// The next instruction to run is at `address`.
     #[inline]
     pub fn set_address(&mut self, address: u64) {
-        self.track.place = Place::At(address);
+        self.track.place = ProgramCounter::At(address);
     }
 
     /// The step that waits for its [`target`](Self::target), if one does.
     #[inline]
     pub fn branching(&self) -> Option<Step> {
         match self.track.place {
-            Place::Branching(step) => Some(step),
+            ProgramCounter::Branching(step) => Some(step),
             _ => None,
         }
     }
@@ -78,7 +78,7 @@ impl<'a> Walker<'_, 'a> {
             self.tape.steps.push(step);
             self.set_address(step.next);
         } else {
-            self.track.place = Place::Branching(step);
+            self.track.place = ProgramCounter::Branching(step);
         }
         if step.ending() == Ending::Exchange {
             self.set_isa(if step.isa() == Isa::T32 { Isa::A32 } else { Isa::T32 });
@@ -102,7 +102,7 @@ impl<'a> Walker<'_, 'a> {
             }
             self.land(step);
         }
-        self.track.place = Place::Unknown;
+        self.track.place = ProgramCounter::Unknown;
     }
 
     /// The newest return address, with bit 0 set for T32.
@@ -200,7 +200,7 @@ impl<'a> Walker<'_, 'a> {
     /// Puts the step that was branching on the tape.
     fn land(&mut self, step: Step) {
         self.tape.steps.push(step);
-        self.track.place = Place::Unknown;
+        self.track.place = ProgramCounter::Unknown;
         if std::mem::take(&mut self.track.overdue) {
             self.reschedule(Some(Opening::Sync));
         }

@@ -2,8 +2,8 @@
 
 use auxtrace_isa::Isa;
 
-use super::{Place, Sight, Walker};
-use crate::{Cause, Context, Cue, Event, Gap, Opening, Segment, Time, Totals};
+use super::{ProgramCounter, SwitchCertainty, Walker};
+use crate::{Cause, Context, Event, Gap, Opening, Segment, SwitchHint, Time, Totals};
 
 impl Walker<'_, '_> {
     pub fn isa(&self) -> Isa {
@@ -26,11 +26,14 @@ impl Walker<'_, '_> {
     pub fn set_time(&mut self, ticks: u64) {
         let was_running = matches!(self.track.time, Time::At(_));
         self.track.time = Time::At(ticks);
-        if !was_running || ticks >= self.track.scope.until || self.track.sight != Sight::Clear {
-            let cue = Cue { is_timestamp: true, ..self.cue() };
-            self.reschedule_on(cue, (!was_running).then_some(Opening::Sync));
+        if !was_running
+            || ticks >= self.track.scope.until
+            || self.track.sight != SwitchCertainty::Clear
+        {
+            let hint = SwitchHint { is_timestamp: true, ..self.hint() };
+            self.reschedule_on(hint, (!was_running).then_some(Opening::Sync));
             if !self.track.is_lost() {
-                self.track.sight = Sight::Clear;
+                self.track.sight = SwitchCertainty::Clear;
             }
         }
         self.event(Event::Time(ticks));
@@ -50,7 +53,7 @@ impl Walker<'_, '_> {
 
     /// Tracing starts again, perhaps in another thread.
     pub fn resume(&mut self) {
-        self.reschedule_on(Cue { is_unseen: true, ..self.cue() }, Some(Opening::Resumed));
+        self.reschedule_on(SwitchHint { is_unseen: true, ..self.hint() }, Some(Opening::Resumed));
     }
 
     #[inline]
@@ -78,7 +81,7 @@ impl Walker<'_, '_> {
         if self.workspace.thread_switch.is_some() {
             self.reschedule(None);
             if cause.reason.hides_threads() {
-                self.track.sight = Sight::Lost;
+                self.track.sight = SwitchCertainty::Lost;
                 // The next thread may have left another CPU since the last timestamp.
                 self.distrust_time();
             }
@@ -89,7 +92,7 @@ impl Walker<'_, '_> {
     /// thread went on unseen, so whatever it does next does not follow on.
     pub fn end(&mut self, last_word: impl FnOnce(&mut Self)) {
         last_word(self);
-        let in_flow = self.track.place != Place::Unknown;
+        let in_flow = self.track.place != ProgramCounter::Unknown;
         self.stop();
         if in_flow {
             self.close_segment();
@@ -117,7 +120,7 @@ impl Walker<'_, '_> {
             }
             self.recover(position);
         }
-        self.track.place = Place::At(address);
+        self.track.place = ProgramCounter::At(address);
     }
 
     pub(super) fn extend_gap(&mut self, position: usize) {
@@ -126,19 +129,19 @@ impl Walker<'_, '_> {
         }
     }
 
-    pub(super) fn cue(&self) -> Cue {
-        let is_unseen = self.track.is_lost() || self.track.sight != Sight::Clear;
-        Cue { turn: self.track.scope.turn, is_unseen, ..Cue::default() }
+    pub(super) fn hint(&self) -> SwitchHint {
+        let is_unseen = self.track.is_lost() || self.track.sight != SwitchCertainty::Clear;
+        SwitchHint { turn: self.track.scope.turn, is_unseen, ..SwitchHint::default() }
     }
 
     /// Asks who is running, and opens a segment if that has changed or `opening` says so.
     pub(super) fn reschedule(&mut self, opening: Option<Opening>) {
-        self.reschedule_on(self.cue(), opening);
+        self.reschedule_on(self.hint(), opening);
     }
 
-    pub(super) fn reschedule_on(&mut self, cue: Cue, opening: Option<Opening>) {
+    pub(super) fn reschedule_on(&mut self, hint: SwitchHint, opening: Option<Opening>) {
         let old = self.track.scope;
-        let new = self.scheduler.scope_after(cue, &self.track.context, self.track.time);
+        let new = self.scheduler.scope_after(hint, &self.track.context, self.track.time);
         let moved = (new.thread, new.space) != (old.thread, old.space);
         if moved && self.is_branching() {
             // The waiting step belongs to the old scope, which lasts until its target comes.

@@ -1,8 +1,8 @@
 //! Thread switches, where the trace names no threads: the flow shows them, and the scheduler knows
 //! who comes next.
 
-use super::{Sight, Walker};
-use crate::{Cue, Decoder, Event, Step, Tape, Time};
+use super::{SwitchCertainty, Walker};
+use crate::{Decoder, Event, Step, SwitchHint, Tape, Time};
 
 /// How much trace is read ahead after a loss. A switch and a timestamp take far less.
 const LOOK_AHEAD: usize = 2048;
@@ -12,7 +12,7 @@ impl Walker<'_, '_> {
     pub(super) fn switch_threads(&mut self) {
         // A guest's kernel can lie at the host's addresses.
         if self.track.scope.space.is_host() {
-            self.reschedule_on(Cue { is_switch: true, ..self.cue() }, None);
+            self.reschedule_on(SwitchHint { is_switch: true, ..self.hint() }, None);
         }
     }
 
@@ -39,7 +39,7 @@ impl Walker<'_, '_> {
         position: usize,
         last: bool,
     ) -> bool {
-        if self.track.sight != Sight::Lost || self.track.is_lost() {
+        if self.track.sight != SwitchCertainty::Lost || self.track.is_lost() {
             return true;
         }
         let end = position + LOOK_AHEAD;
@@ -53,7 +53,7 @@ impl Walker<'_, '_> {
     /// Decodes on to a timestamp that leaves no doubt of the turn, and counts back from there.
     #[cold]
     fn look_ahead(&mut self, decoder: &impl Decoder, bytes: &[u8], position: usize) {
-        self.track.sight = Sight::Guessed;
+        self.track.sight = SwitchCertainty::Guessed;
         let (track, tape) = (self.track.clone(), Tape::default());
         let mut scout =
             Walker::new(track, self.rules, position, self.scheduler, self.workspace, tape);
@@ -63,15 +63,15 @@ impl Walker<'_, '_> {
         let is_loss = |event: &Event| matches!(event, Event::Gap(it) if it.reason.hides_threads());
         let mut events = tape.events.iter().take_while(|(_, event)| !is_loss(event));
         let found = events.find_map(|&(steps, event)| {
-            let cue = Cue { is_unseen: true, is_timestamp: true, ..Cue::default() };
+            let hint = SwitchHint { is_unseen: true, is_timestamp: true, ..SwitchHint::default() };
             let scope =
-                self.scheduler.scope_after(cue, &self.track.context, Time::At(event.time()?));
+                self.scheduler.scope_after(hint, &self.track.context, Time::At(event.time()?));
             let switches = tape.steps[..steps].iter().filter(|it| self.is_switch(it)).count();
             scope.turn.before(switches)
         });
         if let Some(turn) = found {
-            self.track.sight = Sight::Clear;
-            self.reschedule_on(Cue { turn, ..Cue::default() }, None);
+            self.track.sight = SwitchCertainty::Clear;
+            self.reschedule_on(SwitchHint { turn, ..SwitchHint::default() }, None);
         }
     }
 }

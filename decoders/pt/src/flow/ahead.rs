@@ -5,14 +5,14 @@ use std::ops::Range;
 use auxtrace_flow::{Block, Cause, Kind, Reason, Walker};
 
 /// The blocks from some address on, up to the first that needs trace or cannot be read.
-pub(super) struct Ahead {
+pub(super) struct BlocksAhead {
     next: Option<Result<u64, Cause>>,
     /// For Brent's cycle finding: an earlier block, which moves up at each power of two.
     marker: u64,
     count: u64,
 }
 
-impl Ahead {
+impl BlocksAhead {
     pub fn new(start: u64) -> Self {
         Self { next: Some(Ok(start)), marker: start, count: 0 }
     }
@@ -55,7 +55,7 @@ impl Ahead {
 
 /// Whether the flow gets from `start` to `goal` with no trace; unknown if code is lacking.
 pub(super) fn leads_to(walker: &mut Walker, start: u64, goal: u64) -> Option<bool> {
-    Ahead::new(start).find(walker, |walker, start, block| {
+    BlocksAhead::new(start).find(walker, |walker, start, block| {
         let holds = goal.wrapping_sub(start) < block.size();
         (holds || walker.needs_trace(block)).then_some(holds)
     })
@@ -63,7 +63,7 @@ pub(super) fn leads_to(walker: &mut Walker, start: u64, goal: u64) -> Option<boo
 
 /// The first block from `start` on that needs trace.
 pub(super) fn last_block(walker: &mut Walker, start: u64) -> Option<(u64, Block)> {
-    Ahead::new(start)
+    BlocksAhead::new(start)
         .find(walker, |walker, start, block| walker.needs_trace(block).then_some((start, block)))
 }
 
@@ -73,7 +73,7 @@ pub(super) fn run_through(walker: &mut Walker, wanted: Pattern) -> Option<u64> {
     let here = walker.address()?;
     let search = |walker: &mut Walker, start, block| find_in(walker, start, block, wanted);
     // In a loop, its end can come before it.
-    let found = Ahead::new(here).find(walker, search)?;
+    let found = BlocksAhead::new(here).find(walker, search)?;
     walker.run_to(here, found.start).ok()?;
     walker.run_part(found.start, 1, found.end);
     Some(found.start)

@@ -3,11 +3,15 @@
 use auxtrace_flow::{Cause, Ending, Event, Kind, Outcomes, Plan, Reason, Walker};
 
 use super::ahead::{far_name, last_block, leads_to, trap_number};
-use super::{Cursor, Decoder, OutOfOrder, Tracing};
+use super::{Decoder, OutOfOrder, PacketContext, Tracing};
 use crate::{Erratum, Packet};
 
 impl Decoder {
-    pub(super) fn tnt(&mut self, outcomes: Outcomes, at: &mut Cursor) -> Result<(), OutOfOrder> {
+    pub(super) fn tnt(
+        &mut self,
+        outcomes: Outcomes,
+        at: &mut PacketContext,
+    ) -> Result<(), OutOfOrder> {
         if outcomes.is_empty() {
             return Ok(());
         }
@@ -29,7 +33,11 @@ impl Decoder {
         Ok(())
     }
 
-    pub(super) fn tip(&mut self, mut target: u64, at: &mut Cursor) -> Result<(), OutOfOrder> {
+    pub(super) fn tip(
+        &mut self,
+        mut target: u64,
+        at: &mut PacketContext,
+    ) -> Result<(), OutOfOrder> {
         if self.flow.tracing == Tracing::Interrupted {
             self.flow.tracing = Tracing::On;
             self.jump(target, at);
@@ -69,14 +77,14 @@ impl Decoder {
     }
 
     /// A packet has come that no deferred TIP can follow.
-    pub(super) fn settle(&mut self, at: &mut Cursor) {
+    pub(super) fn settle(&mut self, at: &mut PacketContext) {
         if let Some(branch) = at.walker.branching_from() {
             self.lose(Reason::Mismatch.at(branch.last), at);
         }
     }
 
     /// Uses the outcomes, up to any branch that waits for its TIP.
-    pub(super) fn follow(&mut self, at: &mut Cursor) {
+    pub(super) fn follow(&mut self, at: &mut PacketContext) {
         if let Err(cause) = self.walk(false, at.walker) {
             self.lose(cause, at);
         } else if !at.walker.is_branching() && !self.flow.outcomes.is_empty() {
@@ -122,7 +130,7 @@ impl Decoder {
     }
 
     /// Under BDM64, the address of an abort that comes right after the packet at hand.
-    fn abort_ahead(&self, at: &Cursor) -> Option<u64> {
+    fn abort_ahead(&self, at: &PacketContext) -> Option<u64> {
         let (mut parser, mut rest, mut aborts) = (self.parser, at.ahead, false);
         while self.doubts_branches() {
             let (packet, size) = parser.parse(rest).ok()?;

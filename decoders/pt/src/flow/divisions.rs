@@ -5,8 +5,8 @@
 
 use auxtrace_flow::{Block, Kind, Outcomes, Walker};
 
-use super::ahead::{Ahead, find_in, is_mov_to_cr3, leads_to};
-use super::{Cursor, Decoder};
+use super::ahead::{BlocksAhead, find_in, is_mov_to_cr3, leads_to};
+use super::{Decoder, PacketContext};
 use crate::{Erratum, Packet};
 
 /// What the flow does at an instruction.
@@ -38,7 +38,7 @@ struct Contradicted;
 
 impl Decoder {
     /// The divisions that the later packets allow. The first gives `target` the fewest outcomes.
-    pub(super) fn divisions(&self, target: u64, at: &mut Cursor) -> Vec<Division> {
+    pub(super) fn divisions(&self, target: u64, at: &mut PacketContext) -> Vec<Division> {
         let (skipped, walker) = (self.flow.doubt.skipped, &mut *at.walker);
         let divide = |kept| {
             let given = skipped.skip(kept);
@@ -126,7 +126,7 @@ impl Division {
         walker: &mut Walker,
     ) -> Result<(), Contradicted> {
         self.settle()?;
-        let Some(mut ahead) = self.address.take().map(Ahead::new) else {
+        let Some(mut ahead) = self.address.take().map(BlocksAhead::new) else {
             return Ok(());
         };
         while let Some(found) = ahead.next(walker) {
@@ -169,7 +169,7 @@ impl Division {
 
     /// Goes on to the next block that needs trace, if the code is there.
     fn next_branch(&mut self, walker: &mut Walker) -> Option<(u64, Block)> {
-        let mut ahead = Ahead::new(self.address.take()?);
+        let mut ahead = BlocksAhead::new(self.address.take()?);
         loop {
             match ahead.next(walker)? {
                 Ok((start, block)) if walker.needs_trace(block) => {

@@ -3,7 +3,7 @@
 use auxtrace_flow::{Event, Power, Transaction, Walker};
 
 use super::ahead::{is_mov_to_cr3, is_ptwrite, run_through};
-use super::{Binding, Cursor, Decoder, Phase, Tracing};
+use super::{Binding, Decoder, PacketContext, Phase, Tracing};
 use crate::Packet;
 use crate::packet::control_event_name;
 
@@ -28,7 +28,7 @@ impl Decoder {
         }
     }
 
-    pub(super) fn event(&mut self, packet: Packet, at: &mut Cursor) {
+    pub(super) fn event(&mut self, packet: Packet, at: &mut PacketContext) {
         let is_on = self.flow.tracing.is_on();
         if let Packet::Bep { fup: true }
         | Packet::Cfe { fup: true, .. }

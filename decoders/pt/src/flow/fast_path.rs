@@ -2,7 +2,7 @@
 
 use auxtrace_flow::{Burst, History, Lookahead, Outcomes, Routine, Walker, word_at};
 
-use super::{Binding, Cursor, Decoder, Phase, Tracing, WINDOW};
+use super::{Binding, Decoder, PacketContext, Phase, Tracing, WINDOW};
 use crate::Packet;
 use crate::packet::{Compression, ESCAPE, MTC, PAD, TIP, short_tnt};
 
@@ -121,7 +121,7 @@ impl Decoder {
             }
             if !unused.is_empty() {
                 self.flow.outcomes = unused;
-                self.follow(&mut Cursor { walker, packet: end - 1..end, ahead: &[] });
+                self.follow(&mut PacketContext { walker, packet: end - 1..end, ahead: &[] });
                 return end;
             }
             position = match bytes[end..].first_chunk::<WINDOW>() {

@@ -1,22 +1,22 @@
 //! Virtual machines: PIP's non-root bit says whose code runs, and whose TSC the packets give.
 
-use auxtrace_flow::{Context, Machine, Walker};
+use auxtrace_flow::{Context, HostOrGuest, Walker};
 
 use super::ahead::{find_in, is_vm_entry, last_block};
 use super::branches::land;
-use super::{Cursor, Decoder, Doubt, Tracing};
+use super::{Decoder, Doubt, PacketContext, Tracing};
 use crate::{Clock, Config, Packet, Parser, find_psb};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(super) struct Machines {
-    running: Machine,
+pub(super) struct GuestTracker {
+    running: HostOrGuest,
     /// Whether a guest has run since the last PSB.
     pub met_guest: bool,
     /// Within PSB+, the clock without its TSC, which only a later PIP shows to be a guest's.
     fallback: Option<Clock>,
 }
 
-impl Machines {
+impl GuestTracker {
     /// Whether the host's clock is to see `packet`. MTC and CYC are the same in a guest, so they
     /// keep the host's time while it runs.
     #[inline]
@@ -24,7 +24,7 @@ impl Machines {
         let sets_time = matches!(packet, Packet::Tsc(_) | Packet::Tma { .. });
         match &mut self.fallback {
             Some(clock) if !sets_time => clock.update(packet),
-            None if sets_time => return self.running == Machine::Host,
+            None if sets_time => return self.running == HostOrGuest::Host,
             _ => {}
         }
         true
@@ -37,7 +37,7 @@ impl Machines {
 
     pub fn end_status(&mut self, clock: &mut Clock) {
         if let Some(fallback) = self.fallback.take() {
-            self.met_guest = self.running != Machine::Host;
+            self.met_guest = self.running != HostOrGuest::Host;
             if self.met_guest {
                 *clock = fallback;
             }
@@ -47,12 +47,12 @@ impl Machines {
 
 impl Decoder {
     /// A PIP outside PSB+. Says whether it is for a VM entry or exit.
-    pub(super) fn cross(&mut self, non_root: bool, at: &mut Cursor) -> bool {
+    pub(super) fn cross(&mut self, non_root: bool, at: &mut PacketContext) -> bool {
         let machine = self.machine_of(non_root);
         if machine == self.machines.running {
             return false;
         }
-        if machine == Machine::Guest && self.flow.tracing.is_on() {
+        if machine == HostOrGuest::Guest && self.flow.tracing.is_on() {
             self.settle(at);
             self.stop_at_untraced(None, at);
             // No TIP is deferred past a PIP.
@@ -78,23 +78,23 @@ impl Decoder {
     pub(super) fn doubt_machine(&mut self, walker: &mut Walker) {
         self.machines.end_status(&mut self.clock);
         if self.machines.met_guest {
-            self.switch_to(Machine::Unknown, walker);
+            self.switch_to(HostOrGuest::Unknown, walker);
         }
     }
 
     /// Whether the FUP at hand is for a VM exit, as the PIP after it shows.
-    pub(super) fn exits_guest(&self, at: &Cursor) -> bool {
-        self.machines.running == Machine::Guest
+    pub(super) fn exits_guest(&self, at: &PacketContext) -> bool {
+        self.machines.running == HostOrGuest::Guest
             && matches!(self.packets_in(at.ahead).next(), Some(Packet::Pip { non_root: false, .. }))
     }
 
-    fn machine_of(&self, non_root: bool) -> Machine {
-        if non_root && !self.config.within_guest { Machine::Guest } else { Machine::Host }
+    fn machine_of(&self, non_root: bool) -> HostOrGuest {
+        if non_root && !self.config.within_guest { HostOrGuest::Guest } else { HostOrGuest::Host }
     }
 
-    fn switch_to(&mut self, machine: Machine, walker: &mut Walker) {
+    fn switch_to(&mut self, machine: HostOrGuest, walker: &mut Walker) {
         self.machines.running = machine;
-        self.machines.met_guest |= machine != Machine::Host;
+        self.machines.met_guest |= machine != HostOrGuest::Host;
         walker.set_context(Context { machine, ..Context::default() });
     }
 }

@@ -20,17 +20,17 @@ use auxtrace_flow::{Cause, Isa, Outcomes, Reason, Rules, Walker};
 use crate::packet::cut_by_psb;
 use crate::{Clock, Config, Errata, Ip, Packet, Parser, find_psb};
 use horizon::within_horizon;
-use machine::Machines;
+use machine::GuestTracker;
 pub use machine::is_within_guest;
 use resume::Doubt;
-use sync::{Phase, Suspect};
+use sync::{Phase, Tentative};
 use transfers::Binding;
 
 /// A packet is decoded only when this many bytes from its start are at hand, so that looking
 /// ahead sees the same wherever the stream was cut.
 const WINDOW: usize = 32;
 
-type Window = [u8; WINDOW];
+type PacketBytes = [u8; WINDOW];
 
 /// Decodes one stream of Intel PT.
 // It leaves the last 31 bytes or so of each slice for next time, or up to a horizon of them.
@@ -40,17 +40,17 @@ pub struct Decoder {
     errata: Errata,
     parser: Parser,
     clock: Clock,
-    machines: Machines,
+    machines: GuestTracker,
     phase: Phase,
     last_ip: u64,
     isa: Isa,
     in_transaction: bool,
-    flow: Flow,
+    flow: FlowState,
 }
 
 /// What the packets since the last PSB have left open.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-struct Flow {
+struct FlowState {
     tracing: Tracing,
     /// Outcomes that wait behind a deferred TIP.
     outcomes: Outcomes,
@@ -91,7 +91,7 @@ impl Tracing {
 struct OutOfOrder;
 
 /// The walker, and where in its slice the packet at hand lies.
-struct Cursor<'c, 'w, 'a> {
+struct PacketContext<'c, 'w, 'a> {
     walker: &'c mut Walker<'w, 'a>,
     packet: Range<usize>,
     /// The bytes after the packet, as far as its window or the horizon goes.
@@ -107,12 +107,12 @@ impl Decoder {
             errata,
             parser: Parser::new(errata),
             clock: Clock::new(config),
-            machines: Machines::default(),
+            machines: GuestTracker::default(),
             phase: Phase::Seeking,
             last_ip: 0,
             isa: Isa::X86_64,
             in_transaction: false,
-            flow: Flow::default(),
+            flow: FlowState::default(),
         }
     }
 
@@ -125,11 +125,11 @@ impl Decoder {
         end: Option<usize>,
         walker: &mut Walker,
     ) -> Option<usize> {
-        let window: &Window = bytes[start..].first_chunk()?;
+        let window: &PacketBytes = bytes[start..].first_chunk()?;
         let mut parser = self.parser;
         let parsed = parser.parse(window).ok();
         let size = parsed.map_or(1, |(_, size)| size);
-        let at = &mut Cursor { walker, packet: start..start + size, ahead: &window[size..] };
+        let at = &mut PacketContext { walker, packet: start..start + size, ahead: &window[size..] };
         if let Some(kept) = cut_by_psb(window, size) {
             self.damage(at);
             return Some(start + kept);
@@ -152,7 +152,7 @@ impl Decoder {
         Some(at.packet.end)
     }
 
-    fn packet(&mut self, packet: Packet, at: &mut Cursor) {
+    fn packet(&mut self, packet: Packet, at: &mut PacketContext) {
         let done = match (packet, self.phase) {
             (Packet::Pad, _) => Ok(()),
             (Packet::Psb, _) => {
@@ -167,14 +167,14 @@ impl Decoder {
         if done.is_err() {
             self.damage(at);
             // It may be that the packets before it are missing, and that this one is sound.
-            if self.sift(packet, Suspect::new(self), at).is_err() {
+            if self.sift(packet, Tentative::new(self), at).is_err() {
                 self.damage(at);
             }
         }
     }
 
     /// A packet outside PSB+.
-    fn ordinary(&mut self, packet: Packet, at: &mut Cursor) -> Result<(), OutOfOrder> {
+    fn ordinary(&mut self, packet: Packet, at: &mut PacketContext) -> Result<(), OutOfOrder> {
         self.keep_time(packet, at.walker);
         match packet {
             Packet::Tnt(outcomes) => self.tnt(outcomes, at)?,
@@ -202,7 +202,7 @@ impl Decoder {
     }
 
     /// Expands an IP, which becomes the last one.
-    fn address(&mut self, ip: Ip, at: &mut Cursor) -> Option<u64> {
+    fn address(&mut self, ip: Ip, at: &mut PacketContext) -> Option<u64> {
         let mut address = ip.resolve(self.last_ip)?;
         // perf keeps the last IP across an overflow, and libipt zeroes it. The code tells which.
         if self.flow.tracing == Tracing::Overflowed && at.walker.block(address).is_err() {
@@ -215,7 +215,7 @@ impl Decoder {
 
     /// The flow cannot be followed, from the packet at hand on.
     #[cold]
-    fn lose(&mut self, cause: Cause, at: &mut Cursor) {
+    fn lose(&mut self, cause: Cause, at: &mut PacketContext) {
         at.walker.lose(cause, at.packet.start);
         self.flow.doubt.lose(cause.reason, std::mem::take(&mut self.flow.outcomes));
         self.flow.lost = Some(cause);

@@ -3,7 +3,7 @@
 use auxtrace_flow::{Cause, Outcomes, Reason, Walker};
 
 use super::divisions::{Decision, Division};
-use super::{Cursor, Decoder};
+use super::{Decoder, PacketContext};
 use crate::Packet;
 
 /// The outcomes in a full short TNT, and in a full long one.
@@ -19,13 +19,13 @@ pub(super) struct Doubt {
     /// Whether the code or the bytes were wrong, so that no TIP is trusted.
     misled: bool,
     /// While several divisions of the outcomes fit, the path that they share.
-    shared: Option<Shared>,
+    shared: Option<CommonPath>,
     /// After this many more TNTs they are all at this address again.
     rejoins: Option<(u8, u64)>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-struct Shared {
+struct CommonPath {
     /// How many more outcomes and TIPs it uses.
     decisions: u16,
     /// How far it goes after the last of those.
@@ -68,7 +68,7 @@ impl Doubt {
 impl Decoder {
     /// A TIP has come while the flow is lost.
     #[cold]
-    pub(super) fn resume(&mut self, target: u64, at: &mut Cursor) {
+    pub(super) fn resume(&mut self, target: u64, at: &mut PacketContext) {
         let doubt = self.flow.doubt;
         if doubt.misled {
             return;
@@ -88,7 +88,7 @@ impl Decoder {
                 let decisions = others.iter().map(|other| agreed(first, other)).min().unwrap_or(0);
                 let end = first.decisions.get(decisions).map(|&(address, _)| address);
                 self.flow.outcomes = first.given;
-                self.flow.doubt.shared = Some(Shared { decisions: decisions as u16, end });
+                self.flow.doubt.shared = Some(CommonPath { decisions: decisions as u16, end });
                 self.flow.doubt.rejoins = rejoining(first, others, decisions);
             }
         }
@@ -97,7 +97,7 @@ impl Decoder {
     /// Whether the TIP at hand is a return's, which is never deferred. It is if it goes to the
     /// instruction after a call, and no other packet can have forced out the last TNT. The address
     /// alone does not tell: `longjmp` and unwinders jump to such places.
-    fn is_return(&self, doubt: Doubt, target: u64, at: &mut Cursor) -> bool {
+    fn is_return(&self, doubt: Doubt, target: u64, at: &mut PacketContext) -> bool {
         let is_call = |size| {
             let block = at.walker.block(target.wrapping_sub(size));
             block.is_ok_and(|block| block.kind().is_call() && block.size() == size)
@@ -109,7 +109,7 @@ impl Decoder {
 
     /// Ends the path that the divisions share, once it has no decision left.
     pub(super) fn end_shared_path(&self, here: u64, walker: &mut Walker) -> Result<(), Cause> {
-        let Some(Shared { decisions: 0, end }) = self.flow.doubt.shared else {
+        let Some(CommonPath { decisions: 0, end }) = self.flow.doubt.shared else {
             return Ok(());
         };
         let end = end.unwrap_or(here);
@@ -119,7 +119,7 @@ impl Decoder {
     }
 
     /// A TNT with these outcomes has been followed as far as it could be.
-    pub(super) fn after_tnt(&mut self, outcomes: Outcomes, at: &mut Cursor) {
+    pub(super) fn after_tnt(&mut self, outcomes: Outcomes, at: &mut PacketContext) {
         let doubt = &mut self.flow.doubt;
         doubt.was_forced = doubt.skipped == outcomes && !FULL_TNTS.contains(&outcomes.len());
         match doubt.rejoins.take() {

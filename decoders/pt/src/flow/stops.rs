@@ -2,10 +2,10 @@
 
 use auxtrace_flow::{Block, Cause, Event, Reason, Walker};
 
-use super::ahead::{Ahead, find_in, is_mov_to_cr3, last_block};
+use super::ahead::{BlocksAhead, find_in, is_mov_to_cr3, last_block};
 use super::branches::land;
 use super::untraced::unknown_from;
-use super::{Cursor, Decoder, OutOfOrder, Tracing};
+use super::{Decoder, OutOfOrder, PacketContext, Tracing};
 use crate::Erratum;
 
 impl Decoder {
@@ -13,7 +13,7 @@ impl Decoder {
     pub(super) fn disable(
         &mut self,
         target: Option<u64>,
-        at: &mut Cursor,
+        at: &mut PacketContext,
     ) -> Result<(), OutOfOrder> {
         let may_follow_overflow = [Erratum::Apl11, Erratum::Skd010].map(|one| self.errata.has(one));
         match self.flow.tracing {
@@ -42,7 +42,7 @@ impl Decoder {
 
     /// Runs from `here` up to and including the instruction that stopped tracing.
     fn leave(&self, here: u64, target: Option<u64>, walker: &mut Walker) -> Result<(), Cause> {
-        let mut ahead = Ahead::new(here);
+        let mut ahead = BlocksAhead::new(here);
         while let Some(found) = ahead.next(walker) {
             let (start, block) = match found {
                 Ok(found) => found,
@@ -126,7 +126,7 @@ fn leave_by(
 /// A near branch that needs trace would have given its target, so a direct branch before it left
 /// the filter. The flow is certain as far as the first.
 fn leave_by_first_branch(here: u64, walker: &mut Walker) -> Result<(), Cause> {
-    let mut ahead = Ahead::new(here);
+    let mut ahead = BlocksAhead::new(here);
     let mut branches = std::iter::from_fn(|| ahead.next(walker)?.ok())
         .filter(|(_, block)| block.kind().is_direct() && !block.is_conditional());
     let (first, second) = (branches.next(), branches.next());

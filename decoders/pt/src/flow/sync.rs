@@ -2,7 +2,7 @@
 
 use auxtrace_flow::{Isa, Reason, Walker};
 
-use super::{Cursor, Decoder, Doubt, Flow, OutOfOrder, Tracing};
+use super::{Decoder, Doubt, FlowState, OutOfOrder, PacketContext, Tracing};
 use crate::packet::skip_to_psb;
 use crate::{Clock, Erratum, Ip, Packet};
 
@@ -17,18 +17,18 @@ pub(super) enum Phase {
     },
     Synced,
     /// After bad bytes, until a PSB or a whole address that lies in known code.
-    Damaged(Suspect),
+    Damaged(Tentative),
 }
 
 /// What the last few packets would say, if they turned out to be packets.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) struct Suspect {
+pub(super) struct Tentative {
     clock: Clock,
     isa: Isa,
     overflowed: bool,
 }
 
-impl Suspect {
+impl Tentative {
     pub fn new(decoder: &Decoder) -> Self {
         Self { clock: decoder.clock, isa: decoder.isa, overflowed: false }
     }
@@ -44,7 +44,7 @@ impl Decoder {
         end
     }
 
-    pub(super) fn psb(&mut self, at: &mut Cursor) {
+    pub(super) fn psb(&mut self, at: &mut PacketContext) {
         self.settle(at);
         if matches!(self.phase, Phase::Seeking | Phase::Damaged(_)) {
             at.walker.recover(at.packet.start);
@@ -60,7 +60,7 @@ impl Decoder {
         &mut self,
         packet: Packet,
         fup: Option<u64>,
-        at: &mut Cursor,
+        at: &mut PacketContext,
     ) -> Result<(), OutOfOrder> {
         use Packet::*;
         self.keep_time(packet, at.walker);
@@ -95,7 +95,7 @@ impl Decoder {
     }
 
     /// Ends PSB+, in a state that owes nothing to the trace before it.
-    fn restart(&mut self, fup: Option<u64>, at: &mut Cursor) {
+    fn restart(&mut self, fup: Option<u64>, at: &mut PacketContext) {
         let was_on = self.flow.tracing.is_on();
         match fup {
             Some(address) if was_on => {
@@ -114,7 +114,7 @@ impl Decoder {
             _ => at.walker.sync(),
         }
         let lost = self.flow.lost;
-        (self.phase, self.flow) = (Phase::Synced, Flow::default());
+        (self.phase, self.flow) = (Phase::Synced, FlowState::default());
         if let Some(address) = fup {
             self.flow.tracing = self.on_unless(Erratum::Bdm70);
             self.jump(address, at);
@@ -124,11 +124,11 @@ impl Decoder {
 
     /// The bytes at hand are no packet, or none that can come here.
     #[cold]
-    pub(super) fn damage(&mut self, at: &mut Cursor) {
+    pub(super) fn damage(&mut self, at: &mut PacketContext) {
         self.lose(Reason::BadPacket.into(), at);
         self.begin(Tracing::Off, at.walker);
         self.doubt_machine(at.walker);
-        self.phase = Phase::Damaged(Suspect::new(self));
+        self.phase = Phase::Damaged(Tentative::new(self));
     }
 
     /// Looks among damaged bytes for an address that owes nothing to the last IP. One that lies in
@@ -136,8 +136,8 @@ impl Decoder {
     pub(super) fn sift(
         &mut self,
         packet: Packet,
-        mut suspect: Suspect,
-        at: &mut Cursor,
+        mut suspect: Tentative,
+        at: &mut PacketContext,
     ) -> Result<(), OutOfOrder> {
         use Packet::*;
         match packet {
@@ -175,7 +175,7 @@ impl Decoder {
             ModeExec { isa, .. } => suspect.isa = isa,
             Pip { .. } | Vmcs(_) | ModeTsx { .. } => {}
             _ => {
-                suspect = Suspect::new(self);
+                suspect = Tentative::new(self);
                 suspect.overflowed = packet == Ovf;
             }
         }

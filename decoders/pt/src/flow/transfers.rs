@@ -4,7 +4,7 @@ use auxtrace_flow::{Event, Reason, Transaction, Walker};
 
 use super::ahead::{is_software_interrupt, is_vm_entry, trap_number};
 use super::branches::land;
-use super::{Cursor, Decoder, Doubt, Flow, OutOfOrder, Tracing};
+use super::{Decoder, Doubt, FlowState, OutOfOrder, PacketContext, Tracing};
 use crate::{Erratum, Packet};
 
 // Some types of CFE.
@@ -29,7 +29,11 @@ pub(super) enum Binding {
 }
 
 impl Decoder {
-    pub(super) fn fup(&mut self, address: Option<u64>, at: &mut Cursor) -> Result<(), OutOfOrder> {
+    pub(super) fn fup(
+        &mut self,
+        address: Option<u64>,
+        at: &mut PacketContext,
+    ) -> Result<(), OutOfOrder> {
         let binding = std::mem::take(&mut self.flow.binding);
         let control_event = self.flow.control_event.take();
         let is_on = self.flow.tracing.is_on();
@@ -64,7 +68,7 @@ impl Decoder {
         Ok(())
     }
 
-    fn interrupt(&mut self, address: u64, control_event: Option<(u8, u8)>, at: &mut Cursor) {
+    fn interrupt(&mut self, address: u64, control_event: Option<(u8, u8)>, at: &mut PacketContext) {
         self.arrive(address, at);
         self.flow.tracing = Tracing::Interrupted;
         // Reading an instruction is slow, and only a far transfer matters.
@@ -98,14 +102,18 @@ impl Decoder {
     }
 
     /// Whether the next packet about branches is TIP.PGD.
-    fn stops_next(&self, at: &Cursor) -> bool {
+    fn stops_next(&self, at: &PacketContext) -> bool {
         let is_branch =
             |it: &Packet| matches!(it, Packet::TipPgd(_) | Packet::Tip(_) | Packet::Ovf);
         matches!(self.packets_in(at.ahead).find(is_branch), Some(Packet::TipPgd(_)))
     }
 
     /// TIP.PGE.
-    pub(super) fn enable(&mut self, address: u64, at: &mut Cursor) -> Result<(), OutOfOrder> {
+    pub(super) fn enable(
+        &mut self,
+        address: u64,
+        at: &mut PacketContext,
+    ) -> Result<(), OutOfOrder> {
         // Its TIP.PGD is missing. In missing code, that loses nothing more.
         let is_in_missing_code = at.walker.track().is_lost()
             && (self.flow.lost)
@@ -121,7 +129,7 @@ impl Decoder {
     }
 
     /// OVF.
-    pub(super) fn overflow(&mut self, at: &mut Cursor) {
+    pub(super) fn overflow(&mut self, at: &mut PacketContext) {
         self.begin(Tracing::Overflowed, at.walker);
         self.lose(Reason::Overflow.into(), at);
         self.doubt_machine(at.walker);
@@ -134,7 +142,7 @@ impl Decoder {
     /// Tracing changes state, and no earlier packet waits for a later one any more.
     pub(super) fn begin(&mut self, tracing: Tracing, walker: &mut Walker) {
         self.change_mode(walker);
-        self.flow = Flow { tracing, lost: self.flow.lost, ..Flow::default() };
+        self.flow = FlowState { tracing, lost: self.flow.lost, ..FlowState::default() };
     }
 
     /// The state after a FUP that `erratum` can make a false one.
@@ -146,7 +154,7 @@ impl Decoder {
     }
 
     /// The flow has got to `address` with no more trace. If it was lost, it resumes there.
-    pub(super) fn arrive(&mut self, address: u64, at: &mut Cursor) {
+    pub(super) fn arrive(&mut self, address: u64, at: &mut PacketContext) {
         self.settle(at);
         self.stop_at_untraced(Some(address), at);
         if let Some(here) = at.walker.address()
@@ -159,7 +167,7 @@ impl Decoder {
     }
 
     /// The flow goes on at `address`, and not by a branch.
-    pub(super) fn jump(&mut self, address: u64, at: &mut Cursor) {
+    pub(super) fn jump(&mut self, address: u64, at: &mut PacketContext) {
         self.change_mode(at.walker);
         self.flow.doubt = Doubt::default();
         at.walker.jump(address, at.packet.start);

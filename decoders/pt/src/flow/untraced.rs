@@ -3,7 +3,7 @@
 use auxtrace_flow::{Block, Cause, Kind, Reason, Walker};
 
 use super::ahead::{last_block, leads_to};
-use super::{Cursor, Decoder};
+use super::{Decoder, PacketContext};
 
 impl Decoder {
     /// Whether the block's last instruction can have been passed with no packet.
@@ -14,7 +14,7 @@ impl Decoder {
 
     /// A packet has come that is about `goal`, or else about a branch. If an untraced branch can
     /// have come first, the flow is lost at that.
-    pub(super) fn stop_at_untraced(&mut self, goal: Option<u64>, at: &mut Cursor) {
+    pub(super) fn stop_at_untraced(&mut self, goal: Option<u64>, at: &mut PacketContext) {
         if self.config.no_tnt
             && let Some(here) = at.walker.address()
             && let Some((start, block)) = last_block(at.walker, here)

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use auxtrace_flow::{
-    Cause, Code, CodeReader, Decoder as _, Event, Scope, Space, Step, Tape, Track, Walker,
+    Cause, Code, CodeReader, Decoder as _, Event, Scope, Space, Step, Tape, Walker, WalkerState,
     Workspace,
 };
 use auxtrace_pt::{Config, Decoder};
@@ -86,13 +86,13 @@ impl Decoded {
 #[derive(Clone, Debug, PartialEq)]
 pub struct State {
     pub decoder: Decoder,
-    pub track: Track,
+    pub track: WalkerState,
     pub position: usize,
 }
 
 impl State {
     pub fn new(decoder: Decoder, position: usize) -> Self {
-        let track = Track::default();
+        let track = WalkerState::default();
         Self { decoder, track, position }
     }
 

@@ -4,24 +4,24 @@ use std::ops::Range;
 
 use auxtrace_flow::Reason;
 
-use super::units::Units;
-use crate::capture::perf::buffer::{ALIGNMENT, AuxNote, Buffer, Piece};
+use super::units::TraceIds;
+use crate::capture::perf::buffer::{ALIGNMENT, AuxBuffer, AuxData, AuxRecord};
 use crate::capture::perf::scan::Scan;
-use crate::capture::perf::{Trace, loss};
+use crate::capture::perf::{AuxTrace, loss};
 use crate::capture::{Origin, Run, Span};
 use crate::perfdata::{Aux, CsEtmInfo};
-use crate::sideband::{Lane, RunNote, Window};
+use crate::sideband::{BufferId, Interval, RunContext};
 
 const FRAME: u64 = 16;
 
 /// Cuts one buffer's stream into runs, front to back, so that no byte is in two.
 pub(super) struct Cutter<'a> {
-    lane: Lane,
-    buffer: &'a Buffer,
-    units: &'a mut Units,
-    trace: &'a mut Trace,
+    buffer_id: BufferId,
+    buffer: &'a AuxBuffer,
+    units: &'a mut TraceIds,
+    trace: &'a mut AuxTrace,
     /// The parts of the stream that were saved, in order and without overlap.
-    saved: Vec<(Range<u64>, &'a Piece)>,
+    saved: Vec<(Range<u64>, &'a AuxData)>,
     /// The first of them that `position` has not passed.
     next: usize,
     position: u64,
@@ -33,7 +33,12 @@ pub(super) struct Cutter<'a> {
 }
 
 impl<'a> Cutter<'a> {
-    pub fn new(lane: Lane, buffer: &'a Buffer, units: &'a mut Units, trace: &'a mut Trace) -> Self {
+    pub fn new(
+        buffer_id: BufferId,
+        buffer: &'a AuxBuffer,
+        units: &'a mut TraceIds,
+        trace: &'a mut AuxTrace,
+    ) -> Self {
         let mut saved: Vec<_> =
             buffer.pieces.iter().filter_map(|it| Some((it.range()?, it))).collect();
         saved.sort_by_key(|(range, _)| range.start);
@@ -51,7 +56,7 @@ impl<'a> Cutter<'a> {
         saved.retain(|(range, _)| !range.is_empty());
         let runs = Vec::with_capacity(buffer.auxes.len());
         Self {
-            lane,
+            buffer_id,
             buffer,
             units,
             trace,
@@ -100,9 +105,9 @@ impl<'a> Cutter<'a> {
             let (passed, file_offset) = (range.end <= end, piece.file_offset);
             if stop.saturating_sub(start) >= FRAME {
                 let (aux, before) = (Aux { offset: start, size: stop - start, flags }, self.moment);
-                let first = self.trace.run_notes.len();
-                self.cut(&AuxNote { aux, moment, cpu: None, file_offset }, false);
-                self.trace.run_notes[first..].iter_mut().for_each(|note| note.single = false);
+                let first = self.trace.run_contexts.len();
+                self.cut(&AuxRecord { aux, moment, cpu: None, file_offset }, false);
+                self.trace.run_contexts[first..].iter_mut().for_each(|note| note.single = false);
                 self.moment = before;
             } else if passed {
                 self.next += 1;
@@ -113,7 +118,7 @@ impl<'a> Cutter<'a> {
     }
 
     /// Makes a run of each stretch of an AUX record that was saved.
-    fn cut(&mut self, note: &AuxNote, snapshot: bool) {
+    fn cut(&mut self, note: &AuxRecord, snapshot: bool) {
         let (range, bare) = (note.range(), note.aux.has(Aux::CORESIGHT_RAW));
         self.position = self.position.max(range.start);
         // When it is full, TRBE stops, and the other sinks overwrite their oldest trace.
@@ -172,13 +177,14 @@ impl<'a> Cutter<'a> {
     }
 
     fn begin_run(&mut self, cpu: Option<u32>, flags: u64, end: u64) -> &mut Run {
-        let (cpu, owner) = match self.lane {
-            Lane::Cpu(cpu) => (Some(cpu), None),
-            Lane::Thread(tid) => (cpu, Some(tid)),
+        let (cpu, owner) = match self.buffer_id {
+            BufferId::Cpu(cpu) => (Some(cpu), None),
+            BufferId::Thread(tid) => (cpu, Some(tid)),
         };
         let framing = self.units.framing(cpu, flags & Aux::CORESIGHT_RAW != 0, self.trace);
-        let window = Window { start: self.moment.min(end), end };
-        let run = self.trace.new_run(framing, RunNote { window, single: true, owner, last: None });
+        let interval = Interval { start: self.moment.min(end), end };
+        let run =
+            self.trace.new_run(framing, RunContext { interval, single: true, owner, last: None });
         // A stream's runs keep their order whatever a corrupt time says.
         let order = run.order.max(self.runs.last().map_or(0, |last| last.order));
         self.runs.push(Run { order, ..run });

@@ -4,17 +4,17 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use crate::capture::perf::Trace;
+use crate::capture::perf::AuxTrace;
 use crate::capture::perf::scan::Scan;
 use crate::capture::{Framing, Owner, Source};
 use crate::perfdata::CsEtmInfo;
 use crate::protocol::etm;
-use crate::sideband::SourceNote;
+use crate::sideband::SourceContext;
 
 type Owners = [Owner; 128];
 
 /// Says which sources can have written a run.
-pub(super) struct Units {
+pub(super) struct TraceIds {
     /// Each CPU's source, and who has each trace id in its sink, if the file names that.
     cpus: HashMap<u32, (usize, Option<Arc<Owners>>)>,
     /// For a run whose sink is unknown. An id that two sinks use is nobody's.
@@ -23,8 +23,8 @@ pub(super) struct Units {
     any_cpu: Option<usize>,
 }
 
-impl Units {
-    pub fn new(info: &CsEtmInfo, scan: &Scan, trace: &mut Trace) -> Self {
+impl TraceIds {
+    pub fn new(info: &CsEtmInfo, scan: &Scan, trace: &mut AuxTrace) -> Self {
         let mut sinks: HashMap<u32, Owners> = HashMap::default();
         let mut claims: [Vec<usize>; 128] = std::array::from_fn(|_| Vec::new());
         for block in &info.cpus {
@@ -32,7 +32,7 @@ impl Units {
             let (cpu, hw_id) = (Some(block.cpu), scan.hw_ids.get(&block.cpu));
             let id = hw_id.map_or(header_id, |it| it.trace_id());
             let source = Source { unit, trace_id: Some(id), cpu };
-            let source = trace.add_source(source, SourceNote { cpu, tid_field });
+            let source = trace.add_source(source, SourceContext { cpu, tid_field });
             if let Some(sink) = hw_id.and_then(|it| it.sink()) {
                 let owners = sinks.entry(sink).or_insert([Owner::Nobody; 128]);
                 owners[usize::from(id)] = Owner::Source(source);
@@ -57,13 +57,13 @@ impl Units {
         Self { cpus: cpus.collect(), any_sink: Arc::new(any_sink), any_cpu: None }
     }
 
-    pub fn framing(&mut self, cpu: Option<u32>, bare: bool, trace: &mut Trace) -> Framing {
+    pub fn framing(&mut self, cpu: Option<u32>, bare: bool, trace: &mut AuxTrace) -> Framing {
         match (cpu.and_then(|cpu| self.cpus.get(&cpu)), bare) {
             (Some((source, _)), true) => Framing::Bare(*source),
             // As in perf, the first CPU's registers stand for all.
             (None, true) => Framing::Bare(*self.any_cpu.get_or_insert_with(|| {
                 let source = Source { cpu: None, ..trace.sources[0].clone() };
-                trace.add_source(source, SourceNote { cpu: None, ..trace.source_notes[0] })
+                trace.add_source(source, SourceContext { cpu: None, ..trace.source_contexts[0] })
             })),
             (Some((_, Some(owners))), false) => Framing::Frames(owners.clone()),
             (_, false) => Framing::Frames(self.any_sink.clone()),

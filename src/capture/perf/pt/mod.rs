@@ -5,26 +5,26 @@ mod overlap;
 use auxtrace_flow::Reason;
 use auxtrace_pt::Config;
 
-use super::buffer::{ALIGNMENT, Buffer, Piece, Place};
+use super::buffer::{ALIGNMENT, AuxBuffer, AuxData, SavedAt};
 use super::scan::Scan;
-use super::{Trace, loss};
+use super::{AuxTrace, loss};
 use crate::capture::{Framing, Loss, Run, Source, Span, Stream, Unit};
 use crate::perfdata::{Attr, Aux, IntelPtInfo, TimeConv};
-use crate::sideband::{Clock, Lane, RunNote, SourceNote, Window};
-use overlap::Seam;
+use crate::sideband::{BufferId, Interval, PerfClock, RunContext, SourceContext};
+use overlap::Overlap;
 
-pub(super) fn trace(info: &IntelPtInfo, config: Config, scan: &Scan) -> Trace {
-    let mut trace = Trace::default();
+pub(super) fn trace(info: &IntelPtInfo, config: Config, scan: &Scan) -> AuxTrace {
+    let mut trace = AuxTrace::default();
     let mut pieces = scan.buffers.values().flat_map(|buffer| &buffer.pieces);
     // Only samples save any trace then, so the AUX records of a buffer without one tell of no loss.
-    let sampled = pieces.any(|it| matches!(it.place, Place::Sample { .. }));
-    for (&lane, buffer) in &scan.buffers {
-        let (cpu, owner) = match lane {
-            Lane::Cpu(cpu) => (Some(cpu), None),
-            Lane::Thread(tid) => (None, Some(tid)),
+    let sampled = pieces.any(|it| matches!(it.place, SavedAt::Sample { .. }));
+    for (&buffer_id, buffer) in &scan.buffers {
+        let (cpu, owner) = match buffer_id {
+            BufferId::Cpu(cpu) => (Some(cpu), None),
+            BufferId::Thread(tid) => (None, Some(tid)),
         };
         let source = Source { unit: Unit::Pt(config.clone()), trace_id: None, cpu };
-        let source = trace.add_source(source, SourceNote { cpu, tid_field: None });
+        let source = trace.add_source(source, SourceContext { cpu, tid_field: None });
         let mut joiner = Joiner { trace: &mut trace, source, owner, runs: Vec::new(), open: false };
         if info.snapshot || sampled {
             joiner.join_snapshots(&buffer.pieces);
@@ -39,14 +39,14 @@ pub(super) fn trace(info: &IntelPtInfo, config: Config, scan: &Scan) -> Trace {
     }
     if trace.sources.is_empty() {
         let source = Source { unit: Unit::Pt(config), trace_id: None, cpu: None };
-        trace.add_source(source, SourceNote { cpu: None, tid_field: None });
+        trace.add_source(source, SourceContext { cpu: None, tid_field: None });
     }
     trace
 }
 
 /// Joins one buffer's pieces into runs.
 struct Joiner<'a> {
-    trace: &'a mut Trace,
+    trace: &'a mut AuxTrace,
     source: usize,
     owner: Option<u32>,
     runs: Vec<Run>,
@@ -58,17 +58,17 @@ impl Joiner<'_> {
     /// The run that more trace belongs to.
     fn run(&mut self) -> &mut Run {
         if !std::mem::replace(&mut self.open, true) {
-            let window = Window { start: 0, end: u64::MAX };
-            let note = RunNote { window, single: false, owner: self.owner, last: None };
+            let interval = Interval { start: 0, end: u64::MAX };
+            let note = RunContext { interval, single: false, owner: self.owner, last: None };
             self.runs.push(self.trace.new_run(Framing::Bare(self.source), note));
         }
         self.runs.last_mut().expect("one is open")
     }
 
     /// The note of that run.
-    fn note(&mut self) -> &mut RunNote {
+    fn note(&mut self) -> &mut RunContext {
         let id = self.run().id;
-        &mut self.trace.run_notes[id]
+        &mut self.trace.run_contexts[id]
     }
 
     fn add(&mut self, span: Span) {
@@ -86,7 +86,7 @@ impl Joiner<'_> {
         self.open = false;
     }
 
-    fn join_stream(&mut self, buffer: &Buffer, scan: &Scan) {
+    fn join_stream(&mut self, buffer: &AuxBuffer, scan: &Scan) {
         let lossy = buffer.auxes.iter().filter(|it| it.aux.has(Aux::TRUNCATED | Aux::PARTIAL));
         let mut losses: Vec<_> = lossy.map(|it| (it.range().end, it.moment)).collect();
         losses.sort_unstable();
@@ -110,7 +110,7 @@ impl Joiner<'_> {
             while let Some((at, moment)) = losses.next_if(|&(at, _)| at <= range.end) {
                 if at > from {
                     self.add(piece.span(index(from)..index(at)));
-                    self.note().window = Window { start: since, end: moment.max(since) };
+                    self.note().interval = Interval { start: since, end: moment.max(since) };
                     // Nothing but padding follows the last trace in a piece.
                     let rest = &piece.bytes[index(at)..index(range.end)];
                     let padding = rest.len() < ALIGNMENT && rest.iter().all(|&byte| byte == 0);
@@ -121,7 +121,7 @@ impl Joiner<'_> {
             }
             if from < range.end {
                 self.add(piece.span(index(from)..index(range.end)));
-                self.note().window.start = since;
+                self.note().interval.start = since;
             }
             position = Some(range.end);
         }
@@ -131,10 +131,10 @@ impl Joiner<'_> {
         }
     }
 
-    fn join_snapshots(&mut self, pieces: &[Piece]) {
+    fn join_snapshots(&mut self, pieces: &[AuxData]) {
         let largest = pieces.iter().map(|piece| piece.bytes.len()).max();
         let ring = largest.unwrap_or(0).next_power_of_two() as u64;
-        let mut previous: Option<&Piece> = None;
+        let mut previous: Option<&AuxData> = None;
         for piece in pieces {
             let seam = previous.and_then(|previous| seam(previous, piece, ring));
             previous.inspect(|previous| previous.bytes.release());
@@ -145,9 +145,9 @@ impl Joiner<'_> {
             }
             let repeated = seam.map_or(0, |seam| seam.repeated);
             self.add(piece.span(repeated..piece.bytes.len()));
-            if let Place::Sample { moment, tid } = piece.place {
+            if let SavedAt::Sample { moment, tid } = piece.place {
                 let note = self.note();
-                (note.window.end, note.last) = (moment, tid);
+                (note.interval.end, note.last) = (moment, tid);
                 self.run().order = moment;
             }
             previous = Some(piece);
@@ -162,10 +162,10 @@ impl Joiner<'_> {
 }
 
 /// How a snapshot carries on from the one before, in a ring of at least `ring` bytes.
-fn seam(old: &Piece, new: &Piece, ring: u64) -> Option<Seam> {
+fn seam(old: &AuxData, new: &AuxData, ring: u64) -> Option<Overlap> {
     let distance = old.range().zip(new.range()).map(|(old, new)| old.end.wrapping_sub(new.start));
     if let Some(padding) = distance.filter(|&distance| distance < ALIGNMENT as u64) {
-        return Some(Seam { padding: padding as usize, repeated: 0 });
+        return Some(Overlap { padding: padding as usize, repeated: 0 });
     }
     // perf adds the size of the ring to the end of a snapshot that wrapped, and not to the next.
     let hint = distance.map(|distance| (distance.wrapping_sub(1) % ring + 1) as usize);
@@ -173,12 +173,12 @@ fn seam(old: &Piece, new: &Piece, ring: u64) -> Option<Seam> {
         let padding = distance? % ring;
         let partial = (new.bytes.len() as u64) < ring;
         (partial && padding < ALIGNMENT as u64)
-            .then_some(Seam { padding: padding as usize, repeated: 0 })
+            .then_some(Overlap { padding: padding as usize, repeated: 0 })
     })
 }
 
-pub(super) fn clock(info: &IntelPtInfo, attr: &Attr, scan: &Scan) -> Option<Clock> {
-    let clock = Clock::new(&TimeConv {
+pub(super) fn clock(info: &IntelPtInfo, attr: &Attr, scan: &Scan) -> Option<PerfClock> {
+    let clock = PerfClock::new(&TimeConv {
         shift: info.time_shift,
         mult: info.time_mult,
         zero: info.time_zero,
@@ -188,7 +188,7 @@ pub(super) fn clock(info: &IntelPtInfo, attr: &Attr, scan: &Scan) -> Option<Cloc
     // Samples have no reference, but their time gives the TSC as well.
     let first = scan.buffers.values().flat_map(|buffer| &buffer.pieces).next();
     let sampled = match first.map(|piece| piece.place) {
-        Some(Place::Sample { moment, .. }) if scan.has_times => clock.reaches(moment, 0),
+        Some(SavedAt::Sample { moment, .. }) if scan.has_times => clock.reaches(moment, 0),
         _ => 0,
     };
     Some(clock.for_tsc_packets(scan.reference.unwrap_or(sampled)))

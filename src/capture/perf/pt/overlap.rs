@@ -17,7 +17,7 @@ const MAX_CANDIDATES: usize = 64;
 
 /// How a piece of trace carries on from the one before it.
 #[derive(Debug, PartialEq, Eq)]
-pub(super) struct Seam {
+pub(super) struct Overlap {
     /// The bytes of padding at the end of the old piece.
     pub padding: usize,
     /// The bytes at the start of the new piece that the old one has.
@@ -25,7 +25,7 @@ pub(super) struct Seam {
 }
 
 /// `hint` is the overlap that the pieces' offsets suggest.
-pub(super) fn find(old: &[u8], new: &[u8], hint: Option<usize>) -> Option<Seam> {
+pub(super) fn find(old: &[u8], new: &[u8], hint: Option<usize>) -> Option<Overlap> {
     // A few bytes would match by chance.
     let hinted = hint.filter(|&overlap| overlap >= PSB.len());
     hinted.and_then(|overlap| check(old, new, overlap)).or_else(|| {
@@ -37,18 +37,18 @@ pub(super) fn find(old: &[u8], new: &[u8], hint: Option<usize>) -> Option<Seam> 
         candidates.find_map(|at| match at.checked_sub(psb) {
             None | Some(0) => check(old, new, old.len() - psb + at),
             Some(earlier) => check(old, &new[earlier..], old.len())
-                .map(|seam| Seam { repeated: seam.repeated + earlier, ..seam }),
+                .map(|seam| Overlap { repeated: seam.repeated + earlier, ..seam }),
         })
     })
 }
 
 /// The seam, if the last `overlap` bytes of `old` begin `new`, but for padding.
-fn check(old: &[u8], new: &[u8], overlap: usize) -> Option<Seam> {
+fn check(old: &[u8], new: &[u8], overlap: usize) -> Option<Overlap> {
     let tail = &old[old.len().checked_sub(overlap)?..];
     let certain = overlap.saturating_sub(ALIGNMENT - 1);
     new.starts_with(&tail[..certain]).then_some(())?;
     let same = tail[certain..].iter().zip(&new[certain..]).take_while(|(old, new)| old == new);
     let repeated = certain + same.count();
     let padded = tail[repeated..].iter().all(|&byte| byte == 0);
-    padded.then_some(Seam { padding: overlap - repeated, repeated })
+    padded.then_some(Overlap { padding: overlap - repeated, repeated })
 }

@@ -160,7 +160,7 @@ impl Clause<'_> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::record::system::symbols::Choice;
+    use crate::record::system::symbols::SymbolChoice;
 
     fn resolved(text: &str) -> Result<String, String> {
         Ok(for_kernel(&resolve(text, &[])?))
@@ -181,8 +181,8 @@ mod tests {
     fn symbols_take_a_choice_and_a_file() {
         let clause = Clause {
             action: "filter",
-            start: Operand::Symbol("a::b", Choice::Nth(2)),
-            size: Some(Operand::Symbol("c", Choice::Global)),
+            start: Operand::Symbol("a::b", SymbolChoice::Nth(2)),
+            size: Some(Operand::Symbol("c", SymbolChoice::Global)),
             file: Some("/x/y@z"),
         };
         assert_eq!(parse("filter a::b #2 / c#g @ /x/y@z").unwrap(), [clause]);

@@ -2,12 +2,12 @@
 
 use std::path::Path;
 
-use crate::record::system::symbols::Choice;
+use crate::record::system::symbols::SymbolChoice;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Operand<'a> {
     Number(u64),
-    Symbol(&'a str, Choice),
+    Symbol(&'a str, SymbolChoice),
     /// `*`
     All,
 }
@@ -83,10 +83,10 @@ impl<'a> Words<'a> {
             return (number.map(Operand::Number)).map_err(|_| format!("`{word}` is not a number"));
         }
         let choice = match self.take('#').then(|| self.word("/@,")) {
-            None => Choice::Only,
-            Some("0" | "g" | "G") => Choice::Global,
+            None => SymbolChoice::Only,
+            Some("0" | "g" | "G") => SymbolChoice::Global,
             Some(n) => match n.parse() {
-                Ok(n @ 1..) => Choice::Nth(n),
+                Ok(n @ 1..) => SymbolChoice::Nth(n),
                 _ => return Err(format!("`#{n}` is neither a number nor `#g`")),
             },
         };

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{Contained, Usage, hex, is_on};
+use super::{Contained, UnitUsage, hex, is_on};
 use crate::event::{Event, Pmu};
 use crate::perfdata::{CsEtmCpu, CsEtmInfo, CsEtmRegisters, Etm3Registers, Etm4Registers};
 use crate::record::perf::refusal::CPUS_WITH_FIXED_TRACE_IDS;
@@ -32,7 +32,7 @@ const TRCCONFIGR: [(&str, u32); 6] = [
 pub fn set_up(
     event: &mut Event,
     pmu: &Pmu,
-    usage: Usage,
+    usage: UnitUsage,
     warn: &mut dyn FnMut(Warning),
 ) -> Result<CsEtmInfo, Failure> {
     let (mut cpus, mut lacking) = (Vec::new(), Vec::new());

@@ -8,12 +8,12 @@ mod tests;
 use super::filter::Filter;
 use crate::event::{Event, Pmu};
 use crate::perfdata::AuxtraceInfo;
-use crate::record::perf::ring::Clock;
+use crate::record::perf::ring::TimeFields;
 use crate::record::{Failure, Warning};
 
 /// How the unit is to be used.
 #[derive(Clone, Copy)]
-pub struct Usage<'a> {
+pub struct UnitUsage<'a> {
     /// The CPUs that it may run on.
     pub cpus: &'a [u32],
     /// Whether each CPU has a buffer, rather than each thread.
@@ -39,17 +39,17 @@ pub enum Contained {
 }
 
 /// A trace unit's event, with its defaults filled in and checked against the hardware.
-pub struct Unit {
+pub struct UnitEvent {
     pub event: Event,
     /// All but what is known only once the event is open.
     pub info: AuxtraceInfo,
 }
 
-impl Unit {
+impl UnitEvent {
     pub fn new(
         mut event: Event,
         pmu: &Pmu,
-        usage: Usage,
+        usage: UnitUsage,
         warn: &mut dyn FnMut(Warning),
     ) -> Result<Self, Failure> {
         let info = match pmu.name.as_str() {
@@ -123,7 +123,7 @@ impl Unit {
     }
 
     /// AUXTRACE_INFO. `switches` is perf's `have_sched_switch`.
-    pub fn describe(&self, clock: Clock, switches: u64, filter: String) -> AuxtraceInfo {
+    pub fn describe(&self, clock: TimeFields, switches: u64, filter: String) -> AuxtraceInfo {
         let mut info = self.info.clone();
         if let AuxtraceInfo::IntelPt(info) = &mut info {
             if clock.cap_user_time_zero {

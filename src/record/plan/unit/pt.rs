@@ -1,6 +1,6 @@
 //! Intel Processor Trace: the `intel_pt` PMU.
 
-use super::{Usage, hex, is_on};
+use super::{UnitUsage, hex, is_on};
 use crate::event::{Event, Pmu};
 use crate::perfdata::IntelPtInfo;
 use crate::record::plan::filter::{Action, Filter};
@@ -31,7 +31,7 @@ const NUMBERS: [(&str, &str, &str); 3] = [
 pub fn set_up(
     event: &mut Event,
     pmu: &Pmu,
-    usage: Usage,
+    usage: UnitUsage,
     warn: &mut dyn FnMut(Warning),
 ) -> Result<IntelPtInfo, Failure> {
     for term in ["tsc", "branch"] {

@@ -12,7 +12,7 @@ use crate::record::plan::{Plan, Role, filter};
 use crate::record::target::Scope;
 use crate::record::{Mode, Recorder, Target};
 
-const PER_CPU: Usage = Usage {
+const PER_CPU: UnitUsage = UnitUsage {
     cpus: &[0, 1],
     per_cpu: true,
     timed: true,
@@ -63,15 +63,15 @@ impl Sysfs {
         )
     }
 
-    fn unit(&self, terms: &str, usage: Usage) -> Result<(Unit, Vec<Warning>), String> {
+    fn unit(&self, terms: &str, usage: UnitUsage) -> Result<(UnitEvent, Vec<Warning>), String> {
         let catalog = Catalog::from_sysfs(self.0.path());
         let event = catalog.parse(&format!("{}/{terms}/u", self.1)).unwrap()[0][0].clone();
         let (pmu, mut warnings) = (catalog.pmu(self.1).unwrap(), Vec::new());
-        let unit = Unit::new(event, pmu, usage, &mut |it| warnings.push(it));
+        let unit = UnitEvent::new(event, pmu, usage, &mut |it| warnings.push(it));
         Ok((unit.map_err(|error| error.to_string())?, warnings))
     }
 
-    fn config(&self, terms: &str, usage: Usage) -> u64 {
+    fn config(&self, terms: &str, usage: UnitUsage) -> u64 {
         self.unit(terms, usage).unwrap().0.event.config[0]
     }
 
@@ -96,7 +96,7 @@ impl Sysfs {
     }
 }
 
-fn etm_info(unit: &Unit) -> (&CsEtmInfo, Vec<Etm4Registers>) {
+fn etm_info(unit: &UnitEvent) -> (&CsEtmInfo, Vec<Etm4Registers>) {
     let AuxtraceInfo::CsEtm(info) = &unit.info else {
         panic!("not CoreSight");
     };
@@ -110,7 +110,7 @@ fn etm_info(unit: &Unit) -> (&CsEtmInfo, Vec<Etm4Registers>) {
 #[test]
 fn etm_defaults_follow_sysfs_and_yield_to_the_user() {
     let sysfs = Sysfs::etm(2);
-    let per_thread = Usage { per_cpu: false, timed: false, ..PER_CPU };
+    let per_thread = UnitUsage { per_cpu: false, timed: false, ..PER_CPU };
     assert_eq!(sysfs.config("", PER_CPU), 1 << 40 | 1 << 43);
     assert_eq!(sysfs.config("", per_thread), 0);
     assert_eq!(sysfs.config("timestamp=0", PER_CPU), 1 << 43);
@@ -135,12 +135,12 @@ fn a_kernel_at_el2_traces_pids_as_vmids() {
 
 #[test]
 fn a_pid_namespace_has_no_context_ids_whatever_is_asked() {
-    let usage = Usage { contained: Contained::All, ..PER_CPU };
+    let usage = UnitUsage { contained: Contained::All, ..PER_CPU };
     let (unit, warnings) = Sysfs::etm(2).unit("contextid", usage).unwrap();
     assert_eq!(etm_info(&unit).1[0].trcconfigr, 0x800);
     assert!(matches!(warnings[..], [Warning::NoContextIds(_)]));
 
-    let usage = Usage { contained: Contained::Some, ..PER_CPU };
+    let usage = UnitUsage { contained: Contained::Some, ..PER_CPU };
     let (unit, warnings) = Sysfs::etm(2).unit("", usage).unwrap();
     assert_eq!(etm_info(&unit).1[0].trcconfigr, 0x840);
     assert!(matches!(warnings[..], [Warning::NoContextIds(_)]));
@@ -149,8 +149,8 @@ fn a_pid_namespace_has_no_context_ids_whatever_is_asked() {
 #[test]
 fn trbe_and_a_shared_sink_each_get_what_they_need() {
     let sysfs = Sysfs::etm(2).with("sinks/trbe0=0xb0 sinks/trbe1=0xb1");
-    let threads = Usage { per_cpu: false, threads: 3, ..PER_CPU };
-    let machine = Usage { runs_unbroken: true, ..PER_CPU };
+    let threads = UnitUsage { per_cpu: false, threads: 3, ..PER_CPU };
+    let machine = UnitUsage { runs_unbroken: true, ..PER_CPU };
     for (usage, warning) in
         [(threads, Warning::SharedSink(3)), (machine, Warning::SinkNeverDrained)]
     {
@@ -160,7 +160,7 @@ fn trbe_and_a_shared_sink_each_get_what_they_need() {
         let (etr, warnings) = sysfs.unit("@tmc_etr0", usage).unwrap();
         assert!(warnings == [warning] && !etr.stops_when_full() && etr.watermark(4096) == 1024);
     }
-    assert!(sysfs.unit("@tmc_etr0", Usage { threads: 1, ..threads }).unwrap().1.is_empty());
+    assert!(sysfs.unit("@tmc_etr0", UnitUsage { threads: 1, ..threads }).unwrap().1.is_empty());
 }
 
 #[test]
@@ -201,7 +201,7 @@ fn many_cpus_all_get_a_unit_and_an_old_kernel_a_warning() {
     for (kernel_version, version, expected) in
         [((6, 12), 2, vec![]), ((6, 1), 1, vec![Warning::TooFewTraceIds])]
     {
-        let usage = Usage { cpus: &cpus, kernel_version, ..PER_CPU };
+        let usage = UnitUsage { cpus: &cpus, kernel_version, ..PER_CPU };
         let (unit, warnings) = sysfs.unit("", usage).unwrap();
         let (info, registers) = etm_info(&unit);
         assert_eq!((info.version, registers.len(), warnings), (version, 144, expected));

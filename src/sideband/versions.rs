@@ -13,7 +13,7 @@ pub const MAX_PROCESSES: u32 = MASK;
 
 /// A process over a stretch of its history. A *version* counts the changes to code so far.
 #[derive(Clone, Copy)]
-pub(super) struct View {
+pub(super) struct Versions {
     pub process: u32,
     pub from: u32,
     pub to: u32,
@@ -22,21 +22,21 @@ pub(super) struct View {
     pub timed: bool,
 }
 
-impl View {
+impl Versions {
     /// The last version that is known to have come about.
     pub fn settled(self) -> u32 {
         if self.timed { self.from } else { self.to }
     }
 }
 
-impl From<View> for Space {
-    fn from(view: View) -> Self {
-        let fields = [view.timed.into(), view.process, view.from, view.to];
+impl From<Versions> for Space {
+    fn from(versions: Versions) -> Self {
+        let fields = [versions.timed.into(), versions.process, versions.from, versions.to];
         Self(fields.into_iter().fold(0, |packed, field| packed << BITS | u64::from(field)))
     }
 }
 
-impl From<Space> for View {
+impl From<Space> for Versions {
     fn from(space: Space) -> Self {
         let field = |index: u32| (space.0 >> (index * BITS)) as u32 & MASK;
         Self { timed: field(3) != 0, process: field(2), from: field(1), to: field(0) }
