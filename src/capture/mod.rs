@@ -6,6 +6,7 @@ mod fixed;
 mod info;
 mod input;
 mod model;
+mod open;
 pub mod perf;
 mod port;
 mod raw;

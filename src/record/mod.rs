@@ -30,6 +30,7 @@ mod session;
 mod setup;
 mod system;
 mod target;
+mod trigger;
 mod warning;
 
 use error::Failure;

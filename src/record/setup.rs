@@ -13,13 +13,13 @@ use super::file::features::{add_clock, machine_features};
 use super::file::kcore::Kcore;
 use super::file::output::{OutputFile, Spool};
 use super::perf::abilities::Abilities;
-use super::perf::buffers::Buffers;
-use super::plan::{Plan, Role};
+use super::perf::buffers::RingBuffers;
+use super::plan::{EventPlan, EventRole};
 use super::remote::Request;
-use super::session::trigger::Breakpoints;
 use super::session::{Session, StopReason};
 use super::system::{kernel, procfs, symbols};
-use super::target::Scope;
+use super::target::ResolvedTarget;
+use super::trigger::Breakpoints;
 use super::warning::warnings;
 use super::{Failure, Mode, Notice, Recorder, Report, Snapshots, Target, Warning};
 use crate::perfdata::feature;
@@ -31,7 +31,7 @@ pub fn record(
 ) -> Result<Report, Failure> {
     let mut warn = warnings(notify);
     let mut scope = scope(&recorder)?;
-    let mut plan = Plan::new(&recorder, &scope, Abilities::probe(scope.online[0]), &mut warn)?;
+    let mut plan = EventPlan::new(&recorder, &scope, Abilities::probe(scope.online[0]), &mut warn)?;
     let program = (recorder.command.as_ref()).map(|command| PathBuf::from(command.get_program()));
     let trigger = match &plan.mode {
         Mode::Snapshots(Snapshots { trigger: Some(trigger), .. }) => {
@@ -61,7 +61,7 @@ pub fn record(
     held.iter().for_each(|held| scope.add_command(held.pid));
     raise_file_limit();
     let sizes = [recorder.record_buffer, recorder.trace_buffer];
-    let buffers = Buffers::open(&mut plan, &mut scope, sizes, &mut warn)?;
+    let buffers = RingBuffers::open(&mut plan, &mut scope, sizes, &mut warn)?;
 
     let cannot_create = |cause| Failure::Create { path: path.into(), cause };
     let mut inputs = Vec::from_iter(program.as_deref().and_then(symbols::program));
@@ -75,7 +75,7 @@ pub fn record(
     file.trigger = trigger;
     let mut session = Session::new(&plan, buffers, file, &recorder.remote);
     // First the records of changes, then what there is, so that nothing falls between the two.
-    session.switch_on(|role| role == Role::Sideband)?;
+    session.switch_on(|role| role == EventRole::Sideband)?;
     if let Some(kcore) = kcore {
         (kcore.copy(&output.kcore_dir())).map_err(|error| Failure::Kcore(error.to_string()))?;
     }
@@ -90,7 +90,7 @@ pub fn record(
                 _ => return Err(Failure::Options(failure.to_string())),
             }
         }
-        session.switch_on(|role| role != Role::Sideband)?;
+        session.switch_on(|role| role != EventRole::Sideband)?;
     }
 
     // The breakpoint's address is known only after `exec`, and must be set before the first call.
@@ -120,7 +120,7 @@ pub fn record(
     Ok(report)
 }
 
-fn scope(recorder: &Recorder) -> Result<Scope, Failure> {
+fn scope(recorder: &Recorder) -> Result<ResolvedTarget, Failure> {
     let refuse = |problem: &str| Err(Failure::Options(problem.into()));
     let Some(online) = procfs::cpus("online") else {
         return refuse("cannot tell which CPUs are online: mount sysfs at /sys");
@@ -144,7 +144,7 @@ fn scope(recorder: &Recorder) -> Result<Scope, Failure> {
             Some(BTreeSet::from_iter(chosen).into_iter().collect())
         }
     };
-    Scope::new(recorder.target.clone(), cpus, online)
+    ResolvedTarget::new(recorder.target.clone(), cpus, online)
 }
 
 /// Each thread takes a few descriptors on each CPU. The command has been forked, and keeps its limit.
@@ -158,8 +158,8 @@ fn raise_file_limit() {
 /// Writes the code and the threads that the kernel will not announce, as they are already there.
 fn add_existing(
     file: &mut RecordFile,
-    plan: &Plan,
-    scope: &Scope,
+    plan: &EventPlan,
+    scope: &ResolvedTarget,
     warn: &mut dyn FnMut(Warning),
 ) -> io::Result<()> {
     if plan.covers_kernel(|_| true) {

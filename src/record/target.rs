@@ -33,7 +33,7 @@ pub enum Reach {
 
 /// A target as it is at one moment.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Scope {
+pub struct ResolvedTarget {
     pub target: Target,
     /// The CPUs that were asked for; `None` if each thread has a buffer that follows it.
     pub cpus: Option<Vec<u32>>,
@@ -45,7 +45,7 @@ pub struct Scope {
     siblings: Vec<u32>,
 }
 
-impl Scope {
+impl ResolvedTarget {
     /// `cpus` is `None` for a buffer for each thread.
     pub fn new(target: Target, cpus: Option<Vec<u32>>, online: Vec<u32>) -> Result<Self, Failure> {
         let (what, ids) = match &target {

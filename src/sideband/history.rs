@@ -4,9 +4,8 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::{Mutex, PoisonError};
 
-use super::Mapping;
 use super::TooMany;
-use super::kernel::Vmlinux;
+use super::kernel::SharedCode;
 use super::layer::{CodeEntry, Layer, intersection};
 use super::versions::{MAX_CHANGES, MAX_PROCESSES, Versions};
 
@@ -72,25 +71,6 @@ impl Process {
     pub fn last_exec(&self, version: u32) -> Option<u32> {
         self.execs[..self.execs.partition_point(|&exec| exec <= version)].last().copied()
     }
-}
-
-/// The code that is in every process.
-#[derive(Default)]
-pub(super) struct SharedCode {
-    /// Changes to the kernel's code, which override all else.
-    pub patches: Layer,
-    /// The copy of the kernel from before the run, and over it, the code that was loaded since.
-    pub kcore: Layer,
-    /// The kernel's file, if decoding does not need it.
-    pub vmlinux: Option<Vmlinux>,
-    /// vmlinux and modules.
-    pub kernel: Layer,
-    /// Images whose addresses the user gave.
-    pub fixed: Layer,
-    /// Images that stand in for no mapping, at their own addresses.
-    pub unclaimed: Layer,
-    /// What a reader of perf.data is told of all these.
-    pub announced: Vec<Mapping>,
 }
 
 /// It must be told of everything in the order of moments.

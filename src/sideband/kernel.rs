@@ -5,7 +5,6 @@ use std::sync::{Arc, OnceLock};
 use foldhash::HashMap;
 
 use super::Mapping;
-use super::history::SharedCode;
 use super::layer::{Backing, CodeEntry, Layer};
 use super::log::RecordedMapping;
 use crate::image::{Binary, Image, KERNEL, Placement};
@@ -52,6 +51,25 @@ impl Vmlinux {
         let placed = self.layer().covering(address).last(0).and_then(|entry| entry.mapping(true));
         placed.or_else(|| self.whole.binary.image().is_err().then(|| self.whole.clone()))
     }
+}
+
+/// The code that is in every process.
+#[derive(Default)]
+pub(super) struct SharedCode {
+    /// Changes to the kernel's code, which override all else.
+    pub patches: Layer,
+    /// The copy of the kernel from before the run, and over it, the code that was loaded since.
+    pub kcore: Layer,
+    /// The kernel's file, if decoding does not need it.
+    pub vmlinux: Option<Vmlinux>,
+    /// vmlinux and modules.
+    pub kernel: Layer,
+    /// Images whose addresses the user gave.
+    pub fixed: Layer,
+    /// Images that stand in for no mapping, at their own addresses.
+    pub unclaimed: Layer,
+    /// What a reader of perf.data is told of all these.
+    pub announced: Vec<Mapping>,
 }
 
 impl SharedCode {

@@ -35,7 +35,7 @@ pub(super) struct RecordedMapping {
 }
 
 /// A patch to the kernel's code.
-pub(super) struct TextPoke {
+pub(super) struct KernelPatch {
     pub address: u64,
     pub old: Box<[u8]>,
     pub new: Box<[u8]>,
@@ -76,7 +76,7 @@ pub(super) enum LogEntry {
         cpu: Option<u32>,
         tid: Option<u32>,
     },
-    TextPoke(Box<TextPoke>),
+    TextPoke(Box<KernelPatch>),
     /// Kernel code that is in no file was loaded, or freed. At moment 0, it was there already.
     Symbol {
         map: Box<RecordedMapping>,
@@ -134,7 +134,7 @@ impl RecordLog {
                 }
             }
             Record::TextPoke(perfdata::TextPoke { address, old, new }) => {
-                note(LogEntry::TextPoke(Box::new(TextPoke {
+                note(LogEntry::TextPoke(Box::new(KernelPatch {
                     address,
                     old: old.into(),
                     new: new.into(),

@@ -22,6 +22,7 @@
 
 mod data;
 mod decoder;
+mod field;
 mod format;
 mod integer;
 mod print;
@@ -32,7 +33,8 @@ mod value;
 
 pub use data::TracingData;
 pub use decoder::{Decoder, Record};
-pub use format::{Field, Format};
+pub use field::Field;
+pub use format::Format;
 pub use tracefs::{Tracefs, Tracepoint};
 pub use value::{FieldValue, Value};
 

@@ -26,7 +26,7 @@ const UNKEPT_NAMED: usize = 10;
 
 /// What tells the files at one path apart.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum FileIdentity {
+enum FileKey {
     BuildId(Option<BuildId>),
     Inode(u32, u32, u64),
     /// A 32-bit process has another vDSO than a 64-bit one.
@@ -43,7 +43,7 @@ struct OpenedFile {
 
 #[derive(Default)]
 pub struct Binaries {
-    known: HashMap<(Vec<u8>, FileIdentity), OpenedFile>,
+    known: HashMap<(Vec<u8>, FileKey), OpenedFile>,
     /// What the BUILD_ID feature lists, under its `cpumode`: the first build seen at each path.
     listed: BTreeMap<Vec<u8>, (u16, BuildId)>,
     unkept: BTreeMap<Vec<u8>, &'static str>,
@@ -88,12 +88,10 @@ impl Binaries {
     /// Keeps the file behind `mmap`, and gives its build id.
     pub fn keep(&mut self, mmap: &Mmap) -> Option<BuildId> {
         let key = match mmap.identity {
-            _ if mmap.path == VDSO => FileIdentity::Vdso { narrow: mmap.start <= u32::MAX.into() },
-            FileIdentity::BuildId(id) => FileIdentity::BuildId(BuildId::new(id)),
+            _ if mmap.path == VDSO => FileKey::Vdso { narrow: mmap.start <= u32::MAX.into() },
+            FileIdentity::BuildId(id) => FileKey::BuildId(BuildId::new(id)),
             FileIdentity::Inode { inode: 0, .. } => return None,
-            FileIdentity::Inode { major, minor, inode, .. } => {
-                FileIdentity::Inode(major, minor, inode)
-            }
+            FileIdentity::Inode { major, minor, inode, .. } => FileKey::Inode(major, minor, inode),
         };
         let key = (mmap.path.to_vec(), key);
         if let Some(&OpenedFile { id, version }) = self.known.get(&key)
@@ -102,14 +100,14 @@ impl Binaries {
             return id;
         }
         let binary = match key.1 {
-            FileIdentity::Vdso { narrow } if narrow != (usize::BITS == 32) => {
+            FileKey::Vdso { narrow } if narrow != (usize::BITS == 32) => {
                 BinaryData::from_memory(mmap)
             }
-            FileIdentity::Vdso { .. } => own_vdso(),
+            FileKey::Vdso { .. } => own_vdso(),
             _ => paths_to(mmap).find_map(|path| open_if(&path, key.1)),
         };
         let id = match (&binary, key.1) {
-            (_, FileIdentity::BuildId(id)) => id,
+            (_, FileKey::BuildId(id)) => id,
             (binary, _) => binary.as_ref().and_then(BinaryData::build_id),
         };
         self.list(misc::USER, mmap.path, id);
@@ -173,18 +171,18 @@ impl Binaries {
 }
 
 /// The file at `path`, if it is the one that `key` describes.
-fn open_if(path: &Path, key: FileIdentity) -> Option<BinaryData> {
+fn open_if(path: &Path, key: FileKey) -> Option<BinaryData> {
     BinaryData::open(path).filter(|binary| match key {
-        FileIdentity::BuildId(id) => binary.build_id() == id,
+        FileKey::BuildId(id) => binary.build_id() == id,
         // Overlay and btrfs file systems give `stat` another device than they give a mapping.
-        FileIdentity::Inode(_, _, inode) => binary.metadata().is_some_and(|it| it.ino() == inode),
-        FileIdentity::Vdso { .. } => false,
+        FileKey::Inode(_, _, inode) => binary.metadata().is_some_and(|it| it.ino() == inode),
+        FileKey::Vdso { .. } => false,
     })
 }
 
 /// Whether a file that is known only by its inode has become another build since `version`.
-fn was_rewritten(mmap: &Mmap, key: FileIdentity, version: Option<Version>) -> bool {
-    let FileIdentity::Inode(_, _, inode) = key else {
+fn was_rewritten(mmap: &Mmap, key: FileKey, version: Option<Version>) -> bool {
+    let FileKey::Inode(_, _, inode) = key else {
         return false;
     };
     let now =

@@ -12,14 +12,14 @@ use std::io;
 use std::ops::Range;
 
 use self::binaries::Binaries;
-use super::perf::buffers::{Buffer, Buffers};
+use super::perf::buffers::{RingBuffer, RingBuffers};
 use super::perf::descriptor::file_attr;
-use super::plan::Plan;
+use super::plan::EventPlan;
 use super::session::history::RingState;
 use super::session::tally::RecordCounts;
-use super::session::trigger::Breakpoints;
 use super::system::kernel;
 use super::system::procfs::{self, Maps};
+use super::trigger::Breakpoints;
 use super::{Mode, Warning};
 use crate::perfdata::{
     self, Attr, Aux, Auxtrace, Comm, Features, FileIdentity, IdIndexEntry, Mmap, NONE, RawRecord,
@@ -49,8 +49,8 @@ pub struct RecordFile {
 impl RecordFile {
     pub fn start(
         file: File,
-        plan: &Plan,
-        buffers: &Buffers,
+        plan: &EventPlan,
+        buffers: &RingBuffers,
         binaries: Binaries,
     ) -> io::Result<Self> {
         let (mut events, mut index, mut with_trace) = (Vec::new(), Vec::new(), HashMap::new());
@@ -165,7 +165,7 @@ impl RecordFile {
     /// Saves a ring's records. Below the position `crowded_from`, its AUX area had room.
     pub fn save_records(
         &mut self,
-        buffer: &mut Buffer,
+        buffer: &mut RingBuffer,
         history: &mut RingState,
         crowded_from: u64,
     ) -> io::Result<()> {
@@ -204,7 +204,7 @@ impl RecordFile {
     pub fn save_loss_of_trace(
         &mut self,
         loss: Aux,
-        buffer: &Buffer,
+        buffer: &RingBuffer,
         history: &mut RingState,
     ) -> io::Result<()> {
         let record = Record::Aux(loss);
@@ -217,7 +217,7 @@ impl RecordFile {
     /// record that fits. If the rings always `had_room`, they are samples that were dropped.
     pub fn save_last_losses(
         &mut self,
-        buffers: &Buffers,
+        buffers: &RingBuffers,
         histories: &[RingState],
         had_room: bool,
     ) -> io::Result<()> {
@@ -251,9 +251,9 @@ impl RecordFile {
     pub fn save_trace(
         &mut self,
         idx: usize,
-        buffer: &Buffer,
+        buffer: &RingBuffer,
         positions: Range<u64>,
-        plan: &Plan,
+        plan: &EventPlan,
     ) -> io::Result<()> {
         let record = Auxtrace {
             size: 0,
@@ -304,7 +304,7 @@ fn whose(raw: RawRecord) -> Option<SampleId> {
 }
 
 /// What ends a record that follows the newest in a ring.
-fn now_in(buffer: &Buffer, history: &RingState) -> io::Result<SampleId> {
+fn now_in(buffer: &RingBuffer, history: &RingState) -> io::Result<SampleId> {
     let (latest, place) = (history.latest, buffer.place());
     let (tid, cpu) = match place.cpu {
         Some(cpu) => (latest.tid, cpu),

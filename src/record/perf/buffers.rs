@@ -13,25 +13,25 @@ use super::descriptor::{Attachment, Descriptor, dummy};
 use super::refusal::{Unmapped, explain_open};
 use super::ring::Ring;
 use super::sizes::Sizes;
-use crate::record::plan::{Plan, Planned, Role};
+use crate::record::plan::{EventPlan, EventRole, PlannedEvent};
 use crate::record::session::snapshot;
-use crate::record::target::{Reach, Scope};
+use crate::record::target::{Reach, ResolvedTarget};
 use crate::record::{Failure, Warning};
 
 /// How often to start again because a thread appeared while attaching.
 const ATTACH_RETRIES: u32 = 5;
 
 /// The rings of one CPU or thread.
-pub struct Buffer {
+pub struct RingBuffer {
     pub ring: Ring,
     /// The descriptors that write to it. The first owns it.
     pub writers: Vec<Rc<Descriptor>>,
     /// Those among them that trace.
     pub tracers: Vec<Rc<Descriptor>>,
-    pub cursor: snapshot::Cursor,
+    pub cursor: snapshot::SnapshotEnd,
 }
 
-impl Buffer {
+impl RingBuffer {
     pub fn place(&self) -> Attachment {
         self.writers[0].place
     }
@@ -41,33 +41,33 @@ impl Buffer {
     }
 }
 
-pub struct Buffers {
+pub struct RingBuffers {
     /// For each event of the plan, its descriptors.
     pub events: Vec<Vec<Rc<Descriptor>>>,
     /// In the order of their CPUs or threads.
-    pub rings: Vec<Buffer>,
+    pub rings: Vec<RingBuffer>,
     /// Small rings, not saved, that wake the recorder for each record: a new mapping, whose file
     /// may soon be out of reach, or a call of the trigger. The others wake it only as they fill.
-    pub bells: Vec<Buffer>,
+    pub bells: Vec<RingBuffer>,
     pub sizes: Sizes,
 }
 
-enum Setback<'a> {
+enum OpenFailure<'a> {
     Unmapped(Unmapped<'a>),
     Other(Failure),
 }
 
-impl<E: Into<Failure>> From<E> for Setback<'_> {
+impl<E: Into<Failure>> From<E> for OpenFailure<'_> {
     fn from(error: E) -> Self {
         Self::Other(error.into())
     }
 }
 
-impl Buffers {
+impl RingBuffers {
     /// Opens everything, switched off. `chosen` has the sizes for records and trace, if any.
     pub fn open(
-        plan: &mut Plan,
-        scope: &mut Scope,
+        plan: &mut EventPlan,
+        scope: &mut ResolvedTarget,
         chosen: [Option<u64>; 2],
         warn: &mut dyn FnMut(Warning),
     ) -> Result<Self, Failure> {
@@ -81,8 +81,8 @@ impl Buffers {
                 // Such a thread may or may not have inherited the events, and there is no telling.
                 Ok(_) if retries < ATTACH_RETRIES && scope.rescan() => retries += 1,
                 Ok(buffers) => break buffers,
-                Err(Setback::Other(error)) => return Err(error),
-                Err(Setback::Unmapped(unmapped)) => {
+                Err(OpenFailure::Other(error)) => return Err(error),
+                Err(OpenFailure::Unmapped(unmapped)) => {
                     let Some(smaller) = sizes.shrink(floor, &unmapped) else {
                         return Err(unmapped.into_failure());
                     };
@@ -105,20 +105,20 @@ impl Buffers {
     }
 
     fn try_open<'a>(
-        plan: &mut Plan,
-        scope: &Scope,
+        plan: &mut EventPlan,
+        scope: &ResolvedTarget,
         sizes: Sizes,
         sink: Option<&'a str>,
-    ) -> Result<Self, Setback<'a>> {
+    ) -> Result<Self, OpenFailure<'a>> {
         // The kernel tells the newest event first, so a bell rings after the record is written.
-        let mut bell = Planned::sideband(bell_attr(plan.inherit), Reach::Processes);
+        let mut bell = PlannedEvent::sideband(bell_attr(plan.inherit), Reach::Processes);
         let bells = open_event(&mut bell, scope, None);
 
         let overwrites = plan.mode.overwrites();
         let mut events: Vec<Vec<Rc<Descriptor>>> = Vec::new();
         for event in &mut plan.events {
             if let Some(unit) =
-                plan.unit.as_ref().filter(|_| event.role == Role::Trace && !overwrites)
+                plan.unit.as_ref().filter(|_| event.role == EventRole::Trace && !overwrites)
             {
                 event.attr.aux_watermark = unit.watermark(sizes.trace);
             }
@@ -129,7 +129,8 @@ impl Buffers {
         let writers =
             roles.zip(&events).flat_map(|(role, all)| all.iter().map(move |it| (role, it)));
         let rings = map(writers, sizes, overwrites, sink)?;
-        let bells = map(bells?.iter().map(|it| (Role::Sideband, it)), Sizes::bell(), false, None)?;
+        let bells =
+            map(bells?.iter().map(|it| (EventRole::Sideband, it)), Sizes::bell(), false, None)?;
         Ok(Self { events, rings, bells, sizes })
     }
 
@@ -150,8 +151,8 @@ fn bell_attr(inherit: bool) -> perf_event_attr {
 
 /// Opens an event in each of its places; a member of a group, where its leader is too.
 fn open_event(
-    event: &mut Planned,
-    scope: &Scope,
+    event: &mut PlannedEvent,
+    scope: &ResolvedTarget,
     leaders: Option<&[Rc<Descriptor>]>,
 ) -> Result<Vec<Rc<Descriptor>>, Failure> {
     let mut places: Vec<(Attachment, Option<&Descriptor>)> = match leaders {
@@ -161,7 +162,8 @@ fn open_event(
     if let Some(usable) = &event.cpus {
         places.retain(|(place, _)| place.cpu.is_none_or(|cpu| usable.contains(&cpu)));
     }
-    let refuse = |event: &Planned, problem| Failure::Open { event: event.name.clone(), problem };
+    let refuse =
+        |event: &PlannedEvent, problem| Failure::Open { event: event.name.clone(), problem };
     let mut problem = "the target has ended, or the event's PMU is on none of the chosen CPUs";
     let mut descriptors = Vec::new();
     for (place, leader) in places {
@@ -172,7 +174,8 @@ fn open_event(
                 continue;
             }
             Err(error) => {
-                let problem = explain_open(&error, &event.attr, place, event.role == Role::Trace);
+                let problem =
+                    explain_open(&error, &event.attr, place, event.role == EventRole::Trace);
                 return Err(refuse(event, problem));
             }
         };
@@ -180,11 +183,11 @@ fn open_event(
             descriptor.set_filter(filter).map_err(|error| Failure::Filter {
                 filter: filter.clone(),
                 problem: match event.role {
-                    Role::Trace if event.filter.as_ref() != Some(filter) => format!(
+                    EventRole::Trace if event.filter.as_ref() != Some(filter) => format!(
                         "in this running process the file's code must be given by address, which \
                          before Linux 5.18 needs the `k` modifier too [{error}]"
                     ),
-                    Role::Trace => format!("the trace unit's driver refuses it [{error}]"),
+                    EventRole::Trace => format!("the trace unit's driver refuses it [{error}]"),
                     _ => format!(
                         "the kernel refuses it for {}: compare the fields that `trace list {0}` \
                          shows, as in `prev_pid == 1 && prev_comm ~ \"sh*\"` [{error}]",
@@ -228,12 +231,12 @@ fn open_one(
 
 /// Maps a ring for each CPU or thread of `writers`, and directs all its descriptors there.
 fn map<'a, 'b>(
-    writers: impl Iterator<Item = (Role, &'b Rc<Descriptor>)>,
+    writers: impl Iterator<Item = (EventRole, &'b Rc<Descriptor>)>,
     sizes: Sizes,
     overwrite: bool,
     sink: Option<&'a str>,
-) -> Result<Vec<Buffer>, Setback<'a>> {
-    let mut shared: BTreeMap<Option<u32>, Vec<(Role, Rc<Descriptor>)>> = BTreeMap::new();
+) -> Result<Vec<RingBuffer>, OpenFailure<'a>> {
+    let mut shared: BTreeMap<Option<u32>, Vec<(EventRole, Rc<Descriptor>)>> = BTreeMap::new();
     for (role, descriptor) in writers {
         let ring = shared.entry(descriptor.place.ring()).or_default();
         ring.push((role, descriptor.clone()));
@@ -241,7 +244,7 @@ fn map<'a, 'b>(
     let (rings, mut buffers) = (shared.len(), Vec::new());
     for mut writers in shared.into_values() {
         let unmapped = |error, is_aux| {
-            Setback::Unmapped(Unmapped {
+            OpenFailure::Unmapped(Unmapped {
                 error,
                 is_aux,
                 size: if is_aux { sizes.trace } else { sizes.records },
@@ -251,19 +254,19 @@ fn map<'a, 'b>(
             })
         };
         // Only the trace unit's descriptor can map the AUX area.
-        writers.sort_by_key(|(role, _)| *role != Role::Trace);
+        writers.sort_by_key(|(role, _)| *role != EventRole::Trace);
         let (role, owner) = &writers[0];
         let mut ring = Ring::map(owner, sizes.records).map_err(|error| unmapped(error, false))?;
-        if *role == Role::Trace {
+        if *role == EventRole::Trace {
             (ring.map_aux(owner, sizes.trace, overwrite)).map_err(|error| unmapped(error, true))?;
         }
         (writers[1..].iter()).try_for_each(|(_, writer)| writer.set_output(owner))?;
-        let tracers = writers.iter().filter(|(role, _)| *role == Role::Trace);
-        buffers.push(Buffer {
+        let tracers = writers.iter().filter(|(role, _)| *role == EventRole::Trace);
+        buffers.push(RingBuffer {
             ring,
             tracers: tracers.map(|(_, tracer)| tracer.clone()).collect(),
             writers: writers.into_iter().map(|(_, writer)| writer).collect(),
-            cursor: snapshot::Cursor::default(),
+            cursor: snapshot::SnapshotEnd::default(),
         });
     }
     Ok(buffers)

@@ -9,7 +9,7 @@ use rustix::fs::{MemfdFlags, memfd_create};
 use rustix::param::page_size;
 
 use super::ring::Ring;
-use crate::record::session::snapshot::Cursor;
+use crate::record::session::snapshot::SnapshotEnd;
 
 struct Kernel {
     memory: File,
@@ -105,7 +105,7 @@ fn a_snapshot_is_the_newest_trace_that_no_other_has() {
     for (size, wraps) in [(64 << 10, false), (64 << 10, true), (128 << 10, true)] {
         for limit in [u64::MAX, 4096] {
             let (mut kernel, ring) = Kernel::new(size, true);
-            let (mut cursor, mut end) = (Cursor::default(), 0);
+            let (mut cursor, mut end) = (SnapshotEnd::default(), 0);
             for _ in 0..30 {
                 let laps = kernel.random.u64(..3) * kernel.size;
                 let len = laps + kernel.some_length(kernel.size - 16);

@@ -1,7 +1,7 @@
 //! Puts the chosen events into the groups that the mode needs, or says why they do not suit it.
 
 use crate::event::Event;
-use crate::record::target::Scope;
+use crate::record::target::ResolvedTarget;
 use crate::record::{Failure, Mode, Recorder};
 
 /// A whole sample must fit a record's 16-bit size.
@@ -13,7 +13,7 @@ type FilteredEvent<'a> = (Event, &'a [String]);
 /// The groups to open, the trace unit's first, and the mode that they imply.
 pub fn arrange<'a>(
     recorder: &'a Recorder,
-    scope: &Scope,
+    scope: &ResolvedTarget,
 ) -> Result<(Vec<Vec<FilteredEvent<'a>>>, Mode), Failure> {
     let refuse = |problem: &str| Err(Failure::Options(problem.into()));
     let mut groups: Vec<Vec<FilteredEvent>> = Vec::new();
@@ -102,7 +102,7 @@ fn gather(groups: &mut Vec<Vec<FilteredEvent>>, takes_samples: bool) {
 
 /// The kernel takes one kind of CPU in a group. On each CPU only that CPU's members are opened,
 /// but a group that follows a thread would have them all.
-fn check_cores(group: &[FilteredEvent], scope: &Scope) -> Result<(), Failure> {
+fn check_cores(group: &[FilteredEvent], scope: &ResolvedTarget) -> Result<(), Failure> {
     let mut cores = group.iter().filter_map(|(event, _)| Some(event.core()?.name()));
     match cores.next().and_then(|first| Some((first, cores.find(|&it| it != first)?))) {
         Some((one, other)) if scope.cpus.is_none() => Err(Failure::Options(format!(
@@ -114,7 +114,7 @@ fn check_cores(group: &[FilteredEvent], scope: &Scope) -> Result<(), Failure> {
 }
 
 /// A name such as `cycles` gives an event for each kind of CPU, of which -C may choose only some.
-fn leave_out_other_cores(groups: &mut Vec<Vec<FilteredEvent>>, scope: &Scope) {
+fn leave_out_other_cores(groups: &mut Vec<Vec<FilteredEvent>>, scope: &ResolvedTarget) {
     let chosen = scope.cpus.as_ref().unwrap_or(&scope.online);
     let is_on_chosen = |event: &Event| {
         let own = super::cpus_of(event).filter(|_| event.core().is_some());

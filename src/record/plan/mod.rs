@@ -14,7 +14,7 @@ use self::filter::Filter;
 use self::unit::{Contained, UnitEvent, UnitUsage};
 use super::perf::abilities::Abilities;
 use super::system::procfs;
-use super::target::{Reach, Scope};
+use super::target::{Reach, ResolvedTarget};
 use super::{Failure, Mode, Recorder, Target, Warning};
 use crate::event::{Event, Sampling};
 use crate::perfdata::sample_type::{
@@ -25,7 +25,7 @@ use crate::tracepoint::Tracepoint;
 const DEFAULT_FREQUENCY: u64 = 4000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Role {
+pub enum EventRole {
     Trace,
     Samples,
     /// Mappings, threads, context switches or changes to the kernel's code.
@@ -33,10 +33,10 @@ pub enum Role {
 }
 
 /// One event of the file, to be opened in each of its places.
-pub struct Planned {
+pub struct PlannedEvent {
     pub name: String,
     pub attr: perf_event_attr,
-    pub role: Role,
+    pub role: EventRole,
     pub reach: Reach,
     /// The index of its group's leader, if that is another event.
     pub leader: Option<usize>,
@@ -48,15 +48,15 @@ pub struct Planned {
     pub filter_by_process: BTreeMap<u32, String>,
 }
 
-impl Planned {
+impl PlannedEvent {
     pub fn filter_in(&self, tid: Option<u32>) -> Option<&String> {
         let pid = tid.filter(|_| !self.filter_by_process.is_empty()).and_then(procfs::process_of);
         pid.and_then(|pid| self.filter_by_process.get(&pid)).or(self.filter.as_ref())
     }
 }
 
-pub struct Plan {
-    pub events: Vec<Planned>,
+pub struct EventPlan {
+    pub events: Vec<PlannedEvent>,
     pub unit: Option<UnitEvent>,
     pub mode: Mode,
     pub tracepoints: Vec<Tracepoint>,
@@ -66,14 +66,14 @@ pub struct Plan {
     /// Whether mappings of data are recorded too.
     pub maps_data: bool,
     pub abilities: Abilities,
-    /// They may hold files open that `Planned::filter` names.
+    /// They may hold files open that `PlannedEvent::filter` names.
     address_filters: Vec<Filter>,
 }
 
-impl Plan {
+impl EventPlan {
     pub fn new(
         recorder: &Recorder,
-        scope: &Scope,
+        scope: &ResolvedTarget,
         abilities: Abilities,
         warn: &mut dyn FnMut(Warning),
     ) -> Result<Self, Failure> {
@@ -139,7 +139,7 @@ impl Plan {
         let wants_cpu = timed || plan.unit.as_ref().is_some_and(|unit| !unit.is_pt());
         let fields =
             IP | TID | IDENTIFIER | if timed { TIME } else { 0 } | if wants_cpu { CPU } else { 0 };
-        for Planned { attr, leader, reach, .. } in &mut plan.events {
+        for PlannedEvent { attr, leader, reach, .. } in &mut plan.events {
             attr.sample_type |= fields;
             attr.set_sample_id_all(1);
             // Events that share a ring must share a clock.
@@ -165,10 +165,10 @@ impl Plan {
         &mut self,
         event: Event,
         filters: &[String],
-        scope: &Scope,
+        scope: &ResolvedTarget,
         timed: bool,
         warn: &mut dyn FnMut(Warning),
-    ) -> Result<Planned, Failure> {
+    ) -> Result<PlannedEvent, Failure> {
         let usage = UnitUsage {
             cpus: scope.cpus.as_ref().unwrap_or(&scope.online),
             per_cpu: scope.cpus.is_some(),
@@ -194,7 +194,7 @@ impl Plan {
             }
         }
         let filters = &self.address_filters;
-        let mut planned = self.planned(&unit.event, Role::Trace, Some(Sampling::Period(1)), 0);
+        let mut planned = self.planned(&unit.event, EventRole::Trace, Some(Sampling::Period(1)), 0);
         planned.cpus = unit.cpus();
         planned.filter = (!filters.is_empty()).then(|| filter::for_kernel(filters));
         for &pid in &scope.processes {
@@ -212,12 +212,12 @@ impl Plan {
         rate: Option<Sampling>,
         call_chains: bool,
         warn: &mut dyn FnMut(Warning),
-    ) -> Planned {
+    ) -> PlannedEvent {
         let default =
             event.default_period.map_or(Sampling::Frequency(DEFAULT_FREQUENCY), Sampling::Period);
         let fields = if call_chains { CALLCHAIN } else { 0 }
             | if self.maps_data { ADDR | DATA_SRC } else { 0 };
-        let mut planned = self.planned(&event, Role::Samples, rate.or(Some(default)), fields);
+        let mut planned = self.planned(&event, EventRole::Samples, rate.or(Some(default)), fields);
         let attr = &mut planned.attr;
         // With PERIOD, the kernel samples every hit of a tracepoint whatever the period is.
         if attr.freq() != 0 || attr.sample_period == 1 {
@@ -238,7 +238,13 @@ impl Plan {
     }
 
     /// The event's own terms outrank `rate` and the `fields` of its samples.
-    fn planned(&self, event: &Event, role: Role, rate: Option<Sampling>, fields: u64) -> Planned {
+    fn planned(
+        &self,
+        event: &Event,
+        role: EventRole,
+        rate: Option<Sampling>,
+        fields: u64,
+    ) -> PlannedEvent {
         let mut attr = perf_event_attr { sample_type: fields, ..Default::default() };
         if let Some(rate @ (Sampling::Period(n) | Sampling::Frequency(n))) = rate {
             attr.sample_period = n;
@@ -250,7 +256,7 @@ impl Plan {
         if attr.sample_type & CALLCHAIN != 0 && !self.abilities.kernel {
             attr.set_exclude_callchain_kernel(1);
         }
-        Planned {
+        PlannedEvent {
             name: event.name.clone(),
             attr,
             role,
@@ -262,7 +268,7 @@ impl Plan {
         }
     }
 
-    pub fn covers_kernel(&self, roles: impl Fn(Role) -> bool) -> bool {
+    pub fn covers_kernel(&self, roles: impl Fn(EventRole) -> bool) -> bool {
         (self.events.iter()).any(|it| roles(it.role) && it.attr.exclude_kernel() == 0)
     }
 
@@ -275,8 +281,8 @@ impl Plan {
         filter::for_decoder(&self.address_filters)
     }
 
-    pub fn trace_event(&self) -> Option<&Planned> {
-        self.events.iter().find(|event| event.role == Role::Trace)
+    pub fn trace_event(&self) -> Option<&PlannedEvent> {
+        self.events.iter().find(|event| event.role == EventRole::Trace)
     }
 }
 
@@ -288,7 +294,7 @@ fn cpus_of(event: &Event) -> Option<Vec<u32>> {
     if list.is_empty() { Some(Vec::new()) } else { procfs::cpu_list(&list) }
 }
 
-fn contained(scope: &Scope) -> Contained {
+fn contained(scope: &ResolvedTarget) -> Contained {
     let processes = scope.running_processes();
     match processes.iter().filter(|&&pid| procfs::is_contained(pid)).count() {
         _ if !procfs::in_initial_pid_namespace() => Contained::All,

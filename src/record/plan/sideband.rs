@@ -3,14 +3,14 @@
 use perf_event_open_sys::bindings::perf_event_attr;
 
 use super::unit::UnitEvent;
-use super::{Plan, Planned, Role};
+use super::{EventPlan, EventRole, PlannedEvent};
 use crate::record::Target;
 use crate::record::perf::descriptor::dummy;
-use crate::record::target::{Reach, Scope};
+use crate::record::target::{Reach, ResolvedTarget};
 
-impl Planned {
+impl PlannedEvent {
     pub fn sideband(attr: perf_event_attr, reach: Reach) -> Self {
-        let (name, role) = ("dummy:u".into(), Role::Sideband);
+        let (name, role) = ("dummy:u".into(), EventRole::Sideband);
         Self {
             name,
             attr,
@@ -24,9 +24,9 @@ impl Planned {
     }
 }
 
-impl Plan {
+impl EventPlan {
     /// Adds the events that say what ran where: always mappings, and for trace what it needs.
-    pub(super) fn add_sideband(&mut self, scope: &Scope, wants_switches: bool) {
+    pub(super) fn add_sideband(&mut self, scope: &ResolvedTarget, wants_switches: bool) {
         let (abilities, per_cpu) = (self.abilities, scope.cpus.is_some());
         let mut tracking = dummy();
         tracking.set_mmap(1);
@@ -50,7 +50,10 @@ impl Plan {
         } else if wants_switches || self.unit.is_some() && (per_cpu || !is_pt) {
             tracking.set_context_switch(1);
         }
-        if sees_machine && abilities.text_poke && self.covers_kernel(|role| role == Role::Trace) {
+        if sees_machine
+            && abilities.text_poke
+            && self.covers_kernel(|role| role == EventRole::Trace)
+        {
             machine.set_text_poke(1);
             machine.set_ksymbol(1);
             tracking.set_ksymbol(0);
@@ -60,7 +63,7 @@ impl Plan {
         let machine = is_needed.then_some((machine, Reach::Machine));
         for (mut attr, reach) in machine.into_iter().chain([(tracking, Reach::Processes)]) {
             attr.set_inherit(self.inherit.into());
-            self.events.push(Planned::sideband(attr, reach));
+            self.events.push(PlannedEvent::sideband(attr, reach));
         }
     }
 }

@@ -4,7 +4,6 @@ mod duty;
 pub mod history;
 pub mod snapshot;
 pub mod tally;
-pub mod trigger;
 
 use std::io;
 use std::rc::Rc;
@@ -18,9 +17,9 @@ use self::history::RingState;
 use self::tally::RecordCounts;
 use super::command::PausedCommand;
 use super::file::RecordFile;
-use super::perf::buffers::Buffers;
+use super::perf::buffers::RingBuffers;
 use super::perf::descriptor::Descriptor;
-use super::plan::{Plan, Role};
+use super::plan::{EventPlan, EventRole};
 use super::remote::{Remote, Request};
 use super::warning::warnings;
 use super::{Mode, Notice, Warning};
@@ -39,8 +38,8 @@ pub enum StopReason {
 }
 
 pub struct Session<'a> {
-    plan: &'a Plan,
-    buffers: Buffers,
+    plan: &'a EventPlan,
+    buffers: RingBuffers,
     pub file: RecordFile,
     remote: &'a Remote,
     histories: Vec<RingState>,
@@ -55,7 +54,12 @@ pub struct Session<'a> {
 }
 
 impl<'a> Session<'a> {
-    pub fn new(plan: &'a Plan, buffers: Buffers, file: RecordFile, remote: &'a Remote) -> Self {
+    pub fn new(
+        plan: &'a EventPlan,
+        buffers: RingBuffers,
+        file: RecordFile,
+        remote: &'a Remote,
+    ) -> Self {
         let rings = buffers.rings.iter().chain(&buffers.bells);
         Self {
             plan,
@@ -71,13 +75,13 @@ impl<'a> Session<'a> {
     }
 
     /// Switches on the events that have these roles. The bells count as sideband.
-    pub fn switch_on(&self, roles: impl Fn(Role) -> bool) -> io::Result<()> {
+    pub fn switch_on(&self, roles: impl Fn(EventRole) -> bool) -> io::Result<()> {
         self.switch(roles, true)
     }
 
-    fn switch(&self, roles: impl Fn(Role) -> bool, on: bool) -> io::Result<()> {
+    fn switch(&self, roles: impl Fn(EventRole) -> bool, on: bool) -> io::Result<()> {
         let events = (self.plan.events.iter().map(|it| it.role)).zip(&self.buffers.events);
-        let bells = self.buffers.bells.iter().map(|it| (Role::Sideband, &it.writers));
+        let bells = self.buffers.bells.iter().map(|it| (EventRole::Sideband, &it.writers));
         let chosen = events.chain(bells).filter(|(role, _)| roles(*role));
         chosen.flat_map(|(_, all)| all).try_for_each(|it| it.switch(on))
     }

@@ -10,13 +10,13 @@ const WITNESS: u64 = 64 << 10;
 
 /// Where the last snapshot of one ring ended.
 #[derive(Default)]
-pub struct Cursor {
+pub struct SnapshotEnd {
     end: u64,
     /// The bytes before `end`. Before the first snapshot it is empty, and they are zeros.
     witness: Vec<u8>,
 }
 
-impl Cursor {
+impl SnapshotEnd {
     /// The positions of the newest `limit` bytes that no snapshot has had. The unit is stopped.
     ///
     /// CoreSight's head only grows. Intel PT's `wraps`, and laps are seen from the bytes alone.

@@ -3,8 +3,8 @@
 use bytesize::ByteSize;
 
 use crate::perfdata::{Aux, Record, kind};
-use crate::record::perf::buffers::Buffers;
-use crate::record::plan::{Plan, Role};
+use crate::record::perf::buffers::RingBuffers;
+use crate::record::plan::{EventPlan, EventRole};
 use crate::record::{Mode, Report, Warning};
 
 const THROTTLE: u32 = perf_event_open_sys::bindings::PERF_RECORD_THROTTLE;
@@ -58,8 +58,8 @@ impl RecordCounts {
     /// count are of samples that were dropped, rather than of records that found a ring full.
     pub fn conclude(
         &mut self,
-        plan: &Plan,
-        buffers: &Buffers,
+        plan: &EventPlan,
+        buffers: &RingBuffers,
         warn: &mut dyn FnMut(Warning),
     ) -> bool {
         let [records, trace] =
@@ -76,9 +76,9 @@ impl RecordCounts {
         let mut losses = Vec::new();
         for (event, descriptors) in plan.events.iter().zip(&buffers.events) {
             let what = match event.role {
-                Role::Samples => format!("samples of {}", event.name),
-                Role::Trace => "records that say where trace starts and ends".into(),
-                Role::Sideband => "records of mappings, threads or context switches".into(),
+                EventRole::Samples => format!("samples of {}", event.name),
+                EventRole::Trace => "records that say where trace starts and ends".into(),
+                EventRole::Sideband => "records of mappings, threads or context switches".into(),
             };
             if event.attr.pinned() != 0 && descriptors.iter().any(|it| it.has_failed()) {
                 warn(Warning::Unpinned(event.name.clone()));
@@ -115,7 +115,7 @@ impl RecordCounts {
     }
 
     /// Why a trace unit gave nothing, the likeliest cause first.
-    pub fn why_no_trace(&self, plan: &Plan) -> Vec<String> {
+    pub fn why_no_trace(&self, plan: &EventPlan) -> Vec<String> {
         let (trace, unit) = (plan.trace_event(), plan.unit.as_ref());
         let sink = unit.and_then(|unit| unit.sink());
         if self.refused > 0 {

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::super::format::c_string;
+use super::super::field::c_string;
 use super::super::integer::{Int, IntType};
 use super::Environment;
 

@@ -12,7 +12,7 @@ use expression::Expression;
 use printf::{Conversion, FormatPart};
 use token::Token;
 
-use super::format::Field;
+use super::field::Field;
 
 /// Gives the function at a kernel address, and the offset into it.
 type Symbolizer<'a> = &'a dyn Fn(u64) -> Option<(String, u64)>;

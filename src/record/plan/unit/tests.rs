@@ -8,8 +8,8 @@ use super::*;
 use crate::event::Catalog;
 use crate::perfdata::{CsEtmInfo, CsEtmRegisters, Etm4Registers};
 use crate::record::perf::abilities::Abilities;
-use crate::record::plan::{Plan, Role, filter};
-use crate::record::target::Scope;
+use crate::record::plan::{EventPlan, EventRole, filter};
+use crate::record::target::ResolvedTarget;
 use crate::record::{Mode, Recorder, Target};
 
 const PER_CPU: UnitUsage = UnitUsage {
@@ -82,11 +82,16 @@ impl Sysfs {
     }
 
     /// With a buffer for each of `cpus`, or else for each thread.
-    fn plan(&self, events: &[&str], mode: Mode, cpus: Option<Vec<u32>>) -> Result<Plan, Failure> {
+    fn plan(
+        &self,
+        events: &[&str],
+        mode: Mode,
+        cpus: Option<Vec<u32>>,
+    ) -> Result<EventPlan, Failure> {
         let recorder = Recorder::new(Catalog::from_sysfs(self.0.path())).unwrap().mode(mode);
         let recorder = events.iter().fold(recorder, |it, text| it.event(text).unwrap());
-        let scope = Scope::new(Target::Command, cpus, vec![0, 1]).unwrap();
-        Plan::new(&recorder, &scope, Abilities::probe(0), &mut |_| ())
+        let scope = ResolvedTarget::new(Target::Command, cpus, vec![0, 1]).unwrap();
+        EventPlan::new(&recorder, &scope, Abilities::probe(0), &mut |_| ())
     }
 
     fn filter_problem(&self, text: &str) -> String {
@@ -252,8 +257,8 @@ fn aux_samples_put_the_unit_at_the_head_of_a_group() {
     use crate::perfdata::sample_type::AUX;
     let sysfs = Sysfs::pt();
     let plan = |events: &[&str], mode| sysfs.plan(events, mode, Some(vec![0]));
-    let samples = |plan: &Plan| -> Vec<_> {
-        let events = plan.events.iter().filter(|it| it.role == Role::Samples);
+    let samples = |plan: &EventPlan| -> Vec<_> {
+        let events = plan.events.iter().filter(|it| it.role == EventRole::Samples);
         (events.map(|it| (it.leader, it.attr.aux_sample_size, it.attr.sample_type & AUX))).collect()
     };
     let mode = Mode::Samples { size: 4096 };
@@ -263,7 +268,7 @@ fn aux_samples_put_the_unit_at_the_head_of_a_group() {
     assert_eq!(samples(&all), [(Some(0), 4096, AUX), (Some(0), 8192, AUX)]);
     assert_eq!(all.mode, Mode::Samples { size: 8192 });
     // Sync points are as frequent as they can be, and the ring is never read.
-    assert_eq!((all.events[0].role, all.events[0].attr.config), (Role::Trace, 0xe601));
+    assert_eq!((all.events[0].role, all.events[0].attr.config), (EventRole::Trace, 0xe601));
     assert!(all.mode.overwrites());
 
     let some = plan(&["cs:u", "{faults,intel_pt//}:u"], mode.clone()).unwrap();

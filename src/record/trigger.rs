@@ -8,10 +8,10 @@ use rustix::io::Errno;
 
 use crate::image::BuildId;
 use crate::perfdata::{FileIdentity, Mmap, RecordHeader, kind, sample_type};
-use crate::record::perf::buffers::Buffer;
+use crate::record::perf::buffers::RingBuffer;
 use crate::record::perf::descriptor::{Attachment, Descriptor, dummy};
 use crate::record::perf::refusal::explain_open;
-use crate::record::plan::Plan;
+use crate::record::plan::EventPlan;
 use crate::record::system::procfs;
 use crate::record::system::symbols::{self, FunctionTable};
 use crate::record::{Failure, Trigger};
@@ -97,8 +97,8 @@ impl Breakpoints {
         &mut self,
         pid: u32,
         address: u64,
-        bells: &[Buffer],
-        plan: &Plan,
+        bells: &[RingBuffer],
+        plan: &EventPlan,
     ) -> Result<(), String> {
         self.armed.retain(|(.., descriptor)| !descriptor.has_ended());
         if self.remaining == 0 || self.armed.iter().any(|it| (it.0, it.1) == (pid, address)) {
@@ -153,7 +153,7 @@ impl Breakpoints {
     }
 }
 
-fn attr(address: u64, plan: &Plan) -> perf_event_attr {
+fn attr(address: u64, plan: &EventPlan) -> perf_event_attr {
     let mut attr = perf_event_attr {
         type_: sys::PERF_TYPE_BREAKPOINT,
         config: 0,
