@@ -42,6 +42,7 @@ pub mod internals;
 mod output;
 mod perfdata;
 mod pipeline;
+mod protocol;
 #[cfg(target_os = "linux")]
 pub mod record;
 mod sideband;

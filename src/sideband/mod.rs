@@ -2,7 +2,7 @@
 //!
 //! Records are placed by their *moment*: their time, or in a file without times, their position.
 //! If trace time converts to that time, the code at an address is that of the mapping in force.
-//! Otherwise all that is known is the *window* of moments in which a run was traced.
+//! Otherwise all that is known is the *interval* of moments in which a run was traced.
 
 mod announce;
 mod clock;

@@ -6,8 +6,9 @@ use std::sync::{Arc, OnceLock};
 use auxtrace_flow::Code;
 use foldhash::{HashMap, HashSet};
 
-use super::history::{CodeHistory, NO_PROCESS, SharedCode};
+use super::history::{CodeHistory, NO_PROCESS};
 use super::jit::{Jit, is_jitdump};
+use super::kernel::SharedCode;
 use super::layer::{Backing, CodeEntry};
 use super::log::{LogEntry, RecordLog, RecordedMapping, Recording};
 use super::schedule::CpuSchedule;

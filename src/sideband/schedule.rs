@@ -26,7 +26,7 @@ pub(crate) struct Interval {
     pub end: u64,
 }
 
-/// A thread's turn on a CPU, which lasts until another's.
+/// A thread's time on a CPU, which lasts until another's.
 struct TimeSlice {
     /// When the thread before it left. Trace time lags, so from then on it is this one's.
     since: u64,
@@ -34,7 +34,7 @@ struct TimeSlice {
     /// When it was first seen running after the switch to it, which came between `since` and then.
     running: Option<u64>,
     thread: Thread,
-    /// The first of the turns up to this one that are all of its process.
+    /// The first of the slices up to this one that are all of its process.
     process_since: usize,
 }
 
@@ -63,7 +63,7 @@ pub(super) struct OnCpu {
 
 #[derive(Default)]
 struct Cpu {
-    turns: Vec<TimeSlice>,
+    slices: Vec<TimeSlice>,
     vacated: Option<u64>,
 }
 
@@ -73,7 +73,7 @@ struct Sessions {
     drains: Vec<u64>,
 }
 
-/// The one process that ran in a window.
+/// The one process that ran in an interval.
 #[derive(Clone, Copy)]
 pub(super) struct SoleProcess {
     pub tid: u32,
@@ -90,23 +90,23 @@ pub(super) struct CpuSchedule {
 
 impl CpuSchedule {
     pub fn arrive(&mut self, cpu: u32, moment: u64, thread: Thread) {
-        let Cpu { turns, vacated } = self.cpus.entry(cpu).or_default();
+        let Cpu { slices, vacated } = self.cpus.entry(cpu).or_default();
         let since = vacated.take().unwrap_or(moment);
-        let process_since = match turns.last_mut() {
+        let process_since = match slices.last_mut() {
             Some(last) if last.thread.tid == thread.tid => {
                 return last.running = last.running.or(Some(moment));
             }
             Some(last) if last.thread.pid == thread.pid => last.process_since,
-            _ => turns.len(),
+            _ => slices.len(),
         };
         let running = Some(moment).filter(|&moment| moment != since);
-        turns.push(TimeSlice { since, arrived: moment, running, thread, process_since });
+        slices.push(TimeSlice { since, arrived: moment, running, thread, process_since });
     }
 
     pub fn leave(&mut self, cpu: u32, moment: u64, thread: Thread) {
         // A thread that was there before the recording began is only ever seen to leave. One that
         // has exited leaves under no id.
-        if self.cpus.get(&cpu).is_none_or(|cpu| cpu.turns.is_empty()) {
+        if self.cpus.get(&cpu).is_none_or(|cpu| cpu.slices.is_empty()) {
             self.arrive(cpu, moment, thread);
         }
         self.cpus.entry(cpu).or_default().vacated = Some(moment);
@@ -131,11 +131,11 @@ impl CpuSchedule {
 
     /// Who is on `cpu` at a moment, by the records alone.
     pub fn at(&self, cpu: u32, moment: u64) -> Option<OnCpu> {
-        let turns = &self.cpus.get(&cpu)?.turns;
-        let index = index_at(turns, moment);
-        let until = turns.get(index + 1).map_or(u64::MAX, |turn| turn.since);
+        let slices = &self.cpus.get(&cpu)?.slices;
+        let index = index_at(slices, moment);
+        let until = slices.get(index + 1).map_or(u64::MAX, |turn| turn.since);
         Some(OnCpu {
-            tid: turns.get(index)?.thread.tid,
+            tid: slices.get(index)?.thread.tid,
             since: moment,
             until,
             turn: SliceId::default(),
@@ -144,10 +144,10 @@ impl CpuSchedule {
 
     /// The same, but idle unless the records show a thread to be past its switch.
     pub fn surely_at(&self, cpu: u32, moment: u64) -> Option<OnCpu> {
-        let (turns, on_cpu) = (&self.cpus.get(&cpu)?.turns, self.at(cpu, moment)?);
-        let index = index_at(turns, moment);
-        // The first turn may come from the start of tracing, with no switch recorded at all.
-        let running = turns[index].running.filter(|_| index != 0).unwrap_or(u64::MAX);
+        let (slices, on_cpu) = (&self.cpus.get(&cpu)?.slices, self.at(cpu, moment)?);
+        let index = index_at(slices, moment);
+        // The first slice may come from the start of tracing, with no switch recorded at all.
+        let running = slices[index].running.filter(|_| index != 0).unwrap_or(u64::MAX);
         let idle = || OnCpu { tid: 0, until: on_cpu.until.min(running), ..on_cpu };
         Some(if moment < running { idle() } else { on_cpu })
     }
@@ -155,9 +155,9 @@ impl CpuSchedule {
     /// Who is on `cpu`, by the switches that the flow has come to. The records give the order of
     /// the threads, and their times only put right a count that has gone wrong.
     pub fn after(&self, hint: SwitchHint, cpu: u32, moment: u64) -> Option<OnCpu> {
-        let turns = &self.cpus.get(&cpu)?.turns;
-        let recorded = index_at(turns, moment);
-        let (by_time, counted) = (turns.get(recorded)?, hint.turn.index as usize);
+        let slices = &self.cpus.get(&cpu)?.slices;
+        let recorded = index_at(slices, moment);
+        let (by_time, counted) = (slices.get(recorded)?, hint.turn.index as usize);
         let (index, is_early) = if hint.is_switch {
             (recorded.max(counted + usize::from(!hint.turn.is_early)), false)
         } else if counted >= recorded {
@@ -168,11 +168,11 @@ impl CpuSchedule {
             (recorded - usize::from(moment < by_time.due()), false)
         };
         let latest = if hint.is_timestamp { moment.saturating_add(SKEW) } else { u64::MAX };
-        let index = index.min(index_at(turns, latest));
-        let TimeSlice { thread, since, .. } = turns[index];
-        let is_early = is_early && moment < turns[index].doubtful_until();
+        let index = index.min(index_at(slices, latest));
+        let TimeSlice { thread, since, .. } = slices[index];
+        let is_early = is_early && moment < slices[index].doubtful_until();
 
-        let next = turns.get(recorded + 1).map_or(u64::MAX, |turn| turn.since);
+        let next = slices.get(recorded + 1).map_or(u64::MAX, |turn| turn.since);
         let ends = [by_time.doubtful_until(), by_time.due()].into_iter();
         let until = match index > recorded {
             // The flow is ahead of its time, which the next timestamp must bear out.
@@ -183,16 +183,17 @@ impl CpuSchedule {
         Some(OnCpu { tid: thread.tid, since: since.max(moment), until, turn })
     }
 
-    /// Who ran on `cpu` in a window, if it was one process.
+    /// Who ran on `cpu` in an interval, if it was one process.
     pub fn only(&self, cpu: u32, interval: Interval) -> Option<SoleProcess> {
-        let turns = &self.cpus.get(&cpu)?.turns;
-        let index = |moment| turns.partition_point(|turn| turn.arrived <= moment).saturating_sub(1);
+        let slices = &self.cpus.get(&cpu)?.slices;
+        let index =
+            |moment| slices.partition_point(|turn| turn.arrived <= moment).saturating_sub(1);
         let (first, last) = (index(interval.start), index(interval.end));
-        let turn = turns.get(last).filter(|turn| turn.process_since <= first)?;
+        let turn = slices.get(last).filter(|turn| turn.process_since <= first)?;
         Some(SoleProcess { tid: turn.thread.tid, alone: first == last })
     }
 
-    /// The part of a run's window in which `buffer_id` was tracing. CPUs that share a sink write to
+    /// The part of a run's interval in which `buffer_id` was tracing. CPUs that share a sink write to
     /// each other's runs, so this differs for each source in a run.
     pub fn narrow(&self, buffer_id: BufferId, interval: Interval) -> Interval {
         let Some(Sessions { starts, drains }) = self.sessions.get(&buffer_id) else {
@@ -206,9 +207,9 @@ impl CpuSchedule {
     }
 }
 
-/// The last turn that has begun at a moment, or else the first.
-fn index_at(turns: &[TimeSlice], moment: u64) -> usize {
-    turns.partition_point(|turn| turn.since <= moment).saturating_sub(1)
+/// The last slice that has begun at a moment, or else the first.
+fn index_at(slices: &[TimeSlice], moment: u64) -> usize {
+    slices.partition_point(|turn| turn.since <= moment).saturating_sub(1)
 }
 
 fn lanes(cpu: Option<u32>, tid: Option<u32>) -> impl Iterator<Item = BufferId> {

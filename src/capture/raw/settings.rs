@@ -44,10 +44,10 @@ impl FromStr for Register {
     fn from_str(text: &str) -> Result<Self, Error> {
         let (name, value) = text
             .split_once('=')
-            .ok_or_else(|| Error::recording("write it as in TRCCONFIGR=0x1000"))?;
+            .ok_or_else(|| Error::setting("write it as in TRCCONFIGR=0x1000"))?;
         // A line pasted from a snapshot has the register's number too: `TRCCONFIGR(0x004)`.
         let name = name.split('(').next().unwrap_or(name).trim().to_ascii_uppercase();
-        let value = parse_number(value).map_err(Error::recording)?;
+        let value = parse_number(value).map_err(Error::setting)?;
         Ok(Self { name, value })
     }
 }
@@ -67,7 +67,7 @@ impl Raw {
 
     /// Says what is wrong with the settings themselves, whatever the dump holds.
     pub fn check(&self) -> Result<(), Error> {
-        self.complaint().map_err(Error::recording)
+        self.complaint().map_err(Error::setting)
     }
 
     pub(super) fn complaint(&self) -> Result<(), String> {

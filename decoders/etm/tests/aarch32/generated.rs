@@ -3,7 +3,7 @@
 use std::process::Command;
 
 use auxtrace_etm::{Config, Decoder, Lister, Protocol};
-use auxtrace_flow::{Code, Decoder as _, Event, Lister as _, Reason, Tape, Track, Workspace};
+use auxtrace_flow::{Code, Decoder as _, Event, Lister as _, Reason, Tape, WalkerState, Workspace};
 use auxtrace_synth::aarch32::{self, Options, Run};
 use auxtrace_synth::oracle;
 
@@ -89,11 +89,11 @@ fn a_guess_at_any_sync_point_settles_on_the_true_state() {
         let run = Run::random(options, 2000, seed);
         let (trace, memory) = (&run.trace, vec![(BASE, Code::new(run.code.bytes.clone()))]);
         let (mut workspace, mut tape) = (Workspace::new(&memory), Tape::default());
-        let mut truth = (Decoder::new(&config), Track::default());
+        let mut truth = (Decoder::new(&config), WalkerState::default());
         let (mut reached, mut guesses) =
             (advance(&mut truth, &trace[..40], 0, &mut workspace, &mut tape), 0);
         while let Some(sync) = truth.0.find_sync(&trace[reached..]) {
-            let (mut guess, mut at) = ((truth.0.guess(), Track::default()), reached + sync);
+            let (mut guess, mut at) = ((truth.0.guess(), WalkerState::default()), reached + sync);
             let mut horizon = at;
             for end in reached + sync..=trace.len() {
                 horizon = end;

@@ -8,7 +8,7 @@ mod partial;
 
 use auxtrace_etm::{Config, Decoder};
 use auxtrace_flow::{
-    Code, Decoder as _, Event, Reason, Scope, Space, Tape, Track, Walker, Workspace,
+    Code, Decoder as _, Event, Reason, Scope, Space, Tape, Walker, WalkerState, Workspace,
 };
 
 /// All that a trace decodes to.
@@ -34,7 +34,7 @@ impl Flow {
 
 /// Decodes `bytes` from `start`, with a walker of its own.
 fn advance(
-    (decoder, track): &mut (Decoder, Track),
+    (decoder, track): &mut (Decoder, WalkerState),
     bytes: &[u8],
     start: usize,
     workspace: &mut Workspace,
@@ -49,7 +49,7 @@ fn advance(
 
 /// Decodes `trace` as it comes, `stride` bytes at a time.
 fn decode_by(stride: usize, config: &Config, trace: &[u8], workspace: &mut Workspace) -> Flow {
-    let (mut state, mut tape) = ((Decoder::new(config), Track::default()), Tape::default());
+    let (mut state, mut tape) = ((Decoder::new(config), WalkerState::default()), Tape::default());
     let mut reached = 0;
     for end in (0..trace.len()).step_by(stride).chain([trace.len()]) {
         reached = advance(&mut state, &trace[..end], reached, workspace, &mut tape);
