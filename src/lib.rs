@@ -76,8 +76,13 @@ pub use pipeline::{GapKind, GapRecord, Report};
 pub mod profile {
     pub use crate::output::calls::Folded;
     pub use crate::output::profile::{
-        Annotation, Counts, Format, Grouping, HotspotView, Hotspots, Profile,
+        Annotation, CountedBinary, Counts, Format, Grouping, Health, HotspotView, Hotspots, Profile,
     };
+}
+
+/// The account of a run over any number of captures, as `--report` writes it.
+pub mod summary {
+    pub use crate::output::summary::{GapGroup, GapTotal, Outcome, Summary, Totals};
 }
 
 /// For a program that writes its results to files, and must lose none that it reads.

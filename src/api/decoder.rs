@@ -12,6 +12,7 @@ use crate::flow::{self, Finished, Options, Output, Report};
 use crate::output::calls::Folded;
 use crate::output::profile::Counts;
 use crate::output::samples::{self, Itrace, Sampling};
+use crate::output::summary::{Outcome, Summary};
 use crate::output::timeline::{self, Length, Timeline};
 use crate::output::views::{self, PacketView};
 use crate::{Error, ErrorKind};
@@ -91,6 +92,11 @@ impl<'a> Decoder<'a> {
     /// Decodes only for the totals and the gaps.
     pub fn report(&self) -> Result<Report, Error> {
         Ok(self.run(&())?.report)
+    }
+
+    /// Adds the capture to `summary`, with the `report` that one of these methods gave.
+    pub fn summarise<'s>(&self, report: &Report, summary: &'s mut Summary) -> &'s Outcome {
+        summary.add(self.capture, &self.options, report)
     }
 
     /// Adds every branch and range to `counts`.

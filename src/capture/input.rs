@@ -39,7 +39,8 @@ impl InputKind {
                 "a program, not a capture; programs are given with --image or --symfs"
             }
             (bytes, _) if bytes.starts_with(SAVED_COUNTS) => {
-                "a file of saved counts, which only `trace profile` reads, and not from a pipe"
+                "a file of saved counts, which only `profile`, `report`, `annotate` and `info` read, \
+                 and not from a pipe"
             }
             (_, Some(raw)) => return Ok(Self::Raw(bytes, raw)),
             (

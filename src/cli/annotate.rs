@@ -5,10 +5,10 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use super::access::Readers;
-use super::counts::{self, Captures, Shortfall};
+use super::counts::Captures;
 use super::disassembly::disassemble;
 use super::flow::FlowArgs;
-use super::message;
+use super::{message, summary};
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -36,16 +36,14 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let inputs = args.captures.paths();
-    let mut decoding = counts::start(&args.flow, &inputs)?;
-    let (mut out, mut lack) =
-        (decoding.create(&args.output, Readers::Usual)?, Shortfall::default());
-    let counts = counts::count_with_binaries(&inputs, &mut decoding, &mut lack)?;
+    let (mut decoding, batch) = args.captures.start(&args.flow)?;
+    let mut out = decoding.create(&args.output, Readers::Usual)?;
+    let counts = batch.count_with_binaries(&mut decoding)?;
     let annotation =
         args.flow.in_parallel(|| counts.annotate(&args.function, &args.source, disassemble))?;
     annotation.warnings.iter().for_each(message::warn);
     out.write_with(|out| out.write_all(annotation.text.as_bytes()))?;
     let status = decoding.finish(Some(out))?;
-    message::note(lack.describe("listing"));
+    message::note(summary::lack(&decoding.summary, "listing"));
     Ok(status)
 }

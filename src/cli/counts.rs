@@ -1,112 +1,199 @@
-//! What the commands that sum several captures have in common.
+//! How `profile`, `report` and `annotate` take any number of captures.
 
-use std::fs::File;
-use std::io::Read;
+use std::fs::{self, File};
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, bail, ensure};
 use auxtrace::profile::Counts;
-use auxtrace::{Decoder, Reason, Report};
+use auxtrace::{Decoder, ErrorKind, Report};
 
 use super::flow::{Decoding, FlowArgs};
 use super::{message, staged};
 
 #[derive(clap::Args)]
 pub struct Captures {
-    /// Captures of any kind, and files of saved counts; all are summed [default: perf.data]
+    /// Captures of any kind, and files of saved counts; all are summed. @FILE stands for those that
+    /// FILE lists, one to a line [default: perf.data]
     #[arg(value_name = "CAPTURE")]
     captures: Vec<PathBuf>,
 
     /// The same as CAPTURE; repeatable
     #[arg(short, long, value_name = "CAPTURE")]
     input: Vec<PathBuf>,
+
+    /// Name each capture that cannot be used, and go on without it
+    #[arg(long)]
+    keep_going: bool,
+}
+
+/// Captures that are to be summed.
+#[derive(Default)]
+pub struct Batch {
+    paths: Vec<PathBuf>,
+    keeps_going: bool,
+    /// Whether this batch, or one before it, reads standard input.
+    is_piped: bool,
 }
 
 impl Captures {
-    pub fn paths(&self) -> Vec<&Path> {
-        let named: Vec<_> = self.captures.iter().chain(&self.input).map(AsRef::as_ref).collect();
-        if named.is_empty() { vec![Path::new("perf.data")] } else { named }
+    pub fn start<'a>(&self, flow: &'a FlowArgs) -> anyhow::Result<(Decoding<'a>, Batch)> {
+        let mut named = [&self.captures[..], &self.input].concat();
+        named.extend(named.is_empty().then(|| "perf.data".into()));
+        let mut decoding = flow.start()?;
+        let none = Batch { keeps_going: self.keep_going, ..Batch::default() };
+        let batch = none.another(&named, &mut decoding)?;
+        Ok((decoding, batch))
     }
 }
 
-/// How much of the captures' trace is not in the result.
-#[derive(Default)]
-pub struct Shortfall {
-    trace_bytes: u64,
-    gap_bytes: u64,
-    /// Whether some never reached a file, so that its size is unknown.
-    has_losses: bool,
-}
-
-impl Shortfall {
-    pub fn add(&mut self, report: &Report) {
-        self.trace_bytes += report.trace_bytes;
-        self.gap_bytes += report.gap_bytes;
-        let mut reasons = report.gap_kinds.iter().map(|kind| kind.first.reason);
-        self.has_losses |= reasons.any(|it| matches!(it, Reason::Overflow | Reason::LostData));
-    }
-
-    pub fn describe(&self, result: &str) -> String {
-        let share = 100.0 * self.gap_bytes as f64 / self.trace_bytes.max(1) as f64;
-        let losses = if self.has_losses { ", and all that was lost in recording" } else { "" };
-        match self.gap_bytes != 0 || self.has_losses {
-            true => format!("the {result} lacks {share:.2}% of the trace{losses}\n"),
-            false => String::new(),
+impl Batch {
+    /// A second batch of the same command.
+    pub fn another(&self, named: &[PathBuf], decoding: &mut Decoding) -> anyhow::Result<Self> {
+        let mut batch = Self { paths: Vec::new(), ..*self };
+        for name in named {
+            // A capture's own name may begin with `@`.
+            match name.to_str().and_then(|it| it.strip_prefix('@')).filter(|_| !name.exists()) {
+                Some(list) => {
+                    batch.reserve(list.as_ref())?;
+                    batch.paths.extend(listed(list.as_ref()).context(format!("@{list}"))?);
+                }
+                None => batch.paths.push(name.clone()),
+            }
         }
-    }
-}
-
-/// Starts on all the `inputs` of a command.
-pub fn start<'a>(flow: &'a FlowArgs, inputs: &[&Path]) -> anyhow::Result<Decoding<'a>> {
-    let (piped, named): (Vec<&Path>, Vec<_>) =
-        inputs.iter().partition(|path| staged::is_standard(path));
-    ensure!(piped.len() < 2, message::usage("standard input can be read only once; name files"));
-    let mut decoding = flow.start()?;
-    // A mistyped name should not wait for all the captures before it to be decoded.
-    for absent in named.into_iter().filter(|path| !path.exists()) {
-        decoding.open(absent)?;
-    }
-    inputs.iter().copied().for_each(staged::protect);
-    Ok(decoding)
-}
-
-/// Sums saved counts, and what `add` counts in each capture.
-pub fn count(
-    inputs: &[&Path],
-    decoding: &mut Decoding,
-    lack: &mut Shortfall,
-    add: fn(&Decoder, &mut Counts) -> Result<Report, auxtrace::Error>,
-) -> anyhow::Result<Counts> {
-    let mut counts = Counts::default();
-    for &path in inputs {
-        if is_saved(path) {
-            ensure!(
-                !decoding.args.selects(),
-                "{}: saved counts have no threads, CPUs or times; give --tid, --cpu and --time \
-                 to the run that saves them",
-                path.display()
-            );
-            let mut add = || anyhow::Ok(counts.add_saved(&std::fs::read(path)?)?);
-            add().with_context(|| path.display().to_string())?;
-        } else {
-            let capture = decoding.open(path)?;
-            let report = decoding.run(&capture, true, |it| add(&it, &mut counts))?;
-            lack.add(&report);
-            decoding.add(&capture, report)?;
+        // Wrong options are no one capture's fault.
+        decoding.opener.check()?;
+        for path in batch.paths.clone() {
+            batch.reserve(&path)?;
+            // A mistyped name should not wait for all the captures before it to be decoded.
+            if !batch.keeps_going && !staged::is_standard(&path) && !path.exists() {
+                decoding.open(&path)?;
+            }
         }
+        Ok(batch)
     }
-    Ok(counts)
+
+    fn reserve(&mut self, input: &Path) -> anyhow::Result<()> {
+        ensure!(
+            !staged::is_standard(input) || !std::mem::replace(&mut self.is_piped, true),
+            message::usage("standard input can be read only once; name files")
+        );
+        staged::protect(input);
+        Ok(())
+    }
+
+    /// Decodes each capture with `add`, whose `result` cannot be had from saved counts.
+    pub fn decode(
+        &self,
+        decoding: &mut Decoding,
+        result: &str,
+        mut add: impl FnMut(&Decoder) -> Result<Report, auxtrace::Error>,
+    ) -> anyhow::Result<()> {
+        self.each(decoding, |path, decoding| {
+            let name = path.display();
+            ensure!(!is_saved(path), "{name}: saved counts have no {result}; give the captures");
+            decode(path, decoding, &mut add)
+        })
+    }
+
+    /// Sums saved counts, and what `add` counts in each capture.
+    pub fn count(
+        &self,
+        decoding: &mut Decoding,
+        add: fn(&Decoder, &mut Counts) -> Result<Report, auxtrace::Error>,
+    ) -> anyhow::Result<Counts> {
+        let mut sum = Counts::default();
+        self.each(decoding, |path, decoding| {
+            // Nothing of a capture that is left out may reach the sum.
+            let mut counts = Counts::default();
+            if is_saved(path) {
+                ensure!(
+                    !decoding.args.selects(),
+                    "{}: saved counts have no threads, CPUs or times; give --tid, --cpu and --time \
+                     to the run that saves them",
+                    path.display()
+                );
+                counts = read_saved(path)?;
+                decoding.add_saved(path, &counts);
+            } else {
+                decode(path, decoding, |decoder| add(decoder, &mut counts))?;
+            }
+            sum.merge(counts);
+            Ok(())
+        })?;
+        Ok(sum)
+    }
+
+    /// The counts, with the binaries' files that lead from them to the source.
+    pub fn count_with_binaries(&self, decoding: &mut Decoding) -> anyhow::Result<Counts> {
+        let mut counts = self.count(decoding, |it, counts| it.count_branches(counts))?;
+        decoding.opener.find_binaries(&mut counts)?;
+        Ok(counts)
+    }
+
+    fn each(
+        &self,
+        decoding: &mut Decoding,
+        mut take: impl FnMut(&Path, &mut Decoding) -> anyhow::Result<()>,
+    ) -> anyhow::Result<()> {
+        let mut is_any_used = false;
+        for path in &self.paths {
+            match take(path, decoding) {
+                Ok(()) => is_any_used = true,
+                Err(error) if self.keeps_going && is_fault_of_capture(&error) => {
+                    let (name, error) = (format!("{}: ", path.display()), format!("{error:#}"));
+                    let why = error.strip_prefix(&name).unwrap_or(&error);
+                    message::warn(format_args!("left out {name}{why}"));
+                    decoding.summary.leave_out(path, why.into());
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        ensure!(is_any_used, "none of the captures could be used");
+        Ok(())
+    }
 }
 
-/// The counts, with the binaries' files that lead from them to the source.
-pub fn count_with_binaries(
-    inputs: &[&Path],
+fn decode(
+    path: &Path,
     decoding: &mut Decoding,
-    lack: &mut Shortfall,
-) -> anyhow::Result<Counts> {
-    let mut counts = count(inputs, decoding, lack, |it, counts| it.count_branches(counts))?;
-    decoding.opener.find_binaries(&mut counts)?;
-    Ok(counts)
+    add: impl FnOnce(&Decoder) -> Result<Report, auxtrace::Error>,
+) -> anyhow::Result<()> {
+    let capture = decoding.open(path)?;
+    let report = decoding.run(&capture, true, |decoder| add(&decoder))?;
+    decoding.add(&capture, report)
+}
+
+fn is_fault_of_capture(error: &anyhow::Error) -> bool {
+    let kind = error.downcast_ref().map(auxtrace::Error::kind);
+    !message::is_usage(error) && kind != Some(ErrorKind::System)
+}
+
+/// The captures that a list names.
+fn listed(list: &Path) -> anyhow::Result<Vec<PathBuf>> {
+    let mut bytes = Vec::new();
+    match staged::is_standard(list) {
+        true => io::stdin().read_to_end(&mut bytes),
+        false => File::open(list).and_then(|mut file| file.read_to_end(&mut bytes)),
+    }
+    .context("cannot read this list of captures")?;
+    if let Some((encoding, _)) = encoding_rs::Encoding::for_bom(&bytes) {
+        bytes = encoding.decode(&bytes).0.into_owned().into();
+    }
+    if bytes.contains(&0) {
+        bail!("it is not text; a list has one capture to a line, and a capture needs no `@`");
+    }
+    let lines = bytes.split(|byte| b"\r\n".contains(byte)).filter(|it| !it.trim_ascii().is_empty());
+    let paths = Vec::from_iter(lines.map(path_of));
+    ensure!(!paths.is_empty(), "it lists no capture; put one on each line");
+    Ok(paths)
+}
+
+fn path_of(bytes: &[u8]) -> PathBuf {
+    #[cfg(unix)]
+    return <std::ffi::OsStr as std::os::unix::ffi::OsStrExt>::from_bytes(bytes).into();
+    #[cfg(not(unix))]
+    return String::from_utf8_lossy(bytes).into_owned().into();
 }
 
 /// Only a regular file can be looked into and then read again.
@@ -115,4 +202,11 @@ pub fn is_saved(path: &Path) -> bool {
     path.is_file()
         && File::open(path).and_then(|file| file.take(64).read_to_end(&mut start)).is_ok()
         && Counts::is_saved(&start)
+}
+
+pub fn read_saved(path: &Path) -> anyhow::Result<Counts> {
+    let mut counts = Counts::default();
+    let mut add = || anyhow::Ok(counts.add_saved(&fs::read(path)?)?);
+    add().with_context(|| path.display().to_string())?;
+    Ok(counts)
 }

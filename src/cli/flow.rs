@@ -6,15 +6,16 @@ use std::process::ExitCode;
 use std::time::Instant;
 
 use anyhow::{Context, anyhow, ensure};
+use auxtrace::profile::Counts;
+use auxtrace::summary::{Outcome, Summary};
 use auxtrace::{Capture, Decoder, Erratum, Opener, Report};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 
 use super::access::Readers;
 use super::input::InputArgs;
-use super::message;
 use super::staged::{self, Staged};
-use super::summary::Summary;
+use super::{json, message, summary};
 
 const MAX_JOBS: u64 = 1024;
 
@@ -37,7 +38,7 @@ pub struct FlowArgs {
     #[arg(short, long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..=MAX_JOBS))]
     jobs: Option<u64>,
 
-    /// Exit 3 if there is any gap
+    /// Exit 3 if there is any gap, or a capture is left out
     #[arg(long)]
     strict: bool,
 
@@ -177,7 +178,21 @@ impl Decoding<'_> {
     /// Adds a report to the summary, whether or not it has instructions.
     pub fn add_as_is(&mut self, capture: &Capture, report: Report) {
         report.warnings.iter().for_each(message::warn);
-        self.summary.add(capture, report);
+        name_repeat(self.args.decoder(capture).summarise(&report, &mut self.summary));
+    }
+
+    /// Adds what saved counts say of their captures to the summary.
+    pub fn add_saved(&mut self, path: &Path, counts: &Counts) {
+        name_repeat(self.summary.add_saved(path, counts));
+        let (name, health) = (path.display(), counts.health());
+        if health.repeats() != 0 {
+            message::warn(format_args!("{name} has counted a capture more than once"));
+        }
+        if health.files_without_health != 0 {
+            message::warn(format_args!(
+                "{name} has counts that were saved in version 1, which keeps neither totals nor gaps"
+            ));
+        }
     }
 
     fn why_empty(&self, capture: &Capture, report: &Report) -> String {
@@ -192,7 +207,9 @@ impl Decoding<'_> {
                 given.join(" and ")
             );
         }
-        capture.why_undecodable().unwrap_or_else(|| match super::gaps::describe(report) {
+        let mut alone = Summary::default();
+        capture.decoder().summarise(report, &mut alone);
+        capture.why_undecodable().unwrap_or_else(|| match summary::gaps(&alone) {
             gaps if gaps.is_empty() => "the trace holds no instructions; `trace show events` and \
                                         `trace show packets` list what it does hold"
                 .into(),
@@ -206,11 +223,18 @@ impl Decoding<'_> {
         output.iter().chain(&self.report).try_for_each(Staged::spare_inputs)?;
         super::ending::inputs().check()?;
         if let Some(report) = &mut self.report {
-            report.write_with(|out| self.summary.write_json(out))?;
+            report.write_with(|out| json::write(&self.summary, out))?;
         }
         output.into_iter().chain(self.report.take()).try_for_each(Staged::commit)?;
-        message::note(self.summary.text(self.started.elapsed()));
-        Ok(ExitCode::from(if self.args.strict && self.summary.has_gaps() { 3 } else { 0 }))
+        message::note(summary::text(&self.summary, self.started.elapsed()));
+        let is_partial = self.summary.has_gaps() || summary::left_out(&self.summary) != 0;
+        Ok(ExitCode::from(if self.args.strict && is_partial { 3 } else { 0 }))
+    }
+}
+
+fn name_repeat(Outcome { path, same_as, .. }: &Outcome) {
+    if let Some(first) = same_as {
+        message::warn(format_args!("{first} and {path} hold the same capture; it counts twice"));
     }
 }
 

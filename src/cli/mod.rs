@@ -10,7 +10,6 @@ mod disassembly;
 mod ending;
 mod events;
 mod flow;
-mod gaps;
 mod info;
 mod input;
 mod json;

@@ -1,17 +1,19 @@
 //! `trace profile`: exact counts, for optimisers.
 
+use std::fs;
 use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::ensure;
+use anyhow::{Context, ensure};
 use auxtrace::profile::{self, Counts, Folded};
+use clap::ValueEnum;
 use indicatif::HumanCount;
 
 use super::access::Readers;
-use super::counts::{self, Captures, Shortfall, is_saved};
+use super::counts::{Batch, Captures};
 use super::flow::{Decoding, FlowArgs};
-use super::{message, staged};
+use super::{message, staged, summary};
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -19,6 +21,7 @@ Examples:
   trace profile perf.data --format bolt -o app.preagg
   trace profile perf.data --format llvm-sample -o app.prof
   trace profile a.data b.data --format llvm --binary libfoo.so -o libfoo.txt
+  trace profile @today.txt --keep-going --format llvm --all-binaries -o profiles/
   trace profile perf.data --format counts -o today.counts
   trace profile perf.data --format svg -o flames.svg")]
 pub struct Args {
@@ -32,6 +35,10 @@ pub struct Args {
     /// The program or library to write the profile of: a file, name or build id [default: the traced program]
     #[arg(long, value_name = "FILE")]
     binary: Option<PathBuf>,
+
+    /// Write the profile of every binary, as NAME-BUILDID.FORMAT in the folder OUT
+    #[arg(long, conflicts_with = "binary")]
+    all_binaries: bool,
 
     /// The file to write; - is standard output
     #[arg(short, long, value_name = "OUT", default_value = "-")]
@@ -68,67 +75,109 @@ enum Format {
     Svg,
 }
 
+impl Format {
+    /// `None` for those that cover all binaries.
+    fn of_binary(self) -> Option<profile::Format> {
+        Some(match self {
+            Self::Bolt => profile::Format::Bolt,
+            Self::BoltTraces => profile::Format::BoltTraces,
+            Self::Llvm => profile::Format::Llvm,
+            Self::Autofdo => profile::Format::Autofdo,
+            Self::Autofdo019 => profile::Format::Autofdo019,
+            Self::LlvmSample => profile::Format::LlvmSample,
+            Self::Gcc => profile::Format::Gcc,
+            Self::Lcov => profile::Format::Lcov,
+            Self::Counts | Self::Folded | Self::Svg => return None,
+        })
+    }
+}
+
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    if args.all_binaries {
+        return fill_folder(&args);
+    }
     match args.format {
         Format::Counts => staged::spare_terminal(&args.output, "a file of saved counts")?,
         Format::Gcc => staged::spare_terminal(&args.output, "a profile for GCC")?,
         _ => {}
     }
-    let (inputs, binary) = (args.captures.paths(), args.binary.as_deref());
-    let mut decoding = counts::start(&args.flow, &inputs)?;
-    binary.into_iter().for_each(staged::protect);
-    let (mut out, mut lack) =
-        (decoding.create(&args.output, Readers::Usual)?, Shortfall::default());
+    let (mut decoding, batch) = args.captures.start(&args.flow)?;
+    let binary = args.binary.as_deref().inspect(|binary| staged::protect(binary));
+    let mut out = decoding.create(&args.output, Readers::Usual)?;
 
-    let mut count = || {
-        let (decoding, lack) = (&mut decoding, &mut lack);
-        match args.format {
-            Format::LlvmSample | Format::Gcc | Format::Lcov => {
-                counts::count_with_binaries(&inputs, decoding, lack)
-            }
-            Format::BoltTraces => {
-                counts::count(&inputs, decoding, lack, |it, to| it.count_traces(to))
-            }
-            _ => counts::count(&inputs, decoding, lack, |it, to| it.count_branches(to)),
+    let mut count = || count(args.format, &batch, &mut decoding);
+    let (bytes, note) = match (args.format, args.format.of_binary()) {
+        (_, Some(format)) => describe(&args, &count()?, format)?,
+        (Format::Counts, _) => (count()?.save(binary)?, String::new()),
+        _ => (fold(&args, &batch, &mut decoding)?, String::new()),
+    };
+    out.write_with(|out| out.write_all(&bytes))?;
+    let status = decoding.finish(Some(out))?;
+    message::note(summary::lack(&decoding.summary, "profile") + &note);
+    Ok(status)
+}
+
+fn count(format: Format, batch: &Batch, decoding: &mut Decoding) -> anyhow::Result<Counts> {
+    let counts = match format {
+        Format::Autofdo | Format::Autofdo019 | Format::LlvmSample | Format::Gcc | Format::Lcov => {
+            batch.count_with_binaries(decoding)
         }
-    };
-    let mut make = |format| describe(&args, &count()?, format);
-    let (bytes, note) = match args.format {
-        Format::Bolt => make(profile::Format::Bolt)?,
-        Format::BoltTraces => make(profile::Format::BoltTraces)?,
-        Format::Llvm => make(profile::Format::Llvm)?,
-        Format::Autofdo => make(profile::Format::Autofdo)?,
-        Format::Autofdo019 => make(profile::Format::Autofdo019)?,
-        Format::LlvmSample => make(profile::Format::LlvmSample)?,
-        Format::Gcc => make(profile::Format::Gcc)?,
-        Format::Lcov => make(profile::Format::Lcov)?,
-        Format::Counts => (count()?.save(binary)?, String::new()),
-        Format::Folded | Format::Svg => (fold(&args, &mut decoding, &mut lack)?, String::new()),
-    };
-    if args.format == Format::Lcov && decoding.summary.has_gaps() {
+        Format::BoltTraces => batch.count(decoding, |it, counts| it.count_traces(counts)),
+        _ => batch.count(decoding, |it, counts| it.count_branches(counts)),
+    }?;
+    if format == Format::Lcov && decoding.summary.has_gaps() {
         message::warn(
             "the trace has gaps, so a line, function or branch with a count of 0 may have run",
         );
     }
-    out.write_with(|out| out.write_all(&bytes))?;
-    let status = decoding.finish(Some(out))?;
-    message::note(lack.describe("profile") + &note);
+    Ok(counts)
+}
+
+/// Writes the profile of each binary that can have one.
+fn fill_folder(args: &Args) -> anyhow::Result<ExitCode> {
+    let (folder, name) = (&args.output, args.format.to_possible_value().unwrap_or_default());
+    let (extension, complain) =
+        (name.get_name(), |text| message::usage(format!("--all-binaries {text}")));
+    let format = args.format.of_binary().ok_or_else(|| {
+        complain(format!("is not needed: one file in the format {extension} has them all"))
+    })?;
+    ensure!(
+        !staged::is_standard(folder) && (folder.is_dir() || !folder.exists()),
+        complain(format!("needs a folder for -o, which {} is not", folder.display()))
+    );
+    let (mut decoding, batch) = args.captures.start(&args.flow)?;
+    let counts = count(args.format, &batch, &mut decoding)?;
+    let mut written = 0;
+    for binary in counts.binaries() {
+        let profile = match args.flow.in_parallel(|| binary.profile(format)) {
+            Ok(profile) => profile,
+            Err(error) => {
+                message::warn(format_args!("a binary has no profile: {error:#}"));
+                continue;
+            }
+        };
+        profile.warnings.iter().for_each(message::warn);
+        fs::create_dir_all(folder).with_context(|| format!("cannot make {}", folder.display()))?;
+        let path = folder.join(format!("{}.{extension}", binary.file_stem()));
+        let mut out = decoding.create(&path, Readers::Usual)?;
+        out.write_with(|out| out.write_all(&profile.into_bytes()))?;
+        out.commit()?;
+        written += 1;
+    }
+    ensure!(written != 0, "no binary has a profile: none took a branch, or see the warnings");
+    let status = decoding.finish(None)?;
+    let written = message::count(written, "profile", "profiles");
+    let lack = summary::lack(&decoding.summary, "set of profiles");
+    message::note(format_args!("{lack}wrote {written} to {}\n", folder.display()));
     Ok(status)
 }
 
-fn fold(args: &Args, decoding: &mut Decoding, lack: &mut Shortfall) -> anyhow::Result<Vec<u8>> {
+fn fold(args: &Args, batch: &Batch, decoding: &mut Decoding) -> anyhow::Result<Vec<u8>> {
     if args.binary.is_some() {
         message::warn("call stacks cover all binaries, so --binary is ignored");
     }
     let (mut folded, mut out) = (Folded::default(), Vec::new());
-    for path in args.captures.paths() {
-        let name = path.display();
-        ensure!(!is_saved(path), "{name}: saved counts have no call stacks; give the captures");
-        let capture = decoding.open(path)?;
-        let report = decoding.run(&capture, true, |it| it.count_stacks(&mut folded))?;
-        lack.add(&report);
-        decoding.add(&capture, report)?;
-    }
+    batch.decode(decoding, "call stacks", |it| it.count_stacks(&mut folded))?;
     match args.format {
         Format::Svg => folded.write_svg(&mut out)?,
         _ => folded.write(&mut out)?,

@@ -1,16 +1,16 @@
 //! `trace report`: where the instructions ran.
 
 use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use auxtrace::profile::{Grouping, HotspotView, Hotspots};
 
 use super::access::Readers;
-use super::counts::{self, Captures, Shortfall};
+use super::counts::Captures;
 use super::flow::FlowArgs;
-use super::message;
 use super::table::TableArgs;
+use super::{message, summary};
 
 #[derive(clap::Args)]
 #[command(after_help = "\
@@ -60,17 +60,14 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         (By::Line, false) => Grouping::Line,
         (By::Line, true) => Grouping::SymbolLine,
     };
-    let (now, before) =
-        (args.captures.paths(), Vec::from_iter(args.baseline.iter().map(AsRef::as_ref)));
-    let view =
-        HotspotView::new(grouping, !before.is_empty(), &args.table.fields, args.table.format())?;
-    let mut decoding = counts::start(&args.flow, &[&now[..], &before].concat())?;
-    let (mut out, mut lack) =
-        (decoding.create(&args.output, Readers::Usual)?, Shortfall::default());
+    let compares = !args.baseline.is_empty();
+    let view = HotspotView::new(grouping, compares, &args.table.fields, args.table.format())?;
+    let (mut decoding, now) = args.captures.start(&args.flow)?;
+    let before = now.another(&args.baseline, &mut decoding)?;
+    let mut out = decoding.create(&args.output, Readers::Usual)?;
 
-    let mut count =
-        |inputs: &[&Path]| counts::count_with_binaries(inputs, &mut decoding, &mut lack);
-    let (now, before) = (count(&now)?, (!before.is_empty()).then(|| count(&before)).transpose()?);
+    let now = now.count_with_binaries(&mut decoding)?;
+    let before = compares.then(|| before.count_with_binaries(&mut decoding)).transpose()?;
     let name = |counts| args.flow.in_parallel(|| Hotspots::new(counts, grouping));
     let (now, before) = (name(&now)?, before.as_ref().map(name).transpose()?);
     let mut table = Vec::new();
@@ -82,6 +79,6 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 
     out.write_with(|out| out.write_all(&table))?;
     let status = decoding.finish(Some(out))?;
-    message::note(lack.describe("report"));
+    message::note(summary::lack(&decoding.summary, "report"));
     Ok(status)
 }

@@ -5,6 +5,7 @@ pub mod events;
 pub mod profile;
 mod repeats;
 pub mod samples;
+pub mod summary;
 pub mod table;
 pub mod timeline;
 pub mod views;

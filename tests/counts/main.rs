@@ -5,6 +5,7 @@ mod maker;
 #[path = "../common/qemu.rs"]
 mod qemu;
 
+mod batches;
 mod exact;
 mod kernel;
 mod many;

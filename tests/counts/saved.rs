@@ -6,7 +6,7 @@ use auxtrace::profile::{Counts, Format};
 use tempfile::TempDir;
 
 use crate::maker::Unit;
-use crate::support::{open, printed, profile, programs, record, refuses};
+use crate::support::{Lines, open, printed, profile, programs, record, refuses};
 
 /// Captures `a`, `b` and `c`, and their counts in `a.counts` and so on.
 fn fleet() -> TempDir {
@@ -28,6 +28,20 @@ fn sealed(body: &[u8]) -> Vec<u8> {
 const VERSION_1: &[u8] = &[
     b'T', b'R', b'C', b'O', b'U', b'N', b'T', b'S', 1,
     1, 2, 0xab, 0xcd, 4, b'/', b'a', b'p', b'p',
+    2, 0x80, 0x20, 4, 7, 8, 4, 0xac, 2,
+    1, 0x8c, 0x20, 0x74, 7,
+    1, 0x84, 0x20, 3,
+    1, 0x88, 0x20, 5,
+];
+
+/// The same binary, now unverified, after the health of two captures.
+#[rustfmt::skip]
+const VERSION_2: &[u8] = &[
+    b'T', b'R', b'C', b'O', b'U', b'N', b'T', b'S', 2,
+    2, 0, 100, 80, 15, 1, 5, 0xd8, 4, 10,
+    1, 5, b'g', b'u', b'e', b's', b't', 0, 3, 5,
+    2, 9, 1, 2, 1,
+    5, 2, 0xab, 0xcd, 4, b'/', b'a', b'p', b'p',
     2, 0x80, 0x20, 4, 7, 8, 4, 0xac, 2,
     1, 0x8c, 0x20, 0x74, 7,
     1, 0x84, 0x20, 3,
@@ -76,21 +90,51 @@ fn the_size_follows_the_code_and_not_the_trace() {
 }
 
 #[test]
-fn version_1_is_read_and_written_as_the_manual_defines_it() {
-    let mut counts = Counts::default();
-    counts.add_saved(&sealed(VERSION_1)).unwrap();
-    let profile = counts.profile(None, Format::Bolt).unwrap();
-    assert_eq!(profile.binary, "/app (build id abcd)");
+fn each_version_is_as_the_manual_defines_it() {
+    let [first, second] = [VERSION_1, VERSION_2].map(|body| {
+        let mut counts = Counts::default();
+        counts.add_saved(&sealed(body)).unwrap();
+        let profile = counts.profile(None, Format::Bolt).unwrap();
+        assert_eq!(profile.binary, "/app (build id abcd)");
+        assert_eq!(
+            profile.text,
+            "B 100c 1000 7 0\nB 1004 X:0 3 0\nB X:0 1008 5 0\nF 1000 1004 7\nF 1008 100c 300\n"
+        );
+        counts
+    });
+    assert_eq!((first.health().captures, first.health().files_without_health), (0, 1));
     assert_eq!(
-        profile.text,
-        "B 100c 1000 7 0\nB 1004 X:0 3 0\nB X:0 1008 5 0\nF 1000 1004 7\nF 1008 100c 300\n"
+        serde_json::to_value(second.health()).unwrap(),
+        serde_json::json!({
+            "captures": 2, "files_without_health": 0, "repeats": 0, "instructions": 600,
+            "branches": 10, "trace_bytes": 100, "decoded_bytes": 80, "padding_bytes": 15,
+            "other_source_bytes": 1, "gap_bytes": 5,
+            "gaps": [{"reason": "guest", "count": 3, "bytes": 5}],
+        })
     );
-    assert_eq!(counts.save(None).unwrap(), sealed(VERSION_1));
+    assert!(second.binaries()[0].is_unverified);
+    assert_eq!(second.save(None).unwrap(), sealed(VERSION_2));
+}
+
+#[test]
+fn the_counts_that_the_first_release_saved_open_whole() {
+    let ends = [
+        ("etm", ["F 4006f0 4006f8", "F 4006fc 40070c"]),
+        ("pt", ["F 4014d0 4014d8", "F 4014dd 4014eb"]),
+    ];
+    for (unit, ends) in ends {
+        let rest = format!("--symfs testdata --binary testdata/{unit}/demo --strict --format bolt");
+        let lines = |input: &str| Lines::parse(&printed(".".as_ref(), &format!("{input} {rest}")));
+        let mut wanted = lines(&format!("testdata/{unit}/perf.data"));
+        // That release counted no range before the first branch, or after the last.
+        assert_eq!(ends.map(|range| wanted.0.remove(range)), [Some(1); 2]);
+        assert_eq!(lines("testdata/version-1.counts"), wanted);
+    }
 }
 
 #[test]
 fn any_cut_or_changed_byte_is_noticed() {
-    let whole = sealed(VERSION_1);
+    let whole = sealed(VERSION_2);
     for index in 0..whole.len() {
         let mut changed = whole.clone();
         changed[index] ^= 0x10;
@@ -104,7 +148,7 @@ fn any_cut_or_changed_byte_is_noticed() {
 fn nonsense_under_a_right_checksum_is_refused_or_read_whole() {
     let mut rng = fastrand::Rng::with_seed(1);
     let is_read = |_: &u32| {
-        let mut body = VERSION_1.to_vec();
+        let mut body = [VERSION_1, VERSION_2][rng.usize(..2)].to_vec();
         let (at, byte) = (rng.usize(9..body.len()), rng.u8(..));
         body.splice(at..=at, vec![byte; rng.usize(..11)]);
         let (mut counts, mut again) = (Counts::default(), Counts::default());
@@ -121,8 +165,8 @@ fn nonsense_under_a_right_checksum_is_refused_or_read_whole() {
 
 #[test]
 fn a_later_version_is_named() {
-    let later = sealed(b"TRCOUNTS\x02");
+    let later = sealed(b"TRCOUNTS\x03");
     let folder = TempDir::new().unwrap();
     fs::write(folder.path().join("new"), later).unwrap();
-    refuses(folder.path(), "new --format bolt", &["new: ", "version 2", "later release"]);
+    refuses(folder.path(), "new --format bolt", &["new: ", "version 3", "later release"]);
 }

@@ -176,11 +176,11 @@ fn a_miss_is_remembered_for_as_long_as_the_cache_says() {
 fn a_silent_server_is_asked_once_and_is_one_warning() {
     let (scratch, silent) = (Scratch::new(), Server::start(None, |_| None));
     let url = silent.url.replace("://", "://user:secret@");
-    let line = BRANCHES;
+    let line = "profile --format bolt --keep-going testdata/pt/perf.data";
     let ran = trace(&scratch, line, &[("DEBUGINFOD_URLS", &url), ("DEBUGINFOD_TIMEOUT", "1")]);
     assert_eq!((ran.code, silent.requests().len()), (1, 1));
     assert_eq!(ran.err.matches("warning: the debuginfod server").count(), 1, "{}", ran.err);
-    assert_says(&ran.err, &["DEBUGINFOD_TIMEOUT", "testdata/etm/"]);
+    assert_says(&ran.err, &["DEBUGINFOD_TIMEOUT", "testdata/pt/", "testdata/etm/"]);
     assert!(!ran.err.contains("secret"));
 }
 

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::Counts;
 use super::counted::{Counted, Identity};
 use crate::file::printable;
-use crate::image::{self, Binary, Given, Image, Images, Search};
+use crate::image::{self, Binary, BuildId, Given, Image, Images, Search};
 use crate::{Error, ErrorKind};
 
 const MAX_LISTED: usize = 10;
@@ -36,7 +36,9 @@ pub enum Refusal {
         others: String,
     },
     /// Several binaries may be meant; there is a line for each.
-    #[error("the profile could be of several binaries; give --binary the file of one:{0}")]
+    #[error(
+        "the profile could be of several binaries; give --binary the file or build id of one:{0}"
+    )]
     Several(String),
     /// The flow has no branch at all.
     #[error("the trace holds no branch within any binary; trace for longer, or select more of it")]
@@ -78,21 +80,20 @@ impl Counts {
 
     /// There is at least one.
     fn meant(&self, binary: Option<&Path>) -> Result<Vec<Chosen<'_>>, Refusal> {
-        let is_named = |recorded: &str| binary.is_some_and(|it| Path::new(recorded).ends_with(it));
         let Some(path) = binary else {
             let lacking = self.lacking(|_, is_program| is_program);
             return self.those(|counted| counted.is_program, "the traced program".into(), lacking);
         };
         let name = printable(&path.to_string_lossy());
-        let lacking = self.lacking(|binary, _| is_named(binary.path()));
-        let is_recorded = lacking.is_some() || self.ran().any(|counted| is_named(&counted.path));
-        if is_recorded && !image::exists(path) {
-            return self.those(|counted| is_named(&counted.path), name, lacking);
-        }
-        if !image::exists(path) && self.ran().next().is_some() {
-            let id = path.to_str().and_then(|it| hex::decode(it).ok()).map(Identity::BuildId);
+        let id = path.to_str().and_then(|it| BuildId::new(&hex::decode(it).ok()?));
+        let is_named = |recorded: &str, build_id: Option<BuildId>| {
+            Path::new(recorded).ends_with(path) || id.is_some() && build_id == id
+        };
+        let is_meant = |counted: &Counted| is_named(&counted.path, counted.build_id());
+        let lacking = self.lacking(|binary, _| is_named(binary.path(), binary.build_id()));
+        if !image::exists(path) && (lacking.is_some() || self.ran().next().is_some()) {
             let name = format!("{name} is no file here, and a binary of that name or build id");
-            return self.those(|counted| Some(&counted.identity) == id.as_ref(), name, None);
+            return self.those(is_meant, name, lacking);
         }
         let has_piece = |it: &Counted| it.image.as_ref().is_some_and(|it| it.is_dump_of(path));
         if self.ran().any(has_piece) {
@@ -109,7 +110,7 @@ impl Counts {
         Ok(vec![(counted, Some(image))])
     }
 
-    fn ran(&self) -> impl Iterator<Item = &Counted> {
+    pub(super) fn ran(&self) -> impl Iterator<Item = &Counted> {
         self.binaries.values().filter(|counted| !counted.is_empty())
     }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::traces::Trace;
 use crate::file::printable;
-use crate::image::Image;
+use crate::image::{BuildId, Image};
 
 /// What tells one binary from another, on any machine.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -75,6 +75,8 @@ pub struct Counted {
     pub path: String,
     /// Whether it was some capture's traced program.
     pub is_program: bool,
+    /// Whether some capture had no build id to show that this is the build that ran.
+    pub is_unverified: bool,
     /// The file, unless all its counts were saved ones.
     pub image: Option<Arc<Image>>,
     /// The first and last of consecutive instructions. Every one that ran is in one range.
@@ -100,6 +102,7 @@ impl Counted {
             identity,
             path,
             is_program: false,
+            is_unverified: false,
             image: None,
             ranges,
             branches,
@@ -109,10 +112,18 @@ impl Counted {
         }
     }
 
+    pub fn build_id(&self) -> Option<BuildId> {
+        match &self.identity {
+            Identity::BuildId(id) => BuildId::new(id),
+            Identity::Checksum(_) => None,
+        }
+    }
+
     /// The result does not depend on which of the two is added to which.
     pub fn add(&mut self, other: Self) {
         self.path = std::mem::take(&mut self.path).min(other.path);
         self.is_program |= other.is_program;
+        self.is_unverified |= other.is_unverified;
         self.image = self.image.take().or(other.image);
         self.ranges.0.extend(other.ranges.0);
         self.branches.0.extend(other.branches.0);

@@ -5,6 +5,8 @@ mod contradicted;
 mod counted;
 mod counter;
 mod formats;
+mod health;
+mod listing;
 mod offsets;
 mod pieces;
 mod saved;
@@ -17,12 +19,17 @@ use std::collections::btree_map::Entry;
 use std::path::Path;
 use std::sync::Arc;
 
+use foldhash::HashSet;
+
 use crate::capture::{Capture, SAVED_COUNTS};
 use crate::flow::{self, Report};
-use crate::image::{Binary, BuildId, Image, Images};
+use crate::image::{Binary, Image, Images};
 use crate::{Error, ErrorKind};
-use choice::Refusal;
+use choice::{Chosen, Refusal};
 use counted::{Counted, Identity};
+pub use health::Health;
+pub(super) use health::fingerprint;
+pub use listing::CountedBinary;
 use source::Builds;
 pub use source::{Annotation, Grouping, HotspotView, Hotspots};
 
@@ -34,8 +41,7 @@ pub struct Counts {
     lacking: Vec<(Arc<Binary>, bool)>,
     /// The latest counts that were left out, as being of another build.
     left_out: Option<String>,
-    /// How many were decoded from the captures.
-    instructions: u64,
+    health: Health,
     /// Whether some counts came without their traces.
     lacks_traces: bool,
 }
@@ -99,9 +105,13 @@ impl Counts {
         let warnings = contradicted::leave_out(&mut binaries, &report);
         self.left_out = warnings.first().cloned().or(self.left_out.take());
         report.warnings.extend(warnings);
-        let program = capture.system.binaries().into_iter().next();
-        let code = program.as_ref().and_then(|program| program.loaded());
+        let named = capture.system.binaries();
+        let program = named.first();
+        let code = program.and_then(|program| program.loaded());
+        let recorded = named.iter().filter(|binary| binary.is_searched_for());
+        let recorded: HashSet<_> = recorded.filter_map(|binary| binary.build_id()).collect();
         for mut counted in binaries {
+            counted.is_unverified = counted.build_id().is_none_or(|id| !recorded.contains(&id));
             counted.is_program = code.zip(counted.image.as_ref()).is_some_and(|(code, image)| {
                 Arc::ptr_eq(code, image) || image.is_dump_of(code.path())
             });
@@ -109,25 +119,36 @@ impl Counts {
         }
         let blamed = report.gap_kinds.iter().filter_map(|kind| kind.first.binary.as_ref());
         for binary in blamed.filter(|binary| binary.image().is_err()) {
-            let is_program = program.as_ref().is_some_and(|program| Arc::ptr_eq(program, binary));
-            self.lacking.push((binary.clone(), is_program));
+            let is_program = program.is_some_and(|program| Arc::ptr_eq(program, binary));
+            self.add_lacking(binary.clone(), is_program);
         }
         match with_traces {
             true => traces::count(capture, options, &mut self.binaries)?,
             false => self.lacks_traces = true,
         }
-        self.instructions += report.instructions;
+        self.health.add(Health::of(capture, options, &report));
         Ok(report)
+    }
+
+    /// Adds other counts.
+    pub fn merge(&mut self, other: Self) {
+        let Self { binaries, lacking, left_out, health, lacks_traces } = other;
+        binaries.into_values().for_each(|counted| self.add_counted(counted));
+        lacking.into_iter().for_each(|(binary, is_program)| self.add_lacking(binary, is_program));
+        self.left_out = left_out.or(self.left_out.take());
+        self.health.add(health);
+        self.lacks_traces |= lacks_traces;
+    }
+
+    /// What they were made from, and what they lack.
+    pub fn health(&self) -> &Health {
+        &self.health
     }
 
     /// Looks for the files of the binaries that only saved counts have named.
     pub(crate) fn find_files(&mut self, images: &Images) {
         for counted in self.binaries.values_mut().filter(|counted| counted.image.is_none()) {
-            let id = match &counted.identity {
-                Identity::BuildId(id) => BuildId::new(id),
-                Identity::Checksum(_) => None,
-            };
-            let binary = images.binary(&counted.path, id);
+            let binary = images.binary(&counted.path, counted.build_id());
             let mut files =
                 binary.image().into_iter().chain(images.fixed().iter().map(|it| &it.image));
             counted.image = files.find(|image| Identity::of(image) == counted.identity).cloned();
@@ -141,35 +162,35 @@ impl Counts {
 
     /// Adds counts that were saved, by this release or an earlier one.
     pub fn add_saved(&mut self, file: &[u8]) -> Result<(), Error> {
-        let binaries = saved::read(file).map_err(Error::input)?;
+        let (health, binaries) = saved::read(file).map_err(Error::input)?;
+        self.health.add(health);
         binaries.into_iter().for_each(|counted| self.add_counted(counted));
         self.lacks_traces = true;
         Ok(())
     }
 
-    /// The counts of `binary`, or else of all binaries, as a file.
+    /// The counts of `binary`, or else of all binaries, as a file. Its health is of all.
     pub fn save(&self, binary: Option<&Path>) -> Result<Vec<u8>, Error> {
         if binary.is_some() {
-            return Ok(saved::write(
-                [self.choose(binary).map_err(|it| self.refuse(it))?.0].into_iter(),
-            ));
+            let (counted, _) = self.choose(binary).map_err(|it| self.refuse(it))?;
+            return Ok(saved::write(&self.health, [counted].into_iter()));
         }
         let any = self.binaries.values().any(|counted| !counted.is_empty());
-        any.then(|| saved::write(self.binaries.values()))
+        any.then(|| saved::write(&self.health, self.binaries.values()))
             .ok_or_else(|| self.refuse(Refusal::NoBranches))
     }
 
     /// The profile of `binary`, or else of the traced program. If there is no such file, `binary`
     /// is taken as a recorded path, or the end of one.
     pub fn profile(&self, binary: Option<&Path>, format: Format) -> Result<Profile, Error> {
-        self.try_profile(binary, format).map_err(|it| self.refuse(it))
+        let chosen = match format {
+            Format::LlvmSample | Format::Gcc | Format::Lcov => self.choose_builds(binary),
+            _ => self.choose(binary).map(|one| vec![one]),
+        };
+        chosen.and_then(|chosen| self.profile_of(&chosen, format)).map_err(|it| self.refuse(it))
     }
 
-    fn try_profile(&self, binary: Option<&Path>, format: Format) -> Result<Profile, Refusal> {
-        let chosen = match format {
-            Format::LlvmSample | Format::Gcc | Format::Lcov => self.choose_builds(binary)?,
-            _ => vec![self.choose(binary)?],
-        };
+    fn profile_of(&self, chosen: &[Chosen], format: Format) -> Result<Profile, Refusal> {
         let (counted, image) = &chosen[0];
         let autofdo = |number| {
             let text = image.as_ref().and_then(|image| formats::autofdo(counted, image, number));
@@ -182,10 +203,10 @@ impl Counts {
             Format::Autofdo => autofdo(Image::offset)?,
             Format::Autofdo019 => autofdo(|image, address| address.checked_sub(image.base()))?,
             Format::BoltTraces => traces::bolt(counted, !self.lacks_traces),
-            Format::LlvmSample => Builds::new(&chosen)?.llvm_sample()?,
-            Format::Lcov => Builds::new(&chosen)?.lcov()?,
+            Format::LlvmSample => Builds::new(chosen)?.llvm_sample()?,
+            Format::Lcov => Builds::new(chosen)?.lcov()?,
             Format::Gcc => {
-                bytes = Some(Builds::new(&chosen)?.gcc()?);
+                bytes = Some(Builds::new(chosen)?.gcc()?);
                 String::new()
             }
         };
@@ -215,6 +236,16 @@ impl Counts {
                 Error::new(ErrorKind::Unavailable, format!("there are no counts, since {why}"))
             }
             _ => refusal.error(),
+        }
+    }
+
+    /// One of each is kept, since a binary holds on to its capture's archive.
+    fn add_lacking(&mut self, binary: Arc<Binary>, is_program: bool) {
+        let is_same =
+            |it: &Binary| (it.path(), it.build_id()) == (binary.path(), binary.build_id());
+        match self.lacking.iter_mut().find(|(it, _)| is_same(it)) {
+            Some((_, was_program)) => *was_program |= is_program,
+            None => self.lacking.push((binary, is_program)),
         }
     }
 

@@ -1,12 +1,14 @@
 //! Counts as a file. `docs/profiles.md` defines it, and every version must stay readable.
 
+use super::Health;
 use super::counted::{Counted, Identity, Table};
 use crate::capture::SAVED_COUNTS as MAGIC;
 
-const VERSION: u64 = 1;
+const VERSION: u64 = 2;
 
 const PROGRAM: u64 = 1;
 const CHECKSUM: u64 = 2;
+const UNVERIFIED: u64 = 4;
 
 /// Why saved counts cannot be read.
 #[derive(Debug, thiserror::Error)]
@@ -22,15 +24,19 @@ pub enum Unreadable {
     Later(u64),
 }
 
-pub fn write<'a>(binaries: impl Iterator<Item = &'a Counted>) -> Vec<u8> {
+pub fn write<'a>(health: &Health, binaries: impl Iterator<Item = &'a Counted>) -> Vec<u8> {
     let mut out = Writer(MAGIC.into());
     out.number(VERSION);
+    out.health(health);
     for binary in binaries {
         let (kind, id) = match &binary.identity {
             Identity::BuildId(id) => (0, id),
             Identity::Checksum(id) => (CHECKSUM, id),
         };
-        out.number(kind | if binary.is_program { PROGRAM } else { 0 });
+        let flag = |flag, is_set| if is_set { flag } else { 0 };
+        out.number(
+            kind | flag(PROGRAM, binary.is_program) | flag(UNVERIFIED, binary.is_unverified),
+        );
         out.bytes(id);
         out.bytes(binary.path.as_bytes());
         for table in [&binary.ranges, &binary.branches] {
@@ -45,18 +51,20 @@ pub fn write<'a>(binaries: impl Iterator<Item = &'a Counted>) -> Vec<u8> {
     out.0
 }
 
-pub fn read(file: &[u8]) -> Result<Vec<Counted>, Unreadable> {
+pub fn read(file: &[u8]) -> Result<(Health, Vec<Counted>), Unreadable> {
     let (body, crc) = file.split_last_chunk().ok_or(Unreadable::Damaged)?;
     let mut input = Reader(body.strip_prefix(MAGIC).ok_or(Unreadable::Damaged)?);
-    match input.number() {
-        Some(VERSION) if crc32fast::hash(body).to_le_bytes() == *crc => {}
+    let (health, flags) = match input.number() {
         Some(version) if version > VERSION => return Err(Unreadable::Later(version)),
+        _ if crc32fast::hash(body).to_le_bytes() != *crc => return Err(Unreadable::Damaged),
+        Some(1) => (Health::unknown(file), PROGRAM | CHECKSUM),
+        Some(2) => (input.health().ok_or(Unreadable::Damaged)?, PROGRAM | CHECKSUM | UNVERIFIED),
         _ => return Err(Unreadable::Damaged),
-    }
-    let binaries = std::iter::from_fn(|| (!input.0.is_empty()).then(|| input.binary()));
+    };
+    let binaries = std::iter::from_fn(|| (!input.0.is_empty()).then(|| input.binary(flags)));
     let binaries: Vec<_> = binaries.collect::<Option<_>>().ok_or(Unreadable::Damaged)?;
     let in_order = binaries.is_sorted_by(|a, b| a.identity < b.identity);
-    in_order.then_some(binaries).ok_or(Unreadable::Damaged)
+    in_order.then_some((health, binaries)).ok_or(Unreadable::Damaged)
 }
 
 struct Writer(Vec<u8>);
@@ -74,6 +82,22 @@ impl Writer {
     fn bytes(&mut self, bytes: &[u8]) {
         self.number(bytes.len() as u64);
         self.0.extend(bytes);
+    }
+
+    fn health(&mut self, health: &Health) {
+        let mut totals = health.totals;
+        self.number(health.captures);
+        self.number(health.files_without_health);
+        totals.fields().into_iter().for_each(|total| self.number(*total));
+        self.number(health.gaps.len() as u64);
+        for ((reason, file), &(count, bytes)) in &health.gaps {
+            self.bytes(reason.as_bytes());
+            self.bytes(file.as_deref().unwrap_or("").as_bytes());
+            self.number(count);
+            self.number(bytes);
+        }
+        let fingerprints = Table(health.fingerprints.clone().into_iter().collect());
+        self.table(&fingerprints, |fingerprint| (fingerprint, None));
     }
 
     fn table<K: Copy>(&mut self, table: &Table<K>, addresses: fn(K) -> (u64, Option<u64>)) {
@@ -100,16 +124,35 @@ impl<'a> Reader<'a> {
         self.0.split_off(..len)
     }
 
-    fn binary(&mut self) -> Option<Counted> {
-        let flags = self.number().filter(|flags| flags & !(PROGRAM | CHECKSUM) == 0)?;
+    fn text(&mut self) -> Option<String> {
+        Some(str::from_utf8(self.bytes()?).ok()?.into())
+    }
+
+    fn health(&mut self) -> Option<Health> {
+        let (captures, files_without_health) = (self.number()?, self.number()?);
+        let mut health = Health { captures, files_without_health, ..Health::default() };
+        for total in health.totals.fields() {
+            *total = self.number()?;
+        }
+        for _ in 0..self.number()? {
+            let kind = (self.text()?, Some(self.text()?).filter(|file| !file.is_empty()));
+            health.gaps.insert(kind, (self.number()?, self.number()?)).is_none().then_some(())?;
+        }
+        health.fingerprints.extend(self.table(|_, fingerprint| Some(fingerprint))?.0);
+        Some(health)
+    }
+
+    fn binary(&mut self, known_flags: u64) -> Option<Counted> {
+        let flags = self.number().filter(|flags| flags & !known_flags == 0)?;
         let identity = if flags & CHECKSUM == 0 { Identity::BuildId } else { Identity::Checksum };
         let identity = identity(self.bytes()?.into());
-        let path = str::from_utf8(self.bytes()?).ok()?.into();
+        let path = self.text()?;
         let pair = |input: &mut Self, first: u64| {
             Some((first, first.wrapping_add_signed(leb128::read::signed(&mut input.0).ok()?)))
         };
         Some(Counted {
             is_program: flags & PROGRAM != 0,
+            is_unverified: flags & UNVERIFIED != 0,
             ranges: self.table(pair)?,
             branches: self.table(pair)?,
             exits: self.table(|_, address| Some(address))?,

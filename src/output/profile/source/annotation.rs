@@ -63,7 +63,7 @@ impl Counts {
             sources: BTreeMap::new(),
             source_folders,
             disassemble,
-            all: all.max(self.instructions),
+            all: all.max(self.health.totals.instructions),
         };
         listings.iter().try_for_each(|it| writer.listing(it)).expect("a string takes any text");
 

@@ -86,7 +86,7 @@ impl<'a> Hotspots<'a> {
         }
         warnings.extend(code.iter().filter_map(CountedCode::lacks_split_file));
         let placed = code.iter().map(CountedCode::total).fold(0, u64::saturating_add);
-        let unplaced = counts.instructions.saturating_sub(placed);
+        let unplaced = counts.health.totals.instructions.saturating_sub(placed);
         Ok(Self { binaries, unplaced, warnings })
     }
 

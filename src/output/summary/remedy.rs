@@ -1,46 +1,17 @@
-//! Each kind of gap, in words, with what to do about it.
+//! What to do about each kind of gap.
 
-use std::fmt::Write;
+use auxtrace_flow::Reason;
 
-use auxtrace::{GapKind, GapRecord, Reason, Report, printable};
-use bytesize::ByteSize;
+use super::GapTotal;
+use crate::GapRecord;
+use crate::file::printable;
 
-/// `--report` has them all.
-const MAX_KINDS: usize = 12;
-
-/// A paragraph for each kind of gap, the largest first.
-pub fn describe(report: &Report) -> String {
-    let mut text = String::new();
-    for GapKind { count, bytes, first, .. } in report.gap_kinds.iter().take(MAX_KINDS) {
-        let share = 100.0 * *bytes as f64 / report.trace_bytes.max(1) as f64;
-        let gaps = super::message::count(*count, "gap", "gaps");
-        let address =
-            first.address.map(|address| format!(", address {address:x}")).unwrap_or_default();
-        let _ = writeln!(
-            text,
-            "{share:6.2}% {}: {gaps}, {}; first at offset {}{address}",
-            first.reason.name(),
-            ByteSize(*bytes),
-            first.offset
-        );
-        for line in explain(first).lines() {
-            let _ = writeln!(text, "        {line}");
-        }
-    }
-    if report.gap_kinds.iter().any(|kind| kind.first.hides_returns()) {
-        text += "        a compressed return from missing code has no address, so its caller's flow is \
-                 lost too; if the code cannot be had, record with -e intel_pt/noretcomp/\n";
-    }
-    if let Some(more @ 1..) = report.gap_kinds.len().checked_sub(MAX_KINDS) {
-        let _ = writeln!(text, "        and {more} more kinds, which --report lists");
-    }
-    text
-}
-
-fn explain(gap: &GapRecord) -> String {
-    let file = gap.file().map_or("the code".into(), printable);
-    match gap.reason {
-        Reason::MissingCode => match gap.why_file_is_missing() {
+impl GapRecord {
+    /// Its cause and what to do about it, in one line or several that are safe to print.
+    pub fn remedy(&self) -> String {
+        let file = self.file().map_or("the code".into(), printable);
+        match self.reason {
+        Reason::MissingCode => match self.why_file_is_missing() {
             Some(why) => why,
             None if file.ends_with(".ko") => format!(
                 "{file} does not say where its branches to other code go; record with --kcore"
@@ -75,7 +46,7 @@ fn explain(gap: &GapRecord) -> String {
         }
         Reason::UnknownSource => format!(
             "no source in the capture has trace id {:#x}: another unit shares the sink, or the frames are corrupt",
-            gap.trace_id.unwrap_or(0)
+            self.trace_id.unwrap_or(0)
         ),
         Reason::Overflow => {
             "the trace unit could not keep up; trace less, with --filter or without cycle counts"
@@ -95,4 +66,13 @@ fn explain(gap: &GapRecord) -> String {
         Reason::UnknownPath => "the trace leaves the path out; on Arm, record without Q elements, and on Intel, record without notnt, or give the address filter with --reg".into(),
         _ => "this mode of tracing is not decoded; record instruction trace alone".into(),
     }
+    }
+}
+
+pub fn of_saved(gaps: &GapTotal) -> String {
+    let place = gaps.file.as_deref().map(|file| format!(", in {}", printable(file)));
+    format!(
+        "the counts were saved with these gaps{}; decode their captures again for the remedy",
+        place.unwrap_or_default()
+    )
 }
