@@ -71,16 +71,6 @@ fn packets(bencher: Bencher, protocol: &str) {
     });
 }
 
-/// From chunks to tapes.
-#[divan::bench(args = PROTOCOLS, sample_count = 10)]
-fn walk(bencher: Bencher, protocol: &str) {
-    let shared = Shared::new(capture(protocol));
-    let mut workspace = Workspace::new(&*shared.capture.system);
-    bencher
-        .counter(BytesCount::new(shared.capture.trace_bytes()))
-        .bench_local(|| decode(&shared, &mut workspace).count());
-}
-
 /// Joining the tapes.
 #[divan::bench(args = PROTOCOLS, sample_count = 10)]
 fn stitch(bencher: Bencher, protocol: &str) {
