@@ -3,13 +3,12 @@
 use std::fs;
 use std::path::Path;
 
-use assert_cmd::cargo::cargo_bin_cmd;
 use auxtrace_synth::{Odds, Program, Runner};
 use serde_json::Value;
 use tempfile::TempDir;
 
 use crate::maker::{Maker, Setup, Unit};
-use crate::support::{Lines, PROCESS, listing, printed, profile, programs, record, refuses};
+use crate::support::{Lines, PROCESS, listing, printed, profile, programs, record, refuses, trace};
 
 /// The captures `a` and `b`, of a program and a library, and their true profile.
 fn fleet() -> (TempDir, Lines) {
@@ -20,15 +19,6 @@ fn fleet() -> (TempDir, Lines) {
         both.add(&flow, programs[0].range(), programs[0].base);
     }
     (folder, both)
-}
-
-/// What `trace` prints, and what it says, as it exits with `code`.
-#[track_caller]
-fn trace(folder: &Path, line: &str, code: i32) -> (String, String) {
-    let mut trace = cargo_bin_cmd!("trace");
-    let outcome = trace.current_dir(folder).args(line.split(' ')).assert().code(code);
-    let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
-    (text(&outcome.get_output().stdout), text(&outcome.get_output().stderr))
 }
 
 #[track_caller]

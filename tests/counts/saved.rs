@@ -77,6 +77,20 @@ fn saved_counts_give_the_profiles_that_their_captures_do() {
 }
 
 #[test]
+fn traces_are_saved_if_they_were_counted() {
+    let (folder, mut sum) = (fleet(), Counts::default());
+    for name in ["a", "b", "c"] {
+        let mut counts = Counts::default();
+        open(folder.path(), name).decoder().count_traces(&mut counts).unwrap();
+        sum.add_saved(&counts.to_bytes()).unwrap();
+    }
+    sum.add_saved(&Counts::default().to_bytes()).unwrap();
+    let exact = printed(folder.path(), "a b c --symfs . --format bolt-traces");
+    assert_eq!(sum.profile(None, Format::BoltTraces).unwrap().text, exact);
+    assert_ne!(printed(folder.path(), "a.counts b.counts c.counts --format bolt-traces"), exact);
+}
+
+#[test]
 fn the_size_follows_the_code_and_not_the_trace() {
     let folder = fleet();
     let (capture, mut counts) = (open(folder.path(), "a"), Counts::default());

@@ -104,6 +104,15 @@ pub fn profile(folder: &Path, arguments: &str) -> Assert {
     trace.arg("profile").args(arguments.split(' ')).assert()
 }
 
+/// What `trace` prints, and what it says, as it exits with `code`.
+#[track_caller]
+pub fn trace(folder: &Path, line: &str, code: i32) -> (String, String) {
+    let mut trace = cargo_bin_cmd!("trace");
+    let outcome = trace.current_dir(folder).args(line.split(' ')).assert().code(code);
+    let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
+    (text(&outcome.get_output().stdout), text(&outcome.get_output().stderr))
+}
+
 /// What a successful `trace profile` prints.
 #[track_caller]
 pub fn printed(folder: &Path, arguments: &str) -> String {

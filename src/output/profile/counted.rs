@@ -87,7 +87,7 @@ pub struct Counted {
     pub exits: Table<u64>,
     /// The targets of branches from other code.
     pub entries: Table<u64>,
-    /// Only if they were asked for. They are not saved.
+    /// Only if they were asked for.
     pub traces: Table<Trace>,
 }
 

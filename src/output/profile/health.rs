@@ -24,7 +24,7 @@ pub struct Health {
     pub(super) gaps: Gaps,
     /// How many times each capture was added.
     #[serde(rename = "repeats", serialize_with = "as_repeats")]
-    pub(crate) fingerprints: Fingerprints,
+    pub(super) fingerprints: Fingerprints,
 }
 
 type Gaps = BTreeMap<(String, Option<String>), (u64, u64)>;
@@ -52,6 +52,11 @@ impl Health {
     /// How many times a capture was added that was in the counts already.
     pub fn repeats(&self) -> u64 {
         repeats(&self.fingerprints)
+    }
+
+    /// A number for each distinct capture in the counts, which is the same in any other counts.
+    pub fn fingerprints(&self) -> impl Iterator<Item = u64> {
+        self.fingerprints.keys().copied()
     }
 
     pub(super) fn add(&mut self, other: Self) {

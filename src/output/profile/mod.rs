@@ -162,10 +162,7 @@ impl Counts {
 
     /// Adds counts that were saved, by this release or an earlier one.
     pub fn add_saved(&mut self, file: &[u8]) -> Result<(), Error> {
-        let (health, binaries) = saved::read(file).map_err(Error::input)?;
-        self.health.add(health);
-        binaries.into_iter().for_each(|counted| self.add_counted(counted));
-        self.lacks_traces = true;
+        self.merge(saved::read(file).map_err(Error::input)?);
         Ok(())
     }
 
@@ -173,11 +170,15 @@ impl Counts {
     pub fn save(&self, binary: Option<&Path>) -> Result<Vec<u8>, Error> {
         if binary.is_some() {
             let (counted, _) = self.choose(binary).map_err(|it| self.refuse(it))?;
-            return Ok(saved::write(&self.health, [counted].into_iter()));
+            return Ok(saved::write(self, [counted].into_iter()));
         }
         let any = self.binaries.values().any(|counted| !counted.is_empty());
-        any.then(|| saved::write(&self.health, self.binaries.values()))
-            .ok_or_else(|| self.refuse(Refusal::NoBranches))
+        any.then(|| self.to_bytes()).ok_or_else(|| self.refuse(Refusal::NoBranches))
+    }
+
+    /// The same for all binaries, even if none took a branch, as may be so in a part of a sum.
+    pub fn to_bytes(&self) -> Vec<u8> {
+        saved::write(self, self.binaries.values())
     }
 
     /// The profile of `binary`, or else of the traced program. If there is no such file, `binary`

@@ -1,7 +1,7 @@
 //! Counts as a file. `docs/profiles.md` defines it, and every version must stay readable.
 
-use super::Health;
 use super::counted::{Counted, Identity, Table};
+use super::{Counts, Health};
 use crate::capture::SAVED_COUNTS as MAGIC;
 
 const VERSION: u64 = 2;
@@ -9,6 +9,7 @@ const VERSION: u64 = 2;
 const PROGRAM: u64 = 1;
 const CHECKSUM: u64 = 2;
 const UNVERIFIED: u64 = 4;
+const TRACES: u64 = 8;
 
 /// Why saved counts cannot be read.
 #[derive(Debug, thiserror::Error)]
@@ -24,26 +25,29 @@ pub enum Unreadable {
     Later(u64),
 }
 
-pub fn write<'a>(health: &Health, binaries: impl Iterator<Item = &'a Counted>) -> Vec<u8> {
+/// Some `binaries` of `counts`.
+pub fn write<'a>(counts: &Counts, binaries: impl Iterator<Item = &'a Counted>) -> Vec<u8> {
     let mut out = Writer(MAGIC.into());
     out.number(VERSION);
-    out.health(health);
+    out.health(&counts.health);
     for binary in binaries {
         let (kind, id) = match &binary.identity {
             Identity::BuildId(id) => (0, id),
             Identity::Checksum(id) => (CHECKSUM, id),
         };
         let flag = |flag, is_set| if is_set { flag } else { 0 };
-        out.number(
-            kind | flag(PROGRAM, binary.is_program) | flag(UNVERIFIED, binary.is_unverified),
-        );
+        let flags = flag(PROGRAM, binary.is_program) | flag(UNVERIFIED, binary.is_unverified);
+        out.number(kind | flags | flag(TRACES, !counts.lacks_traces));
         out.bytes(id);
         out.bytes(binary.path.as_bytes());
         for table in [&binary.ranges, &binary.branches] {
-            out.table(table, |(first, second)| (first, Some(second)));
+            out.table(table, <[u64; 2]>::from);
         }
         for table in [&binary.exits, &binary.entries] {
-            out.table(table, |address| (address, None));
+            out.table(table, |address| [address]);
+        }
+        if !counts.lacks_traces {
+            out.table(&binary.traces, |trace| trace);
         }
     }
     let crc = crc32fast::hash(&out.0);
@@ -51,20 +55,26 @@ pub fn write<'a>(health: &Health, binaries: impl Iterator<Item = &'a Counted>) -
     out.0
 }
 
-pub fn read(file: &[u8]) -> Result<(Health, Vec<Counted>), Unreadable> {
+pub fn read(file: &[u8]) -> Result<Counts, Unreadable> {
     let (body, crc) = file.split_last_chunk().ok_or(Unreadable::Damaged)?;
     let mut input = Reader(body.strip_prefix(MAGIC).ok_or(Unreadable::Damaged)?);
     let (health, flags) = match input.number() {
         Some(version) if version > VERSION => return Err(Unreadable::Later(version)),
         _ if crc32fast::hash(body).to_le_bytes() != *crc => return Err(Unreadable::Damaged),
         Some(1) => (Health::unknown(file), PROGRAM | CHECKSUM),
-        Some(2) => (input.health().ok_or(Unreadable::Damaged)?, PROGRAM | CHECKSUM | UNVERIFIED),
+        Some(2) => {
+            (input.health().ok_or(Unreadable::Damaged)?, PROGRAM | CHECKSUM | UNVERIFIED | TRACES)
+        }
         _ => return Err(Unreadable::Damaged),
     };
     let binaries = std::iter::from_fn(|| (!input.0.is_empty()).then(|| input.binary(flags)));
     let binaries: Vec<_> = binaries.collect::<Option<_>>().ok_or(Unreadable::Damaged)?;
-    let in_order = binaries.is_sorted_by(|a, b| a.identity < b.identity);
-    in_order.then_some((health, binaries)).ok_or(Unreadable::Damaged)
+    if !binaries.is_sorted_by(|a, b| a.0.identity < b.0.identity) {
+        return Err(Unreadable::Damaged);
+    }
+    let lacks_traces = binaries.iter().any(|(_, has_traces)| !has_traces);
+    let binaries = binaries.into_iter().map(|(it, _)| (it.identity.clone(), it)).collect();
+    Ok(Counts { binaries, health, lacks_traces, ..Counts::default() })
 }
 
 struct Writer(Vec<u8>);
@@ -97,16 +107,17 @@ impl Writer {
             self.number(bytes);
         }
         let fingerprints = Table(health.fingerprints.clone().into_iter().collect());
-        self.table(&fingerprints, |fingerprint| (fingerprint, None));
+        self.table(&fingerprints, |fingerprint| [fingerprint]);
     }
 
-    fn table<K: Copy>(&mut self, table: &Table<K>, addresses: fn(K) -> (u64, Option<u64>)) {
+    fn table<K: Copy, const N: usize>(&mut self, table: &Table<K>, addresses: fn(K) -> [u64; N]) {
         self.number(table.0.len() as u64);
         let mut previous = 0;
         for &(key, count) in &table.0 {
-            let (first, second) = addresses(key);
+            let addresses = addresses(key);
+            let first = addresses[0];
             self.number(first - std::mem::replace(&mut previous, first));
-            second.inspect(|&second| self.difference(first, second));
+            addresses.windows(2).for_each(|pair| self.difference(pair[0], pair[1]));
             self.number(count);
         }
     }
@@ -142,23 +153,33 @@ impl<'a> Reader<'a> {
         Some(health)
     }
 
-    fn binary(&mut self, known_flags: u64) -> Option<Counted> {
+    fn after(&mut self, address: u64) -> Option<u64> {
+        Some(address.wrapping_add_signed(leb128::read::signed(&mut self.0).ok()?))
+    }
+
+    /// A binary's counts, and whether they have their traces.
+    fn binary(&mut self, known_flags: u64) -> Option<(Counted, bool)> {
         let flags = self.number().filter(|flags| flags & !known_flags == 0)?;
         let identity = if flags & CHECKSUM == 0 { Identity::BuildId } else { Identity::Checksum };
         let identity = identity(self.bytes()?.into());
         let path = self.text()?;
-        let pair = |input: &mut Self, first: u64| {
-            Some((first, first.wrapping_add_signed(leb128::read::signed(&mut input.0).ok()?)))
+        let pair = |input: &mut Self, first| Some((first, input.after(first)?));
+        let trace = |input: &mut Self, from| {
+            let to = input.after(from)?;
+            Some([from, to, input.after(to)?])
         };
-        Some(Counted {
+        let has_traces = flags & TRACES != 0;
+        let counted = Counted {
             is_program: flags & PROGRAM != 0,
             is_unverified: flags & UNVERIFIED != 0,
             ranges: self.table(pair)?,
             branches: self.table(pair)?,
             exits: self.table(|_, address| Some(address))?,
             entries: self.table(|_, address| Some(address))?,
+            traces: if has_traces { self.table(trace)? } else { Table::default() },
             ..Counted::named(identity, path)
-        })
+        };
+        Some((counted, has_traces))
     }
 
     fn table<K: Ord>(&mut self, key: impl Fn(&mut Self, u64) -> Option<K>) -> Option<Table<K>> {

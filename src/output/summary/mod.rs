@@ -193,7 +193,7 @@ impl Summary {
         let gaps = health.gaps().map(|it| it.count).fold(0, u64::saturating_add);
         let outcome =
             Outcome { path, totals: health.totals, gaps, is_saved: true, ..Outcome::default() };
-        self.push(outcome, health.fingerprints.keys().copied())
+        self.push(outcome, health.fingerprints())
     }
 
     /// Notes that the capture at `path` could not be used.
