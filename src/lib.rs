@@ -28,9 +28,17 @@
 // The recorder is the only user of some of what the other modules offer.
 #![cfg_attr(not(target_os = "linux"), allow(dead_code, unused_imports))]
 
+// The command names this crate as any other user does.
+#[cfg(feature = "embedded-cli")]
+extern crate self as auxtrace;
+
 mod advice;
 mod api;
 mod capture;
+#[cfg(feature = "embedded-cli")]
+#[doc(hidden)]
+#[allow(unreachable_patterns, reason = "it is written for outside this crate")]
+pub mod cli;
 mod error;
 pub mod event;
 mod file;
@@ -56,7 +64,7 @@ pub use error::{Error, ErrorKind};
 pub use file::printable;
 pub use image::{Location, SourceFrame};
 pub use output::samples::Itrace;
-pub use output::table::TableFormat;
+pub use output::table::{Column, TableFormat, Values};
 pub use output::timeline::{Length, Timeline};
 pub use output::views::PacketView;
 pub use pipeline::{GapKind, GapRecord, Report};

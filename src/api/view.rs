@@ -1,6 +1,7 @@
-//! The views of `trace show` that need the flow.
+//! The views of `trace show`.
 
 use std::io::Write;
+use std::sync::Arc;
 
 use auxtrace_flow::Isa;
 
@@ -8,8 +9,8 @@ use super::Decoder;
 use crate::Error;
 use crate::flow::{self, Report};
 use crate::output::samples::Itrace;
-use crate::output::table::TableFormat;
-use crate::output::views::{Disassembler, Layout, Steps, ViewKind};
+use crate::output::table::{Column, TableFormat};
+use crate::output::views::{self, Disassembler, Handover, Layout, PacketView, Steps, ViewKind};
 use crate::output::{calls, events};
 
 /// What [`Decoder::write_text`] prints.
@@ -27,6 +28,7 @@ enum Subject {
     Steps(Disassembler),
     Calls { max_depth: usize },
     Events(Itrace),
+    Packets,
 }
 
 /// What [`Decoder::write_text`] found.
@@ -84,6 +86,11 @@ impl View {
         self
     }
 
+    /// A column for each of its fields, with no rows.
+    pub fn columns(&self) -> Vec<Column> {
+        self.layout.columns()
+    }
+
     fn new(kind: ViewKind, fields: &[String], subject: Subject) -> Result<Self, Error> {
         Ok(Self { layout: Layout::new(kind, fields).map_err(Error::setting)?, subject })
     }
@@ -103,6 +110,10 @@ impl View {
             &Subject::Calls { max_depth } => {
                 calls::write_tree(capture, options, layout, max_depth, out, progress)?
             }
+            Subject::Packets => {
+                let is_empty = views::write_packets(capture, options, layout, out)? == 0;
+                return Ok(Listed { report: Report::default(), is_empty });
+            }
             Subject::Events(itrace) => {
                 let (report, is_empty) =
                     events::write(capture, options, layout, itrace, out, progress)?;
@@ -110,5 +121,40 @@ impl View {
             }
         };
         Ok(Listed { is_empty: report.instructions == 0, report })
+    }
+}
+
+/// Packets are not decoded, so their [`Listed::report`] is empty.
+impl From<PacketView> for View {
+    fn from(view: PacketView) -> Self {
+        Self { layout: view.0, subject: Subject::Packets }
+    }
+}
+
+impl Decoder<'_> {
+    /// Calls `visit` with the rows of `view` in order, some thousands at a time, as a column for each
+    /// field. The columns are made on all threads, but no faster than `visit` takes them.
+    ///
+    /// ```
+    /// use auxtrace::{Opener, Values, View};
+    ///
+    /// let capture = Opener::new().symfs("testdata/pt").open("testdata/pt/perf.data")?;
+    /// let mut targets = Vec::<u64>::new();
+    /// let listed = capture.decoder().for_each_columns(&View::branches(&["to".into()])?, |columns| {
+    ///     if let Values::Unsigned(addresses) = &columns[0].values {
+    ///         targets.extend(addresses);
+    ///     }
+    /// })?;
+    /// assert_eq!(targets.len() as u64, listed.report.branches);
+    /// # Ok::<(), auxtrace::Error>(())
+    /// ```
+    pub fn for_each_columns(
+        &self,
+        view: &View,
+        visit: impl FnMut(Vec<Column>) + Send,
+    ) -> Result<Listed, Error> {
+        let (mut view, handover) = (view.clone(), Arc::<Handover>::default());
+        view.layout = view.layout.handed_over(handover.clone());
+        self.write_text(&view, &mut handover.reader(visit))
     }
 }

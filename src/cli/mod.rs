@@ -29,9 +29,13 @@ mod summary;
 mod table;
 mod timeline;
 
+use std::ffi::OsString;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser, Subcommand};
+#[cfg(feature = "embedded-cli")]
+#[allow(unused_imports, reason = "only the Python package takes them")]
+pub use {disassembly::disassemble, summary::gaps as describe_gaps};
 
 /// Records hardware instruction trace (Arm CoreSight, Intel PT) and decodes it in parallel.
 #[derive(Parser)]
@@ -106,6 +110,7 @@ impl Command {
     }
 }
 
-pub fn main() -> ExitCode {
-    ending::conclude(Cli::parse().command.run())
+/// Runs the command. `arguments` begin with its name.
+pub fn run(arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
+    ending::conclude(Cli::parse_from(arguments).command.run())
 }

@@ -1,8 +1,11 @@
-//! Rows of fields: aligned for people, or as plain text, CSV or JSON Lines for programs.
+//! Rows of fields: aligned for people, or as plain text, CSV, JSON Lines or columns for programs.
 
+mod columns;
 mod digits;
 
 use std::io::{self, Write};
+
+pub use columns::{Column, Values};
 
 use crate::image::UNKNOWN;
 
@@ -24,6 +27,8 @@ pub enum TableFormat {
 pub enum Type {
     Number,
     Id,
+    Difference,
+    Percent,
     Address,
     Text,
 }

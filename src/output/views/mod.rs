@@ -5,19 +5,22 @@
 
 mod cells;
 mod fields;
+mod handover;
 mod packets;
 mod rows;
 mod steps;
 
 pub use cells::{Labels, Origin, Row, keep, seconds};
 pub use fields::{End, Field, Label, Shared, ViewKind};
+pub use handover::Handover;
 pub use packets::{PacketView, write_packets};
 pub use rows::Rows;
 pub use steps::{Disassembler, Steps, branch_name, count_cycles};
 
 use std::io::{self, Write};
+use std::sync::Arc;
 
-use super::table::{RowWriter, TableFormat, UnknownField, choose};
+use super::table::{Column, RowWriter, TableFormat, UnknownField, choose};
 use fields::Definition;
 
 /// What to write of a view's rows, and how.
@@ -30,6 +33,8 @@ pub struct Layout {
     pub format: TableFormat,
     /// Whether inlined functions count as functions.
     pub inline: bool,
+    /// Where the rows go as typed columns, in place of any format.
+    handover: Option<Arc<Handover>>,
 }
 
 impl Layout {
@@ -47,7 +52,18 @@ impl Layout {
             is_chosen: !names.is_empty(),
             format: TableFormat::Text,
             inline: false,
+            handover: None,
         })
+    }
+
+    /// The same fields, as columns.
+    pub fn handed_over(self, handover: Arc<Handover>) -> Self {
+        Self { is_chosen: true, format: TableFormat::Text, handover: Some(handover), ..self }
+    }
+
+    /// An empty column for each field.
+    pub fn columns(&self) -> Vec<Column> {
+        self.fields.iter().map(|field| Column::new(field.name, field.kind)).collect()
     }
 
     /// Whether the view is free to look as it likes, and to have lines that are no rows.

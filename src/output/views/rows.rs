@@ -2,9 +2,9 @@
 
 use super::cells::Cells;
 use super::fields::Definition;
-use super::{Field, Labels, Layout, Origin, Row};
+use super::{Field, Handover, Labels, Layout, Origin, Row};
 use crate::capture::Capture;
-use crate::output::table::{Cell, RowWriter, TableFormat, Type};
+use crate::output::table::{Cell, Column, RowWriter, TableFormat, Type};
 
 /// Appends rows to a buffer, which has all of them once this is dropped.
 pub struct Rows<'a> {
@@ -16,6 +16,21 @@ pub struct Rows<'a> {
 enum Sink<'a> {
     Lines(Lines<'a>),
     Table(RowWriter<'a, &'a mut Vec<u8>>),
+    Columns(Columns<'a>),
+}
+
+struct Columns<'a> {
+    columns: Vec<Column>,
+    handover: &'a Handover,
+    out: &'a mut Vec<u8>,
+}
+
+impl Drop for Columns<'_> {
+    fn drop(&mut self) {
+        if self.columns.iter().any(|column| column.rows() != 0) {
+            self.handover.leave(std::mem::take(&mut self.columns), self.out);
+        }
+    }
 }
 
 /// Plain text, which is written by the hundred million lines.
@@ -40,11 +55,21 @@ impl<'a> Rows<'a> {
         out: &'a mut Vec<u8>,
     ) -> Self {
         let mut cells = Cells::new(capture, layout, labels);
-        let sink = match layout.format {
-            TableFormat::Text => Sink::Lines(Lines::new(layout, &mut cells, out)),
-            format => Sink::Table(RowWriter::new(format, &layout.names, out)),
+        let sink = match (&layout.handover, layout.format) {
+            (Some(handover), _) => {
+                Sink::Columns(Columns { columns: layout.columns(), handover, out })
+            }
+            (_, TableFormat::Text) => Sink::Lines(Lines::new(layout, &mut cells, out)),
+            (_, format) => Sink::Table(RowWriter::new(format, &layout.names, out)),
         };
         Self { layout, cells, sink }
+    }
+
+    /// Makes room for so many rows.
+    pub fn reserve(&mut self, rows: usize) {
+        if let Sink::Columns(sink) = &mut self.sink {
+            sink.columns.iter_mut().for_each(|column| column.reserve(rows));
+        }
     }
 
     /// It is quickest with some hundred rows at a time.
@@ -64,6 +89,19 @@ impl<'a> Rows<'a> {
                 }
                 let _ = table.end_row();
             }),
+            Sink::Columns(sink) => {
+                for (definition, column) in self.layout.fields.iter().zip(&mut sink.columns) {
+                    match definition.field {
+                        Field::Origin(shared) => column.push(self.cells.shared(shared), rows.len()),
+                        Field::Address(end) => {
+                            column.push_addresses(rows.iter().map(|row| row.address(end)))
+                        }
+                        field => {
+                            rows.iter().for_each(|row| column.push(self.cells.get(field, row), 1))
+                        }
+                    }
+                }
+            }
         }
     }
 

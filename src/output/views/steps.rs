@@ -58,7 +58,10 @@ impl Output for Steps<'_> {
         labels: &mut Labels,
         out: &mut Vec<u8>,
     ) {
-        let rows = Rows::new(self.capture, self.layout, labels, out);
+        let mut rows = Rows::new(self.capture, self.layout, labels, out);
+        let is_instructions = self.layout.kind == ViewKind::Instructions;
+        let least = |it: &Stretch| if is_instructions { it.instructions } else { it.branches };
+        rows.reserve(batch.iter().map(least).sum::<u64>() as usize);
         match self.layout.kind {
             ViewKind::Branches => self.spell(batch, &cycles, rows, |stretch, step, branches| {
                 branches.extend_from_slice(code.branches(stretch.space, step));

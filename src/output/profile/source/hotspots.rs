@@ -11,7 +11,7 @@ use super::{ADD_LINES, lacks_lines};
 use crate::file::printable;
 use crate::image::{UNKNOWN, file_name};
 use crate::output::profile::Counts;
-use crate::output::table::{self, Cell, RowWriter, TableFormat, choose};
+use crate::output::table::{self, Cell, Column, RowWriter, TableFormat, Type, choose};
 use crate::{Error, ErrorKind};
 
 /// How many instructions a worker names at a time.
@@ -102,6 +102,30 @@ impl<'a> Hotspots<'a> {
         baseline: Option<&Hotspots>,
         out: &mut dyn Write,
     ) -> io::Result<()> {
+        let names: Vec<_> = view.fields.iter().map(|(name, _)| *name).collect();
+        self.with_rows(view, baseline, |rows| {
+            if view.is_aligned {
+                return table::write_aligned(&names, &rows, out);
+            }
+            let mut writer = RowWriter::new(view.format, &names, out);
+            writer.header()?;
+            rows.into_iter().try_for_each(|row| writer.row(row))?;
+            writer.finish()
+        })
+    }
+
+    /// The same rows, as a column for each field.
+    pub fn columns(&self, view: &HotspotView, baseline: Option<&Hotspots>) -> Vec<Column> {
+        let fields = view.fields.iter().map(|(name, field)| (*name, field.kind()));
+        self.with_rows(view, baseline, |rows| Column::of_rows(fields, &rows))
+    }
+
+    fn with_rows<T>(
+        &self,
+        view: &HotspotView,
+        baseline: Option<&Hotspots>,
+        take: impl FnOnce(Vec<Vec<Cell>>) -> T,
+    ) -> T {
         let mut rows = HashMap::<Spot, Row>::default();
         let sides = self.spots().map(|it| (it, 0));
         for ((spot, count), side) in
@@ -118,14 +142,7 @@ impl<'a> Hotspots<'a> {
         let cells = rows.iter().zip(&sources).map(|(row, source)| {
             view.fields.iter().map(move |(_, field)| row.cell(*field, source, total))
         });
-        let names: Vec<_> = view.fields.iter().map(|(name, _)| *name).collect();
-        if view.is_aligned {
-            return table::write_aligned(&names, &Vec::from_iter(cells.map(Vec::from_iter)), out);
-        }
-        let mut writer = RowWriter::new(view.format, &names, out);
-        writer.header()?;
-        cells.into_iter().try_for_each(|row| writer.row(row))?;
-        writer.finish()
+        take(cells.map(Vec::from_iter).collect())
     }
 
     fn spots(&self) -> impl Iterator<Item = (Spot<'_>, u64)> {
@@ -212,6 +229,17 @@ enum Field {
     Line,
     /// The file's name without its folder, and the line.
     Source,
+}
+
+impl Field {
+    fn kind(self) -> Type {
+        match self {
+            Self::Share => Type::Percent,
+            Self::Instructions | Self::Baseline | Self::Line => Type::Number,
+            Self::Change => Type::Difference,
+            Self::Function | Self::Binary | Self::File | Self::Source => Type::Text,
+        }
+    }
 }
 
 /// In the order of the default layouts.
