@@ -291,7 +291,7 @@ impl Planner<'_, '_> {
         // Brent's cycle finding: move a marker up to the walker at each power of two.
         let (mut address, mut marker, mut count) = (start, start, 0_u64);
         while let Some(block) = read(address)
-            && !goal.is_some_and(|goal| goal.wrapping_sub(address) < block.size())
+            && goal.is_none_or(|goal| goal.wrapping_sub(address) >= block.size())
             && !self.rules.needs_trace(block)
         {
             let last = block.last(address);
