@@ -14,6 +14,10 @@ pub mod file {
     pub use crate::file::*;
 }
 
+pub mod flow {
+    pub use crate::flow::{Options, stack};
+}
+
 pub mod image {
     pub use crate::image::*;
 }

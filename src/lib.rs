@@ -63,9 +63,10 @@ pub use capture::{Info, Sample, Samples};
 pub use error::{Error, ErrorKind};
 pub use file::printable;
 pub use image::{Location, SourceFrame};
+pub use output::calls::{CallFilter, Length};
 pub use output::samples::Itrace;
 pub use output::table::{Column, TableFormat, Values};
-pub use output::timeline::{Length, Timeline};
+pub use output::timeline::Timeline;
 pub use output::views::PacketView;
 pub use pipeline::{GapKind, GapRecord, Report};
 
@@ -82,7 +83,7 @@ pub use pipeline::{GapKind, GapRecord, Report};
 /// # Ok::<(), auxtrace::Error>(())
 /// ```
 pub mod profile {
-    pub use crate::output::calls::Folded;
+    pub use crate::output::calls::{Folded, Latencies, LatencyView};
     pub use crate::output::profile::{
         Annotation, CountedBinary, Counts, Format, Grouping, Health, HotspotView, Hotspots, Profile,
     };

@@ -9,11 +9,11 @@ use super::visitors::{InOrder, InParallel};
 use super::{Flow, Listed, View};
 use crate::capture::Capture;
 use crate::flow::{self, Finished, Options, Output, Report};
-use crate::output::calls::Folded;
+use crate::output::calls::{CallFilter, Folded, Latencies, Length};
 use crate::output::profile::Counts;
 use crate::output::samples::{self, Itrace, Sampling};
 use crate::output::summary::{Outcome, Summary};
-use crate::output::timeline::{self, Length, Timeline};
+use crate::output::timeline::{self, Timeline};
 use crate::output::views::{self, PacketView};
 use crate::{Error, ErrorKind};
 
@@ -115,6 +115,11 @@ impl<'a> Decoder<'a> {
         stacks.add(self.capture, &self.options, self.progress).map_err(stopped)
     }
 
+    /// Adds the duration of every call to `latencies`.
+    pub fn time_calls(&self, latencies: &mut Latencies) -> Result<Report, Error> {
+        latencies.add(self.capture, &self.options, self.progress).map_err(stopped)
+    }
+
     /// Writes the samples that `itrace` asks for as a perf.data file. `out` must be empty.
     pub fn write_samples(
         &self,
@@ -140,11 +145,16 @@ impl<'a> Decoder<'a> {
         shortest: Option<Length>,
         out: &mut (dyn Write + Send),
     ) -> Result<Timeline, Error> {
-        let written = timeline::write(self.capture, &self.options, shortest, out, self.progress);
-        written.map_err(|error| match error {
-            timeline::Error::Decode(error) => stopped(error),
-            error => Error::new(ErrorKind::Unavailable, error),
-        })
+        self.write_timeline_of(&CallFilter { shortest, ..CallFilter::default() }, out)
+    }
+
+    /// Writes a Perfetto trace with a slice for each call that `filter` keeps.
+    pub fn write_timeline_of(
+        &self,
+        filter: &CallFilter,
+        out: &mut (dyn Write + Send),
+    ) -> Result<Timeline, Error> {
+        timeline::write(self.capture, &self.options, filter, out, self.progress).map_err(stopped)
     }
 
     /// Writes the lines of `view`.

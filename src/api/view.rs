@@ -8,6 +8,7 @@ use auxtrace_flow::Isa;
 use super::Decoder;
 use crate::Error;
 use crate::flow::{self, Report};
+use crate::output::calls::CallFilter;
 use crate::output::samples::Itrace;
 use crate::output::table::{Column, TableFormat};
 use crate::output::views::{self, Disassembler, Handover, Layout, PacketView, Steps, ViewKind};
@@ -26,7 +27,8 @@ pub struct View {
 #[derive(Clone)]
 enum Subject {
     Steps(Disassembler),
-    Calls { max_depth: usize },
+    Calls { filter: CallFilter, max_depth: usize },
+    Stack,
     Events(Itrace),
     Packets,
 }
@@ -62,7 +64,16 @@ impl View {
 
     /// A line for each call and return within the outermost `max_depth` frames.
     pub fn calls(fields: &[String], max_depth: usize) -> Result<Self, Error> {
-        Self::new(ViewKind::Calls, fields, Subject::Calls { max_depth })
+        Self::new(
+            ViewKind::Calls,
+            fields,
+            Subject::Calls { filter: CallFilter::default(), max_depth },
+        )
+    }
+
+    /// A line for each frame of each thread's stack at its last instruction, innermost first.
+    pub fn stack(fields: &[String]) -> Result<Self, Error> {
+        Self::new(ViewKind::Stack, fields, Subject::Stack)
     }
 
     /// A line for each event of the trace, and for each of the capture's own samples. Of `itrace`,
@@ -91,6 +102,15 @@ impl View {
         self.layout.columns()
     }
 
+    /// Of [calls](Self::calls), only those that `filter` keeps. Other views ignore it.
+    #[must_use]
+    pub fn filter(mut self, filter: CallFilter) -> Self {
+        if let Subject::Calls { filter: own, .. } = &mut self.subject {
+            *own = filter;
+        }
+        self
+    }
+
     fn new(kind: ViewKind, fields: &[String], subject: Subject) -> Result<Self, Error> {
         Ok(Self { layout: Layout::new(kind, fields).map_err(Error::setting)?, subject })
     }
@@ -107,13 +127,16 @@ impl View {
                 let steps = Steps { capture, layout, disassembler };
                 flow::run(capture, options, &steps, out, progress)?.report
             }
-            &Subject::Calls { max_depth } => {
-                calls::write_tree(capture, options, layout, max_depth, out, progress)?
+            Subject::Calls { filter, max_depth } => {
+                let filter =
+                    CallFilter { inline: filter.inline || layout.inline, ..filter.clone() };
+                calls::write_tree(capture, options, layout, (&filter, *max_depth), out, progress)?
             }
             Subject::Packets => {
                 let is_empty = views::write_packets(capture, options, layout, out)? == 0;
                 return Ok(Listed { report: Report::default(), is_empty });
             }
+            Subject::Stack => calls::write_stacks(capture, options, layout, out, progress)?,
             Subject::Events(itrace) => {
                 let (report, is_empty) =
                     events::write(capture, options, layout, itrace, out, progress)?;

@@ -3,6 +3,7 @@
 mod access;
 mod annotate;
 mod archive;
+mod calls;
 mod completions;
 mod counts;
 mod decode;

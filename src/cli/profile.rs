@@ -13,6 +13,7 @@ use indicatif::HumanCount;
 use super::access::Readers;
 use super::counts::{Batch, Captures};
 use super::flow::{Decoding, FlowArgs};
+use super::staged::Staged;
 use super::{message, staged, summary};
 
 #[derive(clap::Args)]
@@ -39,6 +40,10 @@ pub struct Args {
     /// Write the profile of every binary, as NAME-BUILDID.FORMAT in the folder OUT
     #[arg(long, conflicts_with = "binary")]
     all_binaries: bool,
+
+    /// In folded stacks and flame graphs, give inlined functions frames
+    #[arg(long)]
+    inline: bool,
 
     /// The file to write; - is standard output
     #[arg(short, long, value_name = "OUT", default_value = "-")]
@@ -109,7 +114,10 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let (bytes, note) = match (args.format, args.format.of_binary()) {
         (_, Some(format)) => describe(&args, &count()?, format)?,
         (Format::Counts, _) => (count()?.save(binary)?, String::new()),
-        _ => (fold(&args, &batch, &mut decoding)?, String::new()),
+        _ => {
+            fold(&args, &batch, &mut decoding, &mut out)?;
+            Default::default()
+        }
     };
     out.write_with(|out| out.write_all(&bytes))?;
     let status = decoding.finish(Some(out))?;
@@ -172,17 +180,25 @@ fn fill_folder(args: &Args) -> anyhow::Result<ExitCode> {
     Ok(status)
 }
 
-fn fold(args: &Args, batch: &Batch, decoding: &mut Decoding) -> anyhow::Result<Vec<u8>> {
+fn fold(
+    args: &Args,
+    batch: &Batch,
+    decoding: &mut Decoding,
+    out: &mut Staged,
+) -> anyhow::Result<()> {
     if args.binary.is_some() {
         message::warn("call stacks cover all binaries, so --binary is ignored");
     }
-    let (mut folded, mut out) = (Folded::default(), Vec::new());
+    let mut folded = if args.inline { Folded::with_inlined() } else { Folded::default() };
     batch.decode(decoding, "call stacks", |it| it.count_stacks(&mut folded))?;
     match args.format {
-        Format::Svg => folded.write_svg(&mut out)?,
-        _ => folded.write(&mut out)?,
+        Format::Svg => {
+            let mut image = Vec::new();
+            folded.write_svg(&mut image)?;
+            out.write_with(|out| out.write_all(&image))
+        }
+        _ => out.write_with(|out| folded.write(out)),
     }
-    Ok(out)
 }
 
 /// A profile, and a line that says what it is of.

@@ -4,7 +4,8 @@ use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use auxtrace::profile::{Grouping, HotspotView, Hotspots};
+use anyhow::ensure;
+use auxtrace::profile::{Grouping, HotspotView, Hotspots, Latencies, LatencyView};
 
 use super::access::Readers;
 use super::counts::Captures;
@@ -15,10 +16,12 @@ use super::{message, summary};
 #[derive(clap::Args)]
 #[command(after_help = "\
 Fields: share, insns, function, dso; by line also file, line, srcline; with --baseline also baseline, change
+By call: insns (with callees), calls, p50, p99, max, max_tid, max_time, dso, function
 
 Examples:
   trace report perf.data
   trace report perf.data --by line -F file,line,insns --format csv
+  trace report perf.data --by call
   trace report new.data --baseline old.counts")]
 pub struct Args {
     #[command(flatten)]
@@ -51,6 +54,8 @@ pub struct Args {
 enum By {
     Function,
     Line,
+    /// A function, with how long its calls took
+    Call,
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
@@ -59,6 +64,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         (By::Function, true) => Grouping::Symbol,
         (By::Line, false) => Grouping::Line,
         (By::Line, true) => Grouping::SymbolLine,
+        (By::Call, _) => return by_call(&args),
     };
     let compares = !args.baseline.is_empty();
     let view = HotspotView::new(grouping, compares, &args.table.fields, args.table.format())?;
@@ -78,6 +84,19 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     others.for_each(|warning| message::warn(format!("in the baseline, {warning}")));
 
     out.write_with(|out| out.write_all(&table))?;
+    let status = decoding.finish(Some(out))?;
+    message::note(summary::lack(&decoding.summary, "report"));
+    Ok(status)
+}
+
+fn by_call(args: &Args) -> anyhow::Result<ExitCode> {
+    ensure!(args.baseline.is_empty(), message::usage("--baseline needs --by function or line"));
+    let view = LatencyView::new(&args.table.fields, args.table.format())?;
+    let (mut decoding, batch) = args.captures.start(&args.flow)?;
+    let mut out = decoding.create(&args.output, Readers::Usual)?;
+    let mut latencies = Latencies::default();
+    batch.decode(&mut decoding, "calls", |it| it.time_calls(&mut latencies))?;
+    out.write_with(|out| latencies.write(&view, out))?;
     let status = decoding.finish(Some(out))?;
     message::note(summary::lack(&decoding.summary, "report"));
     Ok(status)

@@ -6,6 +6,7 @@ use std::process::ExitCode;
 use anyhow::ensure;
 use auxtrace::{PacketView, View};
 
+use super::calls::CallArgs;
 use super::disassembly::disassemble;
 use super::flow::FlowArgs;
 use super::input::CaptureArg;
@@ -55,8 +56,18 @@ Example:\n  trace show calls perf.data --tid 4100 --depth 5")]
         depth: Option<u32>,
 
         #[command(flatten)]
+        calls: CallArgs,
+
+        #[command(flatten)]
         args: ViewArgs,
     },
+    /// Each thread's call stack at its last instruction, with inlined functions
+    #[command(after_help = "\
+Fields: depth, ip, function, line, inlined, sym, dso, build_id, vaddr, pid, tid, comm, cpu, source, \
+time
+
+Example:\n  trace show stack perf.data --tid 4100 --time ,549.7609")]
+    Stack(ViewArgs),
     /// Exceptions, system calls, switches, gaps and the like, with samples and tracepoints among them
     #[command(after_help = "\
 Fields: event, detail, fields, period, callchain, brstack, ip, sym, function, dso, build_id, vaddr, \
@@ -80,7 +91,7 @@ pub struct ViewArgs {
     #[command(flatten)]
     pub table: TableArgs,
 
-    /// Take inlined functions as functions: `function` is the innermost
+    /// Take inlined functions as functions: `function` is the innermost, and `calls` has them
     #[arg(long)]
     inline: bool,
 
@@ -99,10 +110,11 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         Subject::Branches(args) => flow(View::branches(&args.table.fields)?, &args),
         Subject::Ranges(args) => flow(View::ranges(&args.table.fields)?, &args),
         Subject::Insns(args) => flow(View::instructions(&args.table.fields, disassemble)?, &args),
-        Subject::Calls { depth, args } => flow(
-            View::calls(&args.table.fields, depth.map_or(usize::MAX, |it| it as usize))?,
-            &args,
-        ),
+        Subject::Calls { depth, calls, args } => {
+            let view = View::calls(&args.table.fields, depth.map_or(usize::MAX, |it| it as usize))?;
+            flow(view.filter(calls.filter(args.inline)), &args)
+        }
+        Subject::Stack(args) => flow(View::stack(&args.table.fields)?, &args),
         Subject::Events(args) => super::events::run(&args),
         Subject::Packets(args) => packets(&args),
     }

@@ -3,10 +3,11 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use auxtrace::{Length, Timeline};
+use auxtrace::{CallFilter, Timeline};
 use indicatif::HumanCount;
 
 use super::access::Readers;
+use super::calls::CallArgs;
 use super::flow::FlowArgs;
 use super::input::CaptureArg;
 use super::{message, staged};
@@ -27,9 +28,12 @@ pub struct Args {
     #[arg(short, long, value_name = "OUT")]
     output: PathBuf,
 
-    /// Leave out shorter calls: a number with ns, us, ms, s, t (ticks) or i (instructions)
-    #[arg(long, value_name = "LENGTH")]
-    min_duration: Option<Length>,
+    #[command(flatten)]
+    calls: CallArgs,
+
+    /// Give inlined functions slices of their own
+    #[arg(long)]
+    inline: bool,
 
     #[command(flatten)]
     flow: FlowArgs,
@@ -40,9 +44,10 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let mut decoding = args.flow.start()?;
     let capture = decoding.open(args.capture.path())?;
     let mut out = decoding.create(&args.output, Readers::Usual)?;
+    let filter = args.calls.filter(args.inline);
     let timeline =
-        decoding.run(&capture, true, |it| it.write_timeline(args.min_duration, &mut out.file))?;
-    let (note, warning) = (describe(&timeline), advise(&timeline));
+        decoding.run(&capture, true, |it| it.write_timeline_of(&filter, &mut out.file))?;
+    let (note, warning) = (describe(&timeline), advise(&timeline, &filter));
     decoding.add(&capture, timeline.report)?;
     let status = decoding.finish(Some(out))?;
     message::note(note);
@@ -59,9 +64,9 @@ fn describe(timeline: &Timeline) -> String {
     )
 }
 
-fn advise(timeline: &Timeline) -> Option<String> {
+fn advise(timeline: &Timeline, filter: &CallFilter) -> Option<String> {
     match timeline.calls() {
-        0 => Some("no call is that long; lower --min-duration".into()),
+        0 => filter.shortest.map(|_| "no call is that long; lower --min-duration".into()),
         1..=MANY_CALLS => None,
         _ => timeline.shortest_for(MANY_CALLS).map(|(shortest, left)| {
             format!(

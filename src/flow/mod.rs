@@ -6,6 +6,7 @@ mod driver;
 mod onset;
 mod options;
 mod output;
+pub mod stack;
 mod stretch;
 
 use std::io;
@@ -16,7 +17,7 @@ pub use options::Options;
 pub use output::{Finished, Output};
 pub use stretch::{Item, Stretch};
 
-pub use crate::pipeline::{ListedPacket, Report, list_packets};
+pub use crate::pipeline::{ListedPacket, Report, list_packets, lock};
 
 /// Why decoding stopped. Bad trace never does that: it becomes a gap in the [`Report`].
 #[derive(Debug, thiserror::Error)]
@@ -41,6 +42,10 @@ pub enum Error {
         "`L` and `G` add to the samples of other events, and there are none; record some with -e, or use `l` and `g` for samples made from the trace"
     )]
     NoSamples,
+    #[error("the axis here is {axis}; give the minimum duration as in {example}")]
+    Unit { axis: String, example: String },
+    #[error("its axis is {0}, unlike that of the captures before it; report on it alone")]
+    MixedAxes(String),
     #[error(transparent)]
     Samples(#[from] crate::perfdata::Error),
 }

@@ -46,28 +46,8 @@ struct Key {
     context: u64,
 }
 
-/// A step as it was first taken.
-#[derive(Clone, Copy)]
-pub struct Original {
-    pub number: u32,
-    start: u64,
-    next: u64,
-}
-
-impl Original {
-    /// Where one of its addresses is in a `repeat` of it.
-    pub fn within(&self, repeat: &Step, address: u64) -> u64 {
-        address.wrapping_sub(self.start).wrapping_add(repeat.start)
-    }
-
-    /// The same for a branch's target, which may be in another binary.
-    pub fn target(&self, repeat: &Step, address: u64) -> u64 {
-        if address == self.next { repeat.next } else { self.within(repeat, address) }
-    }
-}
-
 struct Known {
-    original: Original,
+    number: u32,
     /// How far its instructions reach below and above its start.
     reach: (u64, u64),
     /// Who took it last, and how often in a row.
@@ -83,7 +63,7 @@ pub struct Repeats {
 }
 
 impl Repeats {
-    /// The step that this one repeats, in the same `context`. If there is none, the caller must work
+    /// The number of the step that this one repeats, in the same `context`. If there is none, the caller must work
     /// this one out, and keep the result under `number` until it calls [`clear`](Self::clear).
     pub fn original(
         &mut self,
@@ -92,7 +72,7 @@ impl Repeats {
         context: u64,
         number: u32,
         code: &mut Reader,
-    ) -> Option<Original> {
+    ) -> Option<u32> {
         if self.spaces.len() < FEW_SPACES {
             self.spaces.insert(space);
             return None;
@@ -104,9 +84,9 @@ impl Repeats {
         let fits = |(below, above)| below <= room.0 && above <= room.1;
         match self.known.entry(Key { start, next, stays_in_window, rest, context }) {
             Entry::Occupied(entry) => {
-                let Known { original, reach, streak } = entry.into_mut();
+                let Known { number, reach, streak } = entry.into_mut();
                 *streak = (space, if streak.0 == space { streak.1 + 1 } else { 0 });
-                (streak.1 < OFTEN && fits(*reach)).then_some(*original)
+                (streak.1 < OFTEN && fits(*reach)).then_some(*number)
             }
             Entry::Vacant(entry) => {
                 let reach = code.replay(space, step).fold((0, 0), |(below, above), visit| {
@@ -117,8 +97,7 @@ impl Repeats {
                     (own.0.max(below), own.1.max(above))
                 });
                 if fits(reach) {
-                    let original = Original { number, start: step.start, next: step.next };
-                    entry.insert(Known { original, reach, streak: (space, 0) });
+                    entry.insert(Known { number, reach, streak: (space, 0) });
                 }
                 None
             }

@@ -7,8 +7,10 @@ mod qemu;
 
 mod folded;
 mod kernel;
+mod parallel;
 mod perfetto;
 mod programs;
+mod questions;
 mod samples;
 mod scene;
 mod stacks;

@@ -101,16 +101,19 @@ impl Timeline {
         let trace: Value = serde_json::from_slice(&output.stdout).unwrap();
         let packets = trace["packet"].as_array().unwrap();
         assert_eq!(packets[0]["sequenceFlags"], 1);
-        let table = |name: &str| -> HashMap<_, _> {
-            let entries = packets[0]["internedData"][name].as_array().into_iter().flatten();
-            entries.map(|it| (number(&it["iid"]), text(&it["name"]))).collect()
-        };
-        let [names, binaries, annotations] =
-            ["eventNames", "eventCategories", "debugAnnotationNames"].map(table);
-
+        let [mut names, mut binaries, mut annotations] = <[HashMap<u64, String>; 3]>::default();
         let mut tracks = BTreeMap::new();
         for packet in packets {
             assert_eq!(packet["trustedPacketSequenceId"], 1);
+            for (table, name) in [
+                (&mut names, "eventNames"),
+                (&mut binaries, "eventCategories"),
+                (&mut annotations, "debugAnnotationNames"),
+            ] {
+                for entry in packet["internedData"][name].as_array().into_iter().flatten() {
+                    assert!(table.insert(number(&entry["iid"]), text(&entry["name"])).is_none());
+                }
+            }
             if let Some(descriptor) = packet.get("trackDescriptor") {
                 let track = Track { descriptor: descriptor.clone(), ..Track::default() };
                 assert!(tracks.insert(number(&descriptor["uuid"]), track).is_none());

@@ -20,7 +20,7 @@ fn run(command: &mut Command) {
 }
 
 /// A run of `jumps.c`, if the tools are there.
-fn jumps(unit: Unit, way: &str, rounds: usize) -> Option<Scene> {
+pub fn jumps(unit: Unit, way: &str, rounds: usize) -> Option<Scene> {
     let (arch, compiler) = match (unit.arch(), way) {
         (Arch::A64, _) => (Arch::A64, "aarch64-linux-gnu-gcc"),
         (arch, "THROW") => (arch, "x86_64-linux-gnu-g++"),

@@ -32,7 +32,7 @@ fn people_get_an_indented_tree() {
     let scene = Scene::of(Setup::per_thread(Unit::etm()), plain, |script| rest(script.on("main")));
     let text = scene.text("show calls");
     let tree: Vec<_> = text.lines().map(|line| line.split_once("| ").unwrap().1).collect();
-    assert_eq!(tree, ["main {", "  f {", "    g", "  } f", "  h", "} main"]);
+    assert_eq!(tree, ["main {", "  f {", "    g", "  } f", "  h", "} main (no return)"]);
 }
 
 #[test]

@@ -1,26 +1,22 @@
 //! Most calls start and end between two timestamps. Their times are estimated from their share of
 //! the instructions.
 
-use super::{Change, Log, Moment, View, by_slot};
+use std::ops::RangeInclusive;
+
+use crate::flow::stack::{Change, Log, Moment};
 
 /// The most changes that wait for a thread's next timestamp. More than that keep the last one's time.
-const MAX_HELD: usize = 1 << 16;
+const MAX_HELD: u64 = 1 << 16;
 /// How many it keeps room for after a wait.
 const KEPT: usize = 64;
 
-/// Hands a view each change with its estimated time, which never falls within a thread.
-pub(super) struct Paced<'a, V> {
-    pub view: &'a V,
-    /// No estimate is later than this.
-    pub end: u64,
-    /// Nor is any earlier than this.
-    pub start: u64,
-}
-
+/// One thread's.
 #[derive(Default)]
 pub(super) struct Pace {
     /// The changes since the last timestamp.
     held: Log,
+    /// How many they are, with those that are left out.
+    count: u64,
     /// The last timestamp.
     from: Option<Moment>,
     /// The time and the instructions between all those timestamps that had no wait between them.
@@ -51,58 +47,58 @@ impl Pace {
             self.steady = (self.steady.0 + time, self.steady.1 + instructions);
         }
     }
+
+    /// Passes each change on with its estimated time, which is within `times` and never falls.
+    #[inline]
+    pub fn note(
+        &mut self,
+        times: &RangeInclusive<u64>,
+        at: Moment,
+        change: Change,
+        mut next: impl FnMut(Moment, Change),
+    ) {
+        match change {
+            Change::Skipped(_) if at.time == 0 => return,
+            _ if at.time == 0 => return next(at, change),
+            _ => {}
+        }
+        let from = *self.from.get_or_insert(at);
+        match change {
+            Change::Tick { waited_at } => {
+                self.spread(from, at, waited_at);
+                (self.from, self.count) = (Some(at), 0);
+            }
+            Change::End => {
+                self.held.push((at, change));
+                let time = from.time.saturating_add(self.usual(at.position - from.position));
+                let time = time.min(*times.end()).max(from.time);
+                self.spread(from, Moment { time, ..at }, None);
+            }
+            _ => {
+                // Those that are left out count too, so that no time depends on which they are.
+                if let Change::Skipped(count) = change {
+                    self.count += count;
+                } else {
+                    self.count += 1;
+                    self.held.push((at, change));
+                }
+                if self.count < MAX_HELD {
+                    return;
+                }
+                self.count %= MAX_HELD;
+            }
+        }
+        for (at, change) in self.held.drain(..) {
+            next(Moment { time: at.time.max(*times.start()), ..at }, change);
+        }
+        // A thread that waits may be one of thousands.
+        if let Change::Tick { waited_at: Some(_) } = change {
+            self.held.shrink_to(KEPT);
+        }
+    }
 }
 
 fn share(total: u64, part: u64, whole: u64) -> u64 {
     let share = u128::from(total) * u128::from(part) / u128::from(whole.max(1));
     share.try_into().unwrap_or(u64::MAX)
-}
-
-impl<V: View> View for Paced<'_, V> {
-    /// The first is by slot.
-    type State = (Vec<Pace>, V::State);
-    type Item = V::Item;
-
-    fn note(&self, state: &mut Self::State, at: Moment, change: Change, out: &mut Vec<V::Item>) {
-        if at.time == 0 {
-            return self.view.note(&mut state.1, at, change, out);
-        }
-        let pace = by_slot(&mut state.0, at.slot);
-        let from = *pace.from.get_or_insert(at);
-        match change {
-            Change::Tick { waited_at } => {
-                pace.spread(from, at, waited_at);
-                pace.from = Some(at);
-            }
-            Change::End => {
-                pace.held.push((at, change));
-                let time = from.time.saturating_add(pace.usual(at.position - from.position));
-                pace.spread(from, Moment { time: time.min(self.end).max(from.time), ..at }, None);
-            }
-            _ => {
-                pace.held.push((at, change));
-                if pace.held.len() < MAX_HELD {
-                    return;
-                }
-            }
-        }
-        for (at, change) in pace.held.drain(..) {
-            self.view.note(
-                &mut state.1,
-                Moment { time: at.time.max(self.start), ..at },
-                change,
-                out,
-            );
-        }
-        match change {
-            Change::End => *pace = Pace::default(),
-            // A thread that waits may be one of thousands.
-            Change::Tick { waited_at: Some(_) } => pace.held.shrink_to(KEPT),
-            _ => {}
-        }
-    }
-
-    fn write_all(&self, items: &[V::Item], out: &mut Vec<u8>) {
-        self.view.write_all(items, out);
-    }
 }

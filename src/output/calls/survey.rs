@@ -1,26 +1,39 @@
-//! Trace that starts deep in the stack names the callers only as it returns to them. A view that
-//! is written in order needs them first, so it gets a second pass.
+//! Decodes a capture for a view that takes each call in order.
+//!
+//! A first pass learns what comes [late](super::late), and keeps the calls that are wanted. Only if
+//! those are too many to keep is the capture decoded again.
 
 use std::fmt;
 use std::io::{self, Write};
 
 use auxtrace_flow::Thread;
-use foldhash::HashMap;
 
-use super::follow::follow;
-use super::functions::Function;
-use super::pace::Paced;
-use super::stacks::Stacks;
-use super::{Change, FunctionId, MAX_DEPTH, Moment, View, by_slot};
+use super::filter::Chosen;
+use super::inlined::InlinedFrames;
+use super::kept::Kept;
+use super::late::{Findings, LateCallers};
+use super::pace::Pace;
+use super::{BATCH_INSTRUCTIONS, CallFilter, Length};
 use crate::capture::Capture;
+use crate::file::printable;
+use crate::flow::stack::{Change, Detail, Function, FunctionId, Moment, Names, Stacks, by_slot};
 use crate::flow::{Error, Options, Report};
 
-/// What the first pass learns. Both passes number the threads and the functions alike.
-pub(crate) struct Survey<'a> {
-    pub capture: &'a Capture,
-    options: &'a Options,
-    stacks: Stacks,
-    found: Findings,
+/// How many items are written at a time, of those that were kept.
+const WRITTEN: usize = 1 << 12;
+
+/// Consumes the calls, returns, gaps and values of every thread, each with a time of its own.
+/// A thread's last change is a [`Change::End`].
+pub(crate) trait View: Sync {
+    type State: Default + Send;
+    /// Something to write.
+    type Item: Send;
+
+    /// Called for each change in order. It holds up all the workers, so it should do little.
+    fn note(&self, state: &mut Self::State, at: Moment, change: Change, out: &mut Vec<Self::Item>);
+
+    /// Called on any worker.
+    fn write(&self, _items: &[Self::Item], _out: &mut Vec<u8>) {}
 }
 
 /// The best measure of when something happened.
@@ -30,6 +43,21 @@ pub(crate) enum Axis<'a> {
     Nanoseconds(&'a str),
     Ticks,
     Instructions,
+}
+
+impl Axis<'_> {
+    pub fn of(self, at: Moment) -> u64 {
+        if self == Self::Instructions { at.position } else { at.time }
+    }
+
+    /// Makes a length on it.
+    pub fn length(self) -> fn(u64) -> Length {
+        match self {
+            Self::Nanoseconds(_) => Length::Nanoseconds,
+            Self::Ticks => Length::Ticks,
+            Self::Instructions => Length::Instructions,
+        }
+    }
 }
 
 impl fmt::Display for Axis<'_> {
@@ -42,68 +70,146 @@ impl fmt::Display for Axis<'_> {
     }
 }
 
-#[derive(Default)]
-struct Findings {
+/// What the first pass has learnt.
+pub(crate) struct Survey<'a> {
+    capture: &'a Capture,
+    options: &'a Options,
+    filter: &'a CallFilter,
+    progress: &'a (dyn Fn(u64) + Sync),
+    pub names: Names,
     /// By slot.
-    threads: Vec<Seen>,
-    /// By slot and number of restarts, innermost first.
-    callers: HashMap<(usize, u64), Vec<FunctionId>>,
-    /// The first timestamp.
-    start: Option<u64>,
+    threads: Vec<Thread>,
+    found: Findings,
+    /// By function, if one is asked for.
+    wanted: Option<Vec<bool>>,
 }
 
-#[derive(Default)]
-struct Seen {
-    restarts: u64,
-    is_surfacing: bool,
-    start: Option<u64>,
-    latest: Option<Moment>,
+/// Where the calls are to come from.
+pub(crate) struct Calls {
+    kept: Option<Kept>,
+    stacks: Stacks,
+    report: Report,
 }
+
+/// What one thread's changes go through, in this order.
+#[derive(Default)]
+struct Stages(LateCallers, Pace, InlinedFrames, Chosen);
 
 impl<'a> Survey<'a> {
     /// Makes the first pass, which is the first half of the progress.
     pub fn new(
         capture: &'a Capture,
         options: &'a Options,
-        progress: &(dyn Fn(u64) + Sync),
-    ) -> Result<Self, Error> {
-        let progress = |done| progress(done / 2);
-        let first = follow(capture, options, None, &First, &mut io::sink(), &progress)?;
-        Ok(Self { capture, options, stacks: first.stacks, found: first.state })
+        filter: &'a CallFilter,
+        progress: &'a (dyn Fn(u64) + Sync),
+    ) -> Result<(Self, Calls), Error> {
+        let detail = if filter.inline { Detail::Inlined } else { Detail::Functions };
+        let mut stacks = Stacks::new(detail, filter.fewest_instructions());
+        let (mut found, mut kept) = (Findings::default(), Some(Kept::new(stacks.shortest)));
+        let mut report = stacks.decode(
+            (capture, options),
+            |stacks, changes, _| {
+                changes.log.iter().for_each(|&(at, change)| found.note(at, change));
+                kept.iter_mut().for_each(|it| changes.for_each(|at, change| it.note(at, change)));
+                if kept.take_if(|it| it.is_full()).is_some() {
+                    stacks.shortest = u64::MAX;
+                }
+            },
+            |(), _| {},
+            (&mut io::sink(), &|done| progress(done / 2)),
+        )?;
+        let (names, threads) = (stacks.names(), stacks.threads());
+        let wanted = filter.function.as_ref().map(|name| names.matching(name));
+        if let (Some(name), Some(false)) =
+            (&filter.function, wanted.as_ref().map(|it| it.contains(&true)))
+        {
+            let hint = if filter.inline { "" } else { "; if it was inlined, give --inline" };
+            report.warnings.push(format!("no function `{}` ran{hint}", printable(name)));
+        }
+        let survey = Self { capture, options, filter, progress, names, threads, found, wanted };
+        // With no flow at all, the report has the better explanation.
+        let (axis, length) = (survey.axis(), survey.axis().length());
+        if let Some(given @ (Length::Nanoseconds(count) | Length::Ticks(count))) = filter.shortest
+            && given != length(count)
+            && survey.ends().next().is_some()
+        {
+            return Err(Error::Unit { axis: axis.to_string(), example: length(1000).to_string() });
+        }
+        Ok((survey, Calls { kept, stacks, report }))
     }
 
-    /// Makes the second, in which stacks are whole from their start, none surfaces, and each change
-    /// has a time of its own.
     pub fn show<V: View>(
         &self,
+        Calls { kept, stacks, report }: Calls,
         view: &V,
         out: &mut (dyn Write + Send),
-        progress: &(dyn Fn(u64) + Sync),
     ) -> Result<(Report, V::State), Error> {
-        let (start, end) = self.options.time.clone().map_or((0, u64::MAX), |it| it.into_inner());
-        let view = &Paced { view, start, end };
-        let (second, bytes) = (Second { found: &self.found, view }, self.capture.trace_bytes());
-        let progress = |done| progress((bytes + done) / 2);
-        let followed =
-            follow(self.capture, self.options, Some(&self.stacks), &second, out, &progress)?;
-        Ok((followed.report, followed.state.1.1))
+        let (mut threads, mut state) = (Vec::<Stages>::new(), V::State::default());
+        let mut note = |at: Moment, change, items: &mut Vec<V::Item>| {
+            let stages = by_slot(&mut threads, at.slot);
+            self.pass(stages, (at, change), |at, change| view.note(&mut state, at, change, items));
+        };
+        let trace_bytes = self.capture.trace_bytes();
+        if let Some(kept) = kept {
+            let (mut changes, mut items, mut bytes) = (kept.replay().peekable(), vec![], vec![]);
+            while changes.peek().is_some() {
+                changes.by_ref().take(WRITTEN).for_each(|(at, it)| note(at, it, &mut items));
+                view.write(&items, &mut bytes);
+                out.write_all(&bytes)?;
+                items.clear();
+                bytes.clear();
+            }
+            (self.progress)(trace_bytes);
+        } else {
+            let mut stacks = stacks.again(self.filter.fewest_instructions());
+            stacks.batch_instructions = Some(BATCH_INSTRUCTIONS);
+            stacks.decode(
+                (self.capture, self.options),
+                |_, changes, _| {
+                    let mut items = Vec::new();
+                    changes.for_each(|at, change| note(at, change, &mut items));
+                    items
+                },
+                |items, out| view.write(&items, out),
+                (out, &|done| (self.progress)((trace_bytes + done) / 2)),
+            )?;
+        }
+        Ok((report, state))
+    }
+
+    #[inline]
+    fn pass(
+        &self,
+        stages: &mut Stages,
+        noted: (Moment, Change),
+        mut next: impl FnMut(Moment, Change),
+    ) {
+        let Stages(late, pace, inlined, chosen) = stages;
+        let times = self.options.time.clone().unwrap_or(0..=u64::MAX);
+        let choice = (self.filter.shortest, self.wanted.as_deref());
+        let mut paced = |at, change| match self.filter.inline {
+            true => {
+                inlined.note(&self.names, change, |it| chosen.note(choice, (at, it), &mut next))
+            }
+            false => chosen.note(choice, (at, change), &mut next),
+        };
+        late.note(&self.found, noted, |at, change| pace.note(&times, at, change, &mut paced));
+        if noted.1 == Change::End {
+            (*pace, *inlined, *chosen) = Default::default();
+        }
     }
 
     pub fn function(&self, id: FunctionId) -> &Function {
-        self.stacks.functions().get(id)
+        self.names.function(id)
     }
 
     pub fn thread(&self, slot: usize) -> Thread {
-        self.stacks.thread(slot)
-    }
-
-    pub fn functions(&self) -> impl Iterator<Item = (FunctionId, &Function)> {
-        self.stacks.functions().iter()
+        self.threads[slot]
     }
 
     /// Where each thread that will be shown ends.
     pub fn ends(&self) -> impl Iterator<Item = Moment> {
-        self.found.threads.iter().filter_map(|seen| seen.latest)
+        self.found.ends()
     }
 
     /// The first timestamp, if there is any.
@@ -117,81 +223,5 @@ impl<'a> Survey<'a> {
             (Some(_), None) => Axis::Ticks,
             (Some(_), Some(clock)) => Axis::Nanoseconds(clock),
         }
-    }
-}
-
-struct First;
-
-impl View for First {
-    type State = Findings;
-    type Item = ();
-
-    fn note(&self, found: &mut Findings, at: Moment, change: Change, _: &mut Vec<()>) {
-        let seen = by_slot(&mut found.threads, at.slot);
-        seen.latest = Some(at);
-        if at.time != 0 {
-            seen.start.get_or_insert(at.time);
-            found.start.get_or_insert(at.time);
-        }
-        match change {
-            Change::Surface => seen.is_surfacing = true,
-            Change::Restart => seen.restarts += 1,
-            Change::Enter { function, .. } if std::mem::take(&mut seen.is_surfacing) => {
-                let callers = found.callers.entry((at.slot, seen.restarts)).or_default();
-                callers.extend((callers.len() < MAX_DEPTH).then_some(function));
-            }
-            _ => {}
-        }
-    }
-}
-
-struct Second<'a, V> {
-    found: &'a Findings,
-    view: &'a V,
-}
-
-#[derive(Default)]
-struct Told {
-    restarts: u64,
-    /// How many callers the view has entered that the stack has yet to return to.
-    callers: Option<usize>,
-    is_surfacing: bool,
-}
-
-impl<V: View> View for Second<'_, V> {
-    type State = (Vec<Told>, V::State);
-    type Item = V::Item;
-
-    fn note(&self, state: &mut Self::State, at: Moment, change: Change, out: &mut Vec<V::Item>) {
-        let (told, found) = (by_slot(&mut state.0, at.slot), self.found);
-        // What runs before the first timestamp did not run at time zero.
-        let start = || found.threads.get(at.slot)?.start.or(found.start);
-        let at = if at.time == 0 { Moment { time: start().unwrap_or(0), ..at } } else { at };
-        let mut tell = |change| self.view.note(&mut state.1, at, change, out);
-        match (change, &mut told.callers) {
-            (Change::Surface, Some(callers @ 1..)) => {
-                *callers -= 1;
-                told.is_surfacing = true;
-            }
-            (Change::Surface, _) => {}
-            (Change::Enter { .. }, _) if std::mem::take(&mut told.is_surfacing) => {}
-            (Change::Enter { .. }, None) => {
-                let callers = found.callers.get(&(at.slot, told.restarts)).map_or(&[][..], |it| it);
-                told.callers = Some(callers.len());
-                for &function in callers.iter().rev() {
-                    tell(Change::Enter { function, return_to: None });
-                }
-                tell(change);
-            }
-            (Change::Restart, _) => {
-                *told = Told { restarts: told.restarts + 1, ..Told::default() };
-                tell(change);
-            }
-            _ => tell(change),
-        }
-    }
-
-    fn write_all(&self, items: &[V::Item], out: &mut Vec<u8>) {
-        self.view.write_all(items, out);
     }
 }

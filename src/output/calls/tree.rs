@@ -5,28 +5,28 @@ use std::time::Duration;
 
 use auxtrace_flow::Cause;
 
-use super::functions::Function;
-use super::{Axis, Change, FunctionId, Moment, Survey, View, by_slot};
+use super::{Axis, CallFilter, Survey, View};
 use crate::capture::Capture;
+use crate::flow::stack::{Change, Function, FunctionId, Moment, by_slot};
 use crate::flow::{Error, Options, Report};
 use crate::output::table::Cell;
 use crate::output::views::{End, Field, Label, Labels, Layout, Origin, Row, Rows};
 
-/// Decodes `capture`, twice over, and writes a line for each call and return within the outermost
+/// Decodes `capture`, and writes a line for each call and return within the outermost
 /// `max_depth` frames.
 pub fn write_tree(
     capture: &Capture,
     options: &Options,
     layout: &Layout,
-    max_depth: usize,
+    (filter, max_depth): (&CallFilter, usize),
     out: &mut (dyn Write + Send),
     progress: &(dyn Fn(u64) + Sync),
 ) -> Result<Report, Error> {
-    let survey = &Survey::new(capture, options, progress)?;
+    let (ref survey, calls) = Survey::new(capture, options, filter, progress)?;
     if layout.is_for_people() && survey.axis() != Axis::Instructions {
         writeln!(out, "# tid, CPU, {}, duration, instructions", survey.axis())?;
     }
-    Ok(survey.show(&Tree { capture, survey, layout, max_depth }, out, progress)?.0)
+    Ok(survey.show(calls, &Tree { capture, survey, layout, max_depth }, out)?.0)
 }
 
 struct Tree<'a> {
@@ -41,6 +41,8 @@ struct Call {
     function: FunctionId,
     return_to: Option<u64>,
     at: Moment,
+    /// Known once it has ended.
+    is_abandoned: bool,
 }
 
 enum Text {
@@ -74,16 +76,17 @@ impl View for Tree<'_> {
         let (depth, is_plain) = (open.frames.len(), !self.layout.is_for_people());
         let line = |depth, text| Line { moment: at, depth, text };
         match change {
-            Change::Enter { function, return_to } => {
-                let call = Call { function, return_to, at };
+            Change::Enter { function, return_to, .. } => {
+                let call = Call { function, return_to, at, is_abandoned: false };
                 open.frames.push(call);
                 if depth < max_depth {
                     lines.extend(open.held.replace(line(depth, Text::Call(call))));
                     lines.extend(open.held.take_if(|_| is_plain));
                 }
             }
-            Change::Leave => {
+            Change::Leave { is_abandoned } => {
                 let left = open.frames.pop().filter(|_| depth <= max_depth);
+                let left = left.map(|call| Call { is_abandoned, ..call });
                 lines.extend(left.map(|call| match open.held.take() {
                     Some(held) => Line { text: Text::Leaf(call, at), ..held },
                     None => line(depth - 1, Text::Return(call)),
@@ -98,7 +101,7 @@ impl View for Tree<'_> {
         }
     }
 
-    fn write_all(&self, lines: &[Line], out: &mut Vec<u8>) {
+    fn write(&self, lines: &[Line], out: &mut Vec<u8>) {
         let mut labels = Labels::default();
         let mut rows = Rows::new(self.capture, self.layout, &mut labels, out);
         for line in lines {
@@ -132,7 +135,7 @@ impl Row for CallRow<'_> {
             Field::Kind if matches!(self.line.text, Text::Call(_)) => Cell::Text("call"),
             Field::Kind => Cell::Text("return"),
             Field::Depth => Cell::Number(self.line.depth as u64),
-            Field::Inlined => Cell::Number(0),
+            Field::Inlined => Cell::Number(self.function.is_inlined.into()),
             Field::Duration => Cell::Number(self.line.cost()?.0),
             Field::Instructions => Cell::Number(self.line.cost()?.1),
             Field::Of(_, Label::Symbol | Label::Function) => Cell::Text(&self.function.name),
@@ -180,10 +183,11 @@ impl Tree<'_> {
         }
         out.resize(out.len() + 2 * line.depth, b' ');
         let name = |call: &Call| &self.survey.function(call.function).name;
+        let mark = |call: &Call| if call.is_abandoned { " (no return)" } else { "" };
         match &line.text {
             Text::Call(call) => writeln!(out, "{} {{", name(call)),
-            Text::Return(call) => writeln!(out, "}} {}", name(call)),
-            Text::Leaf(call, _) => writeln!(out, "{}", name(call)),
+            Text::Return(call) => writeln!(out, "}} {}{}", name(call), mark(call)),
+            Text::Leaf(call, _) => writeln!(out, "{}{}", name(call), mark(call)),
             Text::Gap(Some(cause)) => writeln!(out, "-- gap: {}", cause.reason.name()),
             Text::Gap(None) => writeln!(out, "-- gap"),
         }

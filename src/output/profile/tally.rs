@@ -241,7 +241,7 @@ impl<'a> Tally<'a> {
         if self.slots[slot] == 0 {
             let number = self.known.len() as u32;
             if let Some(it) = self.repeats.original(self.system, (space, step), 0, number, code) {
-                return &mut self.known[it.number as usize];
+                return &mut self.known[it as usize];
             }
             self.slots[slot] = number;
             self.spell_out(space, step, open, code);

@@ -48,6 +48,8 @@ pub enum Cell<'a> {
     Address(u64),
     /// It must be [`printable`](crate::printable).
     Text(&'a str),
+    /// A number with its unit, for people.
+    Measure(&'a str),
 }
 
 /// A name that is no field of the view.
@@ -170,7 +172,7 @@ impl Cell<'_> {
             Self::Difference(number) => digits::decimal(number, out),
             Self::Percent(share) => out.extend_from_slice(format!("{share:.2}").as_bytes()),
             Self::Address(address) => digits::hex(address, out),
-            Self::Text(text) => out.extend_from_slice(text.as_bytes()),
+            Self::Text(text) | Self::Measure(text) => out.extend_from_slice(text.as_bytes()),
         }
     }
 
@@ -194,7 +196,7 @@ impl Cell<'_> {
                 digits::hex(address, out);
                 out.push(b'"');
             }
-            Self::Text(text) => serde_json::to_writer(out, text)?,
+            Self::Text(text) | Self::Measure(text) => serde_json::to_writer(out, text)?,
             _ => self.write_plain(out),
         }
         Ok(())
@@ -213,7 +215,7 @@ impl Cell<'_> {
             }
             Self::Percent(share) => format!("{share:.2}%"),
             Self::Address(address) => format!("{address:x}"),
-            Self::Text(text) => text.into(),
+            Self::Text(text) | Self::Measure(text) => text.into(),
         }
     }
 }

@@ -1,6 +1,5 @@
 //! Calls over time, in Perfetto's format.
 
-mod length;
 mod proto;
 mod samples;
 mod slices;
@@ -8,25 +7,19 @@ mod tracks;
 
 use std::io::Write;
 
-use foldhash::HashMap;
-pub use length::Length;
-use proto::{INCREMENTAL_STATE_CLEARED, Interned, InternedData, TracePacket, TrackEvent};
+use proto::{Interned, InternedData, TrackEvent};
 use slices::Slices;
 use tracks::Tracks;
 
-use super::calls::{Axis, FunctionId, Survey, by_slot};
+use super::calls::{Axis, CallFilter, Length, Survey};
 use crate::capture::Capture;
-use crate::flow::{self, Options, Report};
+use crate::flow::stack::by_slot;
+use crate::flow::{Error, Options, Report};
 
 /// The interned name of a slice's count of instructions.
 const INSTRUCTIONS_IID: u64 = 1;
 
 const UNPLACED: &str = "the trace is not on their clock; record with timestamps, and without -k";
-
-/// Interned names count from 1.
-fn name_iid(function: FunctionId) -> u64 {
-    u64::from(function.0) + 1
-}
 
 /// What [`Decoder::write_timeline`](crate::Decoder::write_timeline) has written.
 pub struct Timeline {
@@ -68,40 +61,19 @@ impl Timeline {
     }
 }
 
-/// Why no timeline was written.
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    #[error(transparent)]
-    Decode(#[from] flow::Error),
-    #[error("this timeline's axis is {axis}; give the minimum duration as in {example}")]
-    Unit { axis: String, example: Length },
-}
-
-/// Decodes `capture`, twice over, and writes a slice for each call that lasts at least `shortest`.
+/// Decodes `capture`, and writes a slice for each call that `filter` keeps.
 pub fn write(
     capture: &Capture,
     options: &Options,
-    shortest: Option<Length>,
+    filter: &CallFilter,
     out: &mut (dyn Write + Send),
     progress: &(dyn Fn(u64) + Sync),
 ) -> Result<Timeline, Error> {
-    let survey = Survey::new(capture, options, progress)?;
+    let (ref survey, calls) = Survey::new(capture, options, filter, progress)?;
     let axis = survey.axis();
-    let length = match axis {
-        Axis::Nanoseconds(_) => Length::Nanoseconds,
-        Axis::Ticks => Length::Ticks,
-        Axis::Instructions => Length::Instructions,
-    };
-    // With no flow at all, the report has the better explanation.
-    if let Some(given @ (Length::Nanoseconds(count) | Length::Ticks(count))) = shortest
-        && given != length(count)
-        && survey.ends().next().is_some()
-    {
-        return Err(Error::Unit { axis: axis.to_string(), example: length(1000) });
-    }
-
     let (mut tracks, mut head) = (Tracks::new(capture), Vec::new());
-    let categories = intern_names(&survey, &mut head);
+    let debug_annotation_names = vec![Interned::new(INSTRUCTIONS_IID, "instructions")];
+    InternedData { debug_annotation_names, ..InternedData::default() }.write(true, &mut head);
     let label = format!("Axis: {axis}");
     let track = tracks.named(label.clone(), None, &mut head);
     // The viewer hides a track that is empty.
@@ -111,14 +83,13 @@ pub fn write(
         *by_slot(&mut rows, end.slot) =
             tracks.row(survey.thread(end.slot), end.space, Some(end.source), &mut head);
     }
-    out.write_all(&head).map_err(flow::Error::from)?;
+    out.write_all(&head)?;
 
-    let (mut report, state) =
-        survey.show(&Slices { axis, shortest, rows, categories }, out, progress)?;
+    let (mut report, state) = survey.show(calls, &Slices { survey, rows }, out)?;
     let samples = match options.samples(capture) {
         Ok(samples) if samples.are_placed && matches!(axis, Axis::Nanoseconds(_)) => {
             report.warnings.extend_from_slice(&samples.warnings);
-            samples::write(capture, &samples, &mut tracks, out).map_err(flow::Error::from)?
+            samples::write(capture, &samples, &mut tracks, out)?
         }
         Ok(samples) if samples.hits() == 0 => 0,
         unusable => {
@@ -127,23 +98,11 @@ pub fn write(
             0
         }
     };
-    Ok(Timeline { report, axis: axis.to_string(), samples, size: state.size, length })
-}
-
-/// Writes the first packet, with each function's name and binary. Gives each function's category.
-fn intern_names(survey: &Survey, out: &mut Vec<u8>) -> Vec<u64> {
-    let (mut data, mut binaries) = (InternedData::default(), HashMap::default());
-    let mut categories = Vec::new();
-    for (id, function) in survey.functions() {
-        data.event_names.push(Interned::new(name_iid(id), &function.name));
-        categories.push(*binaries.entry(&function.binary).or_insert_with(|| {
-            let iid = data.event_categories.len() as u64 + 1;
-            data.event_categories.push(Interned::new(iid, &function.binary));
-            iid
-        }));
-    }
-    data.debug_annotation_names.push(Interned::new(INSTRUCTIONS_IID, "instructions"));
-    let sequence_flags = Some(INCREMENTAL_STATE_CLEARED);
-    TracePacket { interned_data: Some(data), sequence_flags, ..TracePacket::default() }.write(out);
-    categories
+    Ok(Timeline {
+        report,
+        axis: axis.to_string(),
+        samples,
+        size: state.size,
+        length: axis.length(),
+    })
 }

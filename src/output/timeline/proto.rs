@@ -5,7 +5,7 @@
 use prost::Message;
 
 /// `TracePacket.SequenceFlags`.
-pub const INCREMENTAL_STATE_CLEARED: u32 = 1;
+const INCREMENTAL_STATE_CLEARED: u32 = 1;
 const NEEDS_INCREMENTAL_STATE: u32 = 2;
 
 /// `TrackEvent.Type`.
@@ -87,7 +87,7 @@ impl DebugAnnotation {
     }
 }
 
-#[derive(Message)]
+#[derive(Clone, Message)]
 pub struct InternedData {
     #[prost(message, repeated, tag = "1")]
     pub event_categories: Vec<Interned>,
@@ -97,8 +97,17 @@ pub struct InternedData {
     pub debug_annotation_names: Vec<Interned>,
 }
 
+impl InternedData {
+    /// It adds to what has been interned, unless it `is_first`.
+    pub fn write(self, is_first: bool, out: &mut Vec<u8>) {
+        let flags = if is_first { INCREMENTAL_STATE_CLEARED } else { NEEDS_INCREMENTAL_STATE };
+        let (interned_data, sequence_flags) = (Some(self), Some(flags));
+        TracePacket { interned_data, sequence_flags, ..TracePacket::default() }.write(out);
+    }
+}
+
 /// `EventCategory`, `EventName` and `DebugAnnotationName` are alike.
-#[derive(Message)]
+#[derive(Clone, Message)]
 pub struct Interned {
     #[prost(uint64, optional, tag = "1")]
     pub iid: Option<u64>,

@@ -6,8 +6,8 @@ use auxtrace_flow::{Branch, Event, Isa, Kind, Step, Visit};
 
 use super::{End, Field, Labels, Layout, Origin, Row, Rows, Shared, ViewKind, keep};
 use crate::capture::Capture;
+use crate::flow::stack::by_slot;
 use crate::flow::{Item, Output, Reader, Stretch};
-use crate::output::calls::by_slot;
 use crate::output::table::Cell;
 
 /// So many steps' rows stay in the first-level cache until they are written.

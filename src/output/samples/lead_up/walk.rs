@@ -9,8 +9,8 @@ use foldhash::HashMap;
 use super::pending::{AuxWindow, LOOK_AHEAD, LastStep, Pending, PendingSample};
 use super::{LeadUp, LeadUps};
 use crate::capture::{Capture, Sample, Sampled, Samples};
+use crate::flow::stack::{Callers, Effects};
 use crate::flow::{self, Error, Finished, Item, Options, Output, Reader, Report, Stretch};
-use crate::output::calls::{Callers, Knowledge};
 use crate::output::samples::Itrace;
 use crate::output::samples::trail::{Saved, Trail};
 use crate::perfdata::BranchEntry;
@@ -67,7 +67,7 @@ struct Search {
     /// By tid, once the first batch has come.
     threads: Option<HashMap<i32, SampledThread>>,
     found: LeadUps,
-    knowledge: Knowledge,
+    effects: Effects,
 }
 
 #[derive(Default)]
@@ -111,7 +111,7 @@ struct Walk<'p, 't> {
     stretch: &'p Stretch,
     trail: Trail<'p>,
     callers: &'t mut Callers,
-    knowledge: &'t mut Knowledge,
+    effects: &'t mut Effects,
     pending: &'t mut Pending,
     found: &'t mut LeadUps,
 }
@@ -160,7 +160,7 @@ impl<'p> Walk<'p, '_> {
         let space = self.stretch.space;
         self.trail.defer(space, steps);
         let followed = if itrace.other_chain_depth == 0 { &[] } else { steps };
-        self.callers.run(self.knowledge, &*capture.system, space, followed, code);
+        self.callers.run(self.effects, &*capture.system, space, followed, code);
         let cpu = capture.sources[self.stretch.source].cpu;
         self.pending.latest = Some(LastStep { next: last.next, time, cpu });
     }
@@ -203,7 +203,7 @@ impl Output for Finder<'_> {
                     stretch,
                     trail: Trail::new(self.itrace.other_stack_depth, &thread.trail),
                     callers: &mut thread.callers,
-                    knowledge: &mut search.knowledge,
+                    effects: &mut search.effects,
                     pending: &mut thread.pending,
                     found: &mut search.found,
                 };

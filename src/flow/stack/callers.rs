@@ -2,18 +2,13 @@
 
 use auxtrace_flow::{Event, Space, Step};
 
-use super::Moment;
-use super::moves::Moves;
-use super::stack::Stack;
+use super::machine::Stack;
+use super::{Effects, Moment};
 use crate::capture::System;
 use crate::flow::Reader;
 
-/// What is known of the code, which all threads share.
-#[derive(Default)]
-pub(crate) struct Knowledge(Moves);
-
 /// The stack stays as the latest steps left it until more come, even across a gap.
-pub(crate) struct Callers {
+pub struct Callers {
     stack: Stack,
     /// What has happened since those steps. `None` is flow that went missing elsewhere.
     pending: Vec<Option<Event>>,
@@ -36,7 +31,7 @@ impl Callers {
 
     pub fn run(
         &mut self,
-        Knowledge(moves): &mut Knowledge,
+        effects: &mut Effects,
         system: &dyn System,
         space: Space,
         steps: &[Step],
@@ -50,14 +45,12 @@ impl Callers {
                 None => self.stack.resume_after_gap(log),
             }
         }
-        for step in steps {
-            let (place, moves) = moves.of(system, space, step, code);
-            self.stack.step(step, place, moves, log);
-        }
+        self.stack.now.space = space;
+        self.stack.run(steps, effects, (system, code), log);
     }
 
     /// The known return addresses, innermost first.
     pub fn returns(&self) -> impl Iterator<Item = u64> {
-        self.stack.returns()
+        self.stack.frames().rev().filter_map(|frame| frame.return_to)
     }
 }

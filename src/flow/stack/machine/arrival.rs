@@ -1,13 +1,13 @@
 //! Flow that no branch led to: exceptions, their returns, and the ends of untraced or missing code.
 
-use super::{Entry, Frame, Interlude, Log, Place, Stack, Target};
+use super::{AddressInfo, Entry, Frame, Log, SinceStep, Stack, Target};
 
 impl Stack {
     /// The flow is somewhere new, and no branch took it there.
     #[cold]
     pub(super) fn appear(&mut self, target: Target, log: &mut Log) {
         let place = target.place;
-        let Interlude { exception, exception_return, paused, blind, .. } = self.interlude;
+        let SinceStep { exception, exception_return, paused, blind, .. } = self.since_step;
         let Some(top) = self.frames.last().filter(|_| !place.is_program_entry) else {
             return self.restart(log);
         };
@@ -34,7 +34,7 @@ impl Stack {
         }
     }
 
-    fn enter(&mut self, place: Place, entry: Entry, log: &mut Log) {
+    fn enter(&mut self, place: AddressInfo, entry: Entry, log: &mut Log) {
         self.call(Frame { entry, ..Frame::new(place, self.next) }, log);
     }
 
@@ -54,7 +54,7 @@ impl Stack {
     /// An exception does not return to where it came.
     fn leave_handler(&mut self, target: Target, log: &mut Log) {
         // One handler is chained to the next, or the kernel delivers a signal.
-        let is_handler = self.interlude.exception || target.place.is_entry && !self.sees_tasks();
+        let is_handler = self.since_step.exception || target.place.is_entry && !self.sees_tasks();
         match self.frames.iter().rposition(|it| it.entry != Entry::Call) {
             Some(depth) if is_handler => self.take_over(depth, target.place, log),
             depth => self.resume(depth.unwrap_or(0), target, log),
@@ -63,11 +63,11 @@ impl Stack {
 
     /// Whether an exception that ends in an odd place has gone to another task.
     fn sees_tasks(&self) -> bool {
-        self.is_anonymous && !self.interlude.blind
+        self.is_anonymous && !self.since_step.blind
     }
 
     /// Another handler takes the place of the one above `depth` frames.
-    fn take_over(&mut self, depth: usize, place: Place, log: &mut Log) {
+    fn take_over(&mut self, depth: usize, place: AddressInfo, log: &mut Log) {
         self.unwind(depth + 1, log);
         self.replace(place, log);
     }
@@ -102,7 +102,7 @@ impl Stack {
                 self.unwind(depth, log);
             }
             self.enter(place, Entry::Callback, log);
-        } else if self.interlude.blind && !self.frames.iter().any(is_on_stack) {
+        } else if self.since_step.blind && !self.frames.iter().any(is_on_stack) {
             self.restart(log);
         } else {
             self.land(target, log);
@@ -110,8 +110,8 @@ impl Stack {
     }
 
     /// Closes the frames that nothing shows to be callers of what runs next, at `place`.
-    fn close_unseen(&mut self, place: Place, log: &mut Log) {
-        let Interlude { exception, exception_return, paused, is_due, .. } = self.interlude;
+    fn close_unseen(&mut self, place: AddressInfo, log: &mut Log) {
+        let SinceStep { exception, exception_return, paused, is_due, .. } = self.since_step;
         let Some(top) = self.frames.last() else { return };
         let has_no_call =
             top.entry == Entry::Callback || self.frames.len() == 1 && top.return_to.is_none();

@@ -22,13 +22,16 @@ impl Stack {
         let is_unwinding = !stays && frames.last().is_some_and(|it| it.role == Role::Unwinder);
         let is_whole = frames.first().is_some_and(|it| it.place.is_program_entry);
         match (certain.or(likely), parked) {
-            (Some(depth), _) if is_unwinding => self.unwind(depth, log),
+            (Some(depth), _) if is_unwinding => self.abandon(depth, log),
             (_, Some(frames)) if certain.is_none() => self.unpark(frames.to_vec(), log),
             (Some(depth), _) => self.park(depth, log),
-            (None, _) if is_unwinding && !is_whole => self.surface(place, log),
+            (None, _) if is_unwinding && !is_whole => {
+                self.abandon(0, log);
+                self.surface(place, log);
+            }
             (None, _) => {}
         }
-        self.drift(place, log);
+        self.run_in(place, log);
     }
 
     /// Leaves all but `depth` frames, and remembers them.
@@ -42,7 +45,7 @@ impl Stack {
             }
             self.parked.push(left.to_vec());
         }
-        self.unwind(depth, log);
+        self.abandon(depth, log);
     }
 
     /// A coroutine takes the place of the function that switched to it, or of the coroutine that it

@@ -6,9 +6,13 @@ mod tasks;
 
 use auxtrace_flow::{Event, Reason, Step};
 
-use super::functions::{Place, Role};
-use super::moves::{Move, Placed, Target};
-use super::{Change, Log, MAX_DEPTH, Moment};
+use super::effects::{Effects, Move};
+use super::functions::{Role, ScopeId};
+use super::settle::{LOOKED_UP, OpenCall, Run};
+use super::sites::AddressInfo;
+use super::{Change, Entry, Log, MAX_DEPTH, Moment, OpenFrame};
+use crate::capture::System;
+use crate::flow::Reader;
 
 /// How many suspended coroutines or tasks a thread remembers, and how deep a coroutine may be.
 const MAX_PARKED: usize = 64;
@@ -16,13 +20,11 @@ const MAX_PARKED: usize = 64;
 /// A system call that is restarted resumes at most this far before where it would have.
 const RESTART_BYTES: u64 = 4;
 
-/// How the flow came into a frame.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Entry {
-    Call,
-    /// From code that is untraced or missing, as a signal's handler does in a trace of user space.
-    Callback,
-    Exception,
+/// An address that the flow goes to.
+#[derive(Clone, Copy)]
+struct Target {
+    address: u64,
+    place: AddressInfo,
 }
 
 /// What a retpoline stands for.
@@ -35,7 +37,7 @@ enum Indirect {
 
 #[derive(Clone, Copy)]
 struct Frame {
-    place: Place,
+    place: AddressInfo,
     return_to: Option<u64>,
     /// That of the latest function in this frame to have one: `setjmp` ends in a tail call.
     role: Role,
@@ -46,12 +48,13 @@ struct Frame {
     indirect: Option<Indirect>,
     /// If it was parked: how many frames came back, up to and including this one.
     unparked: usize,
+    scope: ScopeId,
 }
 
 impl Frame {
-    fn new(place: Place, return_to: Option<u64>) -> Self {
-        let (role, entry) = (place.role, Entry::Call);
-        Self { place, return_to, role, landing: None, entry, indirect: None, unparked: 0 }
+    fn new(place: AddressInfo, return_to: Option<u64>) -> Self {
+        let (role, entry, scope) = (place.role, Entry::Call, ScopeId::default());
+        Self { place, return_to, role, landing: None, entry, indirect: None, unparked: 0, scope }
     }
 
     /// Whether flow that appears at `target` has come back from this frame.
@@ -66,7 +69,7 @@ impl Frame {
 
 /// What the trace has said since the last step.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-struct Interlude {
+struct SinceStep {
     exception: bool,
     exception_return: bool,
     /// Tracing paused.
@@ -77,6 +80,7 @@ struct Interlude {
     is_due: bool,
 }
 
+#[derive(Clone)]
 pub(super) struct Stack {
     pub now: Moment,
     /// Whether tracing has stopped since the last step.
@@ -89,7 +93,7 @@ pub(super) struct Stack {
     excess: u64,
     /// Where the flow should go on.
     next: Option<u64>,
-    interlude: Interlude,
+    since_step: SinceStep,
     /// Frames that were left without returning, and may be a coroutine's. The newest last.
     parked: Vec<Vec<Frame>>,
     /// Whether the thread is unknown, so that the flow may be that of several tasks.
@@ -110,7 +114,7 @@ impl Stack {
             frames: Vec::new(),
             excess: 0,
             next: None,
-            interlude: Interlude::default(),
+            since_step: SinceStep::default(),
             parked: Vec::new(),
             is_anonymous,
             may_switch: false,
@@ -119,9 +123,14 @@ impl Stack {
         }
     }
 
-    /// The known return addresses, innermost first.
-    pub fn returns(&self) -> impl Iterator<Item = u64> {
-        self.frames.iter().rev().filter_map(|frame| frame.return_to)
+    /// Outermost first.
+    pub fn frames(&self) -> impl DoubleEndedIterator<Item = OpenFrame> {
+        self.frames.iter().map(|&Frame { place, return_to, entry, scope, .. }| OpenFrame {
+            function: place.function,
+            return_to,
+            entry,
+            scope,
+        })
     }
 
     /// Whether changes are logged.
@@ -153,14 +162,14 @@ impl Stack {
 
     pub fn event(&mut self, event: Event, log: &mut Log) {
         match event {
-            Event::Exception { .. } | Event::SystemCall(_) => self.interlude.exception = true,
-            Event::ExceptionReturn => self.interlude.exception_return = true,
-            Event::TraceOn(_) => self.interlude.paused = true,
+            Event::Exception { .. } | Event::SystemCall(_) => self.since_step.exception = true,
+            Event::ExceptionReturn => self.since_step.exception_return = true,
+            Event::TraceOn(_) => self.since_step.paused = true,
             Event::Gap(cause) => {
                 self.note(Change::Gap(Some(cause)), log);
                 // Code that we lack still returns to its callers. Lost trace can hide anything.
                 if matches!(cause.reason, Reason::MissingCode | Reason::NoMapping) {
-                    self.interlude.blind = true;
+                    self.since_step.blind = true;
                 } else {
                     self.restart(log);
                 }
@@ -175,16 +184,16 @@ impl Stack {
 
     pub fn resume_after_gap(&mut self, log: &mut Log) {
         self.wait();
-        if !self.interlude.blind && !self.frames.is_empty() {
+        if !self.since_step.blind && !self.frames.is_empty() {
             self.note(Change::Gap(None), log);
             self.restart(log);
         }
     }
 
-    pub fn restart(&mut self, log: &mut Log) {
-        self.unwind(0, log);
+    fn restart(&mut self, log: &mut Log) {
+        self.abandon(0, log);
         self.note(Change::Restart, log);
-        (self.next, self.interlude) = Default::default();
+        (self.next, self.since_step) = Default::default();
     }
 
     /// The thread runs no more.
@@ -193,30 +202,93 @@ impl Stack {
         self.note(Change::End, log);
     }
 
-    #[inline]
-    pub fn step(&mut self, step: &Step, place: Place, moves: &[Placed], log: &mut Log) {
-        let (address, position) = (step.start, self.now.position);
-        if self.next != Some(address) {
-            self.appear(Target { address, place }, log);
-        }
-        self.drift(place, log);
-        (self.next, self.interlude) = (Some(step.next), Interlude::default());
-        for &(done, action) in moves {
-            self.now.position = position + u64::from(done);
-            match action {
-                Move::Call { callee, return_to } => {
-                    self.call(Frame::new(callee, Some(return_to)), log);
+    /// Follows steps one by one.
+    pub fn run(
+        &mut self,
+        steps: &[Step],
+        effects: &mut Effects,
+        (system, code): (&dyn System, &mut Reader),
+        log: &mut Log,
+    ) {
+        let (space, mut indices) = (self.now.space, [0; LOOKED_UP]);
+        for steps in steps.chunks(LOOKED_UP) {
+            effects.find((system, code), space, steps, &mut indices);
+            for (step, &index) in steps.iter().zip(&indices) {
+                let ((effect, moves), position) = (effects.get(index), self.now.position);
+                self.arrive(Target { address: step.start, place: effect.start }, log);
+                self.next = Some(step.next);
+                for number in 0..moves.len() {
+                    let (done, action) = effects.get(index).1[number];
+                    self.now.position = position + u64::from(done);
+                    self.act(step, action, |address| effects.info(system, space, address), log);
                 }
-                Move::CallThunk(return_to) => self.set_indirect(Indirect::Call(return_to)),
-                Move::CallOut(return_to) => self.expect(Some(return_to)),
-                Move::JumpOut => self.next = None,
-                Move::Return(Some(target)) => self.return_to(target, log),
-                Move::Return(None) => self.return_unseen(log),
-                Move::Leap(target) => self.leap(target, log),
-                Move::Drift(place) => self.drift(place, log),
+                self.now.position = position + u64::from(step.instructions());
             }
         }
-        self.now.position = position + u64::from(step.instructions());
+    }
+
+    /// Goes to the start of a run, at `address`, and says whether the worker's result holds there.
+    pub fn admits(&mut self, run: &Run, address: u64, log: &mut Log) -> bool {
+        self.arrive(Target { address, place: run.start }, log);
+        self.set_scope(run.scopes.0, log);
+        self.frames.len() + run.depth <= MAX_DEPTH
+    }
+
+    /// Goes to the end of a run, whose changes the worker has logged.
+    pub fn adopt(&mut self, open: &[OpenCall], scope: ScopeId, next: u64) {
+        let outermost = self.frames.len() - 1;
+        self.frames.extend(open.iter().map(|it| Frame::new(it.callee, Some(it.return_to))));
+        let scopes = open.iter().map(|it| it.caller.1).chain([scope]);
+        self.frames[outermost..].iter_mut().zip(scopes).for_each(|(it, scope)| it.scope = scope);
+        self.next = Some(next);
+    }
+
+    /// An instruction is about to run at `target`. To say so twice changes nothing.
+    #[inline]
+    fn arrive(&mut self, target: Target, log: &mut Log) {
+        if self.next != Some(target.address) {
+            self.appear(target, log);
+        }
+        self.run_in(target.place, log);
+        (self.next, self.since_step) = (Some(target.address), SinceStep::default());
+    }
+
+    #[inline]
+    fn act(
+        &mut self,
+        step: &Step,
+        action: Move,
+        info: impl FnOnce(u64) -> AddressInfo,
+        log: &mut Log,
+    ) {
+        match action {
+            Move::Call { callee, return_to } => {
+                self.call(Frame::new(callee, Some(return_to.address(step))), log);
+            }
+            Move::CallThunk(return_to) => {
+                self.set_indirect(Indirect::Call(return_to.address(step)))
+            }
+            Move::CallOut(return_to) => self.expect(Some(return_to.address(step))),
+            Move::Return(to) => {
+                let address = to.map_or(step.next, |to| to.address(step));
+                self.return_to(Target { address, place: info(address) }, log);
+            }
+            Move::ReturnOut => self.return_unseen(log),
+            Move::Jump(place) => self.jump(Target { address: step.next, place }, log),
+            Move::JumpOut => self.next = None,
+            Move::TailCall(place) => self.run_in(place, log),
+            Move::Scope(scope) => self.set_scope(scope, log),
+        }
+    }
+
+    fn set_scope(&mut self, scope: ScopeId, log: &mut Log) {
+        if self
+            .frames
+            .last_mut()
+            .is_some_and(|top| std::mem::replace(&mut top.scope, scope) != scope)
+        {
+            self.note(Change::Scope(scope), log);
+        }
     }
 
     #[inline]
@@ -236,7 +308,7 @@ impl Stack {
         };
         let is_handler = top.entry != Entry::Call;
         if top.indirect.is_some() {
-            self.leap(target, log);
+            self.jump(target, log);
         } else if self.excess != 0 {
             self.excess -= 1;
             self.replace(target.place, log);
@@ -247,10 +319,10 @@ impl Stack {
             {
                 caller.landing = top.return_to;
             }
-            self.drift(target.place, log);
+            self.run_in(target.place, log);
         } else if self.is_other_task(target) {
             self.switch_task(target.address, log);
-            self.drift(target.place, log);
+            self.run_in(target.place, log);
         } else if is_handler && self.caller_is(target.place) {
             // A callback, to code that we lack.
             self.pop(log);
@@ -265,12 +337,12 @@ impl Stack {
     }
 
     /// An indirect jump, or the end of a retpoline.
-    fn leap(&mut self, target: Target, log: &mut Log) {
+    fn jump(&mut self, target: Target, log: &mut Log) {
         let place = target.place;
         match self.take_indirect() {
             Some(Indirect::Call(return_to)) => self.call(Frame::new(place, Some(return_to)), log),
-            Some(Indirect::Jump) => self.drift(place, log),
-            None if place.role.is_thunk() => self.drift(place, log),
+            Some(Indirect::Jump) => self.run_in(place, log),
+            None if place.role.is_thunk() => self.run_in(place, log),
             None if place.is_entry => self.replace(place, log),
             None => self.land(target, log),
         }
@@ -288,17 +360,17 @@ impl Stack {
 
     /// The flow has left the traced code, and should come back at `address`.
     fn expect(&mut self, address: Option<u64>) {
-        (self.next, self.interlude.is_due) = (address, true);
+        (self.next, self.since_step.is_due) = (address, true);
     }
 
     /// The flow is back in a function that was called before the trace began.
-    fn surface(&mut self, place: Place, log: &mut Log) {
+    fn surface(&mut self, place: AddressInfo, log: &mut Log) {
         self.unwind(0, log);
-        self.note(Change::Surface, log);
+        self.note(Change::Surface(place.function), log);
         self.push(Frame::new(place, None), log);
     }
 
-    fn caller_is(&self, place: Place) -> bool {
+    fn caller_is(&self, place: AddressInfo) -> bool {
         matches!(self.frames[..], [.., caller, _] if caller.place.body == place.body)
     }
 
@@ -318,7 +390,7 @@ impl Stack {
 
     /// Makes sure that the innermost frame is that of `place`. A thunk runs in its user's frame.
     #[inline]
-    fn drift(&mut self, place: Place, log: &mut Log) {
+    fn run_in(&mut self, place: AddressInfo, log: &mut Log) {
         match (self.frames.last(), place.role) {
             (Some(top), _) if top.place.body == place.body => {}
             (Some(_), Role::Retpoline) => self.set_indirect(Indirect::Jump),
@@ -328,7 +400,7 @@ impl Stack {
     }
 
     /// A tail call: another function takes over the innermost frame.
-    fn replace(&mut self, place: Place, log: &mut Log) {
+    fn replace(&mut self, place: AddressInfo, log: &mut Log) {
         let frame = match self.pop(log) {
             Some(old) if place.role == Role::Plain && place.is_entry => {
                 Frame { place, landing: None, indirect: None, ..old }
@@ -336,7 +408,14 @@ impl Stack {
             Some(old) => Frame { place, role: place.role, landing: None, indirect: None, ..old },
             None => Frame::new(place, None),
         };
-        self.push(frame, log);
+        self.push(Frame { scope: ScopeId::default(), ..frame }, log);
+    }
+
+    /// Like [`unwind`](Self::unwind), for frames that have not come to their end.
+    fn abandon(&mut self, depth: usize, log: &mut Log) {
+        let logged = log.len();
+        self.unwind(depth, log);
+        log[logged..].iter_mut().for_each(|it| it.1 = Change::Leave { is_abandoned: true });
     }
 
     fn unwind(&mut self, depth: usize, log: &mut Log) {
@@ -349,17 +428,20 @@ impl Stack {
     #[inline]
     fn push(&mut self, frame: Frame, log: &mut Log) {
         self.frames.push(frame);
-        let change = Change::Enter { function: frame.place.function, return_to: frame.return_to };
-        self.note(change, log);
+        let Frame { place, return_to, entry, scope, .. } = frame;
+        self.note(Change::Enter { function: place.function, return_to, entry }, log);
+        if scope != ScopeId::default() {
+            self.note(Change::Scope(scope), log);
+        }
     }
 
     #[inline]
     fn pop(&mut self, log: &mut Log) -> Option<Frame> {
-        self.frames.pop().inspect(|_| self.note(Change::Leave, log))
+        self.frames.pop().inspect(|_| self.note(Change::Leave { is_abandoned: false }, log))
     }
 
     #[inline]
-    fn note(&self, change: Change, log: &mut Log) {
+    pub fn note(&self, change: Change, log: &mut Log) {
         if self.is_shown {
             log.push((self.now, change));
         }

@@ -1,0 +1,226 @@
+//! How long each function's calls take.
+
+use std::cmp::Reverse;
+use std::io::{self, Write};
+use std::sync::Arc;
+
+use foldhash::HashMap;
+
+use super::{CallFilter, Length, Survey, View};
+use crate::Error;
+use crate::capture::Capture;
+use crate::flow::stack::{Change, Function, FunctionId, Moment, by_slot};
+use crate::flow::{self, Options, Report};
+use crate::output::table::{self, Cell, RowWriter, TableFormat, choose};
+use crate::output::views::seconds;
+
+/// The durations of each function's calls, on the timeline's axis, over any number of captures.
+#[derive(Debug, Default)]
+pub struct Latencies {
+    functions: HashMap<Arc<Function>, Calls>,
+    /// One unit of the axis, once there is a call.
+    unit: Option<Length>,
+}
+
+#[derive(Debug, Default)]
+struct Calls {
+    /// How many have each duration.
+    durations: HashMap<u64, u64>,
+    /// With callees. A recursive call's count once.
+    instructions: u64,
+    /// The duration, start and thread of the first of the longest.
+    longest: Option<(u64, Reverse<u64>, i32)>,
+}
+
+impl Calls {
+    fn add(&mut self, other: Self) {
+        for (duration, count) in other.durations {
+            *self.durations.entry(duration).or_default() += count;
+        }
+        self.instructions += other.instructions;
+        self.longest = self.longest.max(other.longest);
+    }
+
+    fn count(&self) -> u64 {
+        self.durations.values().sum()
+    }
+
+    /// The least duration that this share of the calls do not exceed.
+    fn percentile(&self, percent: u64) -> u64 {
+        let mut durations: Vec<_> = self.durations.iter().collect();
+        durations.sort_unstable();
+        let (rank, mut below) = ((self.count() * percent).div_ceil(100), 0);
+        let reaches = |&(_, count): &(&u64, &u64)| {
+            below += count;
+            below >= rank
+        };
+        durations.into_iter().find(reaches).map_or(0, |it| *it.0)
+    }
+}
+
+impl Latencies {
+    /// Decodes `capture`, and adds the calls of all its threads.
+    pub(crate) fn add(
+        &mut self,
+        capture: &Capture,
+        options: &Options,
+        progress: &(dyn Fn(u64) + Sync),
+    ) -> Result<Report, flow::Error> {
+        let filter = CallFilter::default();
+        let (ref survey, calls) = Survey::new(capture, options, &filter, progress)?;
+        let unit = survey.axis().length()(1);
+        if survey.ends().next().is_some() && *self.unit.get_or_insert(unit) != unit {
+            return Err(flow::Error::MixedAxes(survey.axis().to_string()));
+        }
+        let (report, state) = survey.show(calls, &Timer(survey), &mut io::sink())?;
+        for (function, calls) in survey.names.functions.iter().zip(state.functions) {
+            if !calls.durations.is_empty() {
+                self.functions.entry(function.clone()).or_default().add(calls);
+            }
+        }
+        Ok(report)
+    }
+
+    /// Writes a row for each function that was called, those with the most instructions first.
+    pub fn write(&self, view: &LatencyView, out: &mut dyn Write) -> io::Result<()> {
+        let mut rows: Vec<_> = self.functions.iter().collect();
+        rows.sort_unstable_by_key(|(function, calls)| (Reverse(calls.instructions), *function));
+        let names: Vec<_> = view.fields.iter().map(|(name, _)| *name).collect();
+        let cells = rows.iter().map(|(function, calls)| {
+            view.fields.iter().map(move |(_, field)| cell(*field, function, calls))
+        });
+        if !view.is_aligned {
+            let mut writer = RowWriter::new(view.format, &names, out);
+            writer.header()?;
+            cells.into_iter().try_for_each(|row| writer.row(row))?;
+            return writer.finish();
+        }
+        let mut cells: Vec<Vec<_>> = cells.map(Vec::from_iter).collect();
+        let fields = || view.fields.iter().map(|it| it.1).cycle();
+        let texts =
+            cells.iter().flatten().zip(fields()).map(|(it, field)| self.with_unit(field, *it));
+        let texts: Vec<_> = texts.collect();
+        for (cell, text) in cells.iter_mut().flatten().zip(&texts) {
+            *cell = text.as_deref().map_or(*cell, Cell::Measure);
+        }
+        table::write_aligned(&names, &cells, out)
+    }
+
+    /// As `--min-duration` and `--time` take it.
+    fn with_unit(&self, field: Field, cell: Cell) -> Option<String> {
+        let Cell::Number(number) = cell else { return None };
+        match (field, self.unit?) {
+            (Field::LongestStart, Length::Nanoseconds(_)) => Some(seconds(number)),
+            (Field::Percentile(_), Length::Nanoseconds(_)) => {
+                Some(format!("{:?}", std::time::Duration::from_nanos(number)))
+            }
+            (Field::Percentile(_), Length::Ticks(_)) => Some(Length::Ticks(number).to_string()),
+            (Field::Percentile(_), _) => Some(Length::Instructions(number).to_string()),
+            _ => None,
+        }
+    }
+}
+
+fn cell<'a>(field: Field, function: &'a Function, calls: &Calls) -> Cell<'a> {
+    let (_, Reverse(start), tid) = calls.longest.unwrap_or_default();
+    match field {
+        Field::Instructions => Cell::Number(calls.instructions),
+        Field::Calls => Cell::Number(calls.count()),
+        Field::Percentile(percent) => Cell::Number(calls.percentile(percent)),
+        Field::LongestThread if tid == -1 => Cell::Unknown,
+        Field::LongestThread => Cell::Id(tid),
+        Field::LongestStart => Cell::Number(start),
+        Field::Binary => Cell::Text(&function.binary),
+        Field::Function => Cell::Text(&function.name),
+    }
+}
+
+#[derive(Clone, Copy)]
+enum Field {
+    Instructions,
+    Calls,
+    Percentile(u64),
+    LongestThread,
+    LongestStart,
+    Binary,
+    Function,
+}
+
+/// In the order of the default layout.
+const FIELDS: [(&str, Field); 9] = [
+    ("insns", Field::Instructions),
+    ("calls", Field::Calls),
+    ("p50", Field::Percentile(50)),
+    ("p99", Field::Percentile(99)),
+    ("max", Field::Percentile(100)),
+    ("max_tid", Field::LongestThread),
+    ("max_time", Field::LongestStart),
+    ("dso", Field::Binary),
+    ("function", Field::Function),
+];
+
+/// The fields and the format in which [`Latencies`] are written.
+pub struct LatencyView {
+    fields: Vec<(&'static str, Field)>,
+    format: TableFormat,
+    is_aligned: bool,
+}
+
+impl LatencyView {
+    /// `fields` are the names that `trace report --by call -F` takes. With none, text is laid out
+    /// for people.
+    pub fn new(fields: &[String], format: TableFormat) -> Result<Self, Error> {
+        let is_aligned = fields.is_empty() && format == TableFormat::Text;
+        let fields = match fields {
+            [] => FIELDS.into(),
+            _ => choose(FIELDS.into_iter().map(|it| (it.0, it)), fields).map_err(Error::setting)?,
+        };
+        Ok(Self { fields, format, is_aligned })
+    }
+}
+
+struct Timer<'a>(&'a Survey<'a>);
+
+#[derive(Default)]
+struct Timed {
+    /// By slot.
+    threads: Vec<Open>,
+    /// By function.
+    functions: Vec<Calls>,
+}
+
+#[derive(Default)]
+struct Open {
+    /// Each frame, unless it was not seen to be entered.
+    frames: Vec<Option<(FunctionId, Moment)>>,
+    /// How many of them each function has.
+    depths: HashMap<FunctionId, u32>,
+}
+
+impl View for Timer<'_> {
+    type State = Timed;
+    type Item = ();
+
+    fn note(&self, timed: &mut Timed, at: Moment, change: Change, _: &mut Vec<()>) {
+        let (open, axis) = (by_slot(&mut timed.threads, at.slot), self.0.axis());
+        match change {
+            Change::Enter { function, return_to, .. } => {
+                open.frames.push(return_to.map(|_| (function, at)));
+                *open.depths.entry(function).or_default() += u32::from(return_to.is_some());
+            }
+            Change::Leave { .. } => {
+                let Some((function, start)) = open.frames.pop().flatten() else { return };
+                let calls = by_slot(&mut timed.functions, function.0 as usize);
+                let duration = axis.of(at) - axis.of(start);
+                let call = (duration, Reverse(axis.of(start)), self.0.thread(at.slot).tid);
+                calls.longest = calls.longest.max(Some(call));
+                *calls.durations.entry(duration).or_default() += 1;
+                let depth = open.depths.entry(function).or_default();
+                *depth -= 1;
+                calls.instructions += if *depth == 0 { at.position - start.position } else { 0 };
+            }
+            Change::End => *open = Open::default(),
+            _ => {}
+        }
+    }
+}
