@@ -1,5 +1,5 @@
 #!/bin/sh
-# Builds demo.c for AArch64 and x86-64, and makes a capture of a run of each.
+# Builds demo.c for AArch64 and x86-64, and makes a capture of a run of each; then the same for a board.
 set -eu
 cd "$(dirname "$0")"
 
@@ -14,3 +14,7 @@ make_capture() {
 
 make_capture etm aarch64
 make_capture pt x86_64
+
+clang-19 --target=thumbv7em-none-eabi -g -fdebug-compilation-dir=testdata -nostdlib -fuse-ld=lld \
+    -Wl,-N,-e,main,--section-start=.vectors=0x8000000,-Ttext=0x8000100 -o board/firmware.elf board/firmware.s
+cargo run --quiet --example board -- board/firmware.elf board/trace.bin

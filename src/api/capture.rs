@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 use super::{Archive, Decoder};
 use crate::capture::{self, Info, Input, Samples};
 use crate::flow::Report;
-use crate::{Error, advice};
+use crate::output::threads;
+use crate::{Error, ErrorKind, advice};
 
 /// Trace, with all that is needed to decode it. An [`Opener`](crate::Opener) makes one.
 ///
@@ -26,7 +27,16 @@ impl Capture {
         Info::of(&self.model)
     }
 
-    /// Reads what it holds beside trace: samples, tracepoints, context switches and losses.
+    /// The same, with each thread's time span and how it ended. All the trace is decoded.
+    pub fn info_with_threads(&self) -> Result<Info, Error> {
+        let mut info = self.info();
+        let threads = threads::list(&self.model);
+        info.threads = Some(threads.map_err(|error| Error::new(ErrorKind::Unavailable, error))?);
+        Ok(info)
+    }
+
+    /// Reads what it holds beside trace: samples, tracepoints, context switches and losses, or the
+    /// events of an ITM or STM.
     pub fn samples(&self) -> Result<Samples, Error> {
         Samples::read(&self.model).map_err(Error::input)
     }

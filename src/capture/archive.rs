@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 use super::input::InputKind;
 use super::{Capture, Error, Input, Options, Raw, snapshot};
 use crate::file::{Bytes, Folder};
-use crate::image::{Binary, Given};
+use crate::image::{Binary, Given, is_hex};
 
 const MANIFEST: &str = "trace-archive.json";
 const VERSION: u32 = 1;
@@ -33,7 +33,7 @@ struct Manifest {
 struct ArchivedImage {
     file: String,
     address: Option<u64>,
-    /// Set for a memory dump that would pass for an ELF file.
+    /// Set for a memory dump that would pass for an ELF or HEX file.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     flat: bool,
 }
@@ -131,6 +131,7 @@ impl Members {
     }
 
     fn add_placed(&mut self, input: &Input) {
+        let passes_for_other = |file: &[u8]| file.starts_with(&object::elf::ELFMAG) || is_hex(file);
         let mut images = Vec::new();
         for (index, placement) in input.images.placed().into_iter().enumerate() {
             let image = placement.image;
@@ -142,7 +143,9 @@ impl Members {
             let placed = ArchivedImage {
                 file: format!("images/{number}/{name}"),
                 address: fixed.then_some(placement.start.wrapping_sub(into)),
-                flat: image.is_flat() && image.file().starts_with(&object::elf::ELFMAG),
+                flat: image.is_flat()
+                    && image.code().bytes() == &**image.file()
+                    && passes_for_other(image.file()),
             };
             if number == images.len() {
                 self.members.insert((&placed.file).into(), image.file().clone());

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use auxtrace_flow::{Cause, Space};
 
-use super::port;
+use super::{Instrumentation, port};
 use crate::file::Bytes;
 use crate::protocol::Unit;
 use crate::sideband::{KernelSpace, System};
@@ -19,6 +19,7 @@ pub struct Capture {
     /// If every source has timestamps, streams are merged by those, and the trace within each must
     /// be oldest first. Otherwise their runs are decoded by [`Run::order`].
     pub streams: Vec<Stream>,
+    pub instrumentation: Instrumentation,
     pub system: Arc<dyn System>,
     /// What the user should know about this capture, each with its remedy.
     pub warnings: Vec<String>,

@@ -1,8 +1,11 @@
-//! What a recording holds beside its trace: samples, tracepoints, context switches and losses.
+//! What a recording holds beside its trace: samples, tracepoints, context switches and losses,
+//! or the events of an ITM or STM.
 
+use auxtrace_etm::instrumentation::Value;
 use auxtrace_flow::Thread;
 
 use super::Capture;
+use super::instrumentation::InstrumentationEvent;
 use crate::event::generic_name;
 use crate::file::Bytes;
 use crate::perfdata::sample_type::{CPU, PERIOD, TID, TIME};
@@ -11,7 +14,8 @@ use crate::perfdata::{
 };
 use crate::tracepoint::{self, Decoder, FieldValue, TracingData};
 
-/// A capture's samples in order of time. Only perf.data has any.
+/// A capture's samples in order of time. Those of a snapshot or a raw dump are
+/// the events of its ITMs and STMs.
 ///
 /// They are read on request, so that decoding the trace alone pays nothing for them.
 #[derive(Default)]
@@ -29,9 +33,11 @@ pub struct Samples {
     decoder: Decoder,
     /// The capture's files, and last the records that were compressed in them.
     parts: Vec<Bytes>,
+    instrumentation: Vec<InstrumentationEvent>,
     index: Vec<RecordPosition>,
 }
 
+/// Where a sample is in `parts`. In a capture with none, `offset` indexes `instrumentation`.
 struct RecordPosition {
     time: u64,
     event: usize,
@@ -40,7 +46,7 @@ struct RecordPosition {
     is_hit: bool,
 }
 
-/// Something that the kernel recorded at one moment.
+/// Something that the kernel, an ITM or an STM recorded at one moment.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct Sample<'a> {
@@ -50,7 +56,7 @@ pub struct Sample<'a> {
     pub thread: Thread,
     /// The CPU that it was on.
     pub cpu: Option<u32>,
-    /// Nanoseconds on the recording's clock.
+    /// Nanoseconds on the recording's clock; for an ITM or STM, ticks of the trace's.
     pub time: Option<u64>,
     pub(crate) what: Sampled<'a>,
 }
@@ -68,6 +74,7 @@ pub(crate) enum Sampled<'a> {
     Switch(Switch),
     /// The kernel dropped this many records.
     Lost(u64),
+    Instrumentation(&'a InstrumentationEvent),
 }
 
 impl Samples {
@@ -75,7 +82,7 @@ impl Samples {
     pub(crate) fn read(capture: &Capture) -> Result<Self, perfdata::Error> {
         let mut samples = Self::default();
         let Some(file) = capture.system.perf_data().first() else {
-            return Ok(samples);
+            return Ok(Self::of_instrumentation(capture));
         };
         let reader = Reader::new(file)?;
         samples.tracing_data = reader.features().get(feature::TRACING_DATA).map(Vec::from);
@@ -95,6 +102,28 @@ impl Samples {
             && !samples.events.iter().any(|event| event.attr.has_flag(attr_flag::USE_CLOCKID))
             && samples.index.first().is_none_or(|oldest| oldest.time != 0);
         Ok(samples)
+    }
+
+    fn of_instrumentation(capture: &Capture) -> Self {
+        let (instrumentation, unread) = capture.instrumentation.events();
+        let are_placed = capture.sources.iter().all(|source| source.unit.has_timestamps())
+            && instrumentation.iter().any(|event| event.time.is_some());
+        // A clock may step back, but no source's events change places.
+        let mut latest = [0; 128];
+        let position = |(offset, event): (usize, &InstrumentationEvent)| {
+            let time = &mut latest[usize::from(event.trace_id.unwrap_or(0))];
+            *time = event.time.filter(|_| are_placed).unwrap_or(0).max(*time);
+            RecordPosition { time: *time, event: 0, part: 0, offset, is_hit: false }
+        };
+        let mut index: Vec<_> = instrumentation.iter().enumerate().map(position).collect();
+        index.sort_by_key(|entry| entry.time);
+        let warnings = Vec::from_iter((unread != 0).then(|| {
+            format!(
+                "{unread} bytes of ITM or STM trace come before a sync packet or after a bad one, \
+                 and were not read; `trace show packets` shows where"
+            )
+        }));
+        Self { instrumentation, index, are_placed, warnings, ..Self::default() }
     }
 
     fn index_records(&mut self, reader: &Reader, files: &[Bytes]) -> Result<(), perfdata::Error> {
@@ -173,6 +202,12 @@ impl Samples {
     }
 
     fn sample(&self, entry: &RecordPosition) -> Option<Sample<'_>> {
+        if self.parts.is_empty() {
+            let event @ &InstrumentationEvent { packet, cpu, time, .. } =
+                &self.instrumentation[entry.offset];
+            let (name, what) = (packet.describe().0, Sampled::Instrumentation(event));
+            return Some(Sample { name, thread: Thread::UNKNOWN, cpu, time, what });
+        }
         let bytes = &self.parts[entry.part][entry.offset..];
         let raw = RawRecord::new(bytes, &self.events[entry.event].attr)?;
         self.parse(&raw, entry.event)
@@ -227,6 +262,14 @@ impl<'a> Sample<'a> {
     pub fn ip(&self) -> Option<u64> {
         match self.what {
             Sampled::Event { record, .. } => Some(record.ip).filter(|ip| *ip != 0),
+            _ => self.instrumentation()?.packet.address(),
+        }
+    }
+
+    /// The event of an ITM or STM, if it is one.
+    pub(crate) fn instrumentation(&self) -> Option<&'a InstrumentationEvent> {
+        match self.what {
+            Sampled::Instrumentation(event) => Some(event),
             _ => None,
         }
     }
@@ -264,6 +307,15 @@ impl<'a> Sample<'a> {
                 vec![other.map(|other| (name, Signed((other.tid as i32).into())))]
             }
             Sampled::Lost(count) => vec![Some(("records", Unsigned(count)))],
+            Sampled::Instrumentation(event) => {
+                let convert = |value| match value {
+                    Value::Decimal(value) => Unsigned(value),
+                    Value::Hex(value) => Pointer(value),
+                    Value::Name(_) | Value::Word(_) => Text(value.to_string()),
+                };
+                let fields = event.packet.describe().1.into_iter();
+                fields.map(|(name, value)| Some((name, convert(value)))).collect()
+            }
         };
         let field = |(name, value)| FieldValue { name, value, label: None };
         values.into_iter().flatten().map(field).collect()

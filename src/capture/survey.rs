@@ -1,6 +1,6 @@
 //! Counts each source's bytes and sync packets without decoding, so it needs no code.
 
-use auxtrace_etm::frames::{FRAME, Unpacked, is_padding};
+use auxtrace_etm::frames::{FRAME, Unpacked, is_padding, offset_in_piece};
 use memchr::memmem;
 
 use super::{Capture, Framing, Owner, Run, Unit};
@@ -33,6 +33,7 @@ pub struct Survey {
     pub(super) other: Vec<(u8, u64)>,
     /// The ids that no source claims, with their bytes.
     pub(super) unclaimed: Vec<(u8, u64)>,
+    is_instrumentation_only: bool,
 }
 
 impl Survey {
@@ -51,9 +52,12 @@ impl Survey {
             ))
         } else if !self.other.is_empty() {
             Some(format!(
-                "there is no instruction trace, only another kind under {}",
+                "there is no instruction trace, only another kind under {}; \
+                 `trace show events` lists that of an ITM or STM",
                 ids(&self.other)
             ))
+        } else if self.is_instrumentation_only {
+            Some("it holds only an ITM's or STM's events; `trace show events` lists them".into())
         } else if self.sources.is_empty() {
             Some("it holds no instruction trace; record that with --etm or --pt".into())
         } else {
@@ -72,10 +76,10 @@ impl Capture {
             sources[index].syncs += tally.syncs;
         };
         for run in self.streams.iter().flat_map(|stream| &stream.runs) {
-            let unit = |index: usize| &self.sources[index].unit;
+            let sync = |index: usize| self.sources[index].unit.protocol().sync;
             let owners = match &run.framing {
                 Framing::Bare(index) => {
-                    let mut counter = SyncCounter::new(Some(unit(*index)));
+                    let mut counter = SyncCounter::new(Some(sync(*index)));
                     run.spans.iter().for_each(|span| counter.feed(&span.bytes));
                     add(*index, counter.finish());
                     continue;
@@ -83,7 +87,7 @@ impl Capture {
                 Framing::Frames(owners) => owners,
             };
             let tallies = unpack(run, |id| match owners[id] {
-                Owner::Source(index) => Some(unit(index)),
+                Owner::Source(index) => Some(sync(index)),
                 _ => None,
             });
             for (id, tally) in tallies.into_iter().enumerate() {
@@ -95,15 +99,17 @@ impl Capture {
             }
         }
         let seen = |bytes: [u64; 128]| (0..).zip(bytes).filter(|it| it.1 != 0).collect();
-        Survey { sources, other: seen(other), unclaimed: seen(unclaimed) }
+        let is_instrumentation_only =
+            sources.is_empty() && !self.instrumentation.sources.is_empty();
+        Survey { sources, other: seen(other), unclaimed: seen(unclaimed), is_instrumentation_only }
     }
 }
 
-/// What each trace id holds, if all are units like `unit`.
-pub(super) fn by_id(runs: &[Run], unit: &Unit) -> [SourceTotals; 128] {
+/// What each trace id holds, with how often `sync` is in it.
+pub(super) fn by_id(runs: &[Run], sync: &'static [u8]) -> [SourceTotals; 128] {
     let mut totals = [SourceTotals::default(); 128];
     for run in runs {
-        for (total, tally) in totals.iter_mut().zip(unpack(run, |_| Some(unit))) {
+        for (total, tally) in totals.iter_mut().zip(unpack(run, |_| Some(sync))) {
             total.bytes += tally.bytes;
             total.syncs += tally.syncs;
         }
@@ -129,10 +135,6 @@ pub(super) fn has_sync(bytes: &[u8], unit: &Unit) -> bool {
     memmem::find(bytes, unit.protocol().sync).is_some()
 }
 
-pub(super) fn count_syncs(bytes: &[u8], unit: &Unit) -> usize {
-    memmem::find_iter(bytes, unit.protocol().sync).count()
-}
-
 /// Counts the sync packets in bytes that come in pieces.
 struct SyncCounter {
     tally: SourceTotals,
@@ -142,10 +144,10 @@ struct SyncCounter {
 }
 
 impl SyncCounter {
-    fn new(unit: Option<&Unit>) -> Self {
+    fn new(sync: Option<&'static [u8]>) -> Self {
         Self {
             tally: SourceTotals::default(),
-            sync: unit.map_or(&[], |unit| unit.protocol().sync),
+            sync: sync.unwrap_or_default(),
             unsearched: Vec::new(),
         }
     }
@@ -180,8 +182,18 @@ impl SyncCounter {
     }
 }
 
-fn unpack<'a>(run: &Run, unit: impl Fn(usize) -> Option<&'a Unit>) -> [SourceTotals; 128] {
-    let mut counters: [SyncCounter; 128] = std::array::from_fn(|id| SyncCounter::new(unit(id)));
+fn unpack(run: &Run, sync: impl Fn(usize) -> Option<&'static [u8]>) -> [SourceTotals; 128] {
+    let mut counters: [SyncCounter; 128] = std::array::from_fn(|id| SyncCounter::new(sync(id)));
+    deformat(run, |id, data, _| id.into_iter().for_each(|id| counters[id].feed(data)));
+    counters.map(SyncCounter::finish)
+}
+
+/// Calls `each` with the data in a run's frames, piece by piece: its trace id, its bytes, and their
+/// offsets in the file. A barrier, where trace was lost, has no id.
+pub(super) fn deformat(
+    run: &Run,
+    mut each: impl FnMut(Option<usize>, &[u8], &dyn Fn(usize) -> u64),
+) {
     let (mut unpacked, mut id) = (Unpacked::default(), None);
     for span in &run.spans {
         let mut rest = &span.bytes[..];
@@ -190,16 +202,18 @@ fn unpack<'a>(run: &Run, unit: impl Fn(usize) -> Option<&'a Unit>) -> [SourceTot
             let done = unpacked.unpack(&rest[..rest.len().min(BATCH)], 0, &mut id);
             for (piece, data) in unpacked.pieces() {
                 if let Some(id) = piece.id.filter(|&id| !is_padding(id)) {
-                    counters[usize::from(id)].feed(data);
+                    let start = span.bytes.len() - rest.len() + piece.offset;
+                    each(Some(id.into()), data, &|at| {
+                        span.origin.offset(offset_in_piece(start, at))
+                    });
                 }
             }
             if done == 0 {
-                // A barrier.
                 id = None;
+                each(None, &[], &|_| 0);
             }
             rest = &rest[done.max(FRAME)..];
         }
         span.bytes.release();
     }
-    counters.map(SyncCounter::finish)
 }

@@ -13,6 +13,9 @@ use serde::Serialize;
 use super::input::{CaptureArg, InputArgs};
 use super::{counts, json, summary};
 
+/// So much trace takes about a second to decode.
+const QUICK_BYTES: u64 = 64 << 20;
+
 #[derive(clap::Args)]
 #[command(after_help = "\
 Examples:
@@ -27,6 +30,10 @@ pub struct Args {
     #[arg(long)]
     json: bool,
 
+    /// Decode the trace to list its threads, even if there is over 64 MiB of it
+    #[arg(long)]
+    threads: bool,
+
     #[command(flatten)]
     input: InputArgs,
 }
@@ -37,7 +44,11 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         let (counts, capture) = (counts::read_saved(path)?, path.to_string_lossy().into());
         print(&Saved { capture, health: counts.health(), binaries: counts.binaries() }, args.json)
     } else {
-        print(&opener.open(path)?.info(), args.json)
+        let capture = opener.open(path)?;
+        match args.threads || capture.trace_bytes() <= QUICK_BYTES {
+            true => print(&capture.info_with_threads()?, args.json),
+            false => print(&capture.info(), args.json),
+        }
     }
 }
 

@@ -34,7 +34,8 @@ pub struct InputArgs {
     symfs: Vec<PathBuf>,
 
     /// More code; repeatable. An ELF file stands in for the mapping with its build id or name, or
-    /// else loads at its own addresses. ADDR (hex) places its lowest segment, or a flat dump
+    /// else loads at its own addresses. Intel HEX and S-records do too. ADDR (hex) places its
+    /// lowest segment, or a flat dump
     #[arg(long, value_name = "FILE[@ADDR]", help_heading = "Code")]
     #[arg(value_parser = image)]
     image: Vec<(PathBuf, Option<u64>)>,
@@ -66,6 +67,8 @@ pub struct InputArgs {
         ("ete", RawProtocol::Ete),
         ("etm3", RawProtocol::Etm3),
         ("ptm", RawProtocol::Ptm),
+        ("itm", RawProtocol::Itm),
+        ("stm", RawProtocol::Stm),
     ]))]
     raw: Option<RawProtocol>,
 

@@ -21,7 +21,11 @@ pub fn text(summary: &Summary, elapsed: Duration) -> String {
         _ => headline(summary, elapsed) + &gaps(summary),
     };
     if let other @ 1.. = totals.other_bytes {
-        let _ = writeln!(text, "{} of STM, ITM or data trace was skipped", ByteSize(other));
+        let _ = writeln!(
+            text,
+            "{} of STM, ITM or data trace is not instruction trace",
+            ByteSize(other)
+        );
     }
     if let left_out @ 1.. = left_out(summary) {
         let _ = writeln!(text, "left out {left_out} of {} captures", captures.len());

@@ -21,7 +21,7 @@ impl Image {
         for Placement { start, len, offset, image } in pieces {
             let address = start.wrapping_sub(origin);
             headers.code.push(Segment { address, offset: bytes.len() as u64, size: *len });
-            bytes.extend_from_slice(&image.file[*offset as usize..][..*len as usize]);
+            bytes.extend_from_slice(&image.code.bytes()[*offset as usize..][..*len as usize]);
         }
         Self::dump(pieces.iter().map(|it| it.image.path.clone()).collect(), headers, bytes.into())
     }

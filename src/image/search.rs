@@ -146,6 +146,12 @@ impl Images {
     pub(crate) fn give(&mut self, given: Given, bytes: io::Result<Bytes>) -> Result<(), Error> {
         let fail = |reason| refuse(given.path.clone(), reason);
         let bytes = bytes.map_err(|error| fail(error.into()))?;
+        if super::is_hex(&bytes) {
+            let image = Arc::new(Image::of_hex(given.path.clone(), bytes).map_err(fail)?);
+            let bias = given.address.map_or(0, |address| address.wrapping_sub(image.base()));
+            self.fixed.extend(image.placements(bias));
+            return Ok(());
+        }
         let source =
             BinaryFile::read(given.path.clone(), Ok(bytes.clone())).map_err(|it| it.reason);
         let Some(address) = given.address else {

@@ -7,5 +7,6 @@ mod repeats;
 pub mod samples;
 pub mod summary;
 pub mod table;
+pub mod threads;
 pub mod timeline;
 pub mod views;

@@ -1,7 +1,7 @@
 //! Arm's instruction trace: ETMv4, ETE, ETMv3 and PTM.
 
 use auxtrace_etm::{Config, Profile, Protocol as Generation};
-use auxtrace_flow::Lister;
+use auxtrace_flow::{ExceptionName, Lister};
 use object::elf::{EM_AARCH64, EM_ARM};
 
 use super::{
@@ -123,6 +123,10 @@ impl Settings for Config {
 
     fn has_timestamps(&self) -> bool {
         Config::has_timestamps(self)
+    }
+
+    fn exception_name(&self, number: u16) -> Option<ExceptionName> {
+        self.protocol.exception_name(self.profile, number)
     }
 
     fn describe(&self) -> Vec<String> {

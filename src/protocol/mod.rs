@@ -4,11 +4,13 @@
 //! enums here list them, and no other module tells them apart.
 
 pub mod etm;
+pub mod instrumentation;
 pub mod pt;
 
 use std::ops::Deref;
 
-use auxtrace_flow::{Decoder, Lister, Rules, Walker};
+use auxtrace_flow::{Decoder, ExceptionName, Lister, Rules, Walker};
+use instrumentation::InstrumentationProtocol;
 use serde::{Deserialize, Serialize};
 
 /// A protocol whose sync packet contains another's comes before it.
@@ -37,10 +39,13 @@ pub struct Protocol {
 pub type ReadRegister<'a> = dyn FnMut(&'static str, Option<u64>) -> Option<u64> + 'a;
 
 impl Protocol {
+    /// Whether `--reg` takes this name. An ITM or STM can share its frames.
     pub fn has_register(&self, name: &str) -> bool {
+        let is_control_register =
+            |name| instrumentation::ALL.iter().any(|it| it.control_register == name);
         self.registers.contains(&name)
             || (self.is_unused_register)(name)
-            || self.coresight.is_some_and(|it| it.id_register == name)
+            || self.coresight.is_some_and(|it| it.id_register == name || is_control_register(name))
     }
 
     /// A unit with no option switched on.
@@ -76,6 +81,9 @@ pub trait Settings {
     fn lister(&self) -> Box<dyn Lister>;
 
     fn has_timestamps(&self) -> bool;
+
+    /// The name of the exception that has this number in its trace.
+    fn exception_name(&self, number: u16) -> Option<ExceptionName>;
 
     /// For people, a word for each setting.
     fn describe(&self) -> Vec<String>;
@@ -140,16 +148,29 @@ pub enum RawProtocol {
     Etm3,
     /// Program Flow Trace, from a PTM.
     Ptm,
+    /// An ITM's events and its DWT's, as from a serial wire output. It holds no flow.
+    Itm,
+    /// An STM's events. It holds no flow.
+    Stm,
+}
+
+/// The table of a protocol of either kind.
+#[derive(Clone, Copy)]
+pub enum Table {
+    Instructions(&'static Protocol),
+    Instrumentation(&'static InstrumentationProtocol),
 }
 
 impl RawProtocol {
-    pub(crate) fn table(self) -> &'static Protocol {
+    pub(crate) fn table(self) -> Table {
         match self {
-            Self::Pt => &pt::PT,
-            Self::Etm4 => &etm::ETM4,
-            Self::Ete => &etm::ETE,
-            Self::Etm3 => &etm::ETM3,
-            Self::Ptm => &etm::PTM,
+            Self::Pt => Table::Instructions(&pt::PT),
+            Self::Etm4 => Table::Instructions(&etm::ETM4),
+            Self::Ete => Table::Instructions(&etm::ETE),
+            Self::Etm3 => Table::Instructions(&etm::ETM3),
+            Self::Ptm => Table::Instructions(&etm::PTM),
+            Self::Itm => Table::Instrumentation(&instrumentation::ITM),
+            Self::Stm => Table::Instrumentation(&instrumentation::STM),
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use auxtrace_flow::Lister;
+use auxtrace_flow::{ExceptionName, Lister};
 use auxtrace_pt::{Config, Cpu};
 use object::elf::{EM_386, EM_X86_64};
 
@@ -56,6 +56,17 @@ impl Settings for Config {
 
     fn has_timestamps(&self) -> bool {
         self.tsc
+    }
+
+    /// The vectors from 32 on are the operating system's to assign.
+    fn exception_name(&self, vector: u16) -> Option<ExceptionName> {
+        #[rustfmt::skip]
+        const NAMES: [&str; 22] = [
+            "#DE", "#DB", "NMI", "#BP", "#OF", "#BR", "#UD", "#NM", "#DF", "",    "#TS",
+            "#NP", "#SS", "#GP", "#PF", "",    "#MF", "#AC", "#MC", "#XM", "#VE", "#CP",
+        ];
+        let interrupt = (vector >= 32).then_some(ExceptionName::Fixed("INTR"));
+        ExceptionName::in_table(&NAMES, vector).or(interrupt)
     }
 
     fn describe(&self) -> Vec<String> {

@@ -235,6 +235,12 @@ impl System for Sideband {
         self.clock.filter(|_| self.timed).and(self.threads.exit(thread.tid.cast_unsigned(), time))
     }
 
+    fn has_exited(&self, thread: Thread, ticks: Option<u64>) -> bool {
+        let time =
+            self.clock.filter(|_| self.timed).zip(ticks).map(|(it, ticks)| it.nanoseconds(ticks));
+        self.threads.exit(thread.tid.cast_unsigned(), time.unwrap_or(u64::MAX)).is_some()
+    }
+
     fn clock(&self) -> Option<&str> {
         self.clock.map(|_| "perf")
     }

@@ -38,6 +38,12 @@ pub struct KernelSpace {
     low_start: u64,
 }
 
+impl Default for KernelSpace {
+    fn default() -> Self {
+        Self::UPPER_HALF
+    }
+}
+
 impl KernelSpace {
     /// That of every 64-bit kernel.
     pub const UPPER_HALF: Self = Self::starting_at(1 << 63);
@@ -130,6 +136,11 @@ pub trait System: Memory + Send {
     /// When the thread that had these ids at `time` exited, if that is known on the trace's clock.
     fn exit_time(&self, _thread: Thread, _time: u64) -> Option<u64> {
         None
+    }
+
+    /// Whether the thread that had these ids at a tick of the trace's clock, or else last, exited.
+    fn has_exited(&self, _thread: Thread, _ticks: Option<u64>) -> bool {
+        false
     }
 
     /// The name of the clock that the trace's time converts to, if it does.

@@ -90,7 +90,7 @@ fn ete_has_exceptions_transactions_and_instrumentation() {
         "transaction-commit next+0x0 -",
         "value next+0x0 value=0xabc",
         "trigger - mask=0x5",
-        "exception struck+0x0 number=14",
+        "exception struck+0x0 number=14 name=IRQ",
     ];
     assert_eq!(raw_events(&program, &packets.take(), "--raw ete"), expected);
 }

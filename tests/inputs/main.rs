@@ -3,6 +3,7 @@
 mod android;
 #[cfg(feature = "debuginfod")]
 mod debuginfod;
+mod firmware;
 mod for_perf;
 mod frames;
 mod interrupted;

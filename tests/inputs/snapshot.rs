@@ -226,8 +226,7 @@ fn stm_and_itm_are_skipped_but_an_unknown_id_is_a_gap() {
         );
     }
     snapshot.assert_decodes();
-    let others =
-        serde_json::json!([{"trace_id": 0x20, "bytes": 300}, {"trace_id": 0x21, "bytes": 200}]);
+    let others = serde_json::json!([{"protocol": "STM", "trace_id": 0x20, "bytes": 300}, {"protocol": "ITM", "trace_id": 0x21, "bytes": 200}]);
     assert_eq!(scratch.info("s")["other_sources"], others);
 }
 

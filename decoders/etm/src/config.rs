@@ -118,6 +118,11 @@ impl Config {
         })
     }
 
+    /// ETMv3 and PTM: whether the trace counts cycles.
+    pub(crate) fn is_cycle_accurate(&self) -> bool {
+        self.etmcr >> 12 & 1 != 0
+    }
+
     /// Whether the trace holds timestamps.
     #[doc(hidden)]
     pub fn has_timestamps(&self) -> bool {

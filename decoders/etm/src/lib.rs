@@ -32,7 +32,11 @@
 mod any;
 mod config;
 mod cut;
+mod exceptions;
 pub mod frames;
+#[doc(hidden)]
+#[allow(missing_docs)]
+pub mod instrumentation;
 mod older;
 mod ptm;
 mod v3;

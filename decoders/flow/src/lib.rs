@@ -16,6 +16,7 @@ mod branches;
 mod code;
 mod decoder;
 mod event;
+mod exception;
 mod follow;
 mod gap;
 mod memo;
@@ -45,6 +46,7 @@ pub use {
     block::Block,
     code::{Absent, Region, Space},
     event::{Event, Power, Transaction},
+    exception::ExceptionName,
     outcomes::Outcomes,
     plan::{Plan, Rules},
     reader::CodeReader,

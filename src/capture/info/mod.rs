@@ -1,4 +1,4 @@
-//! What can be said of a capture without decoding it.
+//! What a capture holds, in brief.
 
 mod text;
 
@@ -22,6 +22,8 @@ pub struct Info {
     sources: Vec<SourceInfo>,
     other_sources: Vec<IdInfo>,
     unclaimed_ids: Vec<IdInfo>,
+    /// If the trace was decoded to find them.
+    pub(crate) threads: Option<Vec<ThreadInfo>>,
     binaries: Vec<BinaryInfo>,
     warnings: Vec<String>,
 }
@@ -44,8 +46,43 @@ struct SourceInfo {
 
 #[derive(Serialize)]
 struct IdInfo {
+    /// If it is an ITM or an STM.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    protocol: Option<&'static str>,
     trace_id: u8,
     bytes: u64,
+}
+
+/// A thread that ran in the trace.
+#[derive(Serialize)]
+pub struct ThreadInfo {
+    pub pid: Option<i32>,
+    pub tid: Option<i32>,
+    pub name: Option<String>,
+    /// Those of its source, if it is unknown or the idle thread.
+    pub cpu: Option<u32>,
+    pub trace_id: Option<u8>,
+    pub instructions: u64,
+    pub first_time: Option<u64>,
+    pub last_time: Option<u64>,
+    /// Whether the recording saw it exit.
+    pub exited: bool,
+    pub ending: ThreadEnding,
+    /// The exception's name, or the gap's reason.
+    pub cause: Option<String>,
+    /// Where it was then.
+    pub address: Option<String>,
+    pub function: Option<String>,
+}
+
+/// The last thing that a thread did; for a program, the last outside the kernel.
+#[derive(Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum ThreadEnding {
+    Running,
+    Syscall,
+    Exception,
+    Gap,
 }
 
 #[derive(Serialize)]
@@ -77,8 +114,14 @@ impl Info {
             sync_points: tally.syncs,
             settings: source.unit.describe().join(" "),
         };
+        let protocol = |id| {
+            let mut sources = capture.instrumentation.sources.iter();
+            sources.find(|it| it.trace_id == Some(id)).map(|it| it.protocol.name)
+        };
         let ids = |ids: &[(u8, u64)]| {
-            ids.iter().map(|&(trace_id, bytes)| IdInfo { trace_id, bytes }).collect()
+            ids.iter()
+                .map(|&(trace_id, bytes)| IdInfo { protocol: protocol(trace_id), trace_id, bytes })
+                .collect()
         };
         let fact = |(name, value): &(&'static str, String)| Fact { name, value: value.clone() };
         let mut warnings = capture.warnings.clone();
@@ -94,6 +137,7 @@ impl Info {
             other_sources: ids(&survey.other),
             unclaimed_ids: ids(&survey.unclaimed),
             binaries: capture.system.binaries().par_iter().map(|it| BinaryInfo::of(it)).collect(),
+            threads: None,
             warnings,
         }
     }

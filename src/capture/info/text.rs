@@ -4,7 +4,7 @@ use std::fmt::{self, Display, Formatter};
 
 use bytesize::ByteSize;
 
-use super::{Fact, Info, Tried};
+use super::{Fact, Info, ThreadEnding, ThreadInfo, Tried};
 use crate::file::printable;
 
 impl Display for Info {
@@ -22,6 +22,7 @@ impl Display for Info {
             line("lost", &format!("trace is missing in {}", count(self.losses, "place")))?;
         }
         self.write_sources(out)?;
+        self.write_threads(out)?;
         self.write_binaries(out)?;
         for warning in &self.warnings {
             writeln!(out, "\nWarning: {warning}")?;
@@ -61,9 +62,58 @@ impl Info {
             }
             few => few,
         };
-        let others = self.other_sources.iter().map(|id| (id, "not instruction trace; skipped"));
+        let others = self.other_sources.iter().map(|id| match id.protocol {
+            Some(_) => (id, "not instruction trace; see `trace show events`"),
+            None => (id, "not instruction trace; skipped"),
+        });
         for (id, what) in others.chain(unclaimed.iter().map(|id| (id, "no source has this id"))) {
-            row(["-", "-", &format!("{:#x}", id.trace_id), &id.bytes.to_string(), "-", what])?;
+            row([
+                id.protocol.unwrap_or("-"),
+                "-",
+                &format!("{:#x}", id.trace_id),
+                &id.bytes.to_string(),
+                "-",
+                what,
+            ])?;
+        }
+        Ok(())
+    }
+
+    fn write_threads(&self, out: &mut Formatter) -> fmt::Result {
+        let threads = match &self.threads {
+            None if self.trace_bytes != 0 => {
+                return writeln!(out, "\nThreads: --threads decodes the trace to list them");
+            }
+            Some(threads) if !threads.is_empty() => threads,
+            _ => return Ok(()),
+        };
+        writeln!(out, "\nThreads")?;
+        let mut row = |[pid, tid, name, insns, first, last, end]: [&str; 7]| {
+            writeln!(
+                out,
+                "  {pid:>7} {tid:>7} {name:<15} {insns:>12} {first:>17} {last:>17}  {end}"
+            )
+        };
+        row(["pid", "tid", "name", "insns", "first", "last", "ending"])?;
+        let id = |id: Option<i32>| id.map_or("-".into(), |id| id.to_string());
+        let time = |time: Option<u64>| match time {
+            None => "-".into(),
+            Some(ticks) if self.clock.is_none() => ticks.to_string(),
+            Some(time) => format!("{}.{:09}", time / 1_000_000_000, time % 1_000_000_000),
+        };
+        for thread in threads {
+            let name = (thread.cpu.map(|cpu| format!("(CPU {cpu})")))
+                .or(thread.trace_id.map(|id| format!("(id {id:#x})")))
+                .or(thread.name.as_deref().map(printable));
+            row([
+                &id(thread.pid),
+                &id(thread.tid),
+                name.as_deref().unwrap_or("-"),
+                &thread.instructions.to_string(),
+                &time(thread.first_time),
+                &time(thread.last_time),
+                &printable(&ending(thread)),
+            ])?;
         }
         Ok(())
     }
@@ -93,6 +143,19 @@ impl Info {
         }
         remedies.iter().try_for_each(|remedy| writeln!(out, "  - {remedy}"))
     }
+}
+
+fn ending(thread: &ThreadInfo) -> String {
+    let what = match (thread.ending, thread.cause.as_deref()) {
+        (ThreadEnding::Running, _) => "running".into(),
+        (ThreadEnding::Syscall, _) => "a system call".into(),
+        (ThreadEnding::Exception, name) => name.unwrap_or("an exception").into(),
+        (ThreadEnding::Gap, reason) => format!("a gap ({})", reason.unwrap_or_default()),
+    };
+    let place = thread.function.as_ref().map(|name| format!(" in {name}"));
+    let place = place.or(thread.address.as_ref().map(|address| format!(" at {address}")));
+    let then = if thread.exited { "exited after" } else { "last seen:" };
+    format!("{then} {what}{}", place.unwrap_or_default())
 }
 
 fn count(count: usize, noun: &str) -> String {

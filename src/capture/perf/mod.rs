@@ -150,6 +150,7 @@ pub(super) fn open(
         path: path.to_owned(),
         sources: trace.sources,
         streams: trace.streams,
+        instrumentation: Default::default(),
         system: Arc::new(sideband),
         warnings,
         facts,

@@ -6,9 +6,11 @@
 use std::cmp::Reverse;
 
 use auxtrace_etm::frames::{FRAME, Unpacked, is_padding};
-use auxtrace_flow::{Memory, Reason, follow};
+use auxtrace_flow::{Reason, follow};
+use memchr::memmem;
 
-use crate::capture::{Loss, Origin, Run, Unit, survey};
+use crate::capture::fixed::FixedSystem;
+use crate::capture::{InstrumentationSource, Loss, Origin, Run, System, Unit};
 
 /// How much of the dump is tried at each alignment.
 const SAMPLE: usize = 128 << 10;
@@ -23,12 +25,17 @@ struct Fit {
 }
 
 /// Drops the part of a frame that `run` begins with, and gives its size.
-pub(super) fn align(run: &mut Run, unit: &Unit, code: &dyn Memory) -> usize {
+pub(super) fn align(
+    run: &mut Run,
+    unit: &Unit,
+    neighbours: &[InstrumentationSource],
+    code: &FixedSystem,
+) -> usize {
     let [span] = &mut run.spans[..] else { return 0 };
     // Zeros at the start were never written.
     let blank = span.bytes.iter().take_while(|&&byte| byte == 0).count() / FRAME * FRAME;
     let sample = &span.bytes[blank..span.bytes.len().min(blank + SAMPLE)];
-    let fit = |skip: usize| fit(sample.get(skip..).unwrap_or_default(), unit, code);
+    let fit = |skip: usize| fit(sample.get(skip..).unwrap_or_default(), unit, neighbours, code);
     let (as_it_is, is_flawless) = fit(0);
     if is_flawless {
         return 0;
@@ -46,7 +53,12 @@ pub(super) fn align(run: &mut Run, unit: &Unit, code: &dyn Memory) -> usize {
 }
 
 /// Also says whether no other alignment need be tried.
-fn fit(mut frames: &[u8], unit: &Unit, code: &dyn Memory) -> (Fit, bool) {
+fn fit(
+    mut frames: &[u8],
+    unit: &Unit,
+    neighbours: &[InstrumentationSource],
+    code: &FixedSystem,
+) -> (Fit, bool) {
     let (mut unpacked, mut id) = (Unpacked::default(), None);
     while frames.len() >= FRAME {
         // It stops at a barrier.
@@ -59,8 +71,13 @@ fn fit(mut frames: &[u8], unit: &Unit, code: &dyn Memory) -> (Fit, bool) {
         }
     }
     let (mut fit, mut bad_packets) = (Fit::default(), 0);
-    for trace in traces.iter().filter(|trace| !trace.is_empty()) {
-        let syncs = survey::count_syncs(trace, unit);
+    let has_code = !code.binaries().is_empty();
+    for (id, trace) in (0..).zip(&traces).filter(|(_, trace)| !trace.is_empty()) {
+        if let Some(neighbour) = neighbours.iter().find(|it| it.trace_id == Some(id)) {
+            fit.sound_syncs += memmem::find_iter(trace, neighbour.protocol.sync).count();
+            continue;
+        }
+        let syncs = memmem::find_iter(trace, unit.protocol().sync).count();
         if syncs == 0 {
             fit.faults.0 += 1;
             continue;
@@ -69,7 +86,8 @@ fn fit(mut frames: &[u8], unit: &Unit, code: &dyn Memory) -> (Fit, bool) {
         let count = |reason| gaps.iter().filter(|gap| gap.cause.reason == reason).count();
         bad_packets += count(Reason::BadPacket);
         fit.sound_syncs += syncs.saturating_sub(count(Reason::BadPacket));
-        fit.faults.0 += count(Reason::Mismatch) + count(Reason::NoMapping);
+        fit.faults.0 +=
+            count(Reason::Mismatch) + if has_code { count(Reason::NoMapping) } else { 0 };
     }
     (fit, fit.sound_syncs != 0 && bad_packets + fit.faults.0 == 0)
 }

@@ -43,7 +43,9 @@ pub(super) fn no_sync_in_frames(
     let hint = if survey::has_sync(bytes, unit) && !looks_framed(bytes, unit) {
         ". Read without frames it has one, so try leaving out --frames".into()
     } else {
-        other_protocol(|unit| survey::by_id(runs, unit).iter().any(|it| it.syncs != 0))
+        other_protocol(|unit| {
+            survey::by_id(runs, unit.protocol().sync).iter().any(|it| it.syncs != 0)
+        })
     };
     format!("the frames hold {seen}, but no sync packet: {NO_SYNC}{hint}")
 }
@@ -52,7 +54,7 @@ pub(super) fn no_sync_in_frames(
 pub(super) fn looks_framed(bytes: &Bytes, unit: &Unit) -> bool {
     let sample = bytes.slice(0..bytes.len().min(1 << 16));
     let runs = Port::detect(&sample).runs(&sample, &unowned());
-    let tallies = survey::by_id(&runs.unwrap_or_default(), unit);
+    let tallies = survey::by_id(&runs.unwrap_or_default(), unit.protocol().sync);
     let (usable, reserved) = tallies.split_at(0x70);
     let used = |tallies: &[SourceTotals]| tallies.iter().filter(|it| it.bytes != 0).count();
     unit.protocol().coresight.is_some()

@@ -2,6 +2,7 @@
 
 mod alignment;
 mod diagnosis;
+mod instrumentation;
 mod settings;
 
 use std::path::Path;
@@ -9,11 +10,12 @@ use std::sync::Arc;
 
 use super::fixed::{FixedSystem, MemoryDump};
 use super::{
-    Capture, Error, Framing, Owner, Port, Problem, Run, Source, Span, Stream, Unit, survey,
+    Capture, Error, Framing, Instrumentation, Owner, Port, Problem, Run, Source, Span, Stream,
+    Unit, survey,
 };
 use crate::file::Bytes;
 use crate::image::Images;
-use crate::protocol::RawProtocol;
+use crate::protocol::{RawProtocol, Table};
 use crate::sideband::Guest;
 pub use settings::{Raw, Register};
 
@@ -35,7 +37,13 @@ impl Raw {
     ) -> Result<Capture, Error> {
         self.complaint().map_err(|complaint| Error::description(path, complaint))?;
         let mut placed = images.placed();
-        let mut unit = self.unit(&placed);
+        let mut unit = match self.protocol.table() {
+            Table::Instructions(protocol) => self.unit(protocol, &placed),
+            Table::Instrumentation(protocol) => {
+                let capture = self.open_instrumentation(protocol, path, bytes, &placed);
+                return capture.map_err(|problem| Error::new(path, problem));
+            }
+        };
         // With no host in the dump, all the code that was given is the guest's.
         if let Some(within_guest) = unit.within_guest(bytes) {
             unit = within_guest;
@@ -56,7 +64,10 @@ impl Raw {
         }
         let source = |&trace_id| Source { unit: unit.clone(), trace_id, cpu: None };
         let system = FixedSystem::new(found.trace_ids.iter().map(|_| &dumps[..]));
+        let mut instrumentation = Instrumentation::default();
+        instrumentation.add(self.neighbours(), &found.runs);
         Ok(Capture {
+            instrumentation,
             path: path.into(),
             sources: found.trace_ids.iter().map(source).collect(),
             streams: vec![Stream::in_order(found.runs)],
@@ -91,12 +102,13 @@ impl Raw {
         let mut format = port.describe().to_owned();
         if let [run] = &mut runs[..]
             && !port.marks_frames(bytes)
-            && let skipped @ 1.. = alignment::align(run, unit, code)
+            && let skipped @ 1.. = alignment::align(run, unit, &self.neighbours(), code)
         {
             format += &format!(", after {skipped} bytes of a cut frame");
         }
-        let tallies = survey::by_id(&runs, unit);
-        let synced = |id: &u8| tallies[usize::from(*id)].syncs != 0;
+        let tallies = survey::by_id(&runs, unit.protocol().sync);
+        let neighbours: Vec<_> = self.neighbours().iter().filter_map(|it| it.trace_id).collect();
+        let synced = |id: &u8| tallies[usize::from(*id)].syncs != 0 && !neighbours.contains(id);
 
         // If the user chose, what else is in the dump is not lost but left out.
         let (mut ids, mut owners) = (self.ids(), [Owner::Other; 128]);
@@ -105,7 +117,7 @@ impl Raw {
             if ids.len() > 1 && self.protocol == RawProtocol::Etm3 {
                 warnings.push(
                     "several trace ids have a sync packet, and an ITM's is the same as an ETMv3's; \
-                     if one is an ITM, name the others with --trace-id"
+                     if one is an ITM, give its --reg ITMTCR, or name the others with --trace-id"
                         .into(),
                 );
             }
@@ -115,6 +127,7 @@ impl Raw {
                 bytes, &runs, &tallies, unit,
             )));
         }
+        neighbours.into_iter().for_each(|id| owners[usize::from(id)] = Owner::Other);
         for (index, &id) in ids.iter().enumerate() {
             owners[usize::from(id)] = Owner::Source(index);
         }

@@ -5,10 +5,10 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 
 use crate::Error;
-use crate::capture::Port;
 use crate::capture::snapshot::parse_number;
+use crate::capture::{InstrumentationSource, Port};
 use crate::image::Placement;
-use crate::protocol::{Core, RawProtocol, Unit};
+use crate::protocol::{Core, Protocol, RawProtocol, Table, Unit, instrumentation};
 
 /// What the user says about a raw dump. Each `None` is worked out from the dump and its images.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -71,19 +71,40 @@ impl Raw {
     }
 
     pub(super) fn complaint(&self) -> Result<(), String> {
-        let protocol = self.protocol.table();
+        let table = self.protocol.table();
         for Register { name, value } in &self.registers {
-            let bits = protocol.register_bits;
-            if !protocol.has_register(name) {
-                let known = protocol.registers.join(", ");
+            let (is_known, known, bits) = match table {
+                Table::Instructions(it) => {
+                    (it.has_register(name), it.registers.join(", "), it.register_bits)
+                }
+                Table::Instrumentation(it) => {
+                    (it.control_register == name, it.control_register.into(), 32)
+                }
+            };
+            if !is_known {
                 return Err(format!("--reg {name}: this protocol's registers are {known}"));
             } else if value.unbounded_shr(bits) != 0 {
                 return Err(format!("--reg {name}: {value:#x} is wider than {bits} bits"));
             }
         }
-        let needs_coresight = self.framed() || self.core.is_some() || !self.trace_ids.is_empty();
-        if needs_coresight && protocol.coresight.is_none() {
-            return Err(format!("{} has no frames, trace ids or core profile", protocol.name));
+        if let Table::Instructions(Protocol { coresight: None, name, .. }) = table
+            && (self.framed() || self.core.is_some() || !self.trace_ids.is_empty())
+        {
+            return Err(format!("{name} has no frames, trace ids or core profile"));
+        }
+        let mut taken = self.ids();
+        for source in self.neighbours() {
+            let (name, id) = (source.protocol.control_register, source.trace_id.unwrap_or(0));
+            if !self.framed() {
+                return Err(format!(
+                    "--reg {name}: only frames hold a second source; add --frames"
+                ));
+            } else if !(1..0x70).contains(&id) || taken.contains(&id) {
+                return Err(format!(
+                    "--reg {name}: bits 16 to 22 must hold a trace id of its own, from 0x1 to 0x6f"
+                ));
+            }
+            taken.push(id);
         }
         match self.ids().iter().find(|id| !(1..0x70).contains(*id)) {
             Some(id) if self.framed() => Err(format!("trace id {id:#x} is not from 0x1 to 0x6f")),
@@ -95,26 +116,46 @@ impl Raw {
         self.frames || self.port.is_some()
     }
 
-    fn register(&self, name: &str) -> Option<u64> {
+    pub(super) fn register(&self, name: &str) -> Option<u64> {
         self.registers.iter().rfind(|it| it.name == name).map(|it| it.value)
     }
 
     pub(super) fn ids(&self) -> Vec<u8> {
-        let register = self.protocol.table().coresight.and_then(|it| self.register(it.id_register));
+        let by_register = match self.protocol.table() {
+            Table::Instructions(it) => {
+                it.coresight.and_then(|it| self.register(it.id_register)).map(|it| it as u8 & 0x7f)
+            }
+            Table::Instrumentation(it) => {
+                let id = |control| instrumentation::trace_id(control as u32);
+                self.register(it.control_register).map(id).filter(|&id| id != 0)
+            }
+        };
         let mut ids = self.trace_ids.clone();
-        ids.extend(register.map(|value| value as u8 & 0x7f));
+        ids.extend(by_register);
         ids.sort_unstable();
         ids.dedup();
         ids
     }
 
-    pub(super) fn unit(&self, placed: &[Placement]) -> Unit {
+    /// The ITM and STM that share the instruction trace's frames, if their registers are given.
+    pub(super) fn neighbours(&self) -> Vec<InstrumentationSource> {
+        let Table::Instructions(_) = self.protocol.table() else { return Vec::new() };
+        let source = |protocol: &'static instrumentation::InstrumentationProtocol| {
+            let control = self.register(protocol.control_register)? as u32;
+            let (parser, trace_id) =
+                ((protocol.parser)(control, false), instrumentation::trace_id(control));
+            Some(InstrumentationSource { protocol, parser, trace_id: Some(trace_id), cpu: None })
+        };
+        instrumentation::ALL.into_iter().filter_map(source).collect()
+    }
+
+    pub(super) fn unit(&self, protocol: &Protocol, placed: &[Placement]) -> Unit {
         let by_image = || match placed.iter().find_map(|it| it.image.m_profile()) {
             None => Core::A,
             Some(7) => Core::V7M,
             Some(_) => Core::V8M,
         };
         let core = self.core.unwrap_or_else(by_image);
-        (self.protocol.table().unit)(core, &mut |name, _| self.register(name))
+        (protocol.unit)(core, &mut |name, _| self.register(name))
     }
 }

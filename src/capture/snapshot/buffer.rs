@@ -42,7 +42,8 @@ impl SnapshotReader<'_> {
         };
         self.describe(name, &files, port.describe(), writers);
 
-        let framing = Framing::Frames(Arc::new(self.owners(name, writers)));
+        let owners = self.owners(name, writers);
+        let framing = Framing::Frames(Arc::new(owners));
         let whole_frames = files.iter().rev().skip(1).all(|file| file.len() % 16 == 0);
         let runs = match &files[..] {
             _ if port == Port::None && whole_frames => {
@@ -52,7 +53,11 @@ impl SnapshotReader<'_> {
             _ => Bytes::spool(|out| files.iter().try_for_each(|file| out.write_all(file)))
                 .and_then(|joined| port.runs(&joined, &framing)),
         };
-        runs.map_err(|error| Error::new(self.folder.path(), error))
+        let runs = runs.map_err(|error| Error::new(self.folder.path(), error))?;
+        let sources = writers.iter().filter_map(|(source, _)| source.instrumentation.clone());
+        let has_own_id = |id: u8| owners[usize::from(id)] == Owner::Other;
+        self.instrumentation.add(sources.filter(|it| it.trace_id.is_some_and(has_own_id)), &runs);
+        Ok(runs)
     }
 
     fn bare(
@@ -65,7 +70,11 @@ impl SnapshotReader<'_> {
         let spans = files.iter().map(Span::whole).collect();
         match writers {
             [(_, Some(index))] => Ok(vec![Run::of(spans, Framing::Bare(*index))]),
-            [(_, None)] => Ok(Vec::new()),
+            [(source, None)] => {
+                let run = Run::of(spans, Framing::Bare(0));
+                self.instrumentation.add(source.instrumentation.clone(), &[run]);
+                Ok(Vec::new())
+            }
             _ => Err(section.error(format!(
                 "source_data is one source's trace, but {} sources with a device file write here; \
                  name one in [source_buffers]",

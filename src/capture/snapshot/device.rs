@@ -3,8 +3,8 @@
 use super::SnapshotReader;
 use super::ini::{IniFile, IniSection, list};
 use crate::capture::fixed::{AddressSpaces, MemoryDump};
-use crate::capture::{Error, KernelSpace, Mapping};
-use crate::protocol::{self, Core as Profile, Protocol, Unit};
+use crate::capture::{Error, InstrumentationSource, KernelSpace, Mapping};
+use crate::protocol::{self, Core as Profile, Protocol, Unit, instrumentation};
 
 pub(super) struct Core {
     pub name: String,
@@ -19,6 +19,7 @@ pub(super) struct SourceDevice {
     pub trace_id: Option<u8>,
     /// `None` for a source of another kind than instruction trace.
     pub unit: Option<Unit>,
+    pub instrumentation: Option<InstrumentationSource>,
 }
 
 impl SnapshotReader<'_> {
@@ -80,23 +81,32 @@ impl SnapshotReader<'_> {
             let coresight = protocol.coresight.filter(|it| it.device_types.iter().any(is_kind))?;
             Some((protocol, coresight.id_register))
         });
-        let (id_register, id_shift) = match found {
-            Some((_, id_register)) => (id_register, 0),
-            None if is_kind(&"STM") => ("STMTCSR", 16),
-            None if is_kind(&"ITM") => ("ITMTCR", 16),
-            None => {
+        let instrumentation = instrumentation::ALL.into_iter().find(|it| is_kind(&it.name));
+        let id_register = match (found, instrumentation) {
+            (Some((_, id_register)), _) => id_register,
+            (_, Some(protocol)) => protocol.control_register,
+            (None, None) => {
                 self.warn(format!(
-                    "{name} is not decoded: its type, {kind}, is none of ETM3, PTM, ETM4 and ETE"
+                    "{name} is not decoded: its type, {kind}, is none of ETM3, PTM, ETM4, ETE, ITM and STM"
                 ));
-                ("TRCTRACEIDR", 0)
+                "TRCTRACEIDR"
             }
         };
-        let trace_id =
-            registers.number::<u32>(id_register)?.map(|it| (it >> id_shift & 0x7f) as u8);
+        let value = registers.number::<u32>(id_register)?;
+        let trace_id = match instrumentation {
+            Some(_) => value.map(instrumentation::trace_id),
+            None => value.map(|value| value as u8 & 0x7f),
+        };
         let core = core_of(&name, device.get("location")?, cores, trace);
         let profile = core.map_or(Profile::A, |index| cores[index].profile);
         let unit = found.map(|(protocol, _)| self.unit(&name, protocol, profile, &registers));
-        Ok(SourceDevice { trace_id, core, unit: unit.transpose()?, name })
+        let instrumentation = instrumentation.map(|protocol| InstrumentationSource {
+            protocol,
+            parser: (protocol.parser)(value.unwrap_or(0), false),
+            trace_id,
+            cpu: core.map(|index| index as u32),
+        });
+        Ok(SourceDevice { trace_id, core, unit: unit.transpose()?, instrumentation, name })
     }
 
     fn unit(

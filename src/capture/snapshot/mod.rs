@@ -11,7 +11,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use super::fixed::{FixedSystem, MemoryDump};
-use super::{Capture, Error, Source, Stream};
+use super::{Capture, Error, Instrumentation, Source, Stream};
 use crate::file::{Folder, printable};
 use crate::image::{Binary, Images};
 use crate::sideband::Guest;
@@ -54,6 +54,7 @@ struct SnapshotReader<'a> {
     ini_bytes: usize,
     /// Cores usually share their dumps, and so the blocks decoded from them.
     dumps: HashMap<String, Arc<Binary>>,
+    instrumentation: Instrumentation,
     warnings: Vec<String>,
     facts: Vec<(&'static str, String)>,
 }
@@ -66,6 +67,7 @@ impl<'a> SnapshotReader<'a> {
             listings: HashMap::default(),
             ini_bytes: 0,
             dumps: HashMap::default(),
+            instrumentation: Instrumentation::default(),
             warnings: Vec::new(),
             facts: vec![("format", "Arm snapshot".into())],
         }
@@ -113,7 +115,9 @@ impl<'a> SnapshotReader<'a> {
         let (mut sources, mut memories, mut writers) = (Vec::new(), Vec::new(), Vec::new());
         for unit in &units {
             writers.push((unit, unit.unit.as_ref().map(|_| sources.len())));
-            let SourceDevice { unit: Some(unit), name, core, trace_id } = unit else { continue };
+            let SourceDevice { unit: Some(unit), name, core, trace_id, .. } = unit else {
+                continue;
+            };
             if core.is_none() {
                 self.warn(format!(
                     "{name} has no code: [core_trace_sources] ties it to no core with a device file"
@@ -144,6 +148,7 @@ impl<'a> SnapshotReader<'a> {
             sources,
             streams: vec![Stream { unrelated_runs: traced_buffers > 1, ..Stream::in_order(runs) }],
             system: Arc::new(system.with_guest(Guest::new(images))),
+            instrumentation: std::mem::take(&mut self.instrumentation),
             warnings: std::mem::take(&mut self.warnings),
             facts: std::mem::take(&mut self.facts),
         })

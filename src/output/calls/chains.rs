@@ -2,7 +2,7 @@
 
 use zerocopy::little_endian::U64;
 
-use crate::capture::System;
+use crate::capture::{KernelSpace, System};
 use crate::flow::stack::{Backtraces, Changes, Stacks};
 use crate::flow::{Reader, Stretch};
 
@@ -19,13 +19,20 @@ pub(crate) struct Chains(Stacks);
 pub(crate) struct Journal {
     changes: Changes,
     backtraces: Option<Backtraces>,
+    kernel: KernelSpace,
     chain: Vec<U64>,
 }
 
 impl Chains {
     /// Moves on past a batch.
-    pub fn pass(&mut self, system: &dyn System, batch: &[Stretch], code: &mut Reader) -> Journal {
-        Journal { changes: self.0.follow(system, batch, code), ..Journal::default() }
+    pub fn pass(
+        &mut self,
+        system: &dyn System,
+        kernel: KernelSpace,
+        batch: &[Stretch],
+        code: &mut Reader,
+    ) -> Journal {
+        Journal { changes: self.0.follow(system, batch, code), kernel, ..Journal::default() }
     }
 }
 
@@ -37,16 +44,19 @@ impl Journal {
         let returns = backtraces.at(slot, position).iter().rev().filter_map(|it| it.return_to);
         self.chain.clear();
         let addresses = std::iter::once(ip).chain(returns);
-        self.chain.extend(with_contexts(addresses.take(depth)).map(U64::new));
+        self.chain.extend(with_contexts(self.kernel, addresses.take(depth)).map(U64::new));
         &self.chain
     }
 }
 
 /// Puts a marker before each run of the kernel's addresses, and of the user's.
-pub(crate) fn with_contexts(addresses: impl Iterator<Item = u64>) -> impl Iterator<Item = u64> {
+pub(crate) fn with_contexts(
+    kernel: KernelSpace,
+    addresses: impl Iterator<Item = u64>,
+) -> impl Iterator<Item = u64> {
     let mut context = None;
     addresses.flat_map(move |address| {
-        let own = [CONTEXT_USER, CONTEXT_KERNEL][(address >> 63) as usize];
+        let own = if kernel.contains(address) { CONTEXT_KERNEL } else { CONTEXT_USER };
         (context.replace(own) != Some(own)).then_some(own).into_iter().chain([address])
     })
 }

@@ -3,11 +3,16 @@
 use auxtrace_flow::{Branch, Event, Power, Transaction};
 
 use super::Occurrence;
+use crate::capture::Unit;
 use crate::output::views::branch_name;
 
 impl Occurrence {
     /// Its name, and its details as `name=value`.
-    pub(super) fn describe(self, symbol: impl Fn(u64) -> String) -> (&'static str, String) {
+    pub(super) fn describe(
+        self,
+        unit: &Unit,
+        symbol: impl Fn(u64) -> String,
+    ) -> (&'static str, String) {
         let event = match self {
             Self::SwitchFrom(previous) => {
                 return ("switch-in", format!("prev_tid={}", previous.tid));
@@ -24,7 +29,8 @@ impl Occurrence {
             Event::SystemCall(_) => bare("syscall"),
             Event::Exception { number: None, .. } => bare("exception"),
             Event::Exception { number: Some(number), .. } => {
-                ("exception", format!("number={number}"))
+                let name = unit.exception_name(number).map(|name| format!(" name={name}"));
+                ("exception", format!("number={number}{}", name.unwrap_or_default()))
             }
             Event::ExceptionReturn => bare("exception-return"),
             Event::Far { name, .. } => bare(name),

@@ -73,6 +73,8 @@ enum Entry {
 
 struct TraceEvent {
     kind: Occurrence,
+    /// An index into the sources.
+    source: usize,
     origin: Origin,
     address: Option<u64>,
 }

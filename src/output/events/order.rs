@@ -60,8 +60,10 @@ impl Order {
         let mut hold = |kind, address, origin: Origin| {
             source.sort_time = source.sort_time.max(horizon.and(origin.time).unwrap_or(0));
             self.count += 1;
-            self.waiting
-                .insert((source.sort_time, self.count), TraceEvent { kind, origin, address });
+            self.waiting.insert(
+                (source.sort_time, self.count),
+                TraceEvent { kind, source: stretch.source, origin, address },
+            );
         };
         let previous = source.thread.filter(|previous| *previous != stretch.thread);
         if stretch.after_gap || previous.is_some() {

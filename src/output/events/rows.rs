@@ -42,7 +42,8 @@ impl Events<'_> {
             Entry::Trace(ref event) => {
                 let (origin, ip) = (event.origin, event.address);
                 let symbol = |at| Location::of(system, origin.space, at).symbol_text();
-                let (name, details) = event.kind.describe(symbol);
+                let (name, details) =
+                    event.kind.describe(&self.capture.sources[event.source].unit, symbol);
                 let (sample, calls, branches) = Default::default();
                 EventRow { system, origin, name, ip, details, sample, calls, branches }
             }
@@ -50,7 +51,9 @@ impl Events<'_> {
                 let sample = self.samples.get(index)?;
                 let Sample { name, thread, cpu, time, .. } = sample;
                 let space = system.space_of(thread, time);
-                let origin = Origin { thread, space, cpu, trace_id: None, time, cycles: None };
+                let (trace_id, cycles) =
+                    sample.instrumentation().map_or((None, None), |it| (it.trace_id, it.cycles));
+                let origin = Origin { thread, space, cpu, trace_id, time, cycles };
                 let (mut calls, branches) = self.lead_ups.stacks(index, &sample);
                 calls.retain(|address| !is_context_marker(*address));
                 let (ip, details, sample) = (sample.ip(), String::new(), Some(sample));
@@ -109,8 +112,9 @@ impl EventRow<'_> {
     }
 
     fn for_people(&self, out: &mut Vec<u8>) {
+        let is_recorded = self.sample.is_some_and(|sample| sample.instrumentation().is_none());
         let time = match self.origin.time {
-            Some(time) if self.sample.is_some() || self.system.clock().is_some() => seconds(time),
+            Some(time) if is_recorded || self.system.clock().is_some() => seconds(time),
             time => time.map(|ticks| ticks.to_string()).unwrap_or_default(),
         };
         let named = |address: u64| format!("{address:x} {}", self.locate(address).symbol_text());

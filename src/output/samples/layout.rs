@@ -60,7 +60,7 @@ pub struct Layout<'a> {
     pub depth: usize,
     /// Of call chains.
     pub chain_depth: usize,
-    kernel: KernelSpace,
+    pub kernel: KernelSpace,
 }
 
 impl<'a> Layout<'a> {

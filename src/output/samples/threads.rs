@@ -88,7 +88,7 @@ impl Threads {
             prelude.notices.push(notice);
         }
         if layout.chain_depth != 0 {
-            prelude.journal = self.chains.pass(&*layout.capture.system, batch, code);
+            prelude.journal = self.chains.pass(&*layout.capture.system, layout.kernel, batch, code);
         }
         for (slot, trail) in trails {
             self.latest[slot].trail = trail.save(code);

@@ -20,6 +20,8 @@ use crate::flow::{Error, Options, Report};
 const INSTRUCTIONS_IID: u64 = 1;
 
 const UNPLACED: &str = "the trace is not on their clock; record with timestamps, and without -k";
+const UNPLACED_INSTRUMENTATION: &str = "the events of the ITM or STM are left out: to place them, it \
+    and the instruction trace need global timestamps; `trace show events` lists them";
 
 /// What [`Decoder::write_timeline`](crate::Decoder::write_timeline) has written.
 pub struct Timeline {
@@ -87,9 +89,13 @@ pub fn write(
 
     let (mut report, state) = survey.show(calls, &Slices { survey, rows }, out)?;
     let samples = match options.samples(capture) {
-        Ok(samples) if samples.are_placed && matches!(axis, Axis::Nanoseconds(_)) => {
+        Ok(samples) if samples.are_placed && matches!(axis, Axis::Nanoseconds(_) | Axis::Ticks) => {
             report.warnings.extend_from_slice(&samples.warnings);
             samples::write(capture, &samples, &mut tracks, out)?
+        }
+        Ok(samples) if samples.iter().next().is_some_and(|it| it.instrumentation().is_some()) => {
+            report.warnings.push(UNPLACED_INSTRUMENTATION.into());
+            0
         }
         Ok(samples) if samples.hits() == 0 => 0,
         unusable => {

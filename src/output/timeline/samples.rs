@@ -1,5 +1,6 @@
 //! The capture's own samples, tracepoints and context switches, as marks.
 
+use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 use super::proto::{DebugAnnotation, TrackEvent};
@@ -8,8 +9,8 @@ use crate::capture::{Capture, Sample, Samples};
 use crate::file::printable;
 use crate::image::Location;
 
-/// Writes a mark on its thread's row for each, and gives their number. They must be on the trace's
-/// clock. Perfetto sorts a file by time, so they need not come among the calls.
+/// Writes a mark for each on the row of its thread, ITM or STM, and gives their number. They must be
+/// on the trace's clock. Perfetto sorts a file by time, so they need not come among the calls.
 pub fn write(
     capture: &Capture,
     samples: &Samples,
@@ -17,14 +18,21 @@ pub fn write(
     out: &mut dyn Write,
 ) -> io::Result<u64> {
     let (mut out, mut bytes, mut count) = (io::BufWriter::new(out), Vec::new(), 0);
+    let mut sources = BTreeMap::new();
     for sample in samples.iter() {
         let Some(time) = sample.time else { continue };
         let space = capture.system.space_of(sample.thread, Some(time));
         let source = capture.sources.iter().position(|source| source.cpu == sample.cpu);
         let location = sample.ip().map(|ip| Location::of(&*capture.system, space, ip));
         bytes.clear();
-        let row = tracks.row(sample.thread, space, source, &mut bytes);
-        mark(&sample, location).write(row.marks, time, &mut bytes);
+        let track = match sample.instrumentation() {
+            Some(event) => *sources.entry(event.trace_id).or_insert_with(|| {
+                let id = event.trace_id.map(|id| format!(", trace id {id:#x}"));
+                tracks.named(format!("Instrumentation{}", id.unwrap_or_default()), None, &mut bytes)
+            }),
+            None => tracks.row(sample.thread, space, source, &mut bytes).marks,
+        };
+        mark(&sample, location).write(track, time, &mut bytes);
         out.write_all(&bytes)?;
         count += 1;
     }

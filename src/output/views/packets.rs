@@ -1,5 +1,6 @@
 //! The view of packets.
 
+use std::fmt::Display;
 use std::io::{self, Write};
 
 use auxtrace_flow::{Space, Thread};
@@ -51,14 +52,26 @@ pub fn write_packets(
         drop(rows);
         out.write_all(&text)
     };
-    list_packets(capture, &mut |listed| {
-        if options.has_cpu(listed.source.cpu) {
+    let mut add = |cpu, trace_id, offset, bytes: &[u8], text: &dyn Display| {
+        if options.has_cpu(cpu) {
             count += 1;
-            let origin = Origin::new(listed.source, Thread::UNKNOWN, Space::default(), None);
-            ready.push((origin, Packet::new(&listed)));
+            let (thread, space) = (Thread::UNKNOWN, Space::default());
+            let origin = Origin { thread, space, cpu, trace_id, time: None, cycles: None };
+            ready.push((origin, Packet::new(offset, bytes, text)));
         }
         if ready.len() < PACKETS_AT_ONCE { Ok(()) } else { flush(&mut ready) }
+    };
+    list_packets(capture, &mut |it: ListedPacket| {
+        add(it.source.cpu, it.source.trace_id, it.offset, it.bytes, it.text)
     })?;
+    let mut result = Ok(());
+    capture.instrumentation.for_each_packet(|source, offset, bytes, packet| {
+        let source = &capture.instrumentation.sources[source];
+        if result.is_ok() {
+            result = add(source.cpu, source.trace_id, offset, bytes, &packet);
+        }
+    });
+    result?;
     flush(&mut ready).map(|()| count)
 }
 
@@ -70,7 +83,7 @@ struct Packet {
 }
 
 impl Packet {
-    fn new(&ListedPacket { offset, bytes, text, .. }: &ListedPacket) -> Self {
+    fn new(offset: u64, bytes: &[u8], text: &dyn Display) -> Self {
         let start = std::array::from_fn(|at| bytes.get(at).copied().unwrap_or(0));
         Self { offset, size: bytes.len(), start, text: text.to_string() }
     }

@@ -31,7 +31,7 @@ pub struct Fields<'a> {
 
 impl Fields<'_> {
     pub fn is_cycle_accurate(&self) -> bool {
-        self.config.etmcr >> 12 & 1 != 0
+        self.config.is_cycle_accurate()
     }
 
     pub fn byte(&mut self) -> Result<u8, Fault> {

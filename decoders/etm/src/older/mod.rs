@@ -40,6 +40,14 @@ pub(crate) trait Dialect: Clone + PartialEq {
     /// The core has run up to the instruction at `address`, and that too.
     fn reach(&mut self, address: u64, walker: &mut Walker, at: usize);
 
+    /// Whether it holds its newest atom back, so that the walker is an instruction behind.
+    const HOLDS_ATOM: bool = false;
+
+    /// Whether it has used atoms for a block that it has not given the walker yet.
+    fn is_mid_block(&self) -> bool {
+        false
+    }
+
     /// An I-Sync has been applied.
     fn synchronized(&mut self, _: &Walker) {}
 
@@ -58,8 +66,9 @@ pub(crate) struct Older<D> {
     /// Whether an I-Sync has come since packets were last lost.
     started: bool,
     context: Context,
-    /// Cycles not yet reported.
+    /// The cycles up to the newest instruction that are not yet reported, and those after it.
     cycles: u64,
+    later_cycles: u64,
 }
 
 impl<D: Dialect> Older<D> {
@@ -70,21 +79,47 @@ impl<D: Dialect> Older<D> {
             started: false,
             context: Context::default(),
             cycles: 0,
+            later_cycles: 0,
         }
     }
 
     /// Applies the packets from `at` on, and gives the position after them.
     fn apply_all(&mut self, bytes: &[u8], mut at: usize, all: bool, walker: &mut Walker) -> usize {
         while let Some(read) = self.reader.read::<D>(&bytes[at..], all) {
-            self.cycles += u64::from(read.cycles);
-            self.apply(read.packet, walker, at);
-            // ETMv3 counts cycles between any two instructions; an event for each is too many.
-            if matches!(read.packet, Packet::Branch(_) | Packet::Timestamp(_)) {
-                self.report_cycles(walker);
+            match self.reader.config.is_cycle_accurate() {
+                true => self.apply_counted(read.packet, read.cycles.into(), walker, at),
+                false => self.apply(read.packet, walker, at),
             }
             at += read.size;
         }
         at
+    }
+
+    /// Applies a packet so that each block is followed by the cycles up to its last instruction.
+    fn apply_counted(&mut self, packet: Packet, cycles: u64, walker: &mut Walker, at: usize) {
+        match packet {
+            Packet::Atoms(atoms) if D::HOLDS_ATOM && !atoms.is_empty() => {
+                // Each atom of a P-header has a cycle of its own, or else all come before the first.
+                let each = u64::from(cycles == u64::from(atoms.len()));
+                self.later_cycles += cycles - each * u64::from(atoms.len());
+                for index in 0..atoms.len() {
+                    self.apply(Packet::Atoms(atoms.skip(index).take(1)), walker, at);
+                    if !self.dialect.is_mid_block() && !walker.is_branching() {
+                        self.report_cycles(walker);
+                    }
+                    self.cycles += std::mem::take(&mut self.later_cycles) + each;
+                }
+            }
+            _ if D::HOLDS_ATOM => {
+                self.later_cycles += cycles;
+                self.apply(packet, walker, at);
+            }
+            _ => {
+                self.cycles += cycles;
+                self.apply(packet, walker, at);
+                self.report_cycles(walker);
+            }
+        }
     }
 
     fn apply(&mut self, packet: Packet, walker: &mut Walker, at: usize) {
@@ -212,6 +247,8 @@ impl<D: Dialect> Older<D> {
     fn flush(&mut self, walker: &mut Walker, at: usize) {
         self.dialect.flush(walker, at);
         self.report_cycles(walker);
+        self.cycles = std::mem::take(&mut self.later_cycles);
+        self.report_cycles(walker);
     }
 
     fn report_cycles(&mut self, walker: &mut Walker) {
@@ -323,7 +360,17 @@ impl<D: Dialect> Lister for Older<D> {
     fn list(&mut self, bytes: &[u8], each: &mut dyn FnMut(Range<usize>, &dyn Display)) -> usize {
         let mut at = 0;
         while let Some(read) = self.reader.read::<D>(&bytes[at..], true) {
-            each(at..at + read.size, &read);
+            let Config { protocol, profile, .. } = self.reader.config;
+            let name = match read.packet {
+                Packet::Branch(Branch { exception: Some(number), .. }) => {
+                    protocol.exception_name(profile, number)
+                }
+                _ => None,
+            };
+            match name {
+                Some(name) => each(at..at + read.size, &format_args!("{read} name={name}")),
+                None => each(at..at + read.size, &read),
+            }
             at += read.size;
         }
         at

@@ -104,6 +104,8 @@ impl Etm3 {
 }
 
 impl Dialect for Etm3 {
+    const HOLDS_ATOM: bool = true;
+
     fn new(config: &Config) -> Self {
         Self {
             traces_halves: config.etmidr >> 18 & 1 == 0,
@@ -143,6 +145,10 @@ impl Dialect for Etm3 {
         // Only an I-Sync asks, and it has put the walker at that instruction.
         self.held = Outcomes::new(1, 1);
         self.spend_all(walker, at);
+    }
+
+    fn is_mid_block(&self) -> bool {
+        self.spent != 0
     }
 
     fn cancel(&mut self) {

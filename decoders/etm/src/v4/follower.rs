@@ -36,12 +36,25 @@ pub struct FollowerState {
     q: Option<u32>,
     /// The latest address, if it left the flow in a gap. A context that follows may end that.
     unplaced: Option<u64>,
+    /// Cycles that were counted up to a branch whose target is yet to come.
+    cycles: u64,
 }
 
 impl FollowerState {
     /// Whether atoms and addresses mean no more than they usually do.
     pub fn is_routine(&self) -> bool {
-        self.context.is_some() && !self.after_info && !self.starting && self.q.is_none()
+        self.context.is_some()
+            && !self.after_info
+            && !self.starting
+            && self.q.is_none()
+            && self.cycles == 0
+    }
+
+    /// The cycles go on the tape, which must by now hold the instructions that they count.
+    pub fn report_cycles(&mut self, walker: &mut Walker) {
+        if self.cycles != 0 {
+            walker.event(Event::Cycles(std::mem::take(&mut self.cycles)));
+        }
     }
 }
 
@@ -64,6 +77,7 @@ impl Follower<'_, '_, '_> {
 
     fn lose(&mut self, cause: Cause) {
         self.walker.lose(cause, self.position);
+        self.progress.report_cycles(self.walker);
         self.progress.hid_calls = self.features.return_stack.then_some(cause);
     }
 
@@ -125,6 +139,9 @@ impl Follower<'_, '_, '_> {
                 self.progress.timed = true;
                 self.walker.set_time(ticks);
             }
+            Packet::CycleCount { cycles: Some(cycles), .. } if self.walker.is_branching() => {
+                self.progress.cycles += cycles;
+            }
             Packet::CycleCount { cycles: Some(cycles), .. } => {
                 self.walker.event(Event::Cycles(cycles))
             }
@@ -185,6 +202,7 @@ impl Follower<'_, '_, '_> {
             Some(target) => self.walker.target(target),
             None => self.walker.stop(),
         }
+        self.progress.report_cycles(self.walker);
         if returning {
             self.walker.event(Event::ExceptionReturn);
         }

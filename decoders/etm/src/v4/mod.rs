@@ -119,6 +119,7 @@ impl Decoder {
         for packet in self.speculation.discard() {
             self.follow(packet, position, walker);
         }
+        self.progress.report_cycles(walker);
     }
 
     /// Trace was lost, so nothing is known until the next Trace Info.

@@ -105,7 +105,7 @@ impl Display for PeContext {
 }
 
 /// A label and a value after a space, if there is a value.
-struct Field<T>(&'static str, Option<T>);
+pub struct Field<T>(pub &'static str, pub Option<T>);
 
 impl<T: Display> Display for Field<T> {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {

@@ -7,9 +7,10 @@ use auxtrace_flow::{Context, Lister, Outcomes, Security};
 
 use super::atoms;
 use super::features::UnitFeatures;
-use super::packet::{Address, Packet, PeContext};
+use super::packet::{Address, Field, Packet, PeContext};
 use super::payload::{Fault, Payload};
 use crate::Config;
+use crate::Protocol;
 use crate::cut::{Extent, extent};
 
 const A_SYNC: [u8; 12] = [0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0x80];
@@ -92,7 +93,13 @@ impl Lister for Parser {
     fn list(&mut self, bytes: &[u8], each: &mut dyn FnMut(Range<usize>, &dyn Display)) -> usize {
         let mut position = 0;
         while let Some((packet, size)) = self.next(&bytes[position..], true) {
-            each(position..position + size, &packet);
+            let name = match packet {
+                Packet::Exception { number, .. } => {
+                    Protocol::Etm4.exception_name(self.features.profile, number)
+                }
+                _ => None,
+            };
+            each(position..position + size, &format_args!("{packet}{}", Field("name=", name)));
             position += size;
         }
         position

@@ -27,6 +27,8 @@ pub struct Speculation {
     depth: u32,
     /// How many of those are committed, and only wait to be taken out.
     committed: u32,
+    /// It counts up to the last committed element, so it overtakes those after that.
+    cycle_count: Option<Packet>,
 }
 
 impl Speculation {
@@ -57,7 +59,7 @@ impl Speculation {
             Packet::Commit(count) => self.committed = count,
             Packet::CycleCount { commit, .. } => {
                 self.committed = commit;
-                self.queue.push_back((packet, 0));
+                self.cycle_count = Some(packet);
             }
             Packet::Resolve { atoms, cancel, mispredict } => {
                 if !atoms.is_empty() {
@@ -81,6 +83,9 @@ impl Speculation {
         let skipped = self.unseen.min(self.committed);
         self.unseen -= skipped;
         self.spend(skipped);
+        if self.committed == 0 && self.cycle_count.is_some() {
+            return self.cycle_count.take();
+        }
         let (packet, elements) = self.queue.front_mut().filter(|_| self.unseen == 0)?;
         if *elements <= self.committed {
             let (packet, elements) = self.queue.pop_front()?;
@@ -166,7 +171,6 @@ fn survives(packet: &Packet) -> bool {
         packet,
         Packet::TraceInfo { .. }
             | Packet::Timestamp { .. }
-            | Packet::CycleCount { .. }
             | Packet::Event(_)
             | Packet::Instrumentation { .. }
     )

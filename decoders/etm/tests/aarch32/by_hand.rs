@@ -113,6 +113,15 @@ fn before_thumb_2_a_call_has_two_atoms() {
 }
 
 #[test]
+fn each_block_is_followed_by_its_own_cycles() {
+    let mut config = etm3();
+    config.etmcr = 1 << 12;
+    // Three waits and the branch's E; five waits; a wait and an E at its target.
+    let flow = from(&config, 0x14, &[&[0xe8], &[0xb0], &[0xe0]]);
+    assert_eq!(flow.events, [(1, Event::Cycles(3)), (2, Event::Cycles(6))]);
+}
+
+#[test]
 fn cycles_add_up() {
     let mut config = etm3();
     config.etmcr = 1 << 12;
@@ -222,7 +231,7 @@ fn packets_are_listed_by_their_names() {
         "A-Sync",
         "I-Sync Periodic 1000 A32 NonSecure",
         "Atom EEN",
-        "Branch Address 1018 A32 NonSecure exception=14 cancel",
+        "Branch Address 1018 A32 NonSecure exception=14 cancel name=IRQ",
         "VMID 7",
     ];
     assert_eq!(lines, expected);

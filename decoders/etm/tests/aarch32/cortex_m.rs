@@ -130,3 +130,43 @@ fn an_exception_return_is_a_speculative_element_on_every_m_profile() {
         assert_eq!(flow.gaps, []);
     }
 }
+
+#[test]
+fn cycles_come_after_the_branch_that_they_count_up_to() {
+    // The count comes between the return's atom and its address.
+    let flow = etm4(&[&exception(15, 0x102), E, &[0x0e, 9], &address(0x108), E]);
+    assert_eq!(flow.events[1..], [(3, Event::Cycles(9))]);
+
+    // Of two atoms, the count commits only the first.
+    let mut config = Config::new(Protocol::Etm4);
+    (config.profile, config.trcidr0, config.trcidr8) =
+        (Profile::M7, config.trcidr0 & !(1 << 29), 8);
+    let packets = [ETM4_START, E, E, &[0x0e, 1, 7], &[0x2d, 1]];
+    let flow = crate::decode(&config, 0x100, &code(), &packets.concat());
+    assert_eq!((flow.instructions.len(), flow.events), (8, vec![(4, Event::Cycles(7))]));
+}
+
+#[test]
+fn each_generation_numbers_the_same_exceptions_in_its_own_way() {
+    let name = |protocol: Protocol, profile, number| {
+        protocol.exception_name(profile, number).map(|name| name.to_string())
+    };
+    for (expected, etm3, etm4) in [
+        ("NMI", 10, 2),
+        ("HardFault", 19, 3),
+        ("MemManage", 13, 4),
+        ("BusFault", 21, 5),
+        ("UsageFault", 9, 6),
+        ("SysTick", 15, 15),
+        ("IRQ0", 8, 16),
+        ("IRQ3", 3, 19),
+        ("IRQ8", 24, 0x208),
+        ("IRQ495", 511, 0x3ef),
+    ] {
+        assert_eq!(name(Protocol::Etm3, Profile::M7, etm3).unwrap(), expected);
+        assert_eq!(name(Protocol::Etm4, Profile::M8, etm4).unwrap(), expected);
+    }
+    assert_eq!(name(Protocol::Ete, Profile::A, 12).unwrap(), "DataFault");
+    assert_eq!(name(Protocol::Ptm, Profile::A, 9).unwrap(), "Undefined");
+    assert_eq!(name(Protocol::Etm4, Profile::A, 5), None);
+}

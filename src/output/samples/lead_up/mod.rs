@@ -6,7 +6,7 @@ mod walk;
 use foldhash::HashMap;
 
 use super::itrace::Itrace;
-use crate::capture::{Capture, Sample, Sampled, Samples};
+use crate::capture::{Capture, KernelSpace, Sample, Sampled, Samples};
 use crate::flow::{Error, Options, Report};
 use crate::output::calls::with_contexts;
 use crate::perfdata::BranchEntry;
@@ -14,6 +14,7 @@ use crate::perfdata::BranchEntry;
 /// The stacks that the trace gives a capture's samples.
 #[derive(Default)]
 pub struct LeadUps {
+    kernel: KernelSpace,
     /// By the sample's index.
     stacks: HashMap<usize, LeadUp>,
     chain_depth: usize,
@@ -49,7 +50,10 @@ impl LeadUps {
                 .warnings
                 .push(format!("no trace leads up to {uncovered} of the {hits} samples"));
         }
-        Ok((Self { chain_depth: itrace.other_chain_depth, ..found }, report))
+        Ok((
+            Self { chain_depth: itrace.other_chain_depth, kernel: capture.kernel_space(), ..found },
+            report,
+        ))
     }
 
     /// The call chain, with perf's context markers, and the branch stack of the sample at `index`.
@@ -67,7 +71,7 @@ impl LeadUps {
             return (calls, record.branches);
         };
         let branches = if record.branches.is_empty() { &found.branches } else { record.branches };
-        let is_kernel = |address: &u64| address >> 63 != 0;
+        let is_kernel = |address: &u64| self.kernel.contains(*address);
         if found.calls.is_empty() || !calls.iter().all(is_kernel) {
             return (calls, branches);
         }
@@ -77,7 +81,10 @@ impl LeadUps {
         }
         let traced = found.calls.iter().filter(|address| kernel.is_empty() || !is_kernel(address));
         let depth = self.chain_depth.max(kernel.len());
-        (with_contexts(kernel.iter().chain(traced).copied().take(depth)).collect(), branches)
+        (
+            with_contexts(self.kernel, kernel.iter().chain(traced).copied().take(depth)).collect(),
+            branches,
+        )
     }
 }
 
