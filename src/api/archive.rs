@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use super::Capture;
 use crate::Error;
 use crate::capture::archive::Members;
+use crate::profile::Counts;
 
 /// A capture and its code, for one tar file that opens as any capture does.
 #[non_exhaustive]
@@ -33,5 +34,12 @@ impl Archive {
     /// Writes the tar file. The same members always give the same bytes.
     pub fn write(&self, out: impl Write) -> io::Result<()> {
         self.members.write(out)
+    }
+}
+
+impl Capture {
+    /// Gives saved `counts` the files of its binaries, which for an archive may be nowhere else.
+    pub fn find_binaries(&self, counts: &mut Counts) {
+        counts.find_files_in(&self.model);
     }
 }

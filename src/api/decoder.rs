@@ -9,6 +9,7 @@ use super::visitors::{InOrder, InParallel};
 use super::{Flow, Listed, View};
 use crate::capture::Capture;
 use crate::flow::{self, Finished, Options, Output, Report};
+use crate::output::calls::sampled::SampledChains;
 use crate::output::calls::{CallFilter, Folded, Latencies, Length};
 use crate::output::profile::Counts;
 use crate::output::samples::{self, Itrace, Sampling};
@@ -110,8 +111,36 @@ impl<'a> Decoder<'a> {
         counts.add(self.capture, &self.options, true, self.progress).map_err(stopped)
     }
 
-    /// Adds every instruction to its call stack in `stacks`.
+    /// Adds what [`Hotspots`](crate::profile::Hotspots) need: the places of an `event`'s samples, or
+    /// with none named, every range. A capture with no trace unit then gives its first event's.
+    pub fn count_hotspots(
+        &self,
+        event: Option<&str>,
+        counts: &mut Counts,
+    ) -> Result<Report, Error> {
+        let Some(sampled) = SampledChains::read(self.capture, &self.options, event, false)? else {
+            return self.count_branches(counts);
+        };
+        counts.samples.add(&sampled);
+        Ok(sampled.report)
+    }
+
+    /// Adds every instruction to its call stack in `stacks`. A capture with no trace unit gives the
+    /// call chains of its first event's samples.
     pub fn count_stacks(&self, stacks: &mut Folded) -> Result<Report, Error> {
+        self.count_stacks_of(None, stacks)
+    }
+
+    /// The same, or if an `event` is named, the call chains of its samples.
+    pub fn count_stacks_of(
+        &self,
+        event: Option<&str>,
+        stacks: &mut Folded,
+    ) -> Result<Report, Error> {
+        if let Some(sampled) = SampledChains::read(self.capture, &self.options, event, true)? {
+            return stacks.add_chains(sampled);
+        }
+        stacks.admit(None)?;
         stacks.add(self.capture, &self.options, self.progress).map_err(stopped)
     }
 

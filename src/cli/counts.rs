@@ -27,6 +27,19 @@ pub struct Captures {
     keep_going: bool,
 }
 
+#[derive(clap::Args)]
+pub struct EventArg {
+    /// Count this event's samples [default: the trace, or else the first event's samples]
+    #[arg(long, value_name = "NAME", help_heading = "Selection")]
+    event: Option<String>,
+}
+
+impl EventArg {
+    pub fn name(&self) -> Option<&str> {
+        self.event.as_deref()
+    }
+}
+
 /// Captures that are to be summed.
 #[derive(Default)]
 pub struct Batch {
@@ -100,7 +113,7 @@ impl Batch {
     pub fn count(
         &self,
         decoding: &mut Decoding,
-        add: fn(&Decoder, &mut Counts) -> Result<Report, auxtrace::Error>,
+        add: impl Fn(&Decoder, &mut Counts) -> Result<Report, auxtrace::Error>,
     ) -> anyhow::Result<Counts> {
         let mut sum = Counts::default();
         self.each(decoding, |path, decoding| {
@@ -161,7 +174,12 @@ fn decode(
 ) -> anyhow::Result<()> {
     let capture = decoding.open(path)?;
     let report = decoding.run(&capture, true, |decoder| add(&decoder))?;
-    decoding.add(&capture, report)
+    if report.samples == 0 {
+        return decoding.add(&capture, report);
+    }
+    *decoding.summary.samples.get_or_insert(0) += report.samples;
+    decoding.add_as_is(&capture, report);
+    Ok(())
 }
 
 fn is_fault_of_capture(error: &anyhow::Error) -> bool {

@@ -184,14 +184,8 @@ impl Decoding<'_> {
     /// Adds what saved counts say of their captures to the summary.
     pub fn add_saved(&mut self, path: &Path, counts: &Counts) {
         name_repeat(self.summary.add_saved(path, counts));
-        let (name, health) = (path.display(), counts.health());
-        if health.repeats() != 0 {
-            message::warn(format_args!("{name} has counted a capture more than once"));
-        }
-        if health.files_without_health != 0 {
-            message::warn(format_args!(
-                "{name} has counts that were saved in version 1, which keeps neither totals nor gaps"
-            ));
+        for warning in counts.health().warnings() {
+            message::warn(format_args!("{}: {warning}", path.display()));
         }
     }
 

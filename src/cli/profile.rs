@@ -11,7 +11,7 @@ use clap::ValueEnum;
 use indicatif::HumanCount;
 
 use super::access::Readers;
-use super::counts::{Batch, Captures};
+use super::counts::{Batch, Captures, EventArg};
 use super::flow::{Decoding, FlowArgs};
 use super::staged::Staged;
 use super::{message, staged, summary};
@@ -48,6 +48,9 @@ pub struct Args {
     /// The file to write; - is standard output
     #[arg(short, long, value_name = "OUT", default_value = "-")]
     output: PathBuf,
+
+    #[command(flatten)]
+    event: EventArg,
 
     #[command(flatten)]
     flow: FlowArgs,
@@ -98,6 +101,11 @@ impl Format {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
+    let has_stacks = args.format.of_binary().is_none() && args.format != Format::Counts;
+    ensure!(
+        has_stacks || args.event.name().is_none(),
+        message::usage("samples give only call stacks, so --event needs a format such as svg")
+    );
     if args.all_binaries {
         return fill_folder(&args);
     }
@@ -190,7 +198,8 @@ fn fold(
         message::warn("call stacks cover all binaries, so --binary is ignored");
     }
     let mut folded = if args.inline { Folded::with_inlined() } else { Folded::default() };
-    batch.decode(decoding, "call stacks", |it| it.count_stacks(&mut folded))?;
+    batch
+        .decode(decoding, "call stacks", |it| it.count_stacks_of(args.event.name(), &mut folded))?;
     match args.format {
         Format::Svg => {
             let mut image = Vec::new();

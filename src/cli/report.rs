@@ -8,7 +8,7 @@ use anyhow::ensure;
 use auxtrace::profile::{Grouping, HotspotView, Hotspots, Latencies, LatencyView};
 
 use super::access::Readers;
-use super::counts::Captures;
+use super::counts::{Batch, Captures, EventArg};
 use super::flow::FlowArgs;
 use super::table::TableArgs;
 use super::{message, summary};
@@ -47,6 +47,9 @@ pub struct Args {
     output: PathBuf,
 
     #[command(flatten)]
+    event: EventArg,
+
+    #[command(flatten)]
     flow: FlowArgs,
 }
 
@@ -72,10 +75,16 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let before = now.another(&args.baseline, &mut decoding)?;
     let mut out = decoding.create(&args.output, Readers::Usual)?;
 
-    let now = now.count_with_binaries(&mut decoding)?;
-    let before = compares.then(|| before.count_with_binaries(&mut decoding)).transpose()?;
+    let mut count = |batch: &Batch| {
+        let mut counts =
+            batch.count(&mut decoding, |it, to| it.count_hotspots(args.event.name(), to))?;
+        decoding.opener.find_binaries(&mut counts)?;
+        anyhow::Ok(counts)
+    };
+    let (now, before) = (count(&now)?, compares.then(|| count(&before)).transpose()?);
     let name = |counts| args.flow.in_parallel(|| Hotspots::new(counts, grouping));
     let (now, before) = (name(&now)?, before.as_ref().map(name).transpose()?);
+    before.iter().try_for_each(|before| now.check_baseline(before))?;
     let mut table = Vec::new();
     now.write(&view, before.as_ref(), &mut table)?;
     now.warnings().iter().for_each(message::warn);
@@ -91,6 +100,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 
 fn by_call(args: &Args) -> anyhow::Result<ExitCode> {
     ensure!(args.baseline.is_empty(), message::usage("--baseline needs --by function or line"));
+    ensure!(args.event.name().is_none(), message::usage("--event needs --by function or line"));
     let view = LatencyView::new(&args.table.fields, args.table.format())?;
     let (mut decoding, batch) = args.captures.start(&args.flow)?;
     let mut out = decoding.create(&args.output, Readers::Usual)?;

@@ -108,6 +108,11 @@ impl Location {
         self.in_image().and_then(|it| it.0.build_id()).or(self.binary.as_ref()?.build_id())
     }
 
+    /// If its binary is a file that was not found, where that was sought and the remedy.
+    pub(crate) fn why_missing(&self) -> Option<String> {
+        Some(self.binary.as_ref().filter(|it| !it.is_anonymous())?.image().err()?.to_string())
+    }
+
     /// The image, and the offset in it.
     pub(crate) fn in_image(&self) -> Option<(&Image, u64)> {
         Some((self.binary.as_ref()?.image().ok()?, self.offset))

@@ -11,6 +11,7 @@ mod kernel;
 mod many;
 mod optimisers;
 mod refusals;
+mod sampled;
 mod saved;
 mod source;
 mod support;

@@ -25,6 +25,18 @@ pub struct Function {
     pub is_inlined: bool,
 }
 
+impl Function {
+    /// The one that `location` is in, as far as its symbol says.
+    pub fn at(location: &Location) -> Self {
+        let binary = location.binary();
+        let name = match location.function() {
+            Some(name) => without_cold(name).into(),
+            None => format!("[{}]", binary.trim_matches(['[', ']'])),
+        };
+        Self { name, binary, is_inlined: false }
+    }
+}
+
 /// How finely a frame's place in the source is followed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Detail {

@@ -3,6 +3,7 @@
 //! | Module | Does |
 //! |---|---|
 //! | `folded` | Counts instructions by stack. |
+//! | `sampled` | Reads the stacks that a capture's own samples have. |
 //! | `chains`, `backtrace` | Give the stack at one instruction: for perf, and for people. |
 //! | `survey`, `kept` | Decode a capture for a [`View`], which takes each call in order. |
 //! | `late`, `pace`, `inlined`, `filter` | Give those calls their callers, their times and their inlined frames, and choose among them. |
@@ -18,6 +19,7 @@ mod late;
 mod latency;
 mod length;
 mod pace;
+pub mod sampled;
 mod survey;
 mod tree;
 

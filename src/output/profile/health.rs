@@ -54,8 +54,18 @@ impl Health {
         repeats(&self.fingerprints)
     }
 
-    /// A number for each distinct capture in the counts, which is the same in any other counts.
-    pub fn fingerprints(&self) -> impl Iterator<Item = u64> {
+    /// What its totals and gaps do not show.
+    pub fn warnings(&self) -> Vec<String> {
+        let warnings = [
+            (self.repeats() != 0).then_some("a capture was counted more than once"),
+            (self.files_without_health != 0).then_some(
+                "some counts were saved in version 1, which keeps neither totals nor gaps",
+            ),
+        ];
+        warnings.into_iter().flatten().map(String::from).collect()
+    }
+
+    pub(crate) fn fingerprints(&self) -> impl Iterator<Item = u64> {
         self.fingerprints.keys().copied()
     }
 

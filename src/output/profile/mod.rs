@@ -9,6 +9,7 @@ mod health;
 mod listing;
 mod offsets;
 mod pieces;
+mod sampled;
 mod saved;
 mod source;
 mod tally;
@@ -30,6 +31,7 @@ use counted::{Counted, Identity};
 pub use health::Health;
 pub(super) use health::fingerprint;
 pub use listing::CountedBinary;
+use sampled::SampleCounts;
 use source::Builds;
 pub use source::{Annotation, Grouping, HotspotView, Hotspots};
 
@@ -42,6 +44,8 @@ pub struct Counts {
     /// The latest counts that were left out, as being of another build.
     left_out: Option<String>,
     health: Health,
+    /// Only reports use them. They are not saved.
+    pub(crate) samples: SampleCounts,
     /// Whether some counts came without their traces.
     lacks_traces: bool,
 }
@@ -132,7 +136,8 @@ impl Counts {
 
     /// Adds other counts.
     pub fn merge(&mut self, other: Self) {
-        let Self { binaries, lacking, left_out, health, lacks_traces } = other;
+        let Self { binaries, lacking, left_out, health, samples, lacks_traces } = other;
+        self.samples.merge(samples);
         binaries.into_values().for_each(|counted| self.add_counted(counted));
         lacking.into_iter().for_each(|(binary, is_program)| self.add_lacking(binary, is_program));
         self.left_out = left_out.or(self.left_out.take());
@@ -151,6 +156,17 @@ impl Counts {
             let binary = images.binary(&counted.path, counted.build_id());
             let mut files =
                 binary.image().into_iter().chain(images.fixed().iter().map(|it| &it.image));
+            counted.image = files.find(|image| Identity::of(image) == counted.identity).cloned();
+        }
+    }
+
+    /// Likewise among a capture's own, which an archive holds.
+    pub(crate) fn find_files_in(&mut self, capture: &Capture) {
+        let binaries = capture.system.binaries();
+        for counted in self.binaries.values_mut().filter(|counted| counted.image.is_none()) {
+            let may_be =
+                |it: &&Arc<Binary>| it.build_id().is_none_or(|id| Some(id) == counted.build_id());
+            let mut files = binaries.iter().filter(may_be).filter_map(|it| it.image().ok());
             counted.image = files.find(|image| Identity::of(image) == counted.identity).cloned();
         }
     }

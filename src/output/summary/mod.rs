@@ -212,6 +212,11 @@ impl Summary {
         &self.captures
     }
 
+    /// A number for each distinct capture, in no order, that is the same in any other summary.
+    pub fn fingerprints(&self) -> impl Iterator<Item = u64> {
+        self.seen.keys().copied()
+    }
+
     /// Whether any capture has a gap.
     pub fn has_gaps(&self) -> bool {
         !self.groups.is_empty()

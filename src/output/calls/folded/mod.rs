@@ -1,7 +1,9 @@
 //! Instructions by call stack: folded stacks, flame graphs and pprof.
 
+mod chains;
 mod contexts;
 mod counter;
+mod transfer;
 
 use std::fmt;
 use std::io::{self, Write};
@@ -22,10 +24,13 @@ const PIECE_BYTES: usize = 1 << 17;
 /// A node's function, and those inlined into it, outermost first. Each may have a file and line.
 type Label = Vec<(Arc<Function>, Option<(String, u32)>)>;
 
-/// How many instructions ran in each call stack, over any number of captures.
+/// How many instructions ran in each call stack, over any number of captures; or for samples, the
+/// sum of their periods.
 #[derive(Default)]
 pub struct Folded {
     detail: Detail,
+    /// What was sampled, if the counts are not of traced instructions.
+    event: Option<String>,
     labels: HashMap<Label, u32>,
     /// They add up to the counts.
     trees: Vec<ContextTree>,
@@ -76,8 +81,18 @@ impl Folded {
             }
             None => vec![(function(FunctionId(label)), None)],
         };
+        self.number(label)
+    }
+
+    fn number(&mut self, label: Label) -> u32 {
         let next = self.labels.len() as u32;
         *self.labels.entry(label).or_insert(next)
+    }
+
+    /// The one tree that can still be added to.
+    fn sum(&mut self) -> &mut ContextTree {
+        self.trees.extend(self.trees.is_empty().then(ContextTree::with_root));
+        &mut self.trees[0]
     }
 
     /// Writes a line `outer;inner N` for each stack, in order of their names.
@@ -109,8 +124,9 @@ impl Folded {
     /// Writes a flame graph, as SVG. It fails if there is no stack.
     pub fn write_svg(&self, out: &mut impl Write) -> io::Result<()> {
         let mut options = flamegraph::Options::default();
-        options.title = "Instructions by call stack".into();
-        options.count_name = "instructions".into();
+        options.title =
+            format!("{} by call stack", self.event.as_deref().unwrap_or("Instructions"));
+        options.count_name = if self.event.is_some() { "events" } else { "instructions" }.into();
         options.deterministic = true;
         let mut text = Vec::new();
         self.write(&mut text)?;

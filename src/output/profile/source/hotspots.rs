@@ -1,6 +1,7 @@
 //! Where the instructions ran, by function or by line.
 
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 use std::io::{self, Write};
 
 use foldhash::HashMap;
@@ -9,7 +10,8 @@ use rayon::prelude::*;
 use super::instructions::{CountedCode, Instruction, add};
 use super::{ADD_LINES, lacks_lines};
 use crate::file::printable;
-use crate::image::{UNKNOWN, file_name};
+use crate::image::{Location, SourceFrame, UNKNOWN, file_name};
+use crate::output::calls::sampled::check_alike;
 use crate::output::profile::Counts;
 use crate::output::table::{self, Cell, Column, RowWriter, TableFormat, Type, choose};
 use crate::{Error, ErrorKind};
@@ -41,25 +43,49 @@ struct Spot<'a> {
     binary: Option<&'a str>,
 }
 
-impl Spot<'_> {
+impl<'a> Spot<'a> {
+    /// That of an instruction with these `frames`, in the function that `symbol` names.
+    fn of<F: Iterator<Item = SourceFrame<'a>>>(
+        grouping: Grouping,
+        symbol: impl FnOnce() -> Option<&'a str>,
+        frames: impl FnOnce() -> F,
+    ) -> Self {
+        let frame = match grouping {
+            Grouping::Symbol => return Self { function: symbol(), ..Self::default() },
+            Grouping::Function | Grouping::Line => frames().next(),
+            Grouping::SymbolLine => frames().last(),
+        };
+        let frame = frame.unwrap_or_default();
+        let has_line = grouping != Grouping::Function && frame.line != 0;
+        let line = frame.file.filter(|_| has_line).map(|file| (file, frame.line));
+        Self { line, function: frame.function(), binary: None }
+    }
+
     /// A line has one row, though it may be in several functions and binaries.
     fn row(self) -> Self {
         if self.line.is_some() { Self { line: self.line, ..Self::default() } } else { self }
     }
 }
 
-/// The instructions of some [`Counts`], by function or by line.
+/// The instructions of some [`Counts`], or the periods of their samples, by function or by line.
 pub struct Hotspots<'a> {
     /// The spots of each binary, under its file name.
     binaries: Vec<(String, HashMap<Spot<'a>, u64>)>,
     /// The instructions that were decoded, but are in no binary's counts.
     unplaced: u64,
+    /// What was sampled, if the counts are not of traced instructions.
+    event: Option<&'a str>,
     warnings: Vec<String>,
 }
 
 impl<'a> Hotspots<'a> {
     /// Names each distinct instruction once, on rayon's current pool of threads.
     pub fn new(counts: &'a Counts, grouping: Grouping) -> Result<Self, Error> {
+        let traced = (!counts.binaries.is_empty()).then_some(None);
+        check_alike(traced.into_iter().chain(counts.samples.events().map(Some)))?;
+        if let Some(event) = counts.samples.events().next() {
+            return Self::of_samples(counts, event, grouping);
+        }
         let (code, mut warnings) = counts.code().map_err(|it| counts.refuse(it))?;
         let spots = |code: &CountedCode<'a>| {
             let batches = code.ran.par_chunks(BATCH).map(|it| count(code, it, grouping));
@@ -87,7 +113,31 @@ impl<'a> Hotspots<'a> {
         warnings.extend(code.iter().filter_map(CountedCode::lacks_split_file));
         let placed = code.iter().map(CountedCode::total).fold(0, u64::saturating_add);
         let unplaced = counts.health.totals.instructions.saturating_sub(placed);
-        Ok(Self { binaries, unplaced, warnings })
+        Ok(Self { binaries, unplaced, event: None, warnings })
+    }
+
+    fn of_samples(counts: &'a Counts, event: &'a str, grouping: Grouping) -> Result<Self, Error> {
+        let name = |(place, period): &'a (Location, u64)| {
+            (place.binary(), Spot::of(grouping, || place.function(), || place.frames()), *period)
+        };
+        let named: Vec<_> =
+            Vec::from_iter(counts.samples.places()).into_par_iter().map(name).collect();
+        let has_lines = named.iter().any(|(_, spot, _)| spot.line.is_some());
+        if matches!(grouping, Grouping::Line | Grouping::SymbolLine) && !has_lines {
+            let why = format!("no sample is in a binary with line tables; {ADD_LINES}");
+            return Err(Error::new(ErrorKind::Unavailable, why));
+        }
+        let mut binaries = BTreeMap::<String, HashMap<Spot, u64>>::new();
+        for (binary, spot, period) in named {
+            add(binaries.entry(binary).or_default().entry(spot).or_default(), period);
+        }
+        let binaries = binaries.into_iter().collect();
+        Ok(Self { binaries, unplaced: 0, event: Some(event), warnings: Vec::new() })
+    }
+
+    /// Fails unless both count the same thing: traced instructions, or the samples of one event.
+    pub fn check_baseline(&self, baseline: &Hotspots) -> Result<(), Error> {
+        check_alike([self.event, baseline.event])
     }
 
     /// What the rows lack, each with its remedy.
@@ -102,7 +152,7 @@ impl<'a> Hotspots<'a> {
         baseline: Option<&Hotspots>,
         out: &mut dyn Write,
     ) -> io::Result<()> {
-        let names: Vec<_> = view.fields.iter().map(|(name, _)| *name).collect();
+        let names: Vec<_> = self.fields(view).map(|(name, _)| name).collect();
         self.with_rows(view, baseline, |rows| {
             if view.is_aligned {
                 return table::write_aligned(&names, &rows, out);
@@ -116,8 +166,16 @@ impl<'a> Hotspots<'a> {
 
     /// The same rows, as a column for each field.
     pub fn columns(&self, view: &HotspotView, baseline: Option<&Hotspots>) -> Vec<Column> {
-        let fields = view.fields.iter().map(|(name, field)| (*name, field.kind()));
+        let fields = self.fields(view).map(|(name, field)| (name, field.kind()));
         self.with_rows(view, baseline, |rows| Column::of_rows(fields, &rows))
+    }
+
+    fn fields(&self, view: &HotspotView) -> impl Iterator<Item = (&'static str, Field)> {
+        let is_period = view.is_usual && self.event.is_some();
+        view.fields.iter().map(move |&(name, field)| match field {
+            Field::Instructions if is_period => (PERIOD.0, field),
+            _ => (name, field),
+        })
     }
 
     fn with_rows<T>(
@@ -158,22 +216,7 @@ fn count<'a>(
     instructions: &[Instruction],
     grouping: Grouping,
 ) -> HashMap<Spot<'a>, u64> {
-    let spot = |address| {
-        let frame = match grouping {
-            Grouping::Symbol => {
-                return Spot {
-                    function: code.symbol(address).map(|it| it.name()),
-                    ..Spot::default()
-                };
-            }
-            Grouping::Function | Grouping::Line => code.frames(address).next(),
-            Grouping::SymbolLine => code.frames(address).last(),
-        };
-        let frame = frame.unwrap_or_default();
-        let has_line = grouping != Grouping::Function && frame.line != 0;
-        let line = frame.file.filter(|_| has_line).map(|file| (file, frame.line));
-        Spot { line, function: frame.function(), binary: None }
-    };
+    let spot = |at| Spot::of(grouping, || code.symbol(at).map(|it| it.name()), || code.frames(at));
     let named: Vec<_> = instructions.iter().map(|it| (spot(it.address), it.count)).collect();
     let mut spots = HashMap::default();
     for run in named.chunk_by(|a, b| a.0 == b.0) {
@@ -255,10 +298,15 @@ const FIELDS: [(&str, Field); 9] = [
     ("function", Field::Function),
 ];
 
+/// What `insns` is called for samples. Either name can be asked for.
+const PERIOD: (&str, Field) = ("period", Field::Instructions);
+
 /// The fields and the format in which [`Hotspots`] are written.
 pub struct HotspotView {
     fields: Vec<(&'static str, Field)>,
     format: TableFormat,
+    /// Whether no fields were named.
+    is_usual: bool,
     is_aligned: bool,
 }
 
@@ -277,12 +325,14 @@ impl HotspotView {
             }
             Field::Share | Field::Instructions | Field::Function | Field::Binary => true,
         });
-        let is_aligned = fields.is_empty() && format == TableFormat::Text;
+        let is_usual = fields.is_empty();
+        let is_aligned = is_usual && format == TableFormat::Text;
         let hidden: &[_] = if is_aligned { &[Field::File, Field::Line] } else { &[Field::Source] };
         let fields = match fields {
             [] => offered.filter(|(_, field)| !hidden.contains(field)).collect(),
-            _ => choose(offered.map(|it| (it.0, it)), fields).map_err(Error::setting)?,
+            _ => choose(offered.chain([PERIOD]).map(|it| (it.0, it)), fields)
+                .map_err(Error::setting)?,
         };
-        Ok(Self { fields, format, is_aligned })
+        Ok(Self { fields, format, is_usual, is_aligned })
     }
 }
