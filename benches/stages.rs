@@ -12,10 +12,10 @@ use auxtrace::internals::capture::{self, Capture};
 use auxtrace::internals::image::{Images, Search};
 use auxtrace::internals::output::{Exact, Sampler};
 use auxtrace::internals::pipeline::{
-    self, Decoded, Merge, Output, Schedule, Shared, Stitcher, Stretch,
+    self, DecodedChunk, Index, Merge, Output, Reader, Stitcher, Stretch, Workers,
 };
 use auxtrace_etm::frames::Unpacked;
-use auxtrace_flow::{CodeReader, Workspace};
+use auxtrace_flow::Workspace;
 use auxtrace_synth::{Odds, etm};
 use divan::Bencher;
 use divan::counter::{BytesCount, ItemsCount};
@@ -74,14 +74,14 @@ fn packets(bencher: Bencher, protocol: &str) {
 /// Joining the tapes.
 #[divan::bench(args = PROTOCOLS, sample_count = 10)]
 fn stitch(bencher: Bencher, protocol: &str) {
-    let shared = Shared::new(capture(protocol));
-    let workspace = || Workspace::new(&*shared.capture.system);
+    let workers = Workers::new(capture(protocol), 1);
+    let workspace = || Workspace::new(&*workers.capture.system);
     let mut own = workspace();
     bencher
-        .counter(BytesCount::new(shared.capture.trace_bytes()))
-        .with_inputs(|| decode(&shared, &mut workspace()).collect::<Vec<_>>())
+        .counter(BytesCount::new(workers.capture.trace_bytes()))
+        .with_inputs(|| decode(&workers, &mut workspace()).collect::<Vec<_>>())
         .bench_local_values(|chunks| {
-            let mut stitcher = Stitcher::new(&shared, Merge::new(true));
+            let mut stitcher = Stitcher::new(&workers, Merge::new(true));
             chunks.into_iter().for_each(|decoded| stitcher.stitch(decoded, &mut own));
             stitcher
         });
@@ -97,16 +97,18 @@ fn write(bencher: Bencher, samples: &str) {
     }
 }
 
-fn decode<'a>(shared: &Shared<'a>, workspace: &mut Workspace) -> impl Iterator<Item = Decoded<'a>> {
-    let mut schedule = Schedule::new(shared.capture, pipeline::default_chunk_bytes(shared.capture));
-    let chunks = std::iter::from_fn(move || schedule.next_job()).flat_map(|(chunks, _)| chunks);
-    chunks.map(|chunk| shared.decode(chunk, workspace))
+fn decode<'a>(
+    workers: &Workers<'a>,
+    workspace: &mut Workspace,
+) -> impl Iterator<Item = DecodedChunk<'a>> {
+    let index = Index::new(workers.capture, pipeline::default_chunk_bytes(workers.capture));
+    (0..index.count()).map(move |it| workers.decode(index.chunk(workers.capture, 0, it), workspace))
 }
 
 fn render<O: Output>(bencher: Bencher, capture: &Capture, output: &O) {
     let (keep, options) = (Keep(output.batch_instructions()), pipeline::Options::default());
     let kept = pipeline::run(capture, &options, &keep, &mut std::io::sink(), &|_| {}).unwrap();
-    let (mut code, mut out) = (CodeReader::new(&*capture.system), Vec::new());
+    let (mut code, mut out) = (Reader::new(&*capture.system), Vec::new());
     bencher.counter(ItemsCount::new(kept.report.instructions)).bench_local(|| {
         let (mut carry, mut tally) = Default::default();
         for batch in &kept.carry {
@@ -130,9 +132,9 @@ impl Output for Keep {
         self.0
     }
 
-    fn prepare(&self, kept: &mut Self::Carry, batch: &[Stretch], _: &mut CodeReader) {
+    fn prepare(&self, kept: &mut Self::Carry, batch: &[Stretch], _: &mut Reader) {
         kept.push(batch.to_vec());
     }
 
-    fn render(&self, (): (), _: &[Stretch], _: &mut CodeReader, (): &mut (), _: &mut Vec<u8>) {}
+    fn render(&self, (): (), _: &[Stretch], _: &mut Reader, (): &mut (), _: &mut Vec<u8>) {}
 }

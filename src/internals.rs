@@ -29,7 +29,7 @@ pub mod output {
 pub mod pipeline {
     pub use crate::flow::{Options, Output, Reader, Stretch, run};
     pub use crate::pipeline::{
-        Decoded, Merge, Schedule, Shared, Stitcher, default_chunk_bytes, list_packets,
+        DecodedChunk, Index, Merge, Stitcher, Workers, default_chunk_bytes, list_packets,
     };
 }
 

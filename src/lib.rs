@@ -18,7 +18,8 @@
 //! ```
 //!
 //! An [`Opener`] says where the code is, and opens a [`Capture`]. Its [`Decoder`] hands the
-//! [`Flow`] to a closure, or writes samples, text, a timeline or a [`profile`]. Bad trace is never
+//! [`Flow`] to a closure or an [`Output`], makes a [`Cursor`] that seeks and pulls, or writes
+//! samples, text, a timeline or a [`profile`]. Bad trace is never
 //! an [`Error`]: the [`Report`] accounts for every byte that was not decoded. On Linux, the `record`
 //! module makes captures.
 //!
@@ -56,12 +57,15 @@ pub mod record;
 mod sideband;
 pub mod tracepoint;
 
-pub use api::{Archive, Capture, Decoder, Flow, Listed, Opener, View};
-pub use auxtrace_flow::{Branch, Isa, Kind, Reason, Thread};
+pub use api::{Archive, Capture, Decoder, Listed, Opener, View};
+pub use auxtrace_flow::{
+    Branch, Cause, Element, Event, Isa, Kind, Power, Reason, Thread, Transaction,
+};
 pub use auxtrace_pt::Erratum;
 pub use capture::{Info, Sample, Samples};
 pub use error::{Error, ErrorKind};
 pub use file::printable;
+pub use flow::{Batch, Cursor, Finished, Flow, Lookback, Output, Reader, Stretch};
 pub use image::{Location, SourceFrame};
 pub use output::calls::{CallFilter, Length};
 pub use output::samples::Itrace;

@@ -1,6 +1,7 @@
 //! An open capture.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use super::{Archive, Decoder};
 use crate::capture::{self, Info, Input, Samples};
@@ -12,7 +13,7 @@ use crate::{Error, ErrorKind, advice};
 ///
 /// Its files are mapped into memory, so they must not change while it is open.
 pub struct Capture {
-    pub(super) model: capture::Capture,
+    pub(super) model: Arc<capture::Capture>,
     pub(super) input: Input,
 }
 

@@ -3,12 +3,13 @@
 use std::io::{self, Seek, Write};
 use std::marker::PhantomData;
 use std::ops::RangeInclusive;
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
 use super::visitors::{InOrder, InParallel};
-use super::{Flow, Listed, View};
+use super::{Listed, View};
+use crate::Error;
 use crate::capture::Capture;
-use crate::flow::{self, Finished, Options, Output, Report};
+use crate::flow::{self, Cursor, Finished, Flow, Options, Output, Part, Report};
 use crate::output::calls::sampled::SampledChains;
 use crate::output::calls::{CallFilter, Folded, Latencies, Length};
 use crate::output::profile::Counts;
@@ -16,7 +17,6 @@ use crate::output::samples::{self, Itrace, Sampling};
 use crate::output::summary::{Outcome, Summary};
 use crate::output::timeline::{self, Timeline};
 use crate::output::views::{self, PacketView};
-use crate::{Error, ErrorKind};
 
 /// Decodes a capture in parallel, with the same result for any number of threads.
 ///
@@ -24,13 +24,13 @@ use crate::{Error, ErrorKind};
 #[derive(Clone)]
 #[must_use]
 pub struct Decoder<'a> {
-    pub(super) capture: &'a Capture,
+    pub(super) capture: &'a Arc<Capture>,
     pub(super) options: Options,
     pub(super) progress: &'a (dyn Fn(u64) + Sync),
 }
 
 impl<'a> Decoder<'a> {
-    pub(super) fn new(capture: &'a Capture) -> Self {
+    pub(super) fn new(capture: &'a Arc<Capture>) -> Self {
         Self { capture, options: Options::default(), progress: &|_| {} }
     }
 
@@ -58,6 +58,23 @@ impl<'a> Decoder<'a> {
         self
     }
 
+    /// Keeps only part `index` of `count`, counted from 0, and decodes little else. Each has about as
+    /// much trace, and is the same in every process that runs this release.
+    ///
+    /// The parts' rows follow one another, and their counts and reports add up to the whole's.
+    /// [Numbers](Flow::numbers) start again in each. Where the work cannot be divided, the first part
+    /// has all the flow: with a start in [`time`](Self::time), and for outputs that need their
+    /// whole [past](crate::Lookback), such as samples and call stacks.
+    ///
+    /// # Panics
+    ///
+    /// If `index` is not below `count`.
+    pub fn part(mut self, index: u32, count: u32) -> Self {
+        assert!(index < count, "there is no part {index} of {count}");
+        self.options.part = Some(Part::nth(index, count));
+        self
+    }
+
     /// Tells `progress` from time to time how many of the capture's trace bytes are done.
     pub fn progress(self, progress: &'a (dyn Fn(u64) + Sync)) -> Self {
         Self { progress, ..self }
@@ -71,6 +88,20 @@ impl<'a> Decoder<'a> {
         self
     }
 
+    /// A cursor at the start of the flow that is kept. It borrows nothing.
+    pub fn cursor(&self) -> Result<Cursor, Error> {
+        Cursor::new(self.capture.clone(), self.options.clone())
+    }
+
+    /// Pushes the flow into `output`, and writes what that renders to `out`.
+    pub fn run<O: Output>(
+        &self,
+        output: &O,
+        out: &mut (dyn Write + Send),
+    ) -> Result<Finished<O>, Error> {
+        Ok(flow::run(self.capture, &self.options, output, out, self.progress)?)
+    }
+
     /// Calls `visit` for each stretch of flow, on all threads at once and in no fixed order.
     ///
     /// Each thread gives it a `T` of its own to add to, and they are all returned.
@@ -78,8 +109,7 @@ impl<'a> Decoder<'a> {
         &self,
         visit: impl Fn(&mut T, &Flow) + Sync,
     ) -> Result<(Vec<T>, Report), Error> {
-        let finished =
-            self.run(&InParallel { capture: self.capture, visit, tally: PhantomData })?;
+        let finished = self.run(&InParallel { visit, tally: PhantomData }, &mut io::sink())?;
         Ok((finished.tallies, finished.report))
     }
 
@@ -87,12 +117,12 @@ impl<'a> Decoder<'a> {
     ///
     /// The trace is still decoded in parallel, but no faster than `visit` takes it.
     pub fn for_each(&self, visit: impl FnMut(&Flow) + Send) -> Result<Report, Error> {
-        Ok(self.run(&InOrder { capture: self.capture, visit: Mutex::new(visit) })?.report)
+        Ok(self.run(&InOrder { visit: Mutex::new(visit) }, &mut io::sink())?.report)
     }
 
     /// Decodes only for the totals and the gaps.
     pub fn report(&self) -> Result<Report, Error> {
-        Ok(self.run(&())?.report)
+        Ok(self.run(&(), &mut io::sink())?.report)
     }
 
     /// Adds the capture to `summary`, with the `report` that one of these methods gave.
@@ -102,13 +132,13 @@ impl<'a> Decoder<'a> {
 
     /// Adds every branch and range to `counts`.
     pub fn count_branches(&self, counts: &mut Counts) -> Result<Report, Error> {
-        counts.add(self.capture, &self.options, false, self.progress).map_err(stopped)
+        counts.add(self.capture, &self.options, false, self.progress).map_err(Error::from)
     }
 
     /// Likewise, and notes which range followed each branch, for
     /// [`BoltTraces`](crate::profile::Format::BoltTraces). That takes a second pass.
     pub fn count_traces(&self, counts: &mut Counts) -> Result<Report, Error> {
-        counts.add(self.capture, &self.options, true, self.progress).map_err(stopped)
+        counts.add(self.capture, &self.options, true, self.progress).map_err(Error::from)
     }
 
     /// Adds what [`Hotspots`](crate::profile::Hotspots) need: the places of an `event`'s samples, or
@@ -141,12 +171,12 @@ impl<'a> Decoder<'a> {
             return stacks.add_chains(sampled);
         }
         stacks.admit(None)?;
-        stacks.add(self.capture, &self.options, self.progress).map_err(stopped)
+        stacks.add(self.capture, &self.options, self.progress).map_err(Error::from)
     }
 
     /// Adds the duration of every call to `latencies`.
     pub fn time_calls(&self, latencies: &mut Latencies) -> Result<Report, Error> {
-        latencies.add(self.capture, &self.options, self.progress).map_err(stopped)
+        latencies.add(self.capture, &self.options, self.progress).map_err(Error::from)
     }
 
     /// Writes the samples that `itrace` asks for as a perf.data file. `out` must be empty.
@@ -183,12 +213,13 @@ impl<'a> Decoder<'a> {
         filter: &CallFilter,
         out: &mut (dyn Write + Send),
     ) -> Result<Timeline, Error> {
-        timeline::write(self.capture, &self.options, filter, out, self.progress).map_err(stopped)
+        timeline::write(self.capture, &self.options, filter, out, self.progress)
+            .map_err(Error::from)
     }
 
     /// Writes the lines of `view`.
     pub fn write_text(&self, view: &View, out: &mut (dyn Write + Send)) -> Result<Listed, Error> {
-        view.write(self, out).map_err(stopped)
+        view.write(self, out).map_err(Error::from)
     }
 
     /// Writes a line for each packet of the chosen CPUs, and gives their number. It needs no code.
@@ -203,21 +234,6 @@ impl<'a> Decoder<'a> {
         out: &mut (impl Write + Seek + Send),
     ) -> Result<Report, Error> {
         let written = samples::write(self.capture, &self.options, sampling, out, self.progress);
-        written.map(|(report, samples)| Report { samples, ..report }).map_err(stopped)
+        written.map(|(report, samples)| Report { samples, ..report }).map_err(Error::from)
     }
-
-    fn run<O: Output>(&self, output: &O) -> Result<Finished<O>, Error> {
-        flow::run(self.capture, &self.options, output, &mut io::sink(), self.progress)
-            .map_err(stopped)
-    }
-}
-
-fn stopped(error: flow::Error) -> Error {
-    use flow::Error::{Samples, Threads, Write};
-    let kind = match error {
-        Write(_) | Threads(_) => ErrorKind::System,
-        Samples(_) => ErrorKind::Input,
-        _ => ErrorKind::Unavailable,
-    };
-    Error::new(kind, error)
 }

@@ -3,7 +3,6 @@
 mod archive;
 mod capture;
 mod decoder;
-mod flow;
 mod opener;
 mod view;
 mod visitors;
@@ -11,6 +10,5 @@ mod visitors;
 pub use archive::Archive;
 pub use capture::Capture;
 pub use decoder::Decoder;
-pub use flow::Flow;
 pub use opener::Opener;
 pub use view::{Listed, View};

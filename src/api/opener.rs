@@ -91,15 +91,27 @@ impl Opener {
     /// Opens a perf.data file or directory, an Arm snapshot directory, an archive or a raw dump;
     /// `-` is standard input. It need not hold trace.
     pub fn open(&self, path: impl AsRef<Path>) -> Result<Capture, Error> {
-        let options = Options { images: self.images()?.for_capture(None), raw: self.raw.clone() };
-        let input = Input::open(path.as_ref(), &options).map_err(Error::input)?;
+        self.read(Input::open(path.as_ref(), &self.options()?).map_err(Error::input)?)
+    }
+
+    /// Opens the contents of a perf.data file, an archive or a raw dump. Messages call it `name`.
+    pub fn open_bytes(&self, name: impl AsRef<Path>, bytes: Vec<u8>) -> Result<Capture, Error> {
+        let input = Input::of_bytes(name.as_ref(), bytes.into(), &self.options()?);
+        self.read(input.map_err(Error::input)?)
+    }
+
+    fn options(&self) -> Result<Options, Error> {
+        Ok(Options { images: self.images()?.for_capture(None), raw: self.raw.clone() })
+    }
+
+    fn read(&self, input: Input) -> Result<Capture, Error> {
         let mut model = input.read().map_err(Error::input)?;
         for source in &mut model.sources {
             if let Unit::Pt(config) = &mut source.unit {
                 config.more_errata = self.errata.iter().copied().collect();
             }
         }
-        Ok(Capture { model, input })
+        Ok(Capture { model: model.into(), input })
     }
 
     /// Finds the binaries of saved counts, which reports and profiles by source line need.

@@ -97,6 +97,14 @@ impl View {
         self
     }
 
+    /// Keeps only each thread's last `count` rows; of packets, each source's. For branches, ranges
+    /// and instructions, only the end of the trace is decoded, where that is certain to hold them.
+    #[must_use]
+    pub fn last(mut self, count: u64) -> Self {
+        self.layout.last = Some(count);
+        self
+    }
+
     /// A column for each of its fields, with no rows.
     pub fn columns(&self) -> Vec<Column> {
         self.layout.columns()
@@ -124,8 +132,7 @@ impl View {
         layout.write_header(out)?;
         let report = match &self.subject {
             &Subject::Steps(disassembler) => {
-                let steps = Steps { capture, layout, disassembler };
-                flow::run(capture, options, &steps, out, progress)?.report
+                Steps { capture, layout, disassembler }.write_steps(options, out, progress)?
             }
             Subject::Calls { filter, max_depth } => {
                 let filter =

@@ -3,20 +3,17 @@
 use std::marker::PhantomData;
 use std::sync::{Mutex, PoisonError};
 
-use super::flow::{Flow, each_in};
-use crate::capture::Capture;
-use crate::flow::{Output, Reader, Stretch};
+use crate::flow::{Flow, Lookback, Output, Reader, Stretch};
 
 /// Small enough that one chunk of trace keeps several workers busy with a slow closure.
 const BATCH_INSTRUCTIONS: u64 = 1 << 18;
 
-pub(super) struct InParallel<'a, T, F> {
-    pub capture: &'a Capture,
+pub(super) struct InParallel<T, F> {
     pub visit: F,
     pub tally: PhantomData<fn() -> T>,
 }
 
-impl<T: Default + Send, F: Fn(&mut T, &Flow) + Sync> Output for InParallel<'_, T, F> {
+impl<T: Default + Send, F: Fn(&mut T, &Flow) + Sync> Output for InParallel<T, F> {
     type Carry = ();
     type Prelude = ();
     type Tally = T;
@@ -25,26 +22,33 @@ impl<T: Default + Send, F: Fn(&mut T, &Flow) + Sync> Output for InParallel<'_, T
         BATCH_INSTRUCTIONS
     }
 
+    fn lookback(&self) -> Lookback {
+        Lookback::Gaps
+    }
+
     fn prepare(&self, (): &mut (), _: &[Stretch], _: &mut Reader) {}
 
     fn render(&self, (): (), batch: &[Stretch], code: &mut Reader, tally: &mut T, _: &mut Vec<u8>) {
-        each_in(self.capture, batch, code, |flow| (self.visit)(tally, flow));
+        code.for_each(batch, |flow| (self.visit)(tally, flow));
     }
 }
 
-pub(super) struct InOrder<'a, F> {
-    pub capture: &'a Capture,
+pub(super) struct InOrder<F> {
     pub visit: Mutex<F>,
 }
 
-impl<F: FnMut(&Flow) + Send> Output for InOrder<'_, F> {
+impl<F: FnMut(&Flow) + Send> Output for InOrder<F> {
     type Carry = ();
     type Prelude = ();
     type Tally = ();
 
+    fn lookback(&self) -> Lookback {
+        Lookback::Gaps
+    }
+
     fn prepare(&self, (): &mut (), batch: &[Stretch], code: &mut Reader) {
         let mut visit = self.visit.lock().unwrap_or_else(PoisonError::into_inner);
-        each_in(self.capture, batch, code, &mut *visit);
+        code.for_each(batch, &mut *visit);
     }
 
     fn render(&self, (): (), _: &[Stretch], _: &mut Reader, (): &mut (), _: &mut Vec<u8>) {}

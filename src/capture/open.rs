@@ -11,21 +11,29 @@ use crate::file::{Bytes, Folder};
 impl Input {
     /// `-` is standard input.
     pub fn open(path: &Path, options: &Options) -> Result<Self, Error> {
-        let fail = |problem: Problem| Error::new(path, problem);
-        let folder = if path.is_dir() {
-            Folder::new(path)
+        if path.is_dir() {
+            Self::of_folder(path, Folder::new(path), options)
         } else if snapshot::is_index(path) && path.is_file() {
-            return Self::open(&path.with_file_name("."), options);
+            Self::open(&path.with_file_name("."), options)
         } else {
-            let bytes = read(path).map_err(|error| unreadable(path, &error))?;
-            if !archive::is_tar(&bytes) {
-                let content = InputKind::of_file(bytes, options.raw.clone()).map_err(fail)?;
-                return Ok(Self::new(path, content, options));
-            }
-            Folder::from_tar(path, &bytes).map_err(|error| {
-                Error::description(path, format!("the archive is damaged: {error}; copy it again"))
-            })?
-        };
+            Self::of_bytes(path, read(path).map_err(|error| unreadable(path, &error))?, options)
+        }
+    }
+
+    /// The contents of a file, which messages call `path`.
+    pub fn of_bytes(path: &Path, bytes: Bytes, options: &Options) -> Result<Self, Error> {
+        if !archive::is_tar(&bytes) {
+            let content = InputKind::of_file(bytes, options.raw.clone());
+            return Ok(Self::new(path, content.map_err(|it| Error::new(path, it))?, options));
+        }
+        let folder = Folder::from_tar(path, &bytes).map_err(|error| {
+            Error::description(path, format!("the archive is damaged: {error}; copy it again"))
+        })?;
+        Self::of_folder(path, folder, options)
+    }
+
+    fn of_folder(path: &Path, folder: Folder, options: &Options) -> Result<Self, Error> {
+        let fail = |problem: Problem| Error::new(path, problem);
         if archive::is_bundle(&folder) {
             return archive::open(path, &folder, options);
         }

@@ -191,7 +191,7 @@ impl Decoding<'_> {
 
     fn why_empty(&self, capture: &Capture, report: &Report) -> String {
         let FlowArgs { tid, cpu, time, .. } = self.args;
-        if report.unselected_instructions != 0 {
+        if report.unselected_instructions != 0 || report.skipped_bytes != 0 {
             let given =
                 [("--tid", tid.is_some()), ("--cpu", cpu.is_some()), ("--time", time.is_some())];
             let given: Vec<_> =

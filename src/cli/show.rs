@@ -95,13 +95,19 @@ pub struct ViewArgs {
     #[arg(long)]
     inline: bool,
 
+    /// Only each thread's last N lines; of packets, each source's
+    #[arg(long, value_name = "N", help_heading = "Selection")]
+    #[arg(value_parser = clap::value_parser!(u64).range(1..))]
+    last: Option<u64>,
+
     #[command(flatten)]
     pub flow: FlowArgs,
 }
 
 impl ViewArgs {
     pub fn apply(&self, view: View) -> View {
-        view.format(self.table.format()).inline(self.inline)
+        let view = view.format(self.table.format()).inline(self.inline);
+        self.last.into_iter().fold(view, View::last)
     }
 }
 
@@ -134,23 +140,23 @@ fn flow(view: View, args: &ViewArgs) -> anyhow::Result<ExitCode> {
 }
 
 fn packets(args: &ViewArgs) -> anyhow::Result<ExitCode> {
-    let view = PacketView::new(&args.table.fields)?.format(args.table.format());
+    let view = args.apply(PacketView::new(&args.table.fields)?.into());
     let mut decoding = args.flow.start()?;
     let capture = decoding.open(args.capture.path())?;
     if args.flow.selects_flow() {
         message::warn("--tid and --time do not select packets; only --cpu does");
     }
-    let mut out = BufWriter::new(io::stdout().lock());
-    let count = decoding.run(&capture, false, |it| {
-        let count = it.write_packets(&view, &mut out)?;
-        anyhow::Ok(out.flush().map(|()| count)?)
+    let mut out = BufWriter::new(io::stdout());
+    let is_empty = decoding.run(&capture, false, |it| {
+        let listed = it.write_text(&view, &mut out)?;
+        anyhow::Ok(out.flush().map(|()| listed.is_empty)?)
     })?;
     let why = || {
         capture
             .why_undecodable()
             .unwrap_or("no packet is on those CPUs; `trace info` lists the traced ones".into())
     };
-    ensure!(count != 0, "{}: {}", capture.path().display(), why());
+    ensure!(!is_empty, "{}: {}", capture.path().display(), why());
     if !args.flow.judges_gaps() {
         return Ok(ExitCode::SUCCESS);
     }

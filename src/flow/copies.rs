@@ -9,8 +9,8 @@ impl Stretch {
     /// The stretches of a batch, joined wherever one goes straight on from the one before.
     pub(crate) fn joined(batch: &[Self]) -> impl Iterator<Item = Self> {
         let adjoin = |a: &Self, b: &Self| {
-            (a.steps.end, a.events.end, a.slot, a.space)
-                == (b.steps.start, b.events.start, b.slot, b.space)
+            (a.steps.end, a.events.end, a.slot, a.space, a.is_early)
+                == (b.steps.start, b.events.start, b.slot, b.space, b.is_early)
                 && Arc::ptr_eq(&a.tape, &b.tape)
                 && !b.after_gap
         };

@@ -1,15 +1,14 @@
-//! Keeps the workers fed, and runs the stages that go in order.
+//! Pushes the flow into an output.
 
 use std::io::Write;
-use std::sync::Mutex;
 
-use auxtrace_flow::Workspace;
 use rayon::ScopeFifo;
 
-use super::batch::Batcher;
-use super::{Error, Finished, Options, Output, Report};
+use super::plan::Plan;
+use super::threads::Threads;
+use super::{Error, Finished, Lookback, Options, Output, Reader, Report, Stretch};
 use crate::capture::Capture;
-use crate::pipeline::{self, Merge, Pool, Queue, Schedule, Shared, Spent, Stitcher, lock};
+use crate::pipeline::{Feed, PerThread, Pool, Queue, Workers};
 
 /// Decodes `capture` into `output`, and writes what that renders to `out`. `progress` is told how
 /// many bytes of trace are done.
@@ -20,47 +19,33 @@ pub fn run<O: Output>(
     out: &mut (dyn Write + Send),
     progress: &(dyn Fn(u64) + Sync),
 ) -> Result<Finished<O>, Error> {
-    if options.time.is_some() && !capture.has_timestamps() {
-        return Err(Error::Untimed);
-    }
-    let pool = options.pool()?;
+    let (plan, pool) = (Plan::new(capture, options, output.lookback())?, options.pool()?);
     let driver = Driver {
-        shared: Shared::new(capture),
+        workers: Workers::new(capture, pool.current_num_threads()),
+        plan: &plan,
         options,
         output,
-        workers: (0..pool.current_num_threads()).map(|_| Mutex::default()).collect(),
+        tallies: PerThread::new(pool.current_num_threads()),
         buffers: Pool::default(),
     };
     let (report, carry) = pool.scope_fifo(|scope| driver.drive(scope, out, progress))?;
-    let workers = driver.workers.iter().flat_map(|idle| std::mem::take(&mut *lock(idle)));
-    Ok(Finished { report, carry, tallies: workers.map(|worker| worker.tally).collect() })
-}
-
-struct Worker<'a, O: Output> {
-    workspace: Workspace<'a>,
-    tally: O::Tally,
+    let tallies = driver.tallies.take_all().map(|(_, tally)| tally).collect();
+    Ok(Finished { report, carry, tallies })
 }
 
 struct Driver<'a, O: Output> {
-    shared: Shared<'a>,
+    workers: Workers<'a>,
+    plan: &'a Plan,
     options: &'a Options,
     output: &'a O,
-    /// Each thread's idle workers, made as needed. It needs a second only if an output waits within
-    /// rayon, which then gives the thread another task.
-    workers: Vec<Mutex<Vec<Worker<'a, O>>>>,
+    tallies: PerThread<(Reader<'a>, O::Tally)>,
     buffers: Pool<Vec<u8>>,
 }
 
 impl<'a, O: Output> Driver<'a, O> {
-    fn with_worker<T>(&self, work: impl FnOnce(&mut Worker<'a, O>) -> T) -> T {
-        let idle = &self.workers[rayon::current_thread_index().unwrap_or(0)];
-        let mut worker = lock(idle).pop().unwrap_or_else(|| Worker {
-            workspace: Workspace::new(&*self.shared.capture.system),
-            tally: O::Tally::default(),
-        });
-        let result = work(&mut worker);
-        lock(idle).push(worker);
-        result
+    fn with_tally<T>(&self, work: impl FnOnce(&mut Reader<'a>, &mut O::Tally) -> T) -> T {
+        let make = || (Reader::new(&*self.workers.capture.system), O::Tally::default());
+        self.tallies.with(make, |(code, tally)| work(code, tally))
     }
 
     fn drive<'s>(
@@ -69,63 +54,63 @@ impl<'a, O: Output> Driver<'a, O> {
         out: &mut (dyn Write + Send),
         progress: &(dyn Fn(u64) + Sync),
     ) -> Result<(Report, O::Carry), Error> {
-        let (capture, options) = (self.shared.capture, self.options);
-        // This thread works too while it waits, so the others need a few tasks each in hand.
-        let window = 4 * self.workers.len() - 3;
-        let chunk_bytes =
-            options.chunk_bytes.unwrap_or_else(|| pipeline::default_chunk_bytes(capture));
-        let mut schedule = Schedule::new(capture, chunk_bytes);
-        let mut stitcher = Stitcher::new(&self.shared, Merge::new(capture.is_merged_by_time()));
-        let mut batcher = Batcher::new(capture, options, self.output.batch_instructions());
-        let (mut decoding, mut rendering) = (Queue::new(), Queue::new());
-        let (mut carry, mut spent) = (O::Carry::default(), Spent::default());
-        loop {
-            while decoding.len() < window
-                && let Some((chunks, floor)) = schedule.next_job()
-            {
-                decoding.spawn(scope, move || {
-                    let decode =
-                        |chunk| self.with_worker(|w| self.shared.decode(chunk, &mut w.workspace));
-                    (chunks.into_iter().map(decode).collect::<Vec<_>>(), floor)
-                });
-            }
-            let Some((chunks, floor)) = decoding.wait() else {
-                break;
-            };
-            for decoded in chunks {
-                if let Some(bytes) = spent.add(&decoded.chunk) {
-                    scope.spawn_fifo(move |_| bytes.release());
-                }
-                self.with_worker(|worker| stitcher.stitch(decoded, &mut worker.workspace));
-            }
-            while let Some(batch) = batcher.next(|| stitcher.merge.pop(floor)) {
-                let prelude = self.with_worker(|worker| {
-                    self.output.prepare(&mut carry, &batch, &mut worker.workspace.reader)
-                });
+        let (&Self { options, output, .. }, Plan { index, extent }) = (self, self.plan);
+        let has_lead_in = output.lookback() == Lookback::LastBranch;
+        let mut feed = Feed::new(scope, &self.workers, index, None, extent);
+        let mut threads = Threads::new(options, !extent.from.is_start(), !output.needs_pauses());
+        let (mut rendering, window) = (Queue::new(), 4 * rayon::current_num_threads() - 3);
+        let (mut carry, mut goes_on) = (O::Carry::default(), true);
+        while goes_on {
+            let mut stretches = Vec::new();
+            goes_on = feed.advance(|merged| {
+                let leads_in = has_lead_in && !extent.own.precedes(merged.key);
+                threads.admit((self.workers.capture, options), merged, leads_in, &mut stretches);
+            });
+            for batch in batches(stretches, output.batch_instructions().max(1)) {
+                let prelude = self.with_tally(|code, _| output.prepare(&mut carry, &batch, code));
                 rendering.spawn(scope, move || {
                     let mut bytes = self.buffers.take();
                     bytes.clear();
-                    self.with_worker(|Worker { workspace, tally }| {
-                        self.output.render(
-                            prelude,
-                            &batch,
-                            &mut workspace.reader,
-                            tally,
-                            &mut bytes,
-                        );
+                    self.with_tally(|code, it| {
+                        output.render(prelude, &batch, code, it, &mut bytes)
                     });
                     bytes
                 });
                 while let Some(bytes) = rendering.take_beyond(window) {
                     out.write_all(&bytes)?;
                 }
+                if output.proceed(&mut carry)?.is_break() {
+                    goes_on = false;
+                    break;
+                }
             }
-            progress(stitcher.ledger.report.trace_bytes);
+            progress(feed.bytes());
         }
         while let Some(bytes) = rendering.wait() {
             out.write_all(&bytes)?;
         }
-        let report = batcher.complete(stitcher.ledger.finish());
-        Ok((Report { task_time: decoding.waited + rendering.waited, ..report }, carry))
+        _ = output.proceed(&mut carry)?;
+        let (report, waited) = feed.finish();
+        Ok((Report { task_time: waited + rendering.waited, ..threads.complete(report) }, carry))
     }
+}
+
+/// Cuts flow into batches that end with the step in which they reach `limit` instructions.
+fn batches(stretches: Vec<Stretch>, limit: u64) -> impl Iterator<Item = Vec<Stretch>> {
+    let (mut stretches, mut rest) = (stretches.into_iter(), None);
+    std::iter::from_fn(move || {
+        let (mut batch, mut room) = (Vec::new(), limit);
+        while room != 0
+            && let Some(mut stretch) = rest.take().or_else(|| stretches.next())
+        {
+            if stretch.instructions > room {
+                let fills = stretch.pass(0..stretch.steps().len(), &mut (room - 1));
+                let front = stretch.split_front(fills + 1);
+                rest = Some(std::mem::replace(&mut stretch, front));
+            }
+            room = room.saturating_sub(stretch.instructions);
+            batch.push(stretch);
+        }
+        Some(batch).filter(|batch| !batch.is_empty())
+    })
 }

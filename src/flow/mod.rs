@@ -1,21 +1,30 @@
 //! The decoded flow, thread by thread: all that outputs see.
 
-mod batch;
+mod blocks;
 mod copies;
+mod cursor;
 mod driver;
-mod onset;
+mod last;
 mod options;
 mod output;
+mod plan;
+mod reader;
 pub mod stack;
 mod stretch;
+mod threads;
+mod view;
+mod window;
 
 use std::io;
 
-pub use auxtrace_flow::CodeReader as Reader;
+pub use cursor::{Batch, Cursor};
 pub use driver::run;
-pub use options::Options;
-pub use output::{Finished, Output};
+pub use last::{RowKind, Tails, run_last};
+pub use options::{Options, Part};
+pub use output::{Finished, Lookback, Output};
+pub use reader::Reader;
 pub use stretch::{Item, Stretch};
+pub use view::Flow;
 
 pub use crate::pipeline::{ListedPacket, Report, list_packets, lock};
 
@@ -26,6 +35,8 @@ pub enum Error {
     Write(#[from] io::Error),
     #[error("cannot start the worker threads; ask for fewer with -j")]
     Threads(#[from] rayon::ThreadPoolBuildError),
+    #[error("cannot start a thread")]
+    Thread(#[source] io::Error),
     #[error(
         "the trace has no timestamps; record it with them, or leave out --time and give periods in instructions, as in i10000i"
     )]
@@ -48,4 +59,15 @@ pub enum Error {
     MixedAxes(String),
     #[error(transparent)]
     Samples(#[from] crate::perfdata::Error),
+}
+
+impl From<Error> for crate::Error {
+    fn from(error: Error) -> Self {
+        let kind = match error {
+            Error::Write(_) | Error::Threads(_) | Error::Thread(_) => crate::ErrorKind::System,
+            Error::Samples(_) => crate::ErrorKind::Input,
+            _ => crate::ErrorKind::Unavailable,
+        };
+        Self::new(kind, error)
+    }
 }

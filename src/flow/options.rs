@@ -1,6 +1,6 @@
 //! Which part of the flow is wanted.
 
-use std::ops::RangeInclusive;
+use std::ops::{Range, RangeInclusive};
 
 use super::Error;
 use crate::capture::{Capture, Samples};
@@ -19,11 +19,38 @@ pub struct Options {
     pub cpus: Option<Vec<RangeInclusive<u32>>>,
     /// Only this time, in nanoseconds.
     pub time: Option<RangeInclusive<u64>>,
-    /// Whether the flow before that time is kept too, marked as [early](super::Stretch::is_early).
+    /// Whether the flow before that time is kept too, marked as early.
     pub keeps_early: bool,
+    /// Only this part.
+    pub part: Option<Part>,
+}
+
+/// These of a number of equal shares of the trace.
+#[derive(Clone, Debug)]
+pub struct Part {
+    pub shares: Range<u64>,
+    pub whole: u64,
+}
+
+impl Part {
+    /// The shares are far finer than the parts, so that a part can be lengthened by a little.
+    pub fn nth(index: u32, count: u32) -> Self {
+        let [index, count] = [index, count].map(|it| u64::from(it) << 24);
+        Self { shares: index..index + (1 << 24), whole: count }
+    }
 }
 
 impl Options {
+    /// The start of the time, if that leaves anything out.
+    pub(super) fn start(&self) -> Option<u64> {
+        self.time.as_ref().map(|time| *time.start()).filter(|&start| start != 0)
+    }
+
+    /// Whether no later part follows.
+    pub(crate) fn is_last_part(&self) -> bool {
+        self.start().is_some() || self.part.as_ref().is_none_or(|it| it.shares.end == it.whole)
+    }
+
     pub(crate) fn pool(&self) -> Result<rayon::ThreadPool, Error> {
         Ok(rayon::ThreadPoolBuilder::new().num_threads(self.jobs.unwrap_or(0)).build()?)
     }

@@ -3,37 +3,43 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use auxtrace_flow::{Event, Space, Step, Tape, Thread, Totals};
+use auxtrace_flow::{Event, Segment, Space, Step, Thread, Totals};
 
-use crate::pipeline::Pooled;
+use crate::pipeline::{Merged, SharedTape};
 
 /// Flow of one thread, on one source, in one space, with no gap in it.
+///
+/// It is compact and cheap to clone. A [`Reader`](super::Reader) spells it out.
 #[derive(Clone)]
 pub struct Stretch {
-    pub(super) tape: Arc<Pooled<Tape>>,
+    pub(super) tape: SharedTape,
     pub(super) steps: Range<usize>,
     pub(super) events: Range<usize>,
-    pub thread: Thread,
+    pub(crate) thread: Thread,
     /// Numbers the threads from 0, as they first appear. Each source's unknown or idle thread has its own.
-    pub slot: usize,
+    pub(crate) slot: usize,
     /// An index into the capture's sources.
-    pub source: usize,
-    pub space: Space,
+    pub(crate) source: usize,
+    pub(crate) cpu: Option<u32>,
+    pub(crate) trace_id: Option<u8>,
+    pub(crate) space: Space,
     /// The trace's time at the start, in its own ticks.
-    pub time: Option<u64>,
+    pub(crate) time: Option<u64>,
     /// If stretches are ordered by time, the tick before which no later one starts.
     pub(crate) horizon: Option<u64>,
     /// Whether some of the thread's flow may be missing just before this stretch.
-    pub after_gap: bool,
+    pub(crate) after_gap: bool,
     /// Whether the thread has been off its CPU or untraced since its last stretch.
-    pub after_pause: bool,
-    /// Whether it comes before the time that was asked for.
-    pub is_early: bool,
-    pub instructions: u64,
-    pub branches: u64,
+    pub(crate) after_pause: bool,
+    /// Whether it comes before the time or the part that was asked for.
+    pub(crate) is_early: bool,
+    /// How many of its first step's rows come before the last ones that were asked for.
+    pub(crate) hidden_rows: u16,
+    pub(crate) instructions: u64,
+    pub(crate) branches: u64,
     /// The thread's totals before this stretch.
-    pub instructions_before: u64,
-    pub branches_before: u64,
+    pub(crate) instructions_before: u64,
+    pub(crate) branches_before: u64,
 }
 
 /// What a [`Stretch`] is made of.
@@ -45,20 +51,74 @@ pub enum Item<'a> {
 }
 
 impl Stretch {
+    /// The thread that ran.
+    pub fn thread(&self) -> Thread {
+        self.thread
+    }
+
+    /// The [numbers](super::Flow::numbers) of its instructions.
+    pub fn numbers(&self) -> Range<u64> {
+        self.instructions_before..self.instructions_before + self.instructions
+    }
+
+    /// How many taken branches it has.
+    pub fn branch_count(&self) -> u64 {
+        self.branches
+    }
+
+    /// With nothing yet known of its thread.
+    pub(super) fn new(merged: &Merged, segment: &Segment) -> Self {
+        Self {
+            tape: merged.tape.clone(),
+            steps: segment.steps.clone(),
+            events: segment.events.clone(),
+            thread: segment.scope.thread,
+            slot: 0,
+            source: merged.source,
+            cpu: None,
+            trace_id: None,
+            space: segment.scope.space,
+            time: merged.time,
+            horizon: merged.horizon,
+            after_gap: false,
+            after_pause: false,
+            is_early: false,
+            hidden_rows: 0,
+            instructions: segment.instructions,
+            branches: segment.branches,
+            instructions_before: 0,
+            branches_before: 0,
+        }
+    }
+
+    /// Takes in a segment, if that is next on its tape and in its space.
     #[inline]
-    pub fn steps(&self) -> &[Step] {
+    pub(super) fn lengthen(&mut self, tape: &SharedTape, segment: &Segment) -> bool {
+        let adjoins = Arc::ptr_eq(&self.tape, tape)
+            && (self.steps.end, self.events.end) == (segment.steps.start, segment.events.start)
+            && self.space == segment.scope.space;
+        if adjoins {
+            (self.steps.end, self.events.end) = (segment.steps.end, segment.events.end);
+            self.instructions += segment.instructions;
+            self.branches += segment.branches;
+        }
+        adjoins
+    }
+
+    #[inline]
+    pub(crate) fn steps(&self) -> &[Step] {
         &self.tape.steps[self.steps.clone()]
     }
 
     /// Goes past as many whole `steps` as `instructions` pays for, and gives the next one's index.
     #[inline]
-    pub fn pass(&self, steps: Range<usize>, instructions: &mut u64) -> usize {
+    pub(crate) fn pass(&self, steps: Range<usize>, instructions: &mut u64) -> usize {
         let first = self.steps.start;
         self.tape.pass(first + steps.start..first + steps.end, instructions) - first
     }
 
     /// Tells the time at which a step ran, for indices that never go back.
-    pub fn clock(&self) -> impl FnMut(usize) -> Option<u64> {
+    pub(crate) fn clock(&self) -> impl FnMut(usize) -> Option<u64> {
         let (mut events, mut time) = (&self.tape.events[self.events.clone()], self.time);
         move |index| {
             let is_past = |event: &(usize, Event)| event.0 <= self.steps.start + index;
@@ -72,13 +132,13 @@ impl Stretch {
     }
 
     /// Each event, with the index of the step that it comes before. That may be one past the last.
-    pub fn events(&self) -> impl DoubleEndedIterator<Item = (usize, Event)> {
+    pub(crate) fn events(&self) -> impl DoubleEndedIterator<Item = (usize, Event)> {
         let events = &self.tape.events[self.events.clone()];
         events.iter().map(|&(step, event)| (step - self.steps.start, event))
     }
 
     /// Its steps and events, in order.
-    pub fn items(&self) -> impl Iterator<Item = Item<'_>> {
+    pub(crate) fn items(&self) -> impl Iterator<Item = Item<'_>> {
         let (steps, mut events, mut done) = (self.steps(), self.events().peekable(), 0);
         std::iter::from_fn(move || match events.peek().map_or(steps.len(), |event| event.0) {
             end if end > done => Some(Item::Steps(&steps[std::mem::replace(&mut done, end)..end])),
@@ -87,7 +147,7 @@ impl Stretch {
     }
 
     /// The steps, grouped by the time at which they ran.
-    pub fn timed_steps(&self) -> impl Iterator<Item = (Option<u64>, Range<usize>)> {
+    pub(crate) fn timed_steps(&self) -> impl Iterator<Item = (Option<u64>, Range<usize>)> {
         let ends = self.times().map(|(step, ticks)| (step, Some(ticks)));
         let ends = ends.chain([(self.steps.len(), None)]);
         let groups = ends.scan((0, self.time), |(start, time), (end, next)| {
@@ -97,7 +157,7 @@ impl Stretch {
     }
 
     /// The time at which the last step ran.
-    pub fn last_time(&self) -> Option<u64> {
+    pub(crate) fn last_time(&self) -> Option<u64> {
         let before_last = self.times().rfind(|&(step, _)| step < self.steps.len());
         before_last.map(|(_, ticks)| ticks).or(self.time)
     }

@@ -8,14 +8,16 @@ pub struct Backlog<T> {
     /// Each time, with the number of items that have it.
     times: VecDeque<(u64, usize)>,
     /// The time of the last item that left or, until one has, of the first that came.
-    earliest: u64,
+    earliest: Option<u64>,
+}
+
+impl<T> Default for Backlog<T> {
+    fn default() -> Self {
+        Self { items: VecDeque::new(), times: VecDeque::new(), earliest: None }
+    }
 }
 
 impl<T> Backlog<T> {
-    pub fn new(time: u64) -> Self {
-        Self { items: VecDeque::new(), times: VecDeque::new(), earliest: time }
-    }
-
     /// The time of the next item.
     pub fn front(&self) -> Option<u64> {
         self.times.front().map(|&(time, _)| time)
@@ -23,13 +25,13 @@ impl<T> Backlog<T> {
 
     /// The time of the newest item, even if it has left.
     pub fn latest(&self) -> u64 {
-        self.times.back().map_or(self.earliest, |&(time, _)| time)
+        self.times.back().map_or(self.earliest.unwrap_or(0), |&(time, _)| time)
     }
 
     /// If time goes back, a timestamp was corrupt. A `time` that fits what came earlier overrules
     /// the later ones, which would otherwise hold the source up for ever.
     pub fn push(&mut self, time: u64, item: T) {
-        let time = if time < self.earliest { self.latest() } else { time };
+        let time = if time < *self.earliest.get_or_insert(time) { self.latest() } else { time };
         let mut count = 1;
         while let Some(&(_, overruled)) = self.times.back().filter(|later| later.0 >= time) {
             count += overruled;
@@ -41,7 +43,7 @@ impl<T> Backlog<T> {
 
     pub fn pop(&mut self) -> Option<T> {
         let (time, count) = self.times.front_mut()?;
-        (self.earliest, *count) = (*time, *count - 1);
+        (self.earliest, *count) = (Some(*time), *count - 1);
         if *count == 0 {
             self.times.pop_front();
         }
@@ -54,7 +56,7 @@ mod tests {
     use super::*;
 
     fn settled(times: &[u64]) -> Vec<u64> {
-        let mut backlog = Backlog::new(times[0]);
+        let mut backlog = Backlog::default();
         times.iter().enumerate().for_each(|(index, &time)| backlog.push(time, index));
         let next = |index| {
             let time = backlog.front().unwrap();

@@ -2,18 +2,18 @@
 
 use std::ops::Range;
 
-use crate::capture::{Run, Span};
+use crate::capture::{Capture, Run, Span};
 
-/// Part of one span.
+/// Some of one span.
 #[derive(Clone)]
-pub struct Slice<'a> {
+pub struct SpanRange<'a> {
     pub span: &'a Span,
     pub range: Range<usize>,
     /// Where it starts in its chunk.
     pub start: usize,
 }
 
-impl<'a> Slice<'a> {
+impl<'a> SpanRange<'a> {
     pub fn bytes(&self) -> &'a [u8] {
         &self.span.bytes[self.range.clone()]
     }
@@ -23,8 +23,10 @@ impl<'a> Slice<'a> {
 #[derive(Clone)]
 pub struct Chunk<'a> {
     pub stream: usize,
+    /// Among the stream's chunks.
+    pub number: usize,
     pub run: &'a Run,
-    pub slices: Vec<Slice<'a>>,
+    pub ranges: Vec<SpanRange<'a>>,
     pub len: usize,
     pub is_first: bool,
     pub is_last: bool,
@@ -33,48 +35,48 @@ pub struct Chunk<'a> {
 impl Chunk<'_> {
     /// The file offset of the byte at `index`.
     pub fn offset(&self, index: usize) -> u64 {
-        let before = &self.slices[..self.slices.partition_point(|slice| slice.start <= index)];
+        let before = &self.ranges[..self.ranges.partition_point(|range| range.start <= index)];
         before
             .last()
-            .map_or(0, |slice| slice.span.origin.offset(slice.range.start + index - slice.start))
+            .map_or(0, |range| range.span.origin.offset(range.range.start + index - range.start))
     }
 }
 
-/// A position in a run.
-#[derive(Clone)]
-pub struct Cursor<'a> {
-    stream: usize,
-    run: &'a Run,
-    spans: &'a [Span],
-    /// In the first of `spans`.
-    within: usize,
+/// A byte in one of a capture's runs.
+#[derive(Clone, Copy, Default)]
+pub struct Position {
+    pub stream: usize,
+    pub run: usize,
     /// In the run.
-    position: usize,
+    pub offset: usize,
+    span: usize,
+    /// In that span.
+    within: usize,
 }
 
-impl<'a> Cursor<'a> {
-    pub fn new(stream: usize, run: &'a Run) -> Self {
-        Self { stream, run, spans: &run.spans, within: 0, position: 0 }
+impl Position {
+    pub fn start_of(stream: usize, run: usize) -> Self {
+        Self { stream, run, ..Self::default() }
     }
 
-    pub fn position(&self) -> usize {
-        self.position
+    pub fn run<'a>(&self, capture: &'a Capture) -> &'a Run {
+        &capture.streams[self.stream].runs[self.run]
     }
 
-    /// The next `size` bytes, or all that are left.
-    pub fn take(&mut self, size: usize) -> Chunk<'a> {
-        let (mut slices, mut len) = (Vec::new(), 0);
-        while let [span, later @ ..] = self.spans
-            && len < size
-        {
+    /// Goes past the next `size` bytes of the run, or all that are left.
+    pub fn take<'a>(&mut self, capture: &'a Capture, size: usize) -> Chunk<'a> {
+        let (run, mut ranges, mut len) = (self.run(capture), Vec::new(), 0);
+        while let Some(span) = run.spans.get(self.span).filter(|_| len < size) {
             let range = self.within..span.bytes.len().min(self.within.saturating_add(size - len));
-            (self.spans, self.within) =
-                if range.end == span.bytes.len() { (later, 0) } else { (self.spans, range.end) };
-            slices.push(Slice { span, range: range.clone(), start: len });
+            (self.span, self.within) = match range.end == span.bytes.len() {
+                true => (self.span + 1, 0),
+                false => (self.span, range.end),
+            };
+            ranges.push(SpanRange { span, range: range.clone(), start: len });
             len += range.len();
         }
-        let (is_first, is_last) = (self.position == 0, self.spans.is_empty());
-        self.position += len;
-        Chunk { stream: self.stream, run: self.run, slices, len, is_first, is_last }
+        let (is_first, is_last) = (self.offset == 0, self.span == run.spans.len());
+        self.offset += len;
+        Chunk { stream: self.stream, number: 0, run, ranges, len, is_first, is_last }
     }
 }

@@ -6,10 +6,10 @@ use std::io;
 
 use auxtrace_flow::Lister;
 
-use super::chunk::Cursor;
-use super::lane;
+use super::chunk::Position;
+use super::demux;
+use super::pages::UsedPages;
 use super::pool::Pool;
-use super::spent::Spent;
 use crate::capture::{Capture, Source};
 
 const CHUNK_BYTES: usize = 1 << 20;
@@ -35,26 +35,33 @@ pub fn list_packets(
     capture: &Capture,
     each: &mut dyn FnMut(ListedPacket) -> io::Result<()>,
 ) -> io::Result<()> {
-    let mut runs: Vec<_> = capture.streams.iter().flat_map(|stream| &stream.runs).collect();
-    runs.sort_by_key(|run| run.order);
-    let (pool, mut spent) = (Pool::default(), Spent::default());
-    for run in runs {
-        let (mut cursor, mut id) = (Cursor::new(0, run), None);
-        let mut listings = BTreeMap::new();
+    let runs = capture.streams.iter().enumerate().flat_map(|(index, stream)| {
+        (0..stream.runs.len()).map(move |run| Position::start_of(index, run))
+    });
+    let mut runs: Vec<_> = runs.collect();
+    runs.sort_by_key(|start| start.run(capture).order);
+    let (pool, mut pages) = (Pool::default(), UsedPages::default());
+    for mut position in runs {
+        let (mut listings, mut id) = (BTreeMap::new(), None);
         loop {
-            let chunk = cursor.take(CHUNK_BYTES);
-            for part in lane::split(&chunk, &mut id, &pool) {
-                for lane in &part.lanes {
-                    let source = &capture.sources[lane.source];
+            let chunk = position.take(capture, CHUNK_BYTES);
+            for contents in demux::split(&chunk, &mut id, &pool) {
+                for trace in &contents.sources {
+                    let source = &capture.sources[trace.source];
                     let listing =
-                        listings.entry(lane.source).or_insert_with(|| Listing::new(source));
-                    listing.list(source, lane.bytes(), |at| chunk.offset(lane.index(at)), each)?;
+                        listings.entry(trace.source).or_insert_with(|| Listing::new(source));
+                    listing.list(
+                        source,
+                        trace.bytes(),
+                        |at| chunk.offset(trace.index(at)),
+                        each,
+                    )?;
                 }
-                if part.barrier.is_some() {
+                if contents.barrier.is_some() {
                     finish(capture, &mut listings, each)?;
                 }
             }
-            spent.add(&chunk).inspect(|bytes| bytes.release());
+            pages.add(&chunk).inspect(|bytes| bytes.release());
             if chunk.is_last {
                 break finish(capture, &mut listings, each)?;
             }

@@ -46,3 +46,25 @@ impl<T: Default> Drop for Pooled<T> {
         }
     }
 }
+
+/// Each of a rayon pool's threads has its own, made when needed. It needs a second only if it waits
+/// within rayon, which then gives it another task.
+pub struct PerThread<T>(Vec<Mutex<Vec<T>>>);
+
+impl<T> PerThread<T> {
+    pub fn new(threads: usize) -> Self {
+        Self((0..threads).map(|_| Mutex::default()).collect())
+    }
+
+    pub fn with<R>(&self, make: impl FnOnce() -> T, work: impl FnOnce(&mut T) -> R) -> R {
+        let idle = &self.0[rayon::current_thread_index().unwrap_or(0) % self.0.len()];
+        let mut item = lock(idle).pop().unwrap_or_else(make);
+        let result = work(&mut item);
+        lock(idle).push(item);
+        result
+    }
+
+    pub fn take_all(&self) -> impl Iterator<Item = T> {
+        self.0.iter().flat_map(|idle| std::mem::take(&mut *lock(idle)))
+    }
+}

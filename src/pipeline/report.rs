@@ -17,8 +17,10 @@ const MAX_LISTED: usize = 100_000;
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Report {
-    /// All the capture's trace.
+    /// The trace that was read. It is all of the capture's, unless a selection needed only some.
     pub trace_bytes: u64,
+    /// The rest, of whose flow and gaps the report says nothing.
+    pub skipped_bytes: u64,
     /// The part that was followed.
     pub decoded_bytes: u64,
     /// The formatter's ids, flags and filling, and the data of sources of another kind.
@@ -116,25 +118,25 @@ pub struct GapId {
 }
 
 /// A report in the making.
-pub struct Ledger<'a> {
+pub struct ReportBuilder<'a> {
     capture: &'a Capture,
     /// Until the end, `decoded_bytes` includes the gaps.
     pub report: Report,
     kinds: HashMap<(Reason, Option<usize>, Option<u8>), usize>,
 }
 
-impl<'a> Ledger<'a> {
+impl<'a> ReportBuilder<'a> {
     pub fn new(capture: &'a Capture) -> Self {
         Self { capture, report: Report::default(), kinds: HashMap::default() }
     }
 
-    /// A gap in a source's trace, or else in data under `stray_id`, begins.
+    /// A gap in a source's trace, or else in data under `unclaimed_id`, begins.
     pub fn open(
         &mut self,
         Cause { reason, address }: Cause,
         offset: u64,
         site: Option<(usize, Scope)>,
-        stray_id: Option<u8>,
+        unclaimed_id: Option<u8>,
     ) -> GapId {
         let source = site.map(|(source, _)| &self.capture.sources[source]);
         let scope = site.map(|(_, scope)| scope);
@@ -151,7 +153,7 @@ impl<'a> Ledger<'a> {
             trace_id: source
                 .filter(|_| reason != Reason::LostData)
                 .and_then(|s| s.trace_id)
-                .or(stray_id),
+                .or(unclaimed_id),
             cpu: source.filter(|_| reason != Reason::LostData).and_then(|source| source.cpu),
             tid: scope.map(|scope| scope.thread.tid).filter(|&tid| tid >= 0),
             compresses_returns: source.is_some_and(
@@ -159,7 +161,7 @@ impl<'a> Ledger<'a> {
             ),
         };
         let blamed = gap.binary.as_ref().filter(|_| !reason.hides_threads());
-        let key = (reason, blamed.map(|binary| Arc::as_ptr(binary).addr()), stray_id);
+        let key = (reason, blamed.map(|binary| Arc::as_ptr(binary).addr()), unclaimed_id);
         let Report { gaps, gap_kinds, .. } = &mut self.report;
         let kind = *self.kinds.entry(key).or_insert_with(|| {
             gap_kinds.push(GapKind { count: 0, bytes: 0, first: gap.clone(), rest: None });
@@ -183,6 +185,7 @@ impl<'a> Ledger<'a> {
 
     pub fn finish(self) -> Report {
         let mut report = self.report;
+        report.skipped_bytes = self.capture.trace_bytes() - report.trace_bytes;
         report.padding_bytes = report.trace_bytes - report.decoded_bytes;
         report.decoded_bytes -= report.gap_bytes;
         report.gaps.sort_by_key(|gap| gap.offset);

@@ -129,6 +129,11 @@ impl Settings for Config {
         self.protocol.exception_name(self.profile, number)
     }
 
+    /// ETMv4's sync points do not say whether EL0 and EL1 are a guest's, which only Cortex-M rules out.
+    fn renews_all(&self, _: &[u8]) -> bool {
+        self.protocol.select([true, true, false, false]) || self.profile.m_version().is_some()
+    }
+
     fn describe(&self) -> Vec<String> {
         let profile = self.profile.m_version().map(|version| format!("Armv{version}-M"));
         registers(*self).chain(profile).collect()

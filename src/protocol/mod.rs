@@ -85,6 +85,10 @@ pub trait Settings {
     /// The name of the exception that has this number in its trace.
     fn exception_name(&self, number: u16) -> Option<ExceptionName>;
 
+    /// Whether a decoder that has settled in `trace`, from its first sync point, knows all that one
+    /// from the start of the run does. Only then may decoding begin there.
+    fn renews_all(&self, trace: &[u8]) -> bool;
+
     /// For people, a word for each setting.
     fn describe(&self) -> Vec<String>;
 

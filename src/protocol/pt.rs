@@ -69,6 +69,10 @@ impl Settings for Config {
         ExceptionName::in_table(&NAMES, vector).or(interrupt)
     }
 
+    fn renews_all(&self, trace: &[u8]) -> bool {
+        auxtrace_pt::gives_mode(trace, self)
+    }
+
     fn describe(&self) -> Vec<String> {
         let flags = [
             ("branch", !self.no_branches),

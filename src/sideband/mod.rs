@@ -195,6 +195,18 @@ impl System for Sideband {
         Scope { space: context.machine.space().unwrap_or(scope.space), ..scope }
     }
 
+    fn tids(&self, source: usize, runs: &[usize]) -> Option<Vec<i32>> {
+        // Trace that names its threads can name any.
+        let source = Some(&self.sources[source]).filter(|source| source.tid_field.is_none())?;
+        let runs = runs.iter().map(|&run| &self.runs[run]);
+        let mut tids: Vec<_> = runs.clone().filter_map(|run| run.owner).collect();
+        if runs.clone().any(|run| run.owner.is_none()) {
+            let cpu = source.cpu.filter(|_| self.timed && self.clock.is_some())?;
+            tids.extend(self.schedule.tids(cpu)?.chain(runs.filter_map(|run| run.last)));
+        }
+        Some(tids.into_iter().map(u32::cast_signed).collect())
+    }
+
     fn mapping(&self, space: Space, address: u64) -> Option<Mapping> {
         match space.is_host() {
             true => self.history.mapping(space.into(), address),

@@ -129,6 +129,11 @@ impl CpuSchedule {
         }
     }
 
+    /// Whoever was ever on `cpu`, if any record says.
+    pub fn tids(&self, cpu: u32) -> Option<impl Iterator<Item = u32>> {
+        Some(self.cpus.get(&cpu)?.slices.iter().map(|slice| slice.thread.tid))
+    }
+
     /// Who is on `cpu` at a moment, by the records alone.
     pub fn at(&self, cpu: u32, moment: u64) -> Option<OnCpu> {
         let slices = &self.cpus.get(&cpu)?.slices;

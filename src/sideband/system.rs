@@ -101,6 +101,12 @@ pub trait System: Memory + Send {
         self.scope(run, source, context, time)
     }
 
+    /// The ids of all the threads that a source can have run in the runs with these ids, if that is
+    /// known without decoding them.
+    fn tids(&self, _source: usize, _runs: &[usize]) -> Option<Vec<i32>> {
+        None
+    }
+
     /// What is mapped at an address, whether or not its file was found.
     fn mapping(&self, space: Space, address: u64) -> Option<Mapping>;
 

@@ -11,6 +11,7 @@ mod server;
 
 mod accounting;
 mod consumers;
+mod cursor;
 mod damage;
 mod forks;
 mod harness;

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use crate::{
-    Branch, Cause, Decoder, Event, Gap, Memory, Scope, Tape, Walker, WalkerState, Workspace,
+    Branch, Cause, Decoder, Event, Gap, Memory, Scope, Tape, Visit, Walker, WalkerState, Workspace,
 };
 
 /// How much trace goes on the tape before that is read and emptied.
@@ -20,6 +20,20 @@ pub enum Element {
     Branch(Branch),
     /// The flow is lost here, until the next range.
     Gap(Cause),
+    /// Something besides the path. [`follow`] leaves these out.
+    Event(Event),
+}
+
+#[doc(hidden)]
+impl Element {
+    #[inline]
+    pub fn of_visit(visit: Visit) -> impl Iterator<Item = Self> {
+        [Self::Range(visit.start..visit.end)].into_iter().chain(visit.branch().map(Self::Branch))
+    }
+
+    pub fn of_event(event: Event) -> Self {
+        if let Event::Gap(cause) = event { Self::Gap(cause) } else { Self::Event(event) }
+    }
 }
 
 /// Decodes the whole of one source's `trace`, and calls `each` for its elements in order.
@@ -60,10 +74,8 @@ fn play(tape: &Tape, workspace: &mut Workspace, each: &mut impl FnMut(Element)) 
             }
         }
         let Some(step) = step else { break };
-        for visit in workspace.reader.replay(Scope::default().space, step) {
-            each(Element::Range(visit.start..visit.end));
-            visit.branch().into_iter().for_each(|branch| each(Element::Branch(branch)));
-        }
+        let visits = workspace.reader.replay(Scope::default().space, step);
+        visits.flat_map(Element::of_visit).for_each(&mut *each);
     }
 }
 

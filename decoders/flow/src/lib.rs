@@ -36,6 +36,7 @@ mod window;
 pub use auxtrace_isa::{Isa, Kind};
 pub use code::{Code, Memory};
 pub use decoder::{Decoder, Lister};
+pub use event::{Event, Power, Transaction};
 pub use follow::{Element, follow};
 pub use gap::{Cause, Gap, Reason};
 pub use replay::Branch;
@@ -45,7 +46,6 @@ pub use scope::Thread;
 pub use {
     block::Block,
     code::{Absent, Region, Space},
-    event::{Event, Power, Transaction},
     exception::ExceptionName,
     outcomes::Outcomes,
     plan::{Plan, Rules},

@@ -46,7 +46,7 @@ pub use config::{Config, Cpu};
 pub use errata::{Errata, Erratum};
 pub use flow::Decoder;
 #[doc(hidden)]
-pub use flow::is_within_guest;
+pub use flow::{gives_mode, is_within_guest};
 pub use lister::Lister;
 #[doc(hidden)]
 pub use packet::{Ip, Malformed, Packet, Parser, find_psb};

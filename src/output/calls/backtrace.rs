@@ -44,22 +44,28 @@ pub fn write_stacks(
         if let Some(out) = rows.for_people() {
             heading(capture, origin, index == 0, out)?;
         }
-        let (mut address, mut depth) = (Some(*address), 0..);
-        for frame in frames.iter().rev() {
-            let location = address.map(|it| Location::of(&*capture.system, origin.space, it));
+        // What was interrupted has yet to run, and a call has run.
+        let callers = frames.iter().rev().map(|frame| {
+            frame.return_to.map(|it| it.wrapping_sub((frame.entry == Entry::Call).into()))
+        });
+        let locate =
+            |at: Option<u64>| (at, at.map(|it| Location::of(&*capture.system, origin.space, it)));
+        let locations: Vec<_> = [Some(*address)].into_iter().chain(callers).map(locate).collect();
+        let mut stack = Vec::new();
+        for (frame, &(address, ref location)) in frames.iter().rev().zip(&locations) {
             let mut sources: Vec<_> = location.iter().flat_map(Location::frames).collect();
             let own = sources.pop_if(|it| !it.is_inlined).unwrap_or_default();
-            for (source, depth) in sources.into_iter().chain([own]).zip(&mut depth) {
-                let row =
-                    FrameRow { depth, address, function: names.function(frame.function), source };
-                match rows.for_people() {
-                    Some(out) => row.for_people(out)?,
-                    None => rows.write(origin, &[row]),
-                }
+            for source in sources.into_iter().chain([own]) {
+                let (depth, function) = (stack.len() as u64, names.function(frame.function));
+                stack.push(FrameRow { depth, address, function, source });
             }
-            // What was interrupted has yet to run, and a call has run.
-            address =
-                frame.return_to.map(|it| it.wrapping_sub((frame.entry == Entry::Call).into()));
+        }
+        let hidden = layout.last.map_or(0, |last| (stack.len() as u64).saturating_sub(last));
+        for row in stack.drain(hidden as usize..) {
+            match rows.for_people() {
+                Some(out) => row.for_people(out)?,
+                None => rows.write(origin, &[row]),
+            }
         }
     }
     drop(rows);

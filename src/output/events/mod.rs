@@ -12,7 +12,7 @@ use auxtrace_flow::{Branch, Event, Thread};
 use super::samples::{Itrace, LeadUps};
 use super::views::{Labels, Layout, Origin};
 use crate::capture::{Capture, Samples};
-use crate::flow::{self, Error, Finished, Options, Output, Reader, Report, Stretch};
+use crate::flow::{self, Error, Finished, Options, Output, Reader, Report, Stretch, Tails};
 use order::Order;
 
 /// How many of the rows that come after the trace are written at a time.
@@ -34,9 +34,14 @@ pub fn write(
         false => LeadUps::default(),
     };
     let view = Events { capture, samples: &samples, lead_ups, itrace, layout };
-    let Finished { mut report, carry, .. } = flow::run(capture, options, &view, out, progress)?;
-    let is_empty = !carry.found_any && samples.is_empty();
-    let (mut rest, mut labels) = (carry.finish(&view).peekable(), Labels::default());
+    let Finished { mut report, carry: (order, mut tails), .. } =
+        flow::run(capture, options, &view, out, progress)?;
+    let is_empty = !order.found_any && samples.is_empty();
+    let mut rest = order.finish(&view);
+    if let Some(last) = layout.last {
+        rest.by_ref().for_each(|entry| tails.push(view.thread(&entry), entry, last));
+    }
+    let (mut rest, mut labels) = (tails.into_rows().chain(rest).peekable(), Labels::default());
     while rest.peek().is_some() {
         let mut text = Vec::new();
         view.write(&Vec::from_iter(rest.by_ref().take(ROWS_AT_ONCE)), &mut labels, &mut text);
@@ -87,8 +92,17 @@ enum Occurrence {
     SwitchFrom(Thread),
 }
 
+impl Events<'_> {
+    fn thread(&self, entry: &Entry) -> Option<Thread> {
+        match entry {
+            Entry::Trace(event) => Some(event.origin.thread),
+            &Entry::Sample(index) => Some(self.samples.get(index)?.thread),
+        }
+    }
+}
+
 impl Output for Events<'_> {
-    type Carry = Order;
+    type Carry = (Order, Tails<Option<Thread>, Entry>);
     type Prelude = Vec<Entry>;
     type Tally = Labels;
 
@@ -96,10 +110,18 @@ impl Output for Events<'_> {
         if self.itrace.samples_branches() { 1 << 16 } else { u64::MAX }
     }
 
-    fn prepare(&self, order: &mut Order, batch: &[Stretch], code: &mut Reader) -> Vec<Entry> {
+    fn prepare(
+        &self,
+        (order, tails): &mut Self::Carry,
+        batch: &[Stretch],
+        code: &mut Reader,
+    ) -> Vec<Entry> {
         let mut ready = Vec::new();
         for stretch in batch {
             order.add(self, stretch, code, &mut ready);
+        }
+        if let Some(last) = self.layout.last {
+            ready.drain(..).for_each(|entry| tails.push(self.thread(&entry), entry, last));
         }
         ready
     }

@@ -7,7 +7,7 @@ use rayon::prelude::*;
 use super::counted::Counted;
 use super::tally::{Position, Tallied, Tally};
 use crate::capture::Capture;
-use crate::flow::{self, Output, Reader, Report, Stretch};
+use crate::flow::{self, Lookback, Output, Reader, Report, Stretch};
 
 struct Counter<'a> {
     capture: &'a Capture,
@@ -20,6 +20,10 @@ impl<'a> Output for Counter<'a> {
     /// By joined stretch.
     type Prelude = Vec<Option<Position>>;
     type Tally = Option<Tally<'a>>;
+
+    fn lookback(&self) -> Lookback {
+        Lookback::LastBranch
+    }
 
     fn prepare(
         &self,
@@ -47,6 +51,9 @@ impl<'a> Output for Counter<'a> {
     ) {
         let tally = tally.get_or_insert_with(|| Tally::new(self.capture, self.trace_bytes));
         for (mut position, stretch) in positions.into_iter().zip(Stretch::joined(batch)) {
+            if stretch.is_early {
+                continue;
+            }
             if let Some(cut) = position.take_if(|_| stretch.after_gap) {
                 tally.close(cut, code);
             }
@@ -81,7 +88,8 @@ pub fn count(
     let counter = Counter { capture, trace_bytes: capture.trace_bytes() };
     let finished = flow::run(capture, options, &counter, &mut io::sink(), progress)?;
     let mut tallies: Vec<_> = finished.tallies.into_iter().flatten().collect();
-    if let Some(tally) = tallies.first_mut() {
+    // A range is counted by the part that sees it end.
+    if let Some(tally) = tallies.first_mut().filter(|_| options.is_last_part()) {
         let code = &mut Reader::new(&*capture.system);
         finished.carry.into_iter().flatten().for_each(|position| tally.close(position, code));
     }

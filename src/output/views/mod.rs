@@ -33,6 +33,8 @@ pub struct Layout {
     pub format: TableFormat,
     /// Whether inlined functions count as functions.
     pub inline: bool,
+    /// Only so many of each thread's last rows.
+    pub last: Option<u64>,
     /// Where the rows go as typed columns, in place of any format.
     handover: Option<Arc<Handover>>,
 }
@@ -52,6 +54,7 @@ impl Layout {
             is_chosen: !names.is_empty(),
             format: TableFormat::Text,
             inline: false,
+            last: None,
             handover: None,
         })
     }

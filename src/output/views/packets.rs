@@ -8,7 +8,7 @@ use auxtrace_flow::{Space, Thread};
 use super::{End, Field, Labels, Layout, Origin, Row, Rows, ViewKind, keep};
 use crate::Error;
 use crate::capture::Capture;
-use crate::flow::{ListedPacket, Options, list_packets};
+use crate::flow::{ListedPacket, Options, Tails, list_packets};
 use crate::output::table::{Cell, TableFormat};
 
 /// The longest packet. Only bytes that are passed over come in longer stretches.
@@ -39,7 +39,7 @@ pub fn write_packets(
     layout: &Layout,
     out: &mut dyn Write,
 ) -> io::Result<u64> {
-    let (mut count, mut ready) = (0, Vec::new());
+    let (mut count, mut ready, mut tails) = (0, Vec::new(), Tails::default());
     let mut flush = |ready: &mut Vec<(Origin, Packet)>| {
         let (mut labels, mut text) = (Labels::default(), Vec::new());
         let mut rows = Rows::new(capture, layout, &mut labels, &mut text);
@@ -57,7 +57,11 @@ pub fn write_packets(
             count += 1;
             let (thread, space) = (Thread::UNKNOWN, Space::default());
             let origin = Origin { thread, space, cpu, trace_id, time: None, cycles: None };
-            ready.push((origin, Packet::new(offset, bytes, text)));
+            let row = (origin, Packet::new(offset, bytes, text));
+            match layout.last {
+                Some(last) => tails.push((cpu, trace_id), row, last),
+                None => ready.push(row),
+            }
         }
         if ready.len() < PACKETS_AT_ONCE { Ok(()) } else { flush(&mut ready) }
     };
@@ -72,6 +76,7 @@ pub fn write_packets(
         }
     });
     result?;
+    ready.extend(tails.into_rows());
     flush(&mut ready).map(|()| count)
 }
 

@@ -7,7 +7,7 @@ use auxtrace_flow::{Branch, Event, Isa, Kind, Step, Visit};
 use super::{End, Field, Labels, Layout, Origin, Row, Rows, Shared, ViewKind, keep};
 use crate::capture::Capture;
 use crate::flow::stack::by_slot;
-use crate::flow::{Item, Output, Reader, Stretch};
+use crate::flow::{self, Error, Item, Lookback, Options, Output, Reader, Report, RowKind, Stretch};
 use crate::output::table::Cell;
 
 /// So many steps' rows stay in the first-level cache until they are written.
@@ -32,6 +32,11 @@ impl Output for Steps<'_> {
 
     fn batch_instructions(&self) -> u64 {
         if self.layout.kind == ViewKind::Instructions { 1 << 14 } else { 1 << 17 }
+    }
+
+    fn lookback(&self) -> Lookback {
+        let counts_cycles = self.layout.has(Field::Origin(Shared::Cycles));
+        if counts_cycles { Lookback::Everything } else { Lookback::Nothing }
     }
 
     fn prepare(
@@ -81,6 +86,23 @@ impl Output for Steps<'_> {
 }
 
 impl Steps<'_> {
+    pub fn write_steps(
+        &self,
+        options: &Options,
+        out: &mut (dyn Write + Send),
+        progress: &(dyn Fn(u64) + Sync),
+    ) -> Result<Report, Error> {
+        let row = match self.layout.kind {
+            ViewKind::Branches => RowKind::Branch,
+            ViewKind::Ranges => RowKind::Range,
+            _ => RowKind::Instruction,
+        };
+        match self.layout.last {
+            Some(last) => flow::run_last(self.capture, options, (self, row, last), out, progress),
+            None => Ok(flow::run(self.capture, options, self, out, progress)?.report),
+        }
+    }
+
     fn spell<R: Row>(
         &self,
         batch: &[Stretch],
@@ -94,13 +116,14 @@ impl Steps<'_> {
         for (index, stretch) in batch.iter().enumerate() {
             let mut origin = Origin::of(self.capture, stretch);
             origin.cycles = cycles.get(index).copied().flatten();
+            let mut hidden = usize::from(stretch.hidden_rows);
             for item in stretch.items() {
                 match item {
                     Item::Steps(steps) => {
                         for steps in steps.chunks(STEPS_AT_ONCE) {
                             ready.clear();
                             steps.iter().for_each(|step| add_rows(stretch, step, &mut ready));
-                            rows.write(&origin, &ready);
+                            rows.write(&origin, &ready[std::mem::take(&mut hidden)..]);
                         }
                     }
                     Item::Event(Event::Time(ticks)) if is_timed => {

@@ -153,3 +153,9 @@ pub fn is_within_guest(bytes: &[u8], config: &Config) -> bool {
     });
     in_guest && !shows_host
 }
+
+/// Whether `bytes` give the execution mode after their first PSB. A PSB+ leaves it out while
+/// tracing is off, and repeats all else that a decoder carries forward.
+pub fn gives_mode(bytes: &[u8], config: &Config) -> bool {
+    packets(bytes, config).any(|packet| matches!(packet, Packet::ModeExec { .. }))
+}

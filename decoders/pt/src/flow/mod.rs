@@ -21,7 +21,7 @@ use crate::packet::cut_by_psb;
 use crate::{Clock, Config, Errata, Ip, Packet, Parser, find_psb};
 use horizon::within_horizon;
 use machine::GuestTracker;
-pub use machine::is_within_guest;
+pub use machine::{gives_mode, is_within_guest};
 use resume::Doubt;
 use sync::{Phase, Tentative};
 use transfers::Binding;

@@ -4,8 +4,6 @@
 //! So the flow is kept from the last timestamp that is not after the start, which is only known to
 //! be the last once the next has come.
 
-use std::collections::VecDeque;
-
 use auxtrace_flow::Event;
 use foldhash::HashMap;
 
@@ -17,8 +15,8 @@ const MARGIN: u128 = 4;
 /// The most stretches that wait for a thread's next timestamp.
 const MAX_HELD: usize = 1 << 12;
 
-pub struct Onset<'a> {
-    system: &'a dyn System,
+#[derive(Clone)]
+pub struct WindowStart {
     start: u64,
     /// By slot.
     threads: Vec<Approach>,
@@ -27,7 +25,7 @@ pub struct Onset<'a> {
 }
 
 /// One thread's way to the start.
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Approach {
     source: usize,
     /// The latest timestamp, and the instructions since.
@@ -42,13 +40,13 @@ struct Approach {
     has_arrived: bool,
 }
 
-impl<'a> Onset<'a> {
-    pub fn new(system: &'a dyn System, start: u64) -> Self {
-        Self { system, start, threads: Vec::new(), running: HashMap::default() }
+impl WindowStart {
+    pub fn new(start: u64) -> Self {
+        Self { start, threads: Vec::new(), running: HashMap::default() }
     }
 
     /// Passes flow on in each thread's order, with what comes before the start marked as early.
-    pub fn sort(&mut self, mut stretch: Stretch, resumes: bool, out: &mut VecDeque<Stretch>) {
+    pub fn sort(&mut self, system: &dyn System, mut stretch: Stretch, out: &mut Vec<Stretch>) {
         let (start, slot) = (self.start, stretch.slot);
         self.threads.resize_with(self.threads.len().max(slot + 1), Approach::default);
         let moved = self.running.get(&stretch.source) != Some(&slot);
@@ -57,12 +55,12 @@ impl<'a> Onset<'a> {
             self.running.insert(stretch.source, slot);
         }
         let thread = &mut self.threads[slot];
-        if resumes || moved || thread.source != stretch.source {
+        if stretch.after_pause || moved || thread.source != stretch.source {
             thread.stop(start, out);
         }
         thread.source = stretch.source;
 
-        let time = stretch.time.map_or(0, |ticks| self.system.nanoseconds(ticks));
+        let time = stretch.time.map_or(0, |ticks| system.nanoseconds(ticks));
         if time != thread.time {
             thread.release(time > start && (1..start).contains(&thread.time), out);
             thread.tick(time);
@@ -76,7 +74,7 @@ impl<'a> Onset<'a> {
             }
             let Some((index, (step, event))) = events.next() else { break false };
             let time = match event {
-                Event::Time(ticks) => Some(self.system.nanoseconds(ticks)),
+                Event::Time(ticks) => Some(system.nanoseconds(ticks)),
                 Event::TraceOff => None,
                 _ => continue,
             };
@@ -95,7 +93,7 @@ impl<'a> Onset<'a> {
         drop(events);
         thread.instructions += stretch.instructions_in(counted..stretch.steps().len());
         if let Some(events) = early {
-            out.push_back(Stretch { is_early: true, ..stretch.split_events(events) });
+            out.push(Stretch { is_early: true, ..stretch.split_events(events) });
         }
         thread.held.push(stretch);
         if is_reached || thread.held.len() == MAX_HELD {
@@ -104,7 +102,7 @@ impl<'a> Onset<'a> {
     }
 
     /// The thread that `source` ran last stops there.
-    pub fn leave(&mut self, source: usize, out: &mut VecDeque<Stretch>) {
+    pub fn leave(&mut self, source: usize, out: &mut Vec<Stretch>) {
         let thread = self.running.remove(&source).map(|slot| &mut self.threads[slot]);
         if let Some(thread) = thread.filter(|thread| thread.source == source) {
             thread.stop(self.start, out);
@@ -121,7 +119,7 @@ impl Approach {
         (self.time, self.instructions) = (time, 0);
     }
 
-    fn stop(&mut self, start: u64, out: &mut VecDeque<Stretch>) {
+    fn stop(&mut self, start: u64, out: &mut Vec<Stretch>) {
         self.release(self.may_reach(start), out);
         self.has_stopped = true;
     }
@@ -133,7 +131,7 @@ impl Approach {
         self.time != 0 && u128::from(self.time) + longest >= u128::from(start)
     }
 
-    fn release(&mut self, is_wanted: bool, out: &mut VecDeque<Stretch>) {
+    fn release(&mut self, is_wanted: bool, out: &mut Vec<Stretch>) {
         self.has_arrived |= is_wanted && !self.held.is_empty();
         out.extend(self.held.drain(..).map(|it| Stretch { is_early: !self.has_arrived, ..it }));
     }

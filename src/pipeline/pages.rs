@@ -7,17 +7,17 @@ use crate::file::Bytes;
 const PERIOD: usize = 8 << 20;
 
 #[derive(Default)]
-pub struct Spent {
+pub struct UsedPages {
     /// Covers all that was used since the last release.
     hull: Option<Bytes>,
     bytes: usize,
 }
 
-impl Spent {
+impl UsedPages {
     /// Notes a chunk, and gives bytes to release when it is time.
     pub fn add(&mut self, chunk: &Chunk) -> Option<Bytes> {
-        for slice in &chunk.slices {
-            let used = slice.span.bytes.slice(slice.range.clone());
+        for range in &chunk.ranges {
+            let used = range.span.bytes.slice(range.range.clone());
             let hull = self.hull.take().map(|hull| hull.hull(&used).ok_or_else(|| hull.release()));
             self.hull = Some(hull.and_then(Result::ok).unwrap_or(used));
         }

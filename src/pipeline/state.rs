@@ -9,13 +9,13 @@ use crate::protocol::AnyDecoder;
 
 /// One source in one run.
 #[derive(Clone, Copy)]
-pub struct Site<'a> {
+pub struct SourceInRun<'a> {
     pub capture: &'a Capture,
     pub run: &'a Run,
     pub source: usize,
 }
 
-impl Scheduler for Site<'_> {
+impl Scheduler for SourceInRun<'_> {
     fn scope(&self, context: &Context, time: Time) -> Scope {
         self.capture.system.scope(self.run.id, self.source, context, time)
     }
@@ -27,25 +27,25 @@ impl Scheduler for Site<'_> {
 
 /// All that is known at one point of a source's trace. Equal states decode alike from there on.
 #[derive(Clone, PartialEq)]
-pub struct State {
+pub struct DecoderState {
     pub decoder: AnyDecoder,
     pub track: WalkerState,
 }
 
-impl State {
+impl DecoderState {
     /// At the start of a run.
-    pub fn fresh(site: Site) -> Self {
+    pub fn fresh(site: SourceInRun) -> Self {
         Self::with(site.capture.sources[site.source].unit.decoder(), site)
     }
 
-    pub fn with(decoder: AnyDecoder, site: Site) -> Self {
+    pub fn with(decoder: AnyDecoder, site: SourceInRun) -> Self {
         Self { decoder, track: WalkerState::new(&site) }
     }
 
     /// Lets `walk` move on from `start` to the position that it returns, appending to `tape`.
     pub fn walk(
         &mut self,
-        site: Site,
+        site: SourceInRun,
         start: usize,
         workspace: &mut Workspace,
         tape: &mut Tape,
@@ -61,7 +61,7 @@ impl State {
     /// Decodes `bytes[start..]`, as far as they hold whole packets.
     pub fn decode(
         &mut self,
-        site: Site,
+        site: SourceInRun,
         bytes: &[u8],
         start: usize,
         workspace: &mut Workspace,

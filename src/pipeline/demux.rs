@@ -7,7 +7,7 @@ use super::pool::{Pool, Pooled};
 use crate::capture::{Framing, Owner};
 
 /// One source's bytes in a chunk.
-pub struct Lane<'a> {
+pub struct SourceBytes<'a> {
     pub source: usize,
     data: Data<'a>,
 }
@@ -23,7 +23,7 @@ enum Data<'a> {
     Gathered(Vec<u8>, Vec<(usize, usize)>),
 }
 
-impl Lane<'_> {
+impl SourceBytes<'_> {
     pub fn bytes(&self) -> &[u8] {
         match &self.data {
             Data::Borrowed(bytes) => bytes,
@@ -47,7 +47,7 @@ impl Lane<'_> {
 }
 
 /// Data that no source claims.
-pub struct Stray {
+pub struct Unclaimed {
     /// None before the first id.
     pub id: Option<u8>,
     /// Where in the chunk it starts.
@@ -57,36 +57,43 @@ pub struct Stray {
 
 /// A chunk's contents up to a barrier, or to its end.
 #[derive(Default)]
-pub struct Part<'a> {
-    pub lanes: Vec<Lane<'a>>,
-    pub strays: Vec<Stray>,
+pub struct Demuxed<'a> {
+    pub sources: Vec<SourceBytes<'a>>,
+    pub unclaimed: Vec<Unclaimed>,
     /// The bytes of sources of another kind.
     pub other_bytes: usize,
     /// Where in the chunk the barrier that ends this part is.
     pub barrier: Option<usize>,
 }
 
-impl Part<'_> {
-    fn add_stray(&mut self, id: Option<u8>, index: usize, bytes: usize) {
-        match self.strays.iter_mut().find(|stray| stray.id == id) {
-            Some(stray) => stray.bytes += bytes,
-            None => self.strays.push(Stray { id, index, bytes }),
+impl Demuxed<'_> {
+    fn add_unclaimed(&mut self, id: Option<u8>, index: usize, bytes: usize) {
+        match self.unclaimed.iter_mut().find(|unclaimed| unclaimed.id == id) {
+            Some(unclaimed) => unclaimed.bytes += bytes,
+            None => self.unclaimed.push(Unclaimed { id, index, bytes }),
         }
     }
 }
 
 /// `id` is the trace id in force, before and after.
-pub fn split<'a>(chunk: &Chunk<'a>, id: &mut Option<u8>, pool: &Pool<Unpacked>) -> Vec<Part<'a>> {
+pub fn split<'a>(
+    chunk: &Chunk<'a>,
+    id: &mut Option<u8>,
+    pool: &Pool<Unpacked>,
+) -> Vec<Demuxed<'a>> {
     match &chunk.run.framing {
         Framing::Frames(owners) => unframe(chunk, owners, id, pool),
         Framing::Bare(source) => {
-            let data = match &chunk.slices[..] {
-                [slice] => Data::Borrowed(slice.bytes()),
-                slices => {
-                    Data::Joined(slices.iter().map(|s| s.bytes()).collect::<Vec<_>>().concat())
+            let data = match &chunk.ranges[..] {
+                [range] => Data::Borrowed(range.bytes()),
+                ranges => {
+                    Data::Joined(ranges.iter().map(|s| s.bytes()).collect::<Vec<_>>().concat())
                 }
             };
-            vec![Part { lanes: vec![Lane { source: *source, data }], ..Part::default() }]
+            vec![Demuxed {
+                sources: vec![SourceBytes { source: *source, data }],
+                ..Demuxed::default()
+            }]
         }
     }
 }
@@ -94,8 +101,8 @@ pub fn split<'a>(chunk: &Chunk<'a>, id: &mut Option<u8>, pool: &Pool<Unpacked>) 
 /// The trace id in force at the start of a chunk, if a short look back finds it.
 pub fn id_before(chunk: &Chunk) -> Option<u8> {
     const REACH: usize = 256 * FRAME;
-    let slice = chunk.slices.first()?;
-    frames::last_id(&slice.span.bytes[slice.range.start.saturating_sub(REACH)..slice.range.start])
+    let range = chunk.ranges.first()?;
+    frames::last_id(&range.span.bytes[range.range.start.saturating_sub(REACH)..range.range.start])
 }
 
 fn unframe<'a>(
@@ -103,30 +110,31 @@ fn unframe<'a>(
     owners: &[Owner; 128],
     id: &mut Option<u8>,
     pool: &Pool<Unpacked>,
-) -> Vec<Part<'a>> {
-    let (mut parts, mut unpacked) = (Vec::new(), pool.take());
+) -> Vec<Demuxed<'a>> {
+    let (mut demuxed, mut unpacked) = (Vec::new(), pool.take());
     unpacked.clear();
-    for slice in &chunk.slices {
-        let (bytes, mut done) = (slice.bytes(), 0);
+    for range in &chunk.ranges {
+        let (bytes, mut done) = (range.bytes(), 0);
         loop {
-            done += unpacked.unpack(&bytes[done..], slice.start + done, id);
+            done += unpacked.unpack(&bytes[done..], range.start + done, id);
             if bytes.len() - done < FRAME {
                 break;
             }
-            // Barriers can come thick and fast, so each part must not keep a large buffer.
-            parts.push(Part { barrier: Some(slice.start + done), ..gather(&unpacked, owners) });
+            // Barriers can come thick and fast, so what lies between two must not keep a large buffer.
+            demuxed
+                .push(Demuxed { barrier: Some(range.start + done), ..gather(&unpacked, owners) });
             unpacked.clear();
             (done, *id) = (done + FRAME, None);
         }
     }
-    parts.push(match sole_source(&unpacked, owners) {
+    demuxed.push(match sole_source(&unpacked, owners) {
         Some((source, len)) => {
             let data = Data::Unpacked(unpacked, len);
-            Part { lanes: vec![Lane { source, data }], ..Part::default() }
+            Demuxed { sources: vec![SourceBytes { source, data }], ..Demuxed::default() }
         }
         None => gather(&unpacked, owners),
     });
-    parts
+    demuxed
 }
 
 /// The source and the length of the data, if it is all one source's but for padding at the end.
@@ -141,9 +149,9 @@ fn sole_source(unpacked: &Unpacked, owners: &[Owner; 128]) -> Option<(usize, usi
     rest.all(|piece| piece.id.is_some_and(frames::is_padding)).then_some((source, len))
 }
 
-fn gather<'a>(unpacked: &Unpacked, owners: &[Owner; 128]) -> Part<'a> {
-    let mut part = Part::default();
-    let mut lane_of_id = [usize::MAX; 128];
+fn gather<'a>(unpacked: &Unpacked, owners: &[Owner; 128]) -> Demuxed<'a> {
+    let mut contents = Demuxed::default();
+    let mut index_of_id = [usize::MAX; 128];
     for (piece, bytes) in unpacked.pieces().filter(|(_, bytes)| !bytes.is_empty()) {
         match piece.id.map(|id| (id, owners[usize::from(id)])) {
             Some((id, _)) if frames::is_padding(id) => {}
@@ -151,28 +159,30 @@ fn gather<'a>(unpacked: &Unpacked, owners: &[Owner; 128]) -> Part<'a> {
             None => {
                 for (frame, data) in bytes.chunks(CONTENT).enumerate() {
                     if data.iter().any(|&byte| byte != 0) {
-                        part.add_stray(None, piece.offset + frame * FRAME, data.len());
+                        contents.add_unclaimed(None, piece.offset + frame * FRAME, data.len());
                     }
                 }
             }
-            Some((_, Owner::Other)) => part.other_bytes += bytes.len(),
+            Some((_, Owner::Other)) => contents.other_bytes += bytes.len(),
             Some((id, Owner::Source(source))) => {
-                let lane = &mut lane_of_id[usize::from(id)];
-                if *lane == usize::MAX {
-                    let known = part.lanes.iter().position(|lane| lane.source == source);
-                    *lane = known.unwrap_or_else(|| {
-                        part.lanes
-                            .push(Lane { source, data: Data::Gathered(Vec::new(), Vec::new()) });
-                        part.lanes.len() - 1
+                let trace = &mut index_of_id[usize::from(id)];
+                if *trace == usize::MAX {
+                    let known = contents.sources.iter().position(|trace| trace.source == source);
+                    *trace = known.unwrap_or_else(|| {
+                        contents.sources.push(SourceBytes {
+                            source,
+                            data: Data::Gathered(Vec::new(), Vec::new()),
+                        });
+                        contents.sources.len() - 1
                     });
                 }
-                if let Data::Gathered(data, marks) = &mut part.lanes[*lane].data {
+                if let Data::Gathered(data, marks) = &mut contents.sources[*trace].data {
                     marks.push((data.len(), piece.offset));
                     data.extend_from_slice(bytes);
                 }
             }
-            Some(_) => part.add_stray(piece.id, piece.offset, bytes.len()),
+            Some(_) => contents.add_unclaimed(piece.id, piece.offset, bytes.len()),
         }
     }
-    part
+    contents
 }

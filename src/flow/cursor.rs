@@ -1,0 +1,240 @@
+//! Pulls the flow, from anywhere and in either direction.
+
+use std::sync::Arc;
+
+use auxtrace_flow::{Event, Thread};
+
+use super::blocks::{Blocks, Decoding, Mark};
+use super::{Flow, Item, Options, Reader, Report, Stretch};
+use crate::Error;
+use crate::capture::Capture;
+
+/// On average, the state of at most this many threads is kept for each block.
+const THREADS_PER_BLOCK: usize = 64;
+
+/// A place in a capture's flow, which moves forwards and backwards by batches.
+///
+/// ```
+/// let capture = auxtrace::Opener::new().symfs("testdata/pt").open("testdata/pt/perf.data")?;
+/// let mut cursor = capture.decoder().cursor()?;
+/// cursor.seek_end()?;
+/// let mut last = None;
+/// while last.is_none() && let Some(batch) = cursor.previous_batch()? {
+///     batch.for_each(|flow| last = flow.instructions().last().or(last));
+/// }
+/// println!("the last instruction is at {:x}", last.unwrap());
+/// # Ok::<(), auxtrace::Error>(())
+/// ```
+///
+/// The first visit to a place decodes all that is selected before it, on the decoder's threads, so
+/// that instructions have their numbers. After that, a move decodes only around where it ends.
+pub struct Cursor {
+    blocks: Arc<Blocks>,
+    /// The blocks that have been met, and the one after them.
+    known: Vec<Known>,
+    /// With the number of the block that it gives next, and whether it began at the start.
+    decoding: Option<(Decoding, usize, bool)>,
+    /// How many blocks there are, and the threads' totals, once the end has been met.
+    end: Option<(usize, Vec<(Thread, u64)>)>,
+    report: Option<Report>,
+    /// The block at hand, and its flow on each side of the cursor.
+    block: Option<usize>,
+    before: Vec<Stretch>,
+    after: Vec<Stretch>,
+}
+
+struct Known {
+    /// If decoding can start here.
+    mark: Option<Mark>,
+    /// The latest time in the blocks before, in ticks.
+    time: Option<u64>,
+}
+
+/// Consecutive flow, of any threads. It keeps its capture open, and can go to another thread.
+#[derive(Clone)]
+pub struct Batch {
+    capture: Arc<Capture>,
+    stretches: Vec<Stretch>,
+}
+
+impl Batch {
+    /// Calls `visit` for all its flow, oldest first.
+    pub fn for_each(&self, visit: impl FnMut(&Flow)) {
+        self.reader().for_each(&self.stretches, visit);
+    }
+
+    /// Its flow, oldest first, for a [`Reader`].
+    pub fn stretches(&self) -> &[Stretch] {
+        &self.stretches
+    }
+
+    /// A reader for its stretches, and for those of its capture's other batches.
+    pub fn reader(&self) -> Reader<'_> {
+        Reader::new(&*self.capture.system)
+    }
+}
+
+impl Cursor {
+    pub(crate) fn new(capture: Arc<Capture>, options: Options) -> Result<Self, Error> {
+        let blocks = Arc::new(Blocks::new(capture, options)?);
+        let known = vec![Known { mark: Some(blocks.start()), time: None }];
+        let (decoding, end, report, block, before, after) = Default::default();
+        Ok(Self { blocks, known, decoding, end, report, block, before, after })
+    }
+
+    /// Moves forwards over some flow, and gives it. None at the end.
+    pub fn next_batch(&mut self) -> Result<Option<Batch>, Error> {
+        while self.after.is_empty() {
+            if !self.load(self.block.map_or(0, |block| block + 1))? {
+                return Ok(None);
+            }
+        }
+        let stretches = std::mem::take(&mut self.after);
+        self.before.extend_from_slice(&stretches);
+        Ok(Some(Batch { capture: self.blocks.capture.clone(), stretches }))
+    }
+
+    /// Moves backwards over some flow, and gives it, still oldest first. None at the start.
+    pub fn previous_batch(&mut self) -> Result<Option<Batch>, Error> {
+        while self.before.is_empty() {
+            let Some(block) = self.block.and_then(|block| block.checked_sub(1)) else {
+                return Ok(None);
+            };
+            self.load(block)?;
+            self.before.append(&mut self.after);
+        }
+        let stretches = std::mem::take(&mut self.before);
+        self.after.splice(..0, stretches.iter().cloned());
+        Ok(Some(Batch { capture: self.blocks.capture.clone(), stretches }))
+    }
+
+    /// Moves to before all the flow.
+    pub fn seek_start(&mut self) {
+        (self.block, self.before, self.after) = Default::default();
+    }
+
+    /// Moves to after all the flow.
+    pub fn seek_end(&mut self) -> Result<(), Error> {
+        self.seek(self.known.len().saturating_sub(2), |_| None).map(drop)
+    }
+
+    /// Moves to before the first flow whose [time](Flow::time) is `time` or later. If there is none
+    /// it moves to the end, and gives false.
+    pub fn seek_time(&mut self, time: u64) -> Result<bool, Error> {
+        let system = self.blocks.capture.system.clone();
+        let is_reached = |ticks| system.nanoseconds(ticks) >= time;
+        let first = self.known.partition_point(|known| !known.time.is_some_and(is_reached));
+        self.seek(first - 1, |stretch| {
+            // A timestamp that nothing follows does not count, since the next may be earlier.
+            let (mut time, mut timestamp, mut events) = (stretch.time, None, 0);
+            stretch.items().find(|item| {
+                events += usize::from(matches!(item, Item::Event(_)));
+                let Item::Event(Event::Time(ticks)) = *item else {
+                    return time.is_some_and(is_reached);
+                };
+                (time, timestamp) = (Some(ticks), Some(events - 1));
+                false
+            })?;
+            Some(timestamp.map(|index| stretch.split_events(index)))
+        })
+    }
+
+    /// Moves to before the instruction of `thread` that has this [number](Flow::numbers), or at most
+    /// a few ranges earlier. If there is none it moves to the end, and gives false.
+    pub fn seek_instruction(&mut self, thread: Thread, number: u64) -> Result<bool, Error> {
+        let marks =
+            self.known.iter().enumerate().filter_map(|(at, it)| Some((at, it.mark.as_ref()?)));
+        let marks: Vec<_> = marks.collect();
+        let is_past = |mark: &Mark| mark.threads.totals().any(|it| it.0 == thread && it.1 > number);
+        let first = marks[marks.partition_point(|(_, mark)| !is_past(mark)) - 1].0;
+        self.seek(first, |stretch| {
+            let mut left = number.checked_sub(stretch.instructions_before)?;
+            (stretch.thread == thread && left < stretch.instructions).then(|| {
+                let steps = stretch.pass(0..stretch.steps().len(), &mut left);
+                (steps != 0).then(|| stretch.split_front(steps))
+            })
+        })
+    }
+
+    /// Each thread that ran, in order of ids, with its number of instructions; once the cursor has
+    /// been at the end. Each source has its own idle thread, and its own unknown one.
+    pub fn threads(&self) -> Option<&[(Thread, u64)]> {
+        self.end.as_ref().map(|(_, threads)| &threads[..])
+    }
+
+    /// The totals and the gaps, once the cursor has gone from the start to the end without turning.
+    pub fn report(&self) -> Option<&Report> {
+        self.report.as_ref()
+    }
+
+    /// Moves to the first stretch, from `block` on, for which `find` gives something. That is what
+    /// it has taken off the stretch's front, if anything.
+    fn seek(
+        &mut self,
+        block: usize,
+        mut find: impl FnMut(&mut Stretch) -> Option<Option<Stretch>>,
+    ) -> Result<bool, Error> {
+        let mut block = self.end.as_ref().map_or(block, |end| block.min(end.0 - 1));
+        while self.load(block)? {
+            let found =
+                self.after.iter_mut().enumerate().find_map(|(at, it)| Some((at, find(it)?)));
+            if let Some((index, front)) = found {
+                self.before.extend(self.after.drain(..index).chain(front));
+                return Ok(true);
+            }
+            self.before.append(&mut self.after);
+            block += 1;
+        }
+        Ok(false)
+    }
+
+    /// Moves to the start of a block. False if there is no such block.
+    fn load(&mut self, wanted: usize) -> Result<bool, Error> {
+        if self.block == Some(wanted) {
+            self.after.splice(..0, self.before.drain(..));
+            return Ok(true);
+        }
+        if self.end.as_ref().is_some_and(|end| wanted >= end.0) {
+            return Ok(false);
+        }
+        // A mark is only known to be sound once its own block has been met.
+        let marks =
+            self.known[..=wanted.min(self.known.len().saturating_sub(2))].iter().enumerate();
+        let nearest = marks.rev().find_map(|(at, known)| Some((at, known.mark.clone()?)));
+        let (first, mark) = nearest.unwrap_or_else(|| (0, self.blocks.start()));
+        let running = self.decoding.take().filter(|it| (first..=wanted).contains(&it.1));
+        let (mut decoding, mut number, is_whole) = match running {
+            Some(running) => running,
+            None => (self.blocks.decode_from(mark)?, first, first == 0),
+        };
+        while number <= wanted
+            && let Some(block) = decoding.next()
+        {
+            number += 1;
+            if number == self.known.len() {
+                for known in &mut self.known {
+                    known.mark.take_if(|mark| mark.cut > block.last_sound_cut);
+                }
+                let times =
+                    block.stretches.iter().flat_map(|it| it.times().map(|it| it.1).chain(it.time));
+                let time = times.max().max(self.known[number - 1].time);
+                if block.report.is_some() {
+                    let mut threads: Vec<_> =
+                        block.end.threads.totals().filter(|it| it.1 != 0).collect();
+                    threads.sort_unstable();
+                    self.end = Some((number, threads));
+                }
+                let period = block.end.threads.count() / THREADS_PER_BLOCK + 1;
+                let is_kept = number.is_multiple_of(period) && block.report.is_none();
+                self.known.push(Known { mark: is_kept.then_some(block.end), time });
+            }
+            self.report = self.report.take().or(block.report.filter(|_| is_whole));
+            (self.block, self.before, self.after) = (Some(number - 1), Vec::new(), block.stretches);
+        }
+        self.decoding = Some((decoding, number, is_whole));
+        if number <= wanted {
+            self.before.append(&mut self.after);
+        }
+        Ok(number > wanted)
+    }
+}

@@ -1,0 +1,195 @@
+//! Follows each thread from segment to segment, and keeps what was asked for.
+
+use auxtrace_flow::{Event, Opening, Segment, Thread};
+use foldhash::HashMap;
+
+use super::window::WindowStart;
+use super::{Options, Report, Stretch};
+use crate::capture::Capture;
+use crate::pipeline::Merged;
+
+/// Each CPU has an idle thread of its own, and all have the tid 0. So it is with unknown threads.
+type ThreadKey = (Thread, Option<usize>);
+
+#[derive(Clone, Default)]
+struct ThreadState {
+    instructions: u64,
+    branches: u64,
+    /// Whether the thread's flow has been cut since its last stretch.
+    cut: bool,
+    /// Whether it has stopped since then.
+    resumed: bool,
+    /// Whether flow has been left out since its last stretch that was selected.
+    skipped: bool,
+    /// The number of blackouts when the thread was last seen.
+    blackouts: u64,
+}
+
+#[derive(Clone, Default)]
+pub struct Threads {
+    slots: HashMap<ThreadKey, usize>,
+    latest: Option<(ThreadKey, usize)>,
+    /// By slot.
+    states: Vec<ThreadState>,
+    window: Option<WindowStart>,
+    /// Counts the gaps in which any thread may have run.
+    blackouts: u64,
+    /// Selected or not.
+    instructions: u64,
+    /// Whether decoding began later than the trace does.
+    is_late: bool,
+    /// Whether a stretch goes on across sync points and pauses.
+    joins: bool,
+    /// Where the latest stretch is in its batch, if the next segment may lengthen it.
+    open: Option<usize>,
+}
+
+impl Threads {
+    pub fn new(options: &Options, is_late: bool, joins: bool) -> Self {
+        let (window, joins) =
+            (options.start().map(WindowStart::new), joins && options.time.is_none());
+        Self { window, is_late, joins, ..Self::default() }
+    }
+
+    pub fn count(&self) -> usize {
+        self.states.len()
+    }
+
+    /// Each thread so far, with its instructions that were selected.
+    pub fn totals(&self) -> impl Iterator<Item = (Thread, u64)> {
+        self.slots.iter().map(|(key, &slot)| (key.0, self.states[slot].instructions))
+    }
+
+    /// Adds the counts of instructions and branches.
+    pub fn complete(&self, mut report: Report) -> Report {
+        report.instructions = self.states.iter().map(|state| state.instructions).sum();
+        report.branches = self.states.iter().map(|state| state.branches).sum();
+        report.unselected_instructions = self.instructions - report.instructions;
+        report
+    }
+
+    /// Adds what is selected of a segment to `out`. One that `leads_in` is not counted.
+    #[inline]
+    pub fn admit(
+        &mut self,
+        (capture, options): (&Capture, &Options),
+        merged: Merged,
+        leads_in: bool,
+        out: &mut Vec<Stretch>,
+    ) {
+        let mut ready = Vec::new();
+        match (merged.segment, &mut self.window) {
+            (None, Some(window)) => window.leave(merged.source, &mut ready),
+            (None, None) => {}
+            (Some(segment), _) => {
+                match (self.follow(&merged, segment, leads_in, out), &mut self.window) {
+                    (None, _) => {}
+                    (Some(stretch), Some(window)) => {
+                        window.sort(&*capture.system, stretch, &mut ready)
+                    }
+                    (Some(stretch), None) => {
+                        let is_redated = merged.time != segment.time.ticks();
+                        let index = out.len();
+                        out.extend(self.tally(capture, options, stretch, leads_in));
+                        self.open = Some(index).filter(|_| self.joins && !is_redated && !leads_in);
+                    }
+                }
+            }
+        }
+        ready.into_iter().for_each(|it| out.extend(self.tally(capture, options, it, leads_in)));
+    }
+
+    /// The segment as a stretch, unless it is empty or lengthens the last one.
+    #[inline]
+    fn follow(
+        &mut self,
+        merged: &Merged,
+        segment: &Segment,
+        leads_in: bool,
+        out: &mut [Stretch],
+    ) -> Option<Stretch> {
+        let slot = self.slot(segment.scope.thread, merged.source);
+        let state = &mut self.states[slot];
+        self.instructions += if leads_in { 0 } else { segment.instructions };
+        let last_event = merged.tape.events[segment.events.clone()].last();
+        let ends_in_blackout =
+            matches!(last_event, Some((_, Event::Gap(cause))) if cause.reason.hides_threads());
+        let resumes = merged.is_first || segment.opening == Opening::Resumed;
+        let unseen = std::mem::replace(&mut state.blackouts, self.blackouts) != self.blackouts;
+        // Only now, as the gap comes after this segment's flow.
+        self.blackouts += u64::from(ends_in_blackout);
+        state.cut |= segment.opening == Opening::Gap || resumes && unseen;
+        state.resumed |= resumes;
+        if segment.steps.is_empty() && segment.events.is_empty() {
+            return None;
+        }
+        let (after_gap, after_pause) =
+            (std::mem::take(&mut state.cut), std::mem::take(&mut state.resumed));
+        let may_join = !after_gap && !leads_in && merged.time == segment.time.ticks();
+        if let Some(last) =
+            self.open.filter(|&it| may_join && it + 1 == out.len()).map(|it| &mut out[it])
+            && last.slot == slot
+            && last.lengthen(merged.tape, segment)
+        {
+            state.instructions += segment.instructions;
+            state.branches += segment.branches;
+            return None;
+        }
+        Some(Stretch { slot, after_gap, after_pause, ..Stretch::new(merged, segment) })
+    }
+
+    #[inline]
+    fn slot(&mut self, thread: Thread, source: usize) -> usize {
+        let key = (thread, (thread.tid <= 0).then_some(source));
+        if let Some((_, slot)) = self.latest.filter(|latest| latest.0 == key) {
+            return slot;
+        }
+        let slot = *self.slots.entry(key).or_insert(self.states.len());
+        self.states
+            .resize(self.slots.len(), ThreadState { skipped: self.is_late, ..Default::default() });
+        self.latest = Some((key, slot));
+        slot
+    }
+
+    /// Counts what is selected of a stretch into its thread's totals.
+    fn tally(
+        &mut self,
+        capture: &Capture,
+        options: &Options,
+        stretch: Stretch,
+        leads_in: bool,
+    ) -> Option<Stretch> {
+        let (state, cuts) =
+            (&mut self.states[stretch.slot], stretch.after_gap || stretch.instructions != 0);
+        let Some(mut stretch) = select(capture, options, stretch) else {
+            state.skipped |= cuts;
+            return None;
+        };
+        stretch.after_gap |= std::mem::take(&mut state.skipped);
+        stretch.is_early |= leads_in;
+        (stretch.instructions_before, stretch.branches_before) =
+            (state.instructions, state.branches);
+        if !leads_in {
+            state.instructions += stretch.instructions;
+            state.branches += stretch.branches;
+        }
+        Some(stretch)
+    }
+}
+
+/// The part of a stretch that the options ask for.
+fn select(capture: &Capture, options: &Options, mut stretch: Stretch) -> Option<Stretch> {
+    let source = &capture.sources[stretch.source];
+    (stretch.cpu, stretch.trace_id) = (source.cpu, source.trace_id);
+    if options.tid.is_some_and(|tid| tid != stretch.thread.tid) || !options.has_cpu(source.cpu) {
+        return None;
+    }
+    let Some(time) = &options.time else {
+        return Some(stretch);
+    };
+    let past = |ticks| capture.system.nanoseconds(ticks) > *time.end();
+    if stretch.is_early && !options.keeps_early || stretch.time.is_some_and(past) {
+        return None;
+    }
+    Some(stretch.split_at_time(past).unwrap_or(stretch))
+}
