@@ -11,6 +11,10 @@ pub struct CallArgs {
     /// Leave out shorter calls: a number with ns, us, ms, s, t (ticks) or i (instructions)
     #[arg(long, value_name = "LENGTH")]
     min_duration: Option<Length>,
+
+    /// Measure time in each thread's cycles, which are then the ticks; the trace must have cycle counts
+    #[arg(long)]
+    cycles: bool,
 }
 
 impl CallArgs {
@@ -19,6 +23,7 @@ impl CallArgs {
         filter.inline = inline;
         filter.function = self.function.clone();
         filter.shortest = self.min_duration;
+        filter.cycles = self.cycles;
         filter
     }
 }

@@ -55,6 +55,11 @@ pub enum Error {
     NoSamples,
     #[error("the axis here is {axis}; give the minimum duration as in {example}")]
     Unit { axis: String, example: String },
+    #[error(
+        "the trace has no cycle counts; leave out --cycles, or record with `cyc` (Intel PT) or \
+         `cycacc` (CoreSight)"
+    )]
+    NoCycles,
     #[error("its axis is {0}, unlike that of the captures before it; report on it alone")]
     MixedAxes(String),
     #[error(transparent)]

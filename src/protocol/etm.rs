@@ -134,6 +134,10 @@ impl Settings for Config {
         self.protocol.select([true, true, false, false]) || self.profile.m_version().is_some()
     }
 
+    fn counts_cycles_ahead(&self) -> bool {
+        false
+    }
+
     fn describe(&self) -> Vec<String> {
         let profile = self.profile.m_version().map(|version| format!("Armv{version}-M"));
         registers(*self).chain(profile).collect()

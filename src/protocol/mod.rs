@@ -82,6 +82,9 @@ pub trait Settings {
 
     fn has_timestamps(&self) -> bool;
 
+    /// Whether a cycle count comes before the step that it counts up to, and not after it.
+    fn counts_cycles_ahead(&self) -> bool;
+
     /// The name of the exception that has this number in its trace.
     fn exception_name(&self, number: u16) -> Option<ExceptionName>;
 

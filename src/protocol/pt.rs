@@ -73,6 +73,10 @@ impl Settings for Config {
         auxtrace_pt::gives_mode(trace, self)
     }
 
+    fn counts_cycles_ahead(&self) -> bool {
+        true
+    }
+
     fn describe(&self) -> Vec<String> {
         let flags = [
             ("branch", !self.no_branches),

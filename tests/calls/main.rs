@@ -6,6 +6,7 @@ mod maker;
 mod qemu;
 
 mod folded;
+mod interruptions;
 mod kernel;
 mod parallel;
 mod perfetto;
@@ -16,3 +17,4 @@ mod scene;
 mod stacks;
 mod tasks;
 mod timeline;
+mod trace_processor;

@@ -36,7 +36,7 @@ fn changes(scene: &Scene, mut stacks: Stacks, options: &Options) -> (Vec<String>
     let (names, settled) = (stacks.names(), log.len() - in_order);
     let text = |(at, change)| match change {
         Change::Skipped(0) => None,
-        Change::Enter { function, return_to, entry } => {
+        Change::Enter { function, return_to, entry, .. } => {
             Some(format!("{at:?} {:?} {return_to:x?} {entry:?}", names.function(function)))
         }
         Change::Surface(function) => Some(format!("{at:?} in {:?}", names.function(function))),

@@ -21,7 +21,7 @@ assert trace.ByteSize() == size, 'unknown fields'
 print(MessageToJson(trace, indent=None))
 ";
 
-fn python() -> Command {
+pub fn python() -> Command {
     Command::new(std::env::var_os("TRACE_PERFETTO_PYTHON").unwrap_or("python3".into()))
 }
 
@@ -55,23 +55,30 @@ pub struct Mark {
 #[derive(Debug, Default)]
 pub struct Track {
     pub descriptor: Value,
-    /// In the order of their starts.
+    /// The calls, in the order of their starts.
     pub slices: Vec<Slice>,
+    /// The other slices, likewise.
+    pub interruptions: Vec<Slice>,
     /// Its own, and those of the tracks under it.
     pub marks: Vec<Mark>,
-    /// Each start, as an index into `slices`, and each end.
-    changes: Vec<Option<usize>>,
-    open: Vec<usize>,
+    /// Each slice's name at its start, and each end.
+    changes: Vec<Option<String>>,
+    /// Whether each is a call, and its index among its kind.
+    open: Vec<(bool, usize)>,
     time: u64,
 }
 
 impl Track {
     pub fn tree(&self) -> String {
-        nested(self.changes.iter().map(|it| it.map(|index| &*self.slices[index].name)))
+        nested(self.changes.iter().map(|it| it.as_deref()))
+    }
+
+    fn of_kind(&mut self, is_call: bool) -> &mut Vec<Slice> {
+        if is_call { &mut self.slices } else { &mut self.interruptions }
     }
 
     pub fn slice(&self, name: &str) -> &Slice {
-        self.slices.iter().find(|slice| slice.name == name).unwrap()
+        self.slices.iter().chain(&self.interruptions).find(|slice| slice.name == name).unwrap()
     }
 }
 
@@ -120,7 +127,8 @@ impl Timeline {
             }
             let Some(event) = packet.get("trackEvent") else { continue };
             let (uuid, time) = (number(&event["trackUuid"]), number(&packet["timestamp"]));
-            let uuid = tracks[&uuid].descriptor.get("parentUuid").map_or(uuid, number);
+            let parent = tracks[&uuid].descriptor.get("parentUuid");
+            let uuid = parent.filter(|_| event["type"] == "TYPE_INSTANT").map_or(uuid, number);
             let track = tracks.get_mut(&uuid).unwrap();
             if event["type"] == "TYPE_INSTANT" {
                 let fields = event["debugAnnotations"].as_array().into_iter().flatten();
@@ -136,15 +144,18 @@ impl Timeline {
             if event["type"] == "TYPE_SLICE_BEGIN" {
                 let name = names[&number(&event["nameIid"])].clone();
                 let binary = binaries[&number(&event["categoryIids"][0])].clone();
-                let (depth, index) = (track.open.len(), track.slices.len());
-                track.slices.push(Slice { name, binary, depth, start: time, ..Slice::default() });
-                track.open.push(index);
-                track.changes.push(Some(index));
+                let (depth, is_call) = (track.open.len(), binary != "interruption");
+                let index = track.of_kind(is_call).len();
+                track.open.push((is_call, index));
+                track.changes.push(Some(name.clone()));
+                let slice = Slice { name, binary, depth, start: time, ..Slice::default() };
+                track.of_kind(is_call).push(slice);
             } else {
                 assert_eq!(event["type"], "TYPE_SLICE_END");
                 let count = &event["debugAnnotations"][0];
                 assert_eq!(annotations[&number(&count["nameIid"])], "instructions");
-                let slice = &mut track.slices[track.open.pop().unwrap()];
+                let (is_call, index) = track.open.pop().unwrap();
+                let slice = &mut track.of_kind(is_call)[index];
                 (slice.end, slice.instructions) = (time, number(&count["uintValue"]));
                 track.changes.push(None);
             }

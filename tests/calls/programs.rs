@@ -4,7 +4,9 @@ use std::collections::BTreeSet;
 use std::path::Path;
 use std::process::Command;
 
+use auxtrace_synth::pt::Packets;
 use auxtrace_synth::{Arch, oracle};
+use object::{Object, ObjectSymbol};
 
 use crate::maker::{Setup, Unit};
 use crate::perfetto::{self, Timeline};
@@ -96,8 +98,33 @@ fn signal_handlers_that_return_or_jump_out() {
     }
 }
 
+#[test]
+fn a_plt_stub_is_folded_into_its_target_only_for_people() {
+    if !oracle::available("x86_64-linux-gnu-gcc") {
+        return;
+    }
+    let scene = Scene(tempfile::tempdir().unwrap());
+    let source = ".globl f
+        .type main, @function; main: call f@plt; call g@plt; .size main, . - main
+        .type f, @function; f: nop; nop; ret; .size f, . - f\n";
+    std::fs::write(scene.path("app.s"), source).unwrap();
+    let build = ["-shared", "-nostdlib", "app.s", "-o", "app"];
+    run(Command::new("x86_64-linux-gnu-gcc").current_dir(&scene.0).args(build));
+    let elf = std::fs::read(scene.path("app")).unwrap();
+    let elf = object::File::parse(&*elf).unwrap();
+    let [main, f] = ["main", "f"].map(|name| elf.symbol_by_name(name).unwrap().address());
+    // The code of `g` is not traced.
+    let trace = Packets::new().sync(main).tip(f).tip(main + 5).pgd(None).take();
+    std::fs::write(scene.path("perf.data"), trace).unwrap();
+
+    assert_eq!(scene.tree("--raw pt --image app"), "main(f@plt f g@plt)");
+    let tree = scene.text("show calls --raw pt --image app");
+    assert!(!tree.contains("f@plt") && tree.contains(" 4 insns |   f\n"), "{tree}");
+    assert!(tree.contains(" 1 insns |   g@plt"), "{tree}");
+}
+
 /// A copy of a capture of `testdata/demo.c`.
-fn demo(unit: &str) -> Scene {
+pub fn demo(unit: &str) -> Scene {
     let scene = Scene(tempfile::tempdir().unwrap());
     for name in ["demo", "perf.data"] {
         let from = Path::new(env!("CARGO_MANIFEST_DIR")).join("testdata").join(unit).join(name);

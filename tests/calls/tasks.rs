@@ -26,7 +26,7 @@ fn stacks(code: impl Fn(&mut Assembler), flow: impl Fn(&mut Script)) -> [Vec<Str
 }
 
 /// Two tasks that each call `wait` for ever, and an interrupt's handler.
-fn system(code: &mut Assembler) {
+pub fn system(code: &mut Assembler) {
     code.function("start").system_call();
     for task in ["ping", "pong"] {
         let [step, busy, done, again] =

@@ -7,6 +7,8 @@ use crate::maker::{Samples, Setup, Thread, Unit};
 use crate::perfetto::{self, Timeline};
 use crate::scene::{RAW, Scene, THREAD, errors, longjmp, plain, rest, seconds, setups, units};
 
+pub const ASLEEP: &str = "[kernel]([off CPU])";
+
 #[test]
 fn without_time_the_axis_is_instructions() {
     if !perfetto::available() {
@@ -59,7 +61,7 @@ fn each_threads_slices_are_the_calls_that_show_prints() {
 }
 
 /// A quick call, one that sleeps in the kernel, and a quick one. Gives the time of each time slice.
-fn slow_call(unit: Unit) -> (Scene, [u64; 3]) {
+pub fn slow_call(unit: Unit) -> (Scene, [u64; 3]) {
     let code = |code: &mut Assembler| {
         code.function("main").call("serve").label("end").system_call();
         code.function("serve").call("quick").label("log").system_call();
@@ -115,15 +117,19 @@ fn a_part_of_the_timeline_keeps_its_callers() {
     for unit in units() {
         let (scene, [_, logged, woken]) = slow_call(unit);
         let tree = |options: &str| Timeline::of(&scene, options).thread(100).tree();
-        assert_eq!(tree("--min-duration 1us"), "main(serve(slow))");
-        assert_eq!(tree(&format!("--time {},", seconds(woken - 50))), "main(serve(slow quick))");
+        assert_eq!(tree("--min-duration 1us"), format!("main(serve({ASLEEP} slow({ASLEEP})))"));
+        assert_eq!(tree("--min-duration 30i"), "main(serve(slow))");
+        assert_eq!(
+            tree(&format!("--time {},", seconds(woken - 5000))),
+            format!("main(serve(slow({ASLEEP}) quick))")
+        );
 
         // Neither caller is called or returned to within this range.
         let range = logged - 50..=logged + 50;
         let time = format!("--time {},{}", seconds(*range.start()), seconds(*range.end()));
         let timeline = Timeline::of(&scene, &time);
         let track = timeline.thread(100);
-        assert_eq!(track.tree(), "main(serve(slow))");
+        assert_eq!(track.tree(), "main(serve([kernel] slow))");
         assert!(track.slices.iter().all(|it| range.contains(&it.start) && range.contains(&it.end)));
     }
 }

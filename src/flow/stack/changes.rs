@@ -53,6 +53,7 @@ impl Changes {
                             function,
                             return_to: Some(return_to),
                             entry: Entry::Call,
+                            trap: None,
                         },
                         PlainChange::Leave => Change::Leave { is_abandoned: false },
                         PlainChange::Scope(scope) => Change::Scope(scope),
@@ -90,7 +91,7 @@ impl Backtraces {
         let (frames, changes) = self.threads.entry(slot).or_default();
         while let Some(&(_, change)) = changes.front().filter(|(at, _)| *at <= position) {
             match (change, frames.last_mut()) {
-                (Change::Enter { function, return_to, entry }, _) => {
+                (Change::Enter { function, return_to, entry, .. }, _) => {
                     frames.push(OpenFrame {
                         function,
                         return_to,

@@ -52,6 +52,8 @@ pub enum Change {
         /// Unknown for a call that came before the trace.
         return_to: Option<u64>,
         entry: Entry,
+        /// What it is the handler of, if the trace says.
+        trap: Option<Trap>,
     },
     /// The innermost frame ends.
     Leave {
@@ -79,6 +81,20 @@ pub enum Change {
     },
     /// The program wrote this to the trace.
     Value(u64),
+    /// The thread takes an exception, or leaves the traced code or its CPU.
+    Pause,
+    /// It runs again, and nothing was traced of it since that pause.
+    Resume(Option<Trap>),
+    /// The stack is empty, and the next is that of this task. A thread starts as task 0.
+    Task(usize),
+}
+
+/// What took the flow away from the code that was running.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Trap {
+    SystemCall,
+    /// An interrupt or a fault, with the protocol's own number for it.
+    Exception(Option<u16>),
 }
 
 /// How the flow came into a frame.

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
-use auxtrace_flow::{Event, Thread};
+use auxtrace_flow::{Event, Kind, Thread};
 use foldhash::HashSet;
 use rayon::prelude::*;
 
@@ -14,7 +14,7 @@ use super::functions::{Detail, Functions, Names};
 use super::machine::Stack;
 use super::settle::{Run, Settled};
 use super::{Change, Log, Moment};
-use crate::capture::System;
+use crate::capture::{Capture, System};
 use crate::flow::{Reader, Report, Stretch};
 use crate::pipeline::lock;
 
@@ -27,6 +27,9 @@ pub struct Stacks {
     pub(super) start: u64,
     /// Calls of fewer instructions may be left out.
     pub shortest: u64,
+    /// By source, if a thread's time is to be the sum of its cycle counts, from 1: whether each
+    /// count comes before its step.
+    cycles_ahead: Option<Vec<bool>>,
     /// For a reader that makes much of each change, and so wants smaller batches.
     pub batch_instructions: Option<u64>,
     /// Whether every step goes through the machine, which is the oracle for the workers.
@@ -68,10 +71,16 @@ impl Stacks {
         Self { shortest, workers, ..Self::default() }
     }
 
+    /// Measures time in cycles, and not by the timestamps.
+    pub fn count_cycles(&mut self, capture: &Capture) {
+        let sources = capture.sources.iter();
+        self.cycles_ahead = Some(sources.map(|it| it.unit.counts_cycles_ahead()).collect());
+    }
+
     /// For a second pass, which numbers threads and functions as this one did.
     pub fn again(self, shortest: u64) -> Self {
-        let Self { workers, exits, .. } = self;
-        Self { shortest, workers, earlier: Some(exits), ..Self::default() }
+        let Self { workers, exits, cycles_ahead, .. } = self;
+        Self { shortest, cycles_ahead, workers, earlier: Some(exits), ..Self::default() }
     }
 
     /// Moves on past a batch. Within a pool of threads, they all take part.
@@ -112,8 +121,18 @@ impl Stacks {
                 let mut stack = self.threads[slot].1.take().expect("it has just been made");
                 let start = self.shown_from(system, piece);
                 let (time, unshown, changes) = (&mut self.time, &mut self.unshown, &mut changes);
-                Feed { system, piece, start, stack: &mut stack, latest: time, unshown, changes }
-                    .follow(&settled, effects, code);
+                let cycles_ahead = self.cycles_ahead.as_ref().map(|it| it[piece.source]);
+                Feed {
+                    system,
+                    piece,
+                    start,
+                    cycles_ahead,
+                    stack: &mut stack,
+                    latest: time,
+                    unshown,
+                    changes,
+                }
+                .follow(&settled, effects, code);
                 changes.settled.push(settled.changes);
                 self.threads[slot] = (thread, Some(stack));
                 if self.exits.is_last(piece, self.earlier.as_ref()) {
@@ -180,6 +199,8 @@ struct Feed<'a> {
     piece: &'a Stretch,
     /// The time from which the stack is shown.
     start: u64,
+    /// As in [`Stacks`], for the piece's source.
+    cycles_ahead: Option<bool>,
     stack: &'a mut Stack,
     latest: &'a mut u64,
     unshown: &'a mut (u64, u64),
@@ -193,7 +214,7 @@ impl Feed<'_> {
             self.stack.resume_after_gap(&mut self.changes.log);
         }
         if piece.after_pause || self.stack.now.source != piece.source {
-            self.stack.wait();
+            self.stack.go_untraced(&mut self.changes.log);
         }
         (self.stack.now.source, self.stack.now.space) = (piece.source, piece.space);
         let mut time = piece.time.map_or(*self.latest, |ticks| system.nanoseconds(ticks));
@@ -211,6 +232,12 @@ impl Feed<'_> {
                         time = system.nanoseconds(ticks);
                         self.set_time(time);
                     }
+                    Event::Cycles(cycles) if self.cycles_ahead.is_some() && !self.stack.is_off => {
+                        self.stack.cycles = self.stack.cycles.saturating_add(cycles);
+                        if self.cycles_ahead == Some(false) {
+                            self.stack.tick_cycles(&mut self.changes.log);
+                        }
+                    }
                     event => self.stack.event(event, &mut self.changes.log),
                 }
             }
@@ -218,10 +245,12 @@ impl Feed<'_> {
             if std::mem::take(&mut self.stack.is_off) {
                 self.set_time(time);
             }
+            self.stack.end_pause(&mut self.changes.log);
             // A stack that may come to be shown at any timestamp is followed step by step.
             let is_steady = is_hidden || self.stack.is_shown();
             if let Some(run) = runs.next_if(|run| run.steps.start == done)
                 && is_steady
+                && self.stack.cycles == 0
                 && self.stack.admits(run, step.start, &mut self.changes.log)
             {
                 done = run.steps.end;
@@ -230,10 +259,18 @@ impl Feed<'_> {
                 self.adopt(settled, run, times);
                 continue;
             }
-            let stops = [events.peek().map(|it| it.0), runs.peek().map(|run| run.steps.start)];
+            let counted = (self.stack.cycles != 0).then_some(done + 1);
+            let stops =
+                [events.peek().map(|it| it.0), runs.peek().map(|run| run.steps.start), counted];
             let end = stops.into_iter().flatten().fold(steps.len(), usize::min);
             let steps = &steps[std::mem::replace(&mut done, end)..end];
             self.stack.run(steps, effects, (system, code), &mut self.changes.log);
+            // A direct call has no packet, so the branch that a count leads up to is yet to come.
+            if counted.is_some()
+                && code.replay(piece.space, &steps[0]).last().is_none_or(|it| it.kind != Kind::Call)
+            {
+                self.stack.tick_cycles(&mut self.changes.log);
+            }
             for step in steps.iter().take_while(|_| !is_steady) {
                 self.unshown.0 += u64::from(step.instructions());
                 self.unshown.1 += u64::from(step.branches());
@@ -271,10 +308,14 @@ impl Feed<'_> {
         if self.stack.is_off {
             return;
         }
+        let (start, now) = match self.cycles_ahead.is_some() {
+            true => (self.stack.now.time.max(1), 0),
+            false => (self.start, time),
+        };
         if time >= self.start && self.start != u64::MAX && !self.stack.is_shown() {
-            self.stack.show(self.start, &mut self.changes.log);
+            self.stack.show(start, &mut self.changes.log);
         }
-        self.stack.tick(time, &mut self.changes.log);
+        self.stack.tick(now, &mut self.changes.log);
         *self.latest = time.max(*self.latest);
     }
 }

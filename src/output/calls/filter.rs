@@ -14,6 +14,9 @@ pub struct CallFilter {
     pub function: Option<String>,
     /// Only calls at least this long.
     pub shortest: Option<Length>,
+    /// Whether time is each thread's count of cycles, in place of the timestamps. A
+    /// [`Length::Ticks`] is then a number of cycles.
+    pub cycles: bool,
 }
 
 impl CallFilter {

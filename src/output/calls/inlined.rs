@@ -27,7 +27,12 @@ impl InlinedFrames {
         let is_abandoned = change == Change::Leave { is_abandoned: true };
         from[shared..].iter().for_each(|_| next(Change::Leave { is_abandoned }));
         for line in &to[shared..] {
-            next(Change::Enter { function: line.function, return_to: None, entry: Entry::Call });
+            next(Change::Enter {
+                function: line.function,
+                return_to: None,
+                entry: Entry::Call,
+                trap: None,
+            });
         }
         if let Change::Leave { .. } = change {
             next(change);

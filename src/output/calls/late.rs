@@ -79,7 +79,10 @@ impl LateCallers {
                 let callers = found.callers.get(&(at.slot, self.restarts)).map_or(&[][..], |it| it);
                 self.callers = Some(callers.len());
                 for &function in callers.iter().rev() {
-                    next(at, Change::Enter { function, return_to: None, entry: Entry::Call });
+                    next(
+                        at,
+                        Change::Enter { function, return_to: None, entry: Entry::Call, trap: None },
+                    );
                 }
             }
             (Change::Restart, _) => *self = Self { restarts: self.restarts + 1, ..Self::default() },

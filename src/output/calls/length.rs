@@ -33,7 +33,7 @@ impl FromStr for Length {
         let number = text.trim_end_matches(char::is_alphabetic);
         let (number, unit) = (number.trim_end(), &text[number.len()..]);
         let length = match unit {
-            "t" | "tick" | "ticks" => count(number).map(Self::Ticks),
+            "t" | "tick" | "ticks" | "cycle" | "cycles" => count(number).map(Self::Ticks),
             "i" | "insn" | "insns" | "instruction" | "instructions" => {
                 count(number).map(Self::Instructions)
             }

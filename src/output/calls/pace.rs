@@ -37,8 +37,12 @@ impl Pace {
     fn spread(&mut self, from: Moment, to: Moment, waited_at: Option<u64>) {
         let (time, instructions) = (to.time - from.time, to.position - from.position);
         let busy = waited_at.map_or(time, |_| self.usual(instructions).min(time));
-        for (at, _) in &mut self.held {
-            let has_waited = waited_at.is_some_and(|position| position < at.position);
+        let mut has_waited = false;
+        for (at, change) in &mut self.held {
+            has_waited |= waited_at.is_some_and(|position| {
+                position < at.position
+                    || position == at.position && matches!(change, Change::Resume(_))
+            });
             at.time = from.time
                 + share(busy, at.position - from.position, instructions)
                 + if has_waited { time - busy } else { 0 };

@@ -42,6 +42,7 @@ pub(crate) enum Axis<'a> {
     /// On the clock with this name.
     Nanoseconds(&'a str),
     Ticks,
+    Cycles,
     Instructions,
 }
 
@@ -54,7 +55,7 @@ impl Axis<'_> {
     pub fn length(self) -> fn(u64) -> Length {
         match self {
             Self::Nanoseconds(_) => Length::Nanoseconds,
-            Self::Ticks => Length::Ticks,
+            Self::Ticks | Self::Cycles => Length::Ticks,
             Self::Instructions => Length::Instructions,
         }
     }
@@ -65,6 +66,7 @@ impl fmt::Display for Axis<'_> {
         match self {
             Self::Nanoseconds(clock) => write!(f, "time on the {clock} clock"),
             Self::Ticks => f.write_str("ticks of the trace's own clock"),
+            Self::Cycles => f.write_str("each thread's cycles"),
             Self::Instructions => f.write_str("each thread's instructions"),
         }
     }
@@ -105,6 +107,9 @@ impl<'a> Survey<'a> {
     ) -> Result<(Self, Calls), Error> {
         let detail = if filter.inline { Detail::Inlined } else { Detail::Functions };
         let mut stacks = Stacks::new(detail, filter.fewest_instructions());
+        if filter.cycles {
+            stacks.count_cycles(capture);
+        }
         let (mut found, mut kept) = (Findings::default(), Some(Kept::new(stacks.shortest)));
         let mut report = stacks.decode(
             (capture, options),
@@ -134,6 +139,9 @@ impl<'a> Survey<'a> {
             && survey.ends().next().is_some()
         {
             return Err(Error::Unit { axis: axis.to_string(), example: length(1000).to_string() });
+        }
+        if filter.cycles && survey.ends().map(|end| end.time).max() == Some(1) {
+            return Err(Error::NoCycles);
         }
         Ok((survey, Calls { kept, stacks, report }))
     }
@@ -185,7 +193,8 @@ impl<'a> Survey<'a> {
         mut next: impl FnMut(Moment, Change),
     ) {
         let Stages(late, pace, inlined, chosen) = stages;
-        let times = self.options.time.clone().unwrap_or(0..=u64::MAX);
+        let times =
+            self.options.time.clone().filter(|_| !self.filter.cycles).unwrap_or(0..=u64::MAX);
         let choice = (self.filter.shortest, self.wanted.as_deref());
         let mut paced = |at, change| match self.filter.inline {
             true => {
@@ -219,6 +228,7 @@ impl<'a> Survey<'a> {
 
     pub fn axis(&self) -> Axis<'a> {
         match (self.found.start, self.capture.system.clock()) {
+            _ if self.filter.cycles => Axis::Cycles,
             (None, _) => Axis::Instructions,
             (Some(_), None) => Axis::Ticks,
             (Some(_), Some(clock)) => Axis::Nanoseconds(clock),

@@ -64,6 +64,8 @@ struct Open {
     frames: Vec<Call>,
     /// A call whose line waits, as it may turn out to be a leaf.
     held: Option<Line>,
+    /// The line of a PLT stub that has just ended. It is dropped if the stub's target comes next.
+    stub: Option<Line>,
 }
 
 impl View for Tree<'_> {
@@ -74,6 +76,21 @@ impl View for Tree<'_> {
     fn note(&self, threads: &mut Vec<Open>, at: Moment, change: Change, lines: &mut Vec<Line>) {
         let (open, max_depth) = (by_slot(threads, at.slot), self.max_depth);
         let (depth, is_plain) = (open.frames.len(), !self.layout.is_for_people());
+        let mut at = at;
+        if matches!(
+            change,
+            Change::Enter { .. } | Change::Leave { .. } | Change::Gap(_) | Change::End
+        ) {
+            match (open.stub.take(), change) {
+                (
+                    Some(Line { text: Text::Leaf(stub, end), .. }),
+                    Change::Enter { return_to, .. },
+                ) if end.position == at.position && stub.return_to == return_to => {
+                    at = stub.at;
+                }
+                (stub, _) => lines.extend(stub),
+            }
+        }
         let line = |depth, text| Line { moment: at, depth, text };
         match change {
             Change::Enter { function, return_to, .. } => {
@@ -87,10 +104,15 @@ impl View for Tree<'_> {
             Change::Leave { is_abandoned } => {
                 let left = open.frames.pop().filter(|_| depth <= max_depth);
                 let left = left.map(|call| Call { is_abandoned, ..call });
-                lines.extend(left.map(|call| match open.held.take() {
-                    Some(held) => Line { text: Text::Leaf(call, at), ..held },
-                    None => line(depth - 1, Text::Return(call)),
-                }));
+                let Some(call) = left else { return };
+                let leaf = open.held.take().map(|held| Line { text: Text::Leaf(call, at), ..held });
+                match leaf {
+                    Some(_) if self.survey.function(call.function).name.ends_with("@plt") => {
+                        open.stub = leaf
+                    }
+                    Some(leaf) => lines.push(leaf),
+                    None => lines.push(line(depth - 1, Text::Return(call))),
+                }
             }
             Change::Gap(cause) if !is_plain => {
                 lines.extend(open.held.take());
@@ -168,12 +190,13 @@ impl Tree<'_> {
         let (time, cost) = (line.moment.time, line.cost());
         write!(out, "{:>6} {:>3} ", self.survey.thread(line.moment.slot).tid, self.cpu(line))?;
         if self.survey.axis() != Axis::Instructions {
-            let duration = if self.survey.axis() != Axis::Ticks {
+            let duration = if let Axis::Nanoseconds(_) = self.survey.axis() {
                 write!(out, "{}.{:09}", time / 1_000_000_000, time % 1_000_000_000)?;
                 cost.map(|(time, _)| format!("{:?}", Duration::from_nanos(time)))
             } else {
                 write!(out, "{time}")?;
-                cost.map(|(ticks, _)| format!("{ticks} ticks"))
+                let unit = if self.survey.axis() == Axis::Cycles { "cycles" } else { "ticks" };
+                cost.map(|(count, _)| format!("{count} {unit}"))
             };
             write!(out, " {:>12} ", duration.unwrap_or_default())?;
         }

@@ -1,12 +1,16 @@
 //! Calls over time, in Perfetto's format.
 
+mod interner;
+mod off_cpu;
 mod proto;
 mod samples;
 mod slices;
 mod tracks;
 
 use std::io::Write;
+use std::sync::Mutex;
 
+use off_cpu::OffCpu;
 use proto::{Interned, InternedData, TrackEvent};
 use slices::Slices;
 use tracks::Tracks;
@@ -15,6 +19,7 @@ use super::calls::{Axis, CallFilter, Length, Survey};
 use crate::capture::Capture;
 use crate::flow::stack::by_slot;
 use crate::flow::{Error, Options, Report};
+use crate::pipeline::lock;
 
 /// The interned name of a slice's count of instructions.
 const INSTRUCTIONS_IID: u64 = 1;
@@ -22,6 +27,8 @@ const INSTRUCTIONS_IID: u64 = 1;
 const UNPLACED: &str = "the trace is not on their clock; record with timestamps, and without -k";
 const UNPLACED_INSTRUMENTATION: &str = "the events of the ITM or STM are left out: to place them, it \
     and the instruction trace need global timestamps; `trace show events` lists them";
+const AMONG_CYCLES: &str =
+    "the events beside the trace are left out: they have a place in time, but none with --cycles";
 
 /// What [`Decoder::write_timeline`](crate::Decoder::write_timeline) has written.
 pub struct Timeline {
@@ -87,19 +94,33 @@ pub fn write(
     }
     out.write_all(&head)?;
 
-    let (mut report, state) = survey.show(calls, &Slices { survey, rows }, out)?;
-    let samples = match options.samples(capture) {
-        Ok(samples) if samples.are_placed && matches!(axis, Axis::Nanoseconds(_) | Axis::Ticks) => {
+    let samples = options.samples(capture);
+    let placed = samples.as_ref().ok();
+    let placed =
+        placed.filter(|it| it.are_placed && matches!(axis, Axis::Nanoseconds(_) | Axis::Ticks));
+    let off_cpu = placed.map(OffCpu::of).unwrap_or_default();
+    let slices = Slices { capture, survey, filter, rows, off_cpu, tracks: Mutex::new(tracks) };
+    let (mut report, state) = survey.show(calls, &slices, out)?;
+    let samples = match (placed, &samples) {
+        (Some(samples), _) => {
             report.warnings.extend_from_slice(&samples.warnings);
-            samples::write(capture, &samples, &mut tracks, out)?
+            samples::write(capture, samples, &mut lock(&slices.tracks), out)?
         }
-        Ok(samples) if samples.iter().next().is_some_and(|it| it.instrumentation().is_some()) => {
-            report.warnings.push(UNPLACED_INSTRUMENTATION.into());
+        (_, Ok(samples))
+            if samples.iter().next().is_some_and(|it| it.instrumentation().is_some()) =>
+        {
+            let warning =
+                if axis == Axis::Cycles { AMONG_CYCLES } else { UNPLACED_INSTRUMENTATION };
+            report.warnings.push(warning.into());
             0
         }
-        Ok(samples) if samples.hits() == 0 => 0,
-        unusable => {
-            let why = unusable.map_or_else(|error| error.to_string(), |_| UNPLACED.into());
+        (_, Ok(samples)) if samples.hits() == 0 => 0,
+        (_, Ok(_)) if axis == Axis::Cycles => {
+            report.warnings.push(AMONG_CYCLES.into());
+            0
+        }
+        (_, unusable) => {
+            let why = unusable.as_ref().map_or_else(|error| error.to_string(), |_| UNPLACED.into());
             report.warnings.push(format!("the capture's samples are left out: {why}"));
             0
         }

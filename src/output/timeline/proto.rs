@@ -51,6 +51,8 @@ pub struct TrackEvent {
     pub track_uuid: Option<u64>,
     #[prost(string, optional, tag = "23")]
     pub name: Option<String>,
+    #[prost(uint64, optional, tag = "34")]
+    pub source_location_iid: Option<u64>,
 }
 
 impl TrackEvent {
@@ -95,6 +97,8 @@ pub struct InternedData {
     pub event_names: Vec<Interned>,
     #[prost(message, repeated, tag = "3")]
     pub debug_annotation_names: Vec<Interned>,
+    #[prost(message, repeated, tag = "4")]
+    pub source_locations: Vec<SourceLocation>,
 }
 
 impl InternedData {
@@ -119,6 +123,16 @@ impl Interned {
     pub fn new(iid: u64, name: &str) -> Self {
         Self { iid: Some(iid), name: Some(name.into()) }
     }
+}
+
+#[derive(Clone, Message)]
+pub struct SourceLocation {
+    #[prost(uint64, optional, tag = "1")]
+    pub iid: Option<u64>,
+    #[prost(string, optional, tag = "2")]
+    pub file_name: Option<String>,
+    #[prost(uint32, optional, tag = "4")]
+    pub line_number: Option<u32>,
 }
 
 #[derive(Message)]

@@ -35,7 +35,8 @@ impl Stack {
     }
 
     fn enter(&mut self, place: AddressInfo, entry: Entry, log: &mut Log) {
-        self.call(Frame { entry, ..Frame::new(place, self.next) }, log);
+        let trap = self.since_step.trap.filter(|_| entry == Entry::Exception);
+        self.call(Frame { entry, trap, ..Frame::new(place, self.next) }, log);
     }
 
     /// How many frames lie under those of the kernel.
@@ -69,6 +70,9 @@ impl Stack {
     /// Another handler takes the place of the one above `depth` frames.
     fn take_over(&mut self, depth: usize, place: AddressInfo, log: &mut Log) {
         self.unwind(depth + 1, log);
+        if let Some(handler) = self.frames.last_mut().filter(|it| it.trap.is_some()) {
+            handler.trap = self.since_step.trap.or(handler.trap);
+        }
         self.replace(place, log);
     }
 

@@ -10,7 +10,7 @@ use super::effects::{Effects, Move};
 use super::functions::{Role, ScopeId};
 use super::settle::{LOOKED_UP, OpenCall, Run};
 use super::sites::AddressInfo;
-use super::{Change, Entry, Log, MAX_DEPTH, Moment, OpenFrame};
+use super::{Change, Entry, Log, MAX_DEPTH, Moment, OpenFrame, Trap};
 use crate::capture::System;
 use crate::flow::Reader;
 
@@ -44,6 +44,7 @@ struct Frame {
     /// Where its latest call of `setjmp` returned to.
     landing: Option<u64>,
     entry: Entry,
+    trap: Option<Trap>,
     /// The branch that it is making through a retpoline.
     indirect: Option<Indirect>,
     /// If it was parked: how many frames came back, up to and including this one.
@@ -54,7 +55,17 @@ struct Frame {
 impl Frame {
     fn new(place: AddressInfo, return_to: Option<u64>) -> Self {
         let (role, entry, scope) = (place.role, Entry::Call, ScopeId::default());
-        Self { place, return_to, role, landing: None, entry, indirect: None, unparked: 0, scope }
+        Self {
+            place,
+            return_to,
+            role,
+            landing: None,
+            entry,
+            trap: None,
+            indirect: None,
+            unparked: 0,
+            scope,
+        }
     }
 
     /// Whether flow that appears at `target` has come back from this frame.
@@ -72,6 +83,8 @@ impl Frame {
 struct SinceStep {
     exception: bool,
     exception_return: bool,
+    /// The latest exception.
+    trap: Option<Trap>,
     /// Tracing paused.
     paused: bool,
     /// The flow went into code that we do not have.
@@ -80,11 +93,22 @@ struct SinceStep {
     is_due: bool,
 }
 
+#[derive(Clone, Copy, Default)]
+struct Pause {
+    /// The exception that began it.
+    trap: Option<Trap>,
+    is_untraced: bool,
+}
+
 #[derive(Clone)]
 pub(super) struct Stack {
     pub now: Moment,
     /// Whether tracing has stopped since the last step.
     pub is_off: bool,
+    /// Counted, and yet to be added to the time.
+    pub cycles: u64,
+    /// The [`Change::Pause`] since the last step, if there was one.
+    pause: Option<Pause>,
     /// For the next [`Change::Tick`].
     waited_at: Option<u64>,
     /// Outermost first. The last is the function that is running.
@@ -100,8 +124,10 @@ pub(super) struct Stack {
     is_anonymous: bool,
     /// Whether it has also taken an exception, in which they can be switched.
     may_switch: bool,
-    /// The stacks of those that are not running. The newest last.
-    tasks: Vec<Vec<Frame>>,
+    /// The number of the one that is running.
+    task: usize,
+    /// The numbers and stacks of those that are not. The newest last.
+    tasks: Vec<(usize, Vec<Frame>)>,
     is_shown: bool,
 }
 
@@ -110,6 +136,8 @@ impl Stack {
         Self {
             now,
             is_off: false,
+            cycles: 0,
+            pause: None,
             waited_at: Some(now.position),
             frames: Vec::new(),
             excess: 0,
@@ -118,6 +146,7 @@ impl Stack {
             parked: Vec::new(),
             is_anonymous,
             may_switch: false,
+            task: 0,
             tasks: Vec::new(),
             is_shown: false,
         }
@@ -142,8 +171,14 @@ impl Stack {
     pub fn show(&mut self, time: u64, log: &mut Log) {
         (self.is_shown, self.now.time) = (true, time);
         self.wait();
+        if self.task != 0 {
+            self.note(Change::Task(self.task), log);
+        }
         for frame in std::mem::take(&mut self.frames) {
             self.push(frame, log);
+        }
+        if self.pause.is_some() {
+            self.note(Change::Pause, log);
         }
     }
 
@@ -155,16 +190,54 @@ impl Stack {
         }
     }
 
+    pub fn tick_cycles(&mut self, log: &mut Log) {
+        if self.cycles != 0 {
+            let time = self.now.time.max(1).saturating_add(std::mem::take(&mut self.cycles));
+            self.tick(time, log);
+        }
+    }
+
     /// Time may pass here that the thread's instructions do not account for.
     pub fn wait(&mut self) {
         self.waited_at = Some(self.now.position);
     }
 
+    fn pause(&mut self, log: &mut Log) -> &mut Pause {
+        if self.pause.is_none() && !self.frames.is_empty() {
+            self.note(Change::Pause, log);
+        }
+        self.pause.get_or_insert_default()
+    }
+
+    /// The thread is off its CPU, or in code that is not traced.
+    pub fn go_untraced(&mut self, log: &mut Log) {
+        self.pause(log).is_untraced = true;
+        self.wait();
+    }
+
+    /// A step comes next.
+    pub fn end_pause(&mut self, log: &mut Log) {
+        if let Some(Pause { trap, is_untraced: true }) = self.pause.take()
+            && !self.frames.is_empty()
+        {
+            self.note(Change::Resume(trap), log);
+        }
+    }
+
+    fn take_trap(&mut self, trap: Trap, log: &mut Log) {
+        (self.since_step.exception, self.since_step.trap) = (true, Some(trap));
+        self.pause(log).trap.get_or_insert(trap);
+    }
+
     pub fn event(&mut self, event: Event, log: &mut Log) {
         match event {
-            Event::Exception { .. } | Event::SystemCall(_) => self.since_step.exception = true,
+            Event::Exception { number, .. } => self.take_trap(Trap::Exception(number), log),
+            Event::SystemCall(_) => self.take_trap(Trap::SystemCall, log),
             Event::ExceptionReturn => self.since_step.exception_return = true,
-            Event::TraceOn(_) => self.since_step.paused = true,
+            Event::TraceOn(_) => {
+                self.since_step.paused = true;
+                self.go_untraced(log);
+            }
             Event::Gap(cause) => {
                 self.note(Change::Gap(Some(cause)), log);
                 // Code that we lack still returns to its callers. Lost trace can hide anything.
@@ -174,7 +247,10 @@ impl Stack {
                     self.restart(log);
                 }
             }
-            Event::TraceOff => self.is_off = true,
+            Event::TraceOff => {
+                self.is_off = true;
+                self.go_untraced(log);
+            }
             Event::Power(_) => {}
             Event::Value(value) => return self.note(Change::Value(value), log),
             _ => return,
@@ -428,8 +504,8 @@ impl Stack {
     #[inline]
     fn push(&mut self, frame: Frame, log: &mut Log) {
         self.frames.push(frame);
-        let Frame { place, return_to, entry, scope, .. } = frame;
-        self.note(Change::Enter { function: place.function, return_to, entry }, log);
+        let Frame { place, return_to, entry, trap, scope, .. } = frame;
+        self.note(Change::Enter { function: place.function, return_to, entry, trap }, log);
         if scope != ScopeId::default() {
             self.note(Change::Scope(scope), log);
         }

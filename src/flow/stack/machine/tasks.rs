@@ -1,6 +1,6 @@
 //! Where the trace names no threads, as on most boards, each task still has a stack of its own.
 
-use super::{Entry, Log, MAX_PARKED, Role, Stack, Target};
+use super::{Change, Entry, Log, MAX_PARKED, Role, Stack, Target};
 
 impl Stack {
     /// Whether a return that does not go back to its call shows that another task is running.
@@ -20,7 +20,7 @@ impl Stack {
 
     /// The task that has waited longest to go on at `address`, and how many frames it has there.
     pub(super) fn find_task(&self, address: u64) -> Option<(usize, usize)> {
-        self.tasks.iter().enumerate().find_map(|(index, frames)| {
+        self.tasks.iter().enumerate().find_map(|(index, (_, frames))| {
             Some((index, frames.iter().rposition(|it| it.return_to == Some(address))?))
         })
     }
@@ -29,15 +29,19 @@ impl Stack {
     #[cold]
     pub(super) fn switch_task(&mut self, address: u64, log: &mut Log) {
         let resumed = self.find_task(address);
-        let resumed =
-            resumed.map(|(index, depth)| self.tasks.remove(index).into_iter().take(depth));
-        if self.tasks.len() == MAX_PARKED {
-            self.tasks.remove(0);
-        }
-        self.tasks.push(self.frames.clone());
+        let ((task, frames), depth) = match resumed {
+            Some((index, depth)) => (self.tasks.remove(index), depth),
+            // A new task takes the number of the one that is forgotten for it.
+            None if self.tasks.len() == MAX_PARKED => (self.tasks.remove(0), 0),
+            None => ((self.tasks.len() + 1, Vec::new()), 0),
+        };
+        self.tasks.push((std::mem::replace(&mut self.task, task), self.frames.clone()));
         let next = self.next;
+        // Its frames may yet return, so they are not abandoned.
+        self.unwind(0, log);
         self.restart(log);
         (self.next, self.may_switch) = (next, true);
-        resumed.into_iter().flatten().for_each(|frame| self.push(frame, log));
+        self.note(Change::Task(task), log);
+        frames.into_iter().take(depth).for_each(|frame| self.push(frame, log));
     }
 }
