@@ -75,7 +75,7 @@ impl Instrumentation {
     pub fn events(&self) -> (Vec<InstrumentationEvent>, usize) {
         let (mut events, mut unread) = (Vec::<InstrumentationEvent>::new(), 0);
         let mut timings = vec![Timing::default(); self.sources.len()];
-        self.for_each_packet(|source, _, bytes, packet| {
+        self.parse(|source, _, bytes, packet| {
             let Timing { time, cycles, uncounted } = &mut timings[source];
             *time = packet.time().or(*time);
             match packet {
@@ -106,6 +106,11 @@ impl Instrumentation {
 
     /// Calls `each` with every packet: its source, its offset in the file and its bytes.
     pub fn for_each_packet(&self, mut each: impl FnMut(usize, u64, &[u8], Packet)) {
+        self.parse(|source, offset, bytes, packet| each(source, offset(), bytes, packet));
+    }
+
+    /// Likewise, but an offset is worked out only on request: in a port's dump that is slow.
+    fn parse(&self, mut each: impl FnMut(usize, &dyn Fn() -> u64, &[u8], Packet)) {
         for run in &self.runs {
             // Each source's parser, and the bytes that it has yet to read, with their offsets.
             let mut parsers = BTreeMap::<usize, (Parser, Vec<u8>, Vec<u64>)>::new();
@@ -114,12 +119,14 @@ impl Instrumentation {
                 let fresh = || (self.sources[source].parser.clone(), Vec::new(), Vec::new());
                 let (parser, bytes, offsets) = parsers.entry(source).or_insert_with(fresh);
                 bytes.extend_from_slice(more);
-                offsets.extend((0..more.len()).map(offset));
+                let known = std::mem::take(offsets);
+                let offset =
+                    |at: usize| known.get(at).copied().unwrap_or_else(|| offset(at - known.len()));
                 let reached = parser.parse(bytes, &mut |at, packet| {
-                    each(source, offsets[at.start], &bytes[at], packet)
+                    each(source, &|| offset(at.start), &bytes[at.clone()], packet)
                 });
+                offsets.extend((reached..bytes.len()).map(offset));
                 bytes.drain(..reached);
-                offsets.drain(..reached);
             };
             match &run.framing {
                 Framing::Bare(source) => {

@@ -42,7 +42,10 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let (opener, path) = (args.input.opener()?, args.capture.path());
     if counts::is_saved(path) {
         let (counts, capture) = (counts::read_saved(path)?, path.to_string_lossy().into());
-        print(&Saved { capture, health: counts.health(), binaries: counts.binaries() }, args.json)
+        print(
+            &SavedInfo { capture, health: counts.health(), binaries: counts.binaries() },
+            args.json,
+        )
     } else {
         let capture = opener.open(path)?;
         match args.threads || capture.trace_bytes() <= QUICK_BYTES {
@@ -65,14 +68,14 @@ fn print(info: &(impl Display + Serialize), as_json: bool) -> anyhow::Result<Exi
 
 /// What a file of saved counts holds.
 #[derive(Serialize)]
-struct Saved<'a> {
+struct SavedInfo<'a> {
     capture: String,
     #[serde(flatten)]
     health: &'a Health,
     binaries: Vec<CountedBinary<'a>>,
 }
 
-impl Display for Saved<'_> {
+impl Display for SavedInfo<'_> {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let (health, totals) = (self.health, self.health.totals);
         writeln!(f, "{}: saved counts", printable(&self.capture))?;

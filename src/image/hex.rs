@@ -8,7 +8,7 @@ use super::{Format, Image, Unusable};
 use crate::file::Bytes;
 
 /// Bytes, and the address of the first.
-type Block = (u64, Vec<u8>);
+type DataRecord = (u64, Vec<u8>);
 
 /// Whether the file begins with a record of either format.
 pub(crate) fn is_hex(file: &[u8]) -> bool {
@@ -20,12 +20,12 @@ pub(crate) fn is_hex(file: &[u8]) -> bool {
 impl Image {
     /// All its bytes are code, at the addresses that its records give.
     pub(super) fn of_hex(path: PathBuf, file: Bytes) -> Result<Self, Unusable> {
-        let mut blocks = blocks(&encoding_rs::UTF_8.decode(&file).0).map_err(Unusable::BadHex)?;
-        blocks.retain(|(_, bytes)| !bytes.is_empty());
-        blocks.sort_by_key(|(address, _)| *address);
-        let base = blocks.first().ok_or(Unusable::NoCode)?.0;
+        let mut records = records(&encoding_rs::UTF_8.decode(&file).0).map_err(Unusable::BadHex)?;
+        records.retain(|(_, bytes)| !bytes.is_empty());
+        records.sort_by_key(|(address, _)| *address);
+        let base = records.first().ok_or(Unusable::NoCode)?.0;
         let (mut headers, mut code) = (Headers { base, ..Headers::default() }, Vec::new());
-        for (address, bytes) in blocks {
+        for (address, bytes) in records {
             if headers.code.last().is_none_or(|last| last.address + last.size < address) {
                 headers.code.push(Segment { address, offset: code.len() as u64, size: 0 });
             }
@@ -46,8 +46,8 @@ impl Image {
     }
 }
 
-fn blocks(text: &str) -> Result<Vec<Block>, String> {
-    let (mut blocks, mut upper, mut is_cut) = (Vec::new(), 0, false);
+fn records(text: &str) -> Result<Vec<DataRecord>, String> {
+    let (mut records, mut upper, mut is_cut) = (Vec::new(), 0, false);
     for (number, line) in (1..).zip(text.lines().flat_map(|line| line.split('\r'))) {
         // DOS ends a file with Ctrl-Z.
         let line =
@@ -58,7 +58,7 @@ fn blocks(text: &str) -> Result<Vec<Block>, String> {
             let record = line.parse().map_err(|error: ihex::ReaderError| bad(&error))?;
             is_cut = record != EndOfFile;
             match record {
-                Data { offset, value } => blocks.push((upper + u64::from(offset), value)),
+                Data { offset, value } => records.push((upper + u64::from(offset), value)),
                 ExtendedSegmentAddress(segment) => upper = u64::from(segment) << 4,
                 ExtendedLinearAddress(high) => upper = u64::from(high) << 16,
                 EndOfFile => upper = 0,
@@ -70,12 +70,12 @@ fn blocks(text: &str) -> Result<Vec<Block>, String> {
             // The header, S0, is passed over: the crate panics unless it is UTF-8.
             use srec::Record::*;
             match line.parse().map_err(|error: srec::ReaderError| bad(&error))? {
-                S1(it) => blocks.push((it.address.0.into(), it.data)),
-                S2(it) => blocks.push((it.address.0.into(), it.data)),
-                S3(it) => blocks.push((it.address.0.into(), it.data)),
+                S1(it) => records.push((it.address.0.into(), it.data)),
+                S2(it) => records.push((it.address.0.into(), it.data)),
+                S3(it) => records.push((it.address.0.into(), it.data)),
                 _ => {}
             }
         }
     }
-    if is_cut { Err("it is cut short, with no end-of-file record".into()) } else { Ok(blocks) }
+    if is_cut { Err("it is cut short, with no end-of-file record".into()) } else { Ok(records) }
 }

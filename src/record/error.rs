@@ -10,7 +10,7 @@ use crate::{event, tracepoint};
 /// Why a recording failed. Its message gives the cause and the remedy.
 #[derive(Debug, thiserror::Error)]
 #[error(transparent)]
-pub struct Error(#[from] Failure);
+pub struct Error(#[from] RecordFailure);
 
 /// The kinds of [`Error`] that a program may treat differently.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,16 +30,16 @@ impl Error {
     /// How far the recording came.
     pub fn kind(&self) -> ErrorKind {
         match self.0 {
-            Failure::NoTraceUnit(_) => ErrorKind::NoTraceUnit,
-            Failure::Write { .. } | Failure::Wait(_) => ErrorKind::CutShort,
-            Failure::NoTrace { .. } => ErrorKind::NoTrace,
+            RecordFailure::NoTraceUnit(_) => ErrorKind::NoTraceUnit,
+            RecordFailure::Write { .. } | RecordFailure::Wait(_) => ErrorKind::CutShort,
+            RecordFailure::NoTrace { .. } => ErrorKind::NoTrace,
             _ => ErrorKind::SetUp,
         }
     }
 }
 
 #[derive(Debug, thiserror::Error)]
-pub(super) enum Failure {
+pub(super) enum RecordFailure {
     #[error(transparent)]
     Event(#[from] event::Error),
     #[error(transparent)]
@@ -79,7 +79,7 @@ pub(super) enum Failure {
     System(io::Error),
 }
 
-impl From<io::Error> for Failure {
+impl From<io::Error> for RecordFailure {
     fn from(error: io::Error) -> Self {
         Self::System(error)
     }

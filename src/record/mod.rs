@@ -33,7 +33,7 @@ mod target;
 mod trigger;
 mod warning;
 
-use error::Failure;
+use error::RecordFailure;
 pub use error::{Error, ErrorKind};
 pub use mode::{Mode, Snapshots, Trigger};
 pub use recorder::Recorder;

@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use super::{Error, Failure, Mode, Notice, Remote, Report, Target, setup};
+use super::{Error, Mode, Notice, RecordFailure, Remote, Report, Target, setup};
 use crate::event::{Catalog, Group, Sampling, TRACE_UNITS};
 
 /// The events of one `-e`, and the filters that followed it.
@@ -56,7 +56,7 @@ impl Recorder {
             trace_buffer: None,
             kcore: false,
             cache: None,
-            remote: Remote::new().map_err(Failure::System)?,
+            remote: Remote::new().map_err(RecordFailure::System)?,
         })
     }
 
@@ -68,12 +68,13 @@ impl Recorder {
         };
         if let Some(absent) = TRACE_UNITS.into_iter().find(is_absent) {
             let present = self.trace_unit_name(Some(absent))?;
-            return Err(Failure::NoTraceUnit(format!(
+            return Err(RecordFailure::NoTraceUnit(format!(
                 "this machine has no {absent}: its trace unit is {present}, as in `-e {present}//u`"
             ))
             .into());
         }
-        let (groups, filters) = (self.catalog.parse(text).map_err(Failure::from)?, Vec::new());
+        let (groups, filters) =
+            (self.catalog.parse(text).map_err(RecordFailure::from)?, Vec::new());
         self.selections.push(Selection { groups, filters });
         Ok(self)
     }
@@ -84,9 +85,9 @@ impl Recorder {
         self.event(&event)
     }
 
-    fn trace_unit_name(&self, wanted: Option<&str>) -> Result<&str, Failure> {
+    fn trace_unit_name(&self, wanted: Option<&str>) -> Result<&str, RecordFailure> {
         let absent =
-            |why| Failure::NoTraceUnit(format!("{why}. Nor does sampling: `-e cpu-clock`"));
+            |why| RecordFailure::NoTraceUnit(format!("{why}. Nor does sampling: `-e cpu-clock`"));
         Ok(self.catalog.trace_unit_for(wanted).map_err(absent)?.name())
     }
 
@@ -96,7 +97,7 @@ impl Recorder {
             (selection.groups.iter().flatten()).any(|it| it.is_trace() || it.tracepoint.is_some())
         };
         let selection = self.selections.last_mut().filter(takes_filter);
-        let selection = selection.ok_or_else(|| Failure::Filter {
+        let selection = selection.ok_or_else(|| RecordFailure::Filter {
             filter: text.into(),
             problem: "it must follow a trace unit or a tracepoint".into(),
         })?;

@@ -21,14 +21,14 @@ use super::system::{kernel, procfs, symbols};
 use super::target::ResolvedTarget;
 use super::trigger::Breakpoints;
 use super::warning::warnings;
-use super::{Failure, Mode, Notice, Recorder, Report, Snapshots, Target, Warning};
+use super::{Mode, Notice, RecordFailure, Recorder, Report, Snapshots, Target, Warning};
 use crate::perfdata::feature;
 
 pub fn record(
     mut recorder: Recorder,
     path: &Path,
     notify: &mut dyn FnMut(Notice),
-) -> Result<Report, Failure> {
+) -> Result<Report, RecordFailure> {
     let mut warn = warnings(notify);
     let mut scope = scope(&recorder)?;
     let mut plan = EventPlan::new(&recorder, &scope, Abilities::probe(scope.online[0]), &mut warn)?;
@@ -39,7 +39,7 @@ pub fn record(
         }
         _ => None,
     };
-    let kcore = recorder.kcore.then(Kcore::open).transpose().map_err(Failure::Kcore)?;
+    let kcore = recorder.kcore.then(Kcore::open).transpose().map_err(RecordFailure::Kcore)?;
     let mut features = machine_features(&recorder.catalog, &scope.online);
     recorder.clock.into_iter().for_each(|clock| add_clock(&mut features, clock));
     if !plan.tracepoints.is_empty() {
@@ -47,7 +47,7 @@ pub fn record(
         features.set(feature::TRACING_DATA, data.to_bytes());
     }
 
-    let cannot_run = |cause| Failure::Command {
+    let cannot_run = |cause| RecordFailure::Command {
         program: program.clone().unwrap_or_default().display().to_string(),
         cause,
     };
@@ -63,7 +63,7 @@ pub fn record(
     let sizes = [recorder.record_buffer, recorder.trace_buffer];
     let buffers = RingBuffers::open(&mut plan, &mut scope, sizes, &mut warn)?;
 
-    let cannot_create = |cause| Failure::Create { path: path.into(), cause };
+    let cannot_create = |cause| RecordFailure::Create { path: path.into(), cause };
     let mut inputs = Vec::from_iter(program.as_deref().and_then(symbols::program));
     inputs.extend(symbols::mapped_files(&scope.processes).into_iter().map(|(_, path)| path));
     let named = plan.filter_files().chain(trigger.as_ref().map(|it| &*it.path));
@@ -77,17 +77,18 @@ pub fn record(
     // First the records of changes, then what there is, so that nothing falls between the two.
     session.switch_on(|role| role == EventRole::Sideband)?;
     if let Some(kcore) = kcore {
-        (kcore.copy(&output.kcore_dir())).map_err(|error| Failure::Kcore(error.to_string()))?;
+        (kcore.copy(&output.kcore_dir()))
+            .map_err(|error| RecordFailure::Kcore(error.to_string()))?;
     }
     add_existing(&mut session.file, &plan, &scope, &mut warn).map_err(cannot_create)?;
     if recorder.remote.take(Request::Stop) {
-        return Err(Failure::Interrupted);
+        return Err(RecordFailure::Interrupted);
     }
     if scope.target != Target::Command {
         for failure in session.arm_trigger() {
             match scope.target {
                 Target::Machine => warn(failure),
-                _ => return Err(Failure::Options(failure.to_string())),
+                _ => return Err(RecordFailure::Options(failure.to_string())),
             }
         }
         session.switch_on(|role| role != EventRole::Sideband)?;
@@ -109,19 +110,19 @@ pub fn record(
         warnings(notify)(Warning::Abandoned);
     }
     let status = command.map(|command| command.wait(terminate));
-    let status = status.transpose().map_err(Failure::Wait)?.flatten();
-    let ending = ending.map_err(|cause| Failure::Write { path: path.into(), cause })?;
+    let status = status.transpose().map_err(RecordFailure::Wait)?.flatten();
+    let ending = ending.map_err(|cause| RecordFailure::Write { path: path.into(), cause })?;
     let mut report = finished.report.clone();
     report.status = status.filter(|_| ending != StopReason::TargetEnded);
     if plan.unit.is_some() && report.trace_bytes == 0 {
         let causes = finished.why_no_trace(&plan);
-        return Err(Failure::NoTrace { causes });
+        return Err(RecordFailure::NoTrace { causes });
     }
     Ok(report)
 }
 
-fn scope(recorder: &Recorder) -> Result<ResolvedTarget, Failure> {
-    let refuse = |problem: &str| Err(Failure::Options(problem.into()));
+fn scope(recorder: &Recorder) -> Result<ResolvedTarget, RecordFailure> {
+    let refuse = |problem: &str| Err(RecordFailure::Options(problem.into()));
     let Some(online) = procfs::cpus("online") else {
         return refuse("cannot tell which CPUs are online: mount sysfs at /sys");
     };

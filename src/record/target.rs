@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::Failure;
+use super::RecordFailure;
 use super::perf::descriptor::Attachment;
 use super::system::procfs;
 
@@ -47,13 +47,17 @@ pub struct ResolvedTarget {
 
 impl ResolvedTarget {
     /// `cpus` is `None` for a buffer for each thread.
-    pub fn new(target: Target, cpus: Option<Vec<u32>>, online: Vec<u32>) -> Result<Self, Failure> {
+    pub fn new(
+        target: Target,
+        cpus: Option<Vec<u32>>,
+        online: Vec<u32>,
+    ) -> Result<Self, RecordFailure> {
         let (what, ids) = match &target {
             Target::Processes(pids) => ("process", &pids[..]),
             Target::Threads(tids) => ("thread", &tids[..]),
             Target::Command | Target::Machine => ("", &[][..]),
         };
-        let process = |&id| procfs::process_of(id).ok_or(Failure::NoSuchTarget { what, id });
+        let process = |&id| procfs::process_of(id).ok_or(RecordFailure::NoSuchTarget { what, id });
         let processes: BTreeSet<u32> = ids.iter().map(process).collect::<Result<_, _>>()?;
         let mut scope = Self {
             target,

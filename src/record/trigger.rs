@@ -14,7 +14,7 @@ use crate::record::perf::refusal::explain_open;
 use crate::record::plan::EventPlan;
 use crate::record::system::procfs;
 use crate::record::system::symbols::{self, FunctionTable};
-use crate::record::{Failure, Trigger};
+use crate::record::{RecordFailure, Trigger};
 
 /// What the kernel takes as the length of an instruction.
 const BREAKPOINT_LEN: u64 = if cfg!(target_arch = "x86_64") { 8 } else { 4 };
@@ -40,8 +40,9 @@ impl Breakpoints {
         trigger: &Trigger,
         processes: &[u32],
         program: Option<&Path>,
-    ) -> Result<Self, Failure> {
-        let refuse = |problem| Failure::Trigger { function: trigger.function.clone(), problem };
+    ) -> Result<Self, RecordFailure> {
+        let refuse =
+            |problem| RecordFailure::Trigger { function: trigger.function.clone(), problem };
         let files: Vec<PathBuf> = match (&trigger.file, processes) {
             (Some(file), _) => vec![symbols::locate(file, processes).map_err(refuse)?.1],
             (None, []) => program.and_then(symbols::program).into_iter().collect(),

@@ -27,9 +27,9 @@ type InForce = (Option<(u32, u32)>, Range<u64>);
 
 /// The versions that differ from the one before, each with its moment.
 #[derive(Default)]
-struct Changes(Vec<(u64, u32)>);
+struct VersionTimes(Vec<(u64, u32)>);
 
-impl Changes {
+impl VersionTimes {
     /// The version in force at a moment, and the moment of the next.
     fn at(&self, moment: u64) -> (u32, u64) {
         let (past, future) = self.0.split_at(self.0.partition_point(|it| it.0 <= moment));
@@ -49,7 +49,7 @@ pub(super) struct Process {
     /// Whether its JIT code has times that mean nothing here.
     pub jit_untimed: bool,
     execs: Vec<u32>,
-    changes: Changes,
+    changes: VersionTimes,
 }
 
 impl Process {
@@ -79,7 +79,7 @@ pub(super) struct CodeHistory {
     processes: Vec<Process>,
     /// What a process inherited, by its layer and the first address.
     inherited: Mutex<BTreeMap<(u32, ProcessLayer, u64), InForce>>,
-    kernel_changes: Changes,
+    kernel_changes: VersionTimes,
     version: u32,
 }
 

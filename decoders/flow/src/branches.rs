@@ -77,10 +77,10 @@ impl CodeReader<'_> {
         let (mut start, mut taken, mut instructions) =
             (step.start, step.path.taken(), step.instructions());
         let (isa, mut count, mut link) = (step.isa(), 0, 0);
-        let Ok(window) = self.windows.get(space, start) else { return false };
+        let Ok(region) = self.regions.get(space, start) else { return false };
         while count < usize::from(step.branches())
             && let Some(block) =
-                window.block(isa, start).or_else(|| self.block(space, isa, start).ok())
+                region.block(isa, start).or_else(|| self.block(space, isa, start).ok())
         {
             let (kind, end, is_taken) = (block.kind(), block.end(start), taken & 1 != 0);
             instructions -= block.instructions();

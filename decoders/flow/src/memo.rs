@@ -1,6 +1,6 @@
 //! Remembers plans, so that several outcomes cost one look-up however many blocks they cover.
 //!
-//! A plan reads only one window, so it serves every process and every moment that has that window at
+//! A plan reads only one region, so it serves every process and every moment that has that region at
 //! the same addresses: the kernel's is in all of them, and a child has its parent's.
 
 use std::hint::select_unpredictable;
@@ -16,7 +16,7 @@ pub(crate) const MIXER: u64 = 0x9e37_79b9_7f4a_7c15;
 /// collide.
 const SLOT_BITS: u32 = if cfg!(fuzzing) { 6 } else { 16 };
 const SLOTS: usize = 1 << SLOT_BITS;
-const WINDOWS: usize = 1 << u16::BITS;
+const REGIONS: usize = 1 << u16::BITS;
 
 /// What a plan is made for, besides its start: outcomes with their stop bit, and above them whether
 /// it goes on to an indirect branch. Keys are compared whole, never by hash.
@@ -55,8 +55,8 @@ impl PlanKey {
 pub(crate) struct Slot {
     pub step: Step,
     key: PlanKey,
-    /// The number of the window that it reads or, if it looked beyond that, of its space.
-    window: u16,
+    /// The number of the region that it reads or, if it looked beyond that, of its space.
+    region: u16,
     pub used: u8,
     /// The step's, where it is quicker to read.
     pub ending: Ending,
@@ -65,10 +65,10 @@ pub(crate) struct Slot {
 /// A direct-mapped cache of plans, for one thread.
 pub(crate) struct Memo {
     slots: Box<[Slot; SLOTS]>,
-    /// By a window's first address and its position there, with the planner's mode above that.
+    /// By a region's first address and its position there, with the planner's mode above that.
     numbers: HashMap<(u64, u64), u16>,
-    /// By a window's number: the last era in which it was found to be mapped.
-    eras: Box<[u64; WINDOWS]>,
+    /// By a region's number: the last era in which it was found to be mapped.
+    eras: Box<[u64; REGIONS]>,
     /// It moves on whenever the space or the mode changes.
     era: u64,
     setting: (Space, u64),
@@ -97,7 +97,7 @@ impl Memo {
         let slot = &self.slots[index];
         let is_ready = slot.step.start == start
             && slot.key == key
-            && self.eras[usize::from(slot.window)] == self.era;
+            && self.eras[usize::from(slot.region)] == self.era;
         (is_ready || self.prepare(index, start, key, planner).is_some()).then(|| &self.slots[index])
     }
 
@@ -108,15 +108,15 @@ impl Memo {
         if Some(start) == planner.thread_switch && key.0 & PlanKey::PART == 0 {
             return None;
         }
-        let code = planner.reader.windows.get(planner.space, start).ok()?;
-        if self.numbers.len() >= WINDOWS - 1 {
+        let code = planner.reader.regions.get(planner.space, start).ok()?;
+        if self.numbers.len() >= REGIONS - 1 {
             *self = Self { setting: self.setting, ..Self::new() };
         }
-        let (old, mut window) = (self.slots[index], self.number(code.identity(planner.mode())));
-        // No window has the position zero.
+        let (old, mut region) = (self.slots[index], self.number(code.identity(planner.mode())));
+        // No region has the position zero.
         let space = (planner.space.0, planner.mode());
         if (old.step.start, old.key) == (start, key)
-            && (old.window == window || old.window == self.number(space))
+            && (old.region == region || old.region == self.number(space))
         {
             return Some(());
         }
@@ -127,17 +127,17 @@ impl Memo {
         };
         if may_loop {
             planner.check_exit(step.next, None).ok()?;
-            window = self.number(space);
+            region = self.number(space);
         }
-        self.slots[index] = Slot { step, key, window, used, ending: step.ending() };
+        self.slots[index] = Slot { step, key, region, used, ending: step.ending() };
         Some(())
     }
 
-    /// That of a window that is mapped in this era.
+    /// That of a region that is mapped in this era.
     #[inline]
-    fn number(&mut self, window: (u64, u64)) -> u16 {
+    fn number(&mut self, region: (u64, u64)) -> u16 {
         let fresh = self.numbers.len() as u16;
-        let number = *self.numbers.entry(window).or_insert(fresh);
+        let number = *self.numbers.entry(region).or_insert(fresh);
         self.eras[usize::from(number)] = self.era;
         number
     }

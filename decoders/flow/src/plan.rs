@@ -83,7 +83,7 @@ pub struct Plan {
     pub step: Step,
     /// How many outcomes it uses up.
     pub used: u8,
-    /// Whether it leaves its window with no need of trace, perhaps into an endless loop.
+    /// Whether it leaves its region with no need of trace, perhaps into an endless loop.
     pub(crate) may_loop: bool,
 }
 
@@ -162,11 +162,11 @@ impl Planner<'_, '_> {
     }
 
     /// Goes from `start` until the outcomes are used up or, if `onward`, to an indirect branch.
-    /// It stops before a fault, and reads nothing outside `window`. Nothing if that gets nowhere.
+    /// It stops before a fault, and reads nothing outside `region`. Nothing if that gets nowhere.
     #[inline]
     pub fn plan(
         &self,
-        window: &CachedRegion,
+        region: &CachedRegion,
         start: u64,
         outcomes: Outcomes,
         onward: bool,
@@ -175,7 +175,7 @@ impl Planner<'_, '_> {
         // The plan as it was just after it last used an outcome.
         let mut traced = plan;
         for index in 0..Path::MAX_BLOCKS {
-            let Some(block) = window.block(self.isa, plan.step.next) else { break };
+            let Some(block) = region.block(self.isa, plan.step.next) else { break };
             let before = left;
             if !matches!(self.add(&mut plan, index, block, &mut left), Ok(true)) {
                 break;
@@ -191,8 +191,8 @@ impl Planner<'_, '_> {
         // No turn of an endless loop is known to have run.
         if self.rules.is_intel() && plan.step.ending() == Ending::Known && plan.step != traced.step
         {
-            match self.follow(plan.step.next, None, |at| window.block(self.isa, at)) {
-                Ok(stop) => plan.may_loop = window.block(self.isa, stop).is_none(),
+            match self.follow(plan.step.next, None, |at| region.block(self.isa, at)) {
+                Ok(stop) => plan.may_loop = region.block(self.isa, stop).is_none(),
                 Err(_) => plan = traced,
             }
         }
@@ -200,8 +200,8 @@ impl Planner<'_, '_> {
     }
 
     /// Goes through the first `distance` bytes of a block. Nothing if that splits an instruction.
-    pub fn plan_part(&self, window: &CachedRegion, start: u64, distance: u16) -> Option<Plan> {
-        let ((code, offset), mut plan) = (window.locate(start), Plan::empty(start, self.isa));
+    pub fn plan_part(&self, region: &CachedRegion, start: u64, distance: u16) -> Option<Plan> {
+        let ((code, offset), mut plan) = (region.locate(start), Plan::empty(start, self.isa));
         let (mut instructions, mut covered) = (Instructions::new(self.isa, code, offset, start), 0);
         while covered < distance
             && let Some(Ok(next)) = instructions.next()

@@ -11,27 +11,27 @@ const LONGEST_INSTRUCTION: usize = 15;
 
 /// Reads blocks and instructions from a [`Memory`].
 pub struct CodeReader<'a> {
-    pub(crate) windows: RegionCache<'a>,
+    pub(crate) regions: RegionCache<'a>,
     pub(crate) cache: BranchCache,
 }
 
 impl<'a> CodeReader<'a> {
     pub fn new(memory: &'a dyn Memory) -> Self {
-        Self { windows: RegionCache::new(memory), cache: BranchCache::default() }
+        Self { regions: RegionCache::new(memory), cache: BranchCache::default() }
     }
 
     /// The block that starts at `address`.
     #[inline]
     pub fn block(&self, space: Space, isa: Isa, address: u64) -> Result<Block, Cause> {
-        let window = self.windows.get(space, address).map_err(|it| it.reason.at(address))?;
-        window.block(isa, address).map_or_else(|| self.block_at_edge(space, isa, address), Ok)
+        let region = self.regions.get(space, address).map_err(|it| it.reason.at(address))?;
+        region.block(isa, address).map_or_else(|| self.block_at_edge(space, isa, address), Ok)
     }
 
     /// A number for the code at `address`, if there is any. It is the same in every space that maps
     /// the same part of the same code, wherever it does, and differs from that of all other code.
     #[inline(always)]
     pub fn position(&self, space: Space, address: u64) -> Option<u64> {
-        Some(self.windows.get(space, address).ok()?.position(address))
+        Some(self.regions.get(space, address).ok()?.position(address))
     }
 
     /// Other code may be mapped over the rest of a block, so it ends with its region. An
@@ -41,7 +41,7 @@ impl<'a> CodeReader<'a> {
         let (code, offset) = self.locate(space, address).map_err(|it| it.reason.at(address))?;
         Block::decode(isa, code, offset, address).or_else(|_| {
             let bytes =
-                gather(self.windows.memory, space, isa, address).map_err(|it| it.at(address))?;
+                gather(self.regions.memory, space, isa, address).map_err(|it| it.at(address))?;
             Block::decode(isa, bytes, 0, address).map_err(|_| Reason::Mismatch.at(address))
         })
     }
@@ -53,7 +53,7 @@ impl<'a> CodeReader<'a> {
         isa: Isa,
         mut address: u64,
     ) -> impl Iterator<Item = (u64, &'a [u8])> + use<'a> {
-        let memory = self.windows.memory;
+        let memory = self.regions.memory;
         let (mut code, mut offset) = self.locate(space, address).unwrap_or_default();
         let mut instructions = Instructions::new(isa, code, offset, address);
         std::iter::from_fn(move || {
@@ -66,7 +66,7 @@ impl<'a> CodeReader<'a> {
             let bytes = gather(memory, space, isa, start).ok()?;
             address = start.wrapping_add(bytes.len() as u64);
             let next = memory.region(space, address).map(|it| CachedRegion::new(space, it));
-            (code, offset) = next.map(|window| window.locate(address)).unwrap_or_default();
+            (code, offset) = next.map(|region| region.locate(address)).unwrap_or_default();
             instructions = Instructions::new(isa, code, offset, address);
             Some((start, bytes))
         })
@@ -74,7 +74,7 @@ impl<'a> CodeReader<'a> {
 
     /// The code that holds `address`, up to its region's end, and where in it that address is.
     pub(crate) fn locate(&self, space: Space, address: u64) -> Result<(&'a [u8], usize), Absent> {
-        Ok(self.windows.get(space, address)?.locate(address))
+        Ok(self.regions.get(space, address)?.locate(address))
     }
 }
 
@@ -87,12 +87,12 @@ fn gather(memory: &dyn Memory, space: Space, isa: Isa, address: u64) -> Result<&
             Reason::NoMapping => Reason::MissingCode,
             reason => reason,
         })?;
-        let window = CachedRegion::new(space, region);
-        let (code, offset) = window.locate(next);
+        let region = CachedRegion::new(space, region);
+        let (code, offset) = region.locate(next);
         bytes.extend(code[offset..].iter().take(LONGEST_INSTRUCTION - bytes.len()));
         match Instructions::new(isa, &bytes, 0, address).next() {
             Some(Ok(instruction)) => {
-                return Ok(window.blocks.keep(&bytes[..instruction.size.into()]));
+                return Ok(region.blocks.keep(&bytes[..instruction.size.into()]));
             }
             Some(Err(Error::Truncated)) if bytes.len() < LONGEST_INSTRUCTION => {}
             _ => return Err(Reason::Mismatch),

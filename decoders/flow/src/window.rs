@@ -12,7 +12,7 @@ use crate::{Absent, Block, Memory, Region, Space};
 const SLOT_BITS: u32 = 9;
 /// Addresses that differ only in this many low bits share a slot.
 const GRANULE_BITS: u32 = 15;
-/// The most spaces whose windows are kept.
+/// The most spaces whose regions are kept.
 const MAX_SPACES: usize = 1 << 10;
 
 /// A [`Region`] with its indirections resolved.
@@ -58,13 +58,13 @@ impl<'a> CachedRegion<'a> {
         (self.start, self.position | mode)
     }
 
-    /// The code up to the window's end, and where in it `address` is.
+    /// The code up to the region's end, and where in it `address` is.
     #[inline]
     pub fn locate(&self, address: u64) -> (&'a [u8], usize) {
         (&self.bytes[..self.offset + self.size as usize], self.offset_of(address))
     }
 
-    /// The block at `address`, if all of it is in the window.
+    /// The block at `address`, if all of it is in the region.
     #[inline(always)]
     pub fn block(&self, isa: Isa, address: u64) -> Option<Block> {
         let room = self.size.checked_sub(address.wrapping_sub(self.start))?;
@@ -115,18 +115,18 @@ impl<'a> RegionCache<'a> {
         if known.len() > MAX_SPACES {
             known.clear();
         }
-        let windows = known.entry(space).or_default();
-        let index = windows.partition_point(|window| window.start + window.size <= address);
-        if !windows.get(index).is_some_and(|window| window.contains(address)) {
-            windows.insert(index, CachedRegion::new(space, self.memory.region(space, address)?));
+        let regions = known.entry(space).or_default();
+        let index = regions.partition_point(|region| region.start + region.size <= address);
+        if !regions.get(index).is_some_and(|region| region.contains(address)) {
+            regions.insert(index, CachedRegion::new(space, self.memory.region(space, address)?));
         }
-        self.slot(space, address).set(windows[index]);
+        self.slot(space, address).set(regions[index]);
         Ok(())
     }
 }
 
 #[inline(always)]
 fn holds(slot: &Cell<CachedRegion>, space: Space, address: u64) -> bool {
-    let window = slot.get();
-    window.space == space && window.contains(address)
+    let region = slot.get();
+    region.space == space && region.contains(address)
 }

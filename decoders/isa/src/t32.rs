@@ -6,7 +6,7 @@ use crate::{Error, Instruction, Kind, signed};
 
 /// How a direct branch encodes its offset.
 #[derive(Clone, Copy, PartialEq)]
-enum Offset {
+enum Displacement {
     Imm8,
     Imm11,
     Compare,
@@ -19,21 +19,21 @@ enum Offset {
 }
 
 /// Direct branches: mask, value, kind, conditional, offset. The first match wins.
-const DIRECT: [(u32, u32, Kind, bool, Offset); 13] = [
+const DIRECT: [(u32, u32, Kind, bool, Displacement); 13] = [
     // The last two conditions encode other instructions.
-    (0xfe00_0000, 0xde00_0000, Kind::Plain, false, Offset::Imm8), // UDF, SVC
-    (0xfb80_d000, 0xf380_8000, Kind::Plain, false, Offset::Imm20), // miscellaneous control
-    (0xf000_0000, 0xd000_0000, Kind::Jump, true, Offset::Imm8),   // B<c>
-    (0xf800_d000, 0xf000_8000, Kind::Jump, true, Offset::Imm20),  // B<c>.W
-    (0xf800_0000, 0xe000_0000, Kind::Jump, false, Offset::Imm11), // B
-    (0xf500_0000, 0xb100_0000, Kind::Jump, true, Offset::Compare), // CBZ, CBNZ
-    (0xf800_d000, 0xf000_9000, Kind::Jump, false, Offset::Imm24), // B.W
-    (0xf800_d000, 0xf000_d000, Kind::Call, false, Offset::Imm24), // BL
-    (0xf800_d001, 0xf000_c000, Kind::Call, false, Offset::Exchange), // BLX
-    (0xffef_f001, 0xf00f_c001, Kind::Jump, true, Offset::LoopEnd), // LE LR, LETP
-    (0xffff_f001, 0xf02f_c001, Kind::Jump, false, Offset::LoopEnd), // LE
-    (0xfff0_f001, 0xf040_c001, Kind::Jump, true, Offset::LoopStart), // WLS
-    (0xffc0_f001, 0xf000_c001, Kind::Jump, true, Offset::LoopStart), // WLSTP
+    (0xfe00_0000, 0xde00_0000, Kind::Plain, false, Displacement::Imm8), // UDF, SVC
+    (0xfb80_d000, 0xf380_8000, Kind::Plain, false, Displacement::Imm20), // miscellaneous control
+    (0xf000_0000, 0xd000_0000, Kind::Jump, true, Displacement::Imm8),   // B<c>
+    (0xf800_d000, 0xf000_8000, Kind::Jump, true, Displacement::Imm20),  // B<c>.W
+    (0xf800_0000, 0xe000_0000, Kind::Jump, false, Displacement::Imm11), // B
+    (0xf500_0000, 0xb100_0000, Kind::Jump, true, Displacement::Compare), // CBZ, CBNZ
+    (0xf800_d000, 0xf000_9000, Kind::Jump, false, Displacement::Imm24), // B.W
+    (0xf800_d000, 0xf000_d000, Kind::Call, false, Displacement::Imm24), // BL
+    (0xf800_d001, 0xf000_c000, Kind::Call, false, Displacement::Exchange), // BLX
+    (0xffef_f001, 0xf00f_c001, Kind::Jump, true, Displacement::LoopEnd), // LE LR, LETP
+    (0xffff_f001, 0xf02f_c001, Kind::Jump, false, Displacement::LoopEnd), // LE
+    (0xfff0_f001, 0xf040_c001, Kind::Jump, true, Displacement::LoopStart), // WLS
+    (0xffc0_f001, 0xf000_c001, Kind::Jump, true, Displacement::LoopStart), // WLSTP
 ];
 
 /// The other 16-bit instructions that are not plain: mask, value, kind.
@@ -97,31 +97,31 @@ pub fn decode(code: &[u8], offset: usize, address: u64) -> Result<Instruction, E
             size,
             kind,
             conditional: conditional || other.conditional,
-            exchanges: form == Offset::Exchange,
+            exchanges: form == Displacement::Exchange,
             displacement: 4 + form.of(word, address),
         },
     })
 }
 
-impl Offset {
+impl Displacement {
     /// From the program counter, which reads four bytes ahead.
     fn of(self, word: u32, address: u64) -> i64 {
         let bits = |low: u32, width: u32| i64::from(word >> low & ((1 << width) - 1));
         let (sign, j1, j2) = (signed(word, 26, 1), bits(13, 1), bits(11, 1));
         match self {
-            Offset::Imm8 => 2 * signed(word, 16, 8),
-            Offset::Imm11 => 2 * signed(word, 16, 11),
-            Offset::Compare => bits(25, 1) << 6 | bits(19, 5) << 1,
-            Offset::Imm20 => {
+            Displacement::Imm8 => 2 * signed(word, 16, 8),
+            Displacement::Imm11 => 2 * signed(word, 16, 11),
+            Displacement::Compare => bits(25, 1) << 6 | bits(19, 5) << 1,
+            Displacement::Imm20 => {
                 sign << 20 | j2 << 19 | j1 << 18 | bits(16, 6) << 12 | bits(0, 11) << 1
             }
-            Offset::Imm24 => {
+            Displacement::Imm24 => {
                 let (i1, i2) = (!(j1 ^ sign) & 1, !(j2 ^ sign) & 1);
                 sign << 24 | i1 << 23 | i2 << 22 | bits(16, 10) << 12 | bits(0, 11) << 1
             }
-            Offset::Exchange => Offset::Imm24.of(word, address) - (address & 2) as i64,
-            Offset::LoopStart => bits(1, 10) << 2 | bits(11, 1) << 1,
-            Offset::LoopEnd => -Offset::LoopStart.of(word, address),
+            Displacement::Exchange => Displacement::Imm24.of(word, address) - (address & 2) as i64,
+            Displacement::LoopStart => bits(1, 10) << 2 | bits(11, 1) << 1,
+            Displacement::LoopEnd => -Displacement::LoopStart.of(word, address),
         }
     }
 }

@@ -4,11 +4,11 @@ use super::SnapshotReader;
 use super::ini::{IniFile, IniSection, list};
 use crate::capture::fixed::{AddressSpaces, MemoryDump};
 use crate::capture::{Error, InstrumentationSource, KernelSpace, Mapping};
-use crate::protocol::{self, Core as Profile, Protocol, Unit, instrumentation};
+use crate::protocol::{self, Core, Protocol, Unit, instrumentation};
 
-pub(super) struct Core {
+pub(super) struct CoreDevice {
     pub name: String,
-    pub profile: Profile,
+    pub profile: Core,
     pub dumps: Vec<MemoryDump>,
 }
 
@@ -23,10 +23,10 @@ pub(super) struct SourceDevice {
 }
 
 impl SnapshotReader<'_> {
-    pub(super) fn core(&mut self, file: &IniFile) -> Result<Core, Error> {
+    pub(super) fn core(&mut self, file: &IniFile) -> Result<CoreDevice, Error> {
         let device = file.section("device");
         let dumps = file.sections_starting("dump").map(|section| self.dump(&section));
-        Ok(Core {
+        Ok(CoreDevice {
             dumps: dumps.collect::<Result<_, _>>()?,
             name: device.require("name")?.to_owned(),
             profile: profile(device.get("type")?.unwrap_or_default()),
@@ -70,7 +70,7 @@ impl SnapshotReader<'_> {
     pub(super) fn trace_source(
         &mut self,
         file: &IniFile,
-        cores: &[Core],
+        cores: &[CoreDevice],
         trace: &IniFile,
     ) -> Result<SourceDevice, Error> {
         let (device, registers) = (file.section("device"), file.section("regs"));
@@ -98,7 +98,7 @@ impl SnapshotReader<'_> {
             None => value.map(|value| value as u8 & 0x7f),
         };
         let core = core_of(&name, device.get("location")?, cores, trace);
-        let profile = core.map_or(Profile::A, |index| cores[index].profile);
+        let profile = core.map_or(Core::A, |index| cores[index].profile);
         let unit = found.map(|(protocol, _)| self.unit(&name, protocol, profile, &registers));
         let instrumentation = instrumentation.map(|protocol| InstrumentationSource {
             protocol,
@@ -113,7 +113,7 @@ impl SnapshotReader<'_> {
         &mut self,
         name: &str,
         protocol: &Protocol,
-        profile: Profile,
+        profile: Core,
         registers: &IniSection,
     ) -> Result<Unit, Error> {
         let mut error = None;
@@ -133,7 +133,12 @@ impl SnapshotReader<'_> {
 }
 
 /// The index of the core that a source traces. `trace.ini` gives its name, or `@` and its location.
-fn core_of(source: &str, location: Option<&str>, cores: &[Core], trace: &IniFile) -> Option<usize> {
+fn core_of(
+    source: &str,
+    location: Option<&str>,
+    cores: &[CoreDevice],
+    trace: &IniFile,
+) -> Option<usize> {
     let is_source = |name: &str| match name.strip_prefix('@') {
         Some(named) => location.is_some_and(|it| it.eq_ignore_ascii_case(named)),
         None => name.eq_ignore_ascii_case(source),
@@ -146,13 +151,13 @@ fn core_of(source: &str, location: Option<&str>, cores: &[Core], trace: &IniFile
 }
 
 /// `kind` is a core, such as `Cortex-M33`, or an architecture, such as `ARMv8.1-M`.
-fn profile(kind: &str) -> Profile {
+fn profile(kind: &str) -> Core {
     let kind = kind.to_ascii_uppercase().replace(['-', '_', ' '], "");
     match (kind.strip_prefix("CORTEXM"), kind.strip_prefix("ARM")) {
-        (Some("0" | "0+" | "0PLUS" | "1" | "3" | "4" | "4F" | "7"), _) => Profile::V7M,
-        (Some(_), _) => Profile::V8M,
-        (_, Some("V6M" | "V7M" | "V7EM")) => Profile::V7M,
-        (_, Some(architecture)) if architecture.contains('M') => Profile::V8M,
-        _ => Profile::A,
+        (Some("0" | "0+" | "0PLUS" | "1" | "3" | "4" | "4F" | "7"), _) => Core::V7M,
+        (Some(_), _) => Core::V8M,
+        (_, Some("V6M" | "V7M" | "V7EM")) => Core::V7M,
+        (_, Some(architecture)) if architecture.contains('M') => Core::V8M,
+        _ => Core::A,
     }
 }

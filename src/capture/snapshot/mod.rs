@@ -15,7 +15,7 @@ use super::{Capture, Error, Instrumentation, Source, Stream};
 use crate::file::{Folder, printable};
 use crate::image::{Binary, Images};
 use crate::sideband::Guest;
-use device::{Core, SourceDevice};
+use device::{CoreDevice, SourceDevice};
 pub(super) use ini::parse_number;
 use ini::{IniFile, list};
 
@@ -155,7 +155,7 @@ impl<'a> SnapshotReader<'a> {
     }
 
     /// The cores, and the files of the trace sources.
-    fn devices(&mut self, index: &IniFile) -> Result<(Vec<Core>, Vec<IniFile>), Error> {
+    fn devices(&mut self, index: &IniFile) -> Result<(Vec<CoreDevice>, Vec<IniFile>), Error> {
         let listing = index.section("device_list");
         if !(1..=MAX_ITEMS).contains(&listing.pairs.len()) {
             return Err(listing.error(format!("there must be from 1 to {MAX_ITEMS} device files")));

@@ -16,7 +16,7 @@ use super::sizes::Sizes;
 use crate::record::plan::{EventPlan, EventRole, PlannedEvent};
 use crate::record::session::snapshot;
 use crate::record::target::{Reach, ResolvedTarget};
-use crate::record::{Failure, Warning};
+use crate::record::{RecordFailure, Warning};
 
 /// How often to start again because a thread appeared while attaching.
 const ATTACH_RETRIES: u32 = 5;
@@ -54,10 +54,10 @@ pub struct RingBuffers {
 
 enum OpenFailure<'a> {
     Unmapped(Unmapped<'a>),
-    Other(Failure),
+    Other(RecordFailure),
 }
 
-impl<E: Into<Failure>> From<E> for OpenFailure<'_> {
+impl<E: Into<RecordFailure>> From<E> for OpenFailure<'_> {
     fn from(error: E) -> Self {
         Self::Other(error.into())
     }
@@ -70,7 +70,7 @@ impl RingBuffers {
         scope: &mut ResolvedTarget,
         chosen: [Option<u64>; 2],
         warn: &mut dyn FnMut(Warning),
-    ) -> Result<Self, Failure> {
+    ) -> Result<Self, RecordFailure> {
         let least =
             plan.unit.as_ref().map(|it| it.least_pages(plan.mode.overwrites()) * page_size());
         let (mut sizes, floor) = Sizes::first_and_least(&plan.mode, least, chosen)?;
@@ -154,7 +154,7 @@ fn open_event(
     event: &mut PlannedEvent,
     scope: &ResolvedTarget,
     leaders: Option<&[Rc<Descriptor>]>,
-) -> Result<Vec<Rc<Descriptor>>, Failure> {
+) -> Result<Vec<Rc<Descriptor>>, RecordFailure> {
     let mut places: Vec<(Attachment, Option<&Descriptor>)> = match leaders {
         Some(leaders) => leaders.iter().map(|it| (it.place, Some(&**it))).collect(),
         None => scope.places(event.reach).into_iter().map(|it| (it, None)).collect(),
@@ -163,7 +163,7 @@ fn open_event(
         places.retain(|(place, _)| place.cpu.is_none_or(|cpu| usable.contains(&cpu)));
     }
     let refuse =
-        |event: &PlannedEvent, problem| Failure::Open { event: event.name.clone(), problem };
+        |event: &PlannedEvent, problem| RecordFailure::Open { event: event.name.clone(), problem };
     let mut problem = "the target has ended, or the event's PMU is on none of the chosen CPUs";
     let mut descriptors = Vec::new();
     for (place, leader) in places {
@@ -180,7 +180,7 @@ fn open_event(
             }
         };
         if let Some(filter) = event.filter_in(place.tid) {
-            descriptor.set_filter(filter).map_err(|error| Failure::Filter {
+            descriptor.set_filter(filter).map_err(|error| RecordFailure::Filter {
                 filter: filter.clone(),
                 problem: match event.role {
                     EventRole::Trace if event.filter.as_ref() != Some(filter) => format!(

@@ -8,7 +8,7 @@ use rustix::io::Errno;
 use rustix::process::{Resource, getrlimit};
 
 use super::descriptor::Attachment;
-use crate::record::Failure;
+use crate::record::RecordFailure;
 use crate::record::system::procfs;
 
 /// From this many CPUs on, a kernel can run out of CoreSight trace ids.
@@ -121,7 +121,7 @@ impl Unmapped<'_> {
         }
     }
 
-    pub fn into_failure(self) -> Failure {
+    pub fn into_failure(self) -> RecordFailure {
         let (cause, rings) = (self.cause(), self.rings);
         let problem = match (Errno::from_io_error(&self.error), self.sink) {
             (Some(Errno::PERM), _) => format!(
@@ -141,7 +141,7 @@ impl Unmapped<'_> {
             (Some(Errno::NOMEM), _) => format!("{cause}. Choose smaller buffers with -m"),
             _ => cause,
         };
-        Failure::Map {
+        RecordFailure::Map {
             what: if self.is_aux { "trace" } else { "records" },
             size: ByteSize(self.size as u64),
             problem,

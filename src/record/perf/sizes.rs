@@ -5,7 +5,7 @@ use rustix::io::Errno;
 use rustix::param::page_size;
 
 use super::refusal::Unmapped;
-use crate::record::{Failure, Mode};
+use crate::record::{Mode, RecordFailure};
 
 const DEFAULT: Sizes = Sizes { records: 512 << 10, trace: 4 << 20 };
 /// A default size shrinks no further.
@@ -29,10 +29,13 @@ impl Sizes {
         mode: &Mode,
         least_trace: Option<usize>,
         [records, trace]: [Option<u64>; 2],
-    ) -> Result<(Self, Self), Failure> {
+    ) -> Result<(Self, Self), RecordFailure> {
         let rounded = |size: u64, least: usize| match size {
             ..=LARGEST => Ok((size as usize).next_power_of_two().max(least)),
-            _ => Err(Failure::Options(format!("a buffer can have at most {}", ByteSize(LARGEST)))),
+            _ => Err(RecordFailure::Options(format!(
+                "a buffer can have at most {}",
+                ByteSize(LARGEST)
+            ))),
         };
         let needed = match mode {
             Mode::Snapshots(snapshots) => snapshots.size,
@@ -45,7 +48,7 @@ impl Sizes {
         if let Some((needed, trace)) = needed.zip(trace)
             && needed > trace as u64
         {
-            return Err(Failure::Options(format!(
+            return Err(RecordFailure::Options(format!(
                 "{} of trace do not fit a buffer of {}: choose a larger one with `-m ,SIZE`",
                 ByteSize(needed),
                 ByteSize(trace as u64)

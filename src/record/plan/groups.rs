@@ -2,7 +2,7 @@
 
 use crate::event::Event;
 use crate::record::target::ResolvedTarget;
-use crate::record::{Failure, Mode, Recorder};
+use crate::record::{Mode, RecordFailure, Recorder};
 
 /// A whole sample must fit a record's 16-bit size.
 const MAX_AUX_SAMPLE: u32 = 60 << 10;
@@ -14,8 +14,8 @@ type FilteredEvent<'a> = (Event, &'a [String]);
 pub fn arrange<'a>(
     recorder: &'a Recorder,
     scope: &ResolvedTarget,
-) -> Result<(Vec<Vec<FilteredEvent<'a>>>, Mode), Failure> {
-    let refuse = |problem: &str| Err(Failure::Options(problem.into()));
+) -> Result<(Vec<Vec<FilteredEvent<'a>>>, Mode), RecordFailure> {
+    let refuse = |problem: &str| Err(RecordFailure::Options(problem.into()));
     let mut groups: Vec<Vec<FilteredEvent>> = Vec::new();
     for selection in &recorder.selections {
         let chosen = |event: &Event| (event.clone(), &selection.filters[..]);
@@ -102,10 +102,10 @@ fn gather(groups: &mut Vec<Vec<FilteredEvent>>, takes_samples: bool) {
 
 /// The kernel takes one kind of CPU in a group. On each CPU only that CPU's members are opened,
 /// but a group that follows a thread would have them all.
-fn check_cores(group: &[FilteredEvent], scope: &ResolvedTarget) -> Result<(), Failure> {
+fn check_cores(group: &[FilteredEvent], scope: &ResolvedTarget) -> Result<(), RecordFailure> {
     let mut cores = group.iter().filter_map(|(event, _)| Some(event.core()?.name()));
     match cores.next().and_then(|first| Some((first, cores.find(|&it| it != first)?))) {
-        Some((one, other)) if scope.cpus.is_none() => Err(Failure::Options(format!(
+        Some((one, other)) if scope.cpus.is_none() => Err(RecordFailure::Options(format!(
             "with --per-thread, the trace unit cannot lead events of both {one} and {other}: leave \
              out --per-thread, or name one kind of CPU, as in `-e {one}/cycles/u`"
         ))),

@@ -15,7 +15,7 @@ use self::unit::{Contained, UnitEvent, UnitUsage};
 use super::perf::abilities::Abilities;
 use super::system::procfs;
 use super::target::{Reach, ResolvedTarget};
-use super::{Failure, Mode, Recorder, Target, Warning};
+use super::{Mode, RecordFailure, Recorder, Target, Warning};
 use crate::event::{Event, Sampling};
 use crate::perfdata::sample_type::{
     ADDR, CALLCHAIN, CPU, DATA_SRC, IDENTIFIER, IP, PERIOD, TID, TIME,
@@ -76,13 +76,13 @@ impl EventPlan {
         scope: &ResolvedTarget,
         abilities: Abilities,
         warn: &mut dyn FnMut(Warning),
-    ) -> Result<Self, Failure> {
+    ) -> Result<Self, RecordFailure> {
         let (groups, mode) = groups::arrange(recorder, scope)?;
         let events = || groups.iter().flatten().map(|(event, _)| event);
         let per_cpu = scope.cpus.is_some();
         let timed = per_cpu || recorder.switch_events || !events().all(Event::is_trace);
         if recorder.clock.is_some() && events().any(Event::is_trace) {
-            return Err(Failure::Options(
+            return Err(RecordFailure::Options(
                 "-k cannot go with a trace unit, whose time can be matched only with the kernel's \
                  default clock: leave out -k"
                     .into(),
@@ -124,7 +124,7 @@ impl EventPlan {
                 if (plan.events.get(leader))
                     .is_some_and(|it| per_cpu && it.attr.inherit() != planned.attr.inherit())
                 {
-                    return Err(Failure::Options(format!(
+                    return Err(RecordFailure::Options(format!(
                         "`{}` and its group's leader differ in `inherit`: give both the same term",
                         planned.name
                     )));
@@ -168,7 +168,7 @@ impl EventPlan {
         scope: &ResolvedTarget,
         timed: bool,
         warn: &mut dyn FnMut(Warning),
-    ) -> Result<PlannedEvent, Failure> {
+    ) -> Result<PlannedEvent, RecordFailure> {
         let usage = UnitUsage {
             cpus: scope.cpus.as_ref().unwrap_or(&scope.online),
             per_cpu: scope.cpus.is_some(),
@@ -183,7 +183,7 @@ impl EventPlan {
         let pmu = event.pmu.clone().expect("a trace unit is known by its PMU");
         let unit = UnitEvent::new(event, &pmu, usage, warn)?;
         for text in filters {
-            let refuse = |problem| Failure::Filter { filter: text.clone(), problem };
+            let refuse = |problem| RecordFailure::Filter { filter: text.clone(), problem };
             let all = &mut self.address_filters;
             all.extend(filter::resolve(text, &scope.processes).map_err(refuse)?);
             unit.check_filters(all).map_err(refuse)?;

@@ -11,10 +11,10 @@ pub use packet::{Packet, Value};
 
 /// Reads the packets of one source.
 #[derive(Clone, Debug)]
-pub struct Parser(Kind);
+pub struct Parser(AnyParser);
 
 #[derive(Clone, Debug)]
-enum Kind {
+enum AnyParser {
     Itm(itm::Parser),
     Stm(stm::Parser),
 }
@@ -29,12 +29,12 @@ enum Fault {
 impl Parser {
     /// For an ITM with this ITMTCR. Unless `is_aligned`, packets start at the first sync packet.
     pub fn itm(control: u32, is_aligned: bool) -> Self {
-        Self(Kind::Itm(itm::Parser::new(control, is_aligned)))
+        Self(AnyParser::Itm(itm::Parser::new(control, is_aligned)))
     }
 
     /// For an STM, which writes MIPI's STPv2.
     pub fn stm() -> Self {
-        Self(Kind::Stm(stm::Parser::default()))
+        Self(AnyParser::Stm(stm::Parser::default()))
     }
 
     /// Calls `each` for every packet, and returns the position reached. What remains is less than
@@ -42,8 +42,8 @@ impl Parser {
     /// nibbles, so two can share a byte.
     pub fn parse(&mut self, bytes: &[u8], each: &mut dyn FnMut(Range<usize>, Packet)) -> usize {
         match &mut self.0 {
-            Kind::Itm(parser) => parser.parse(bytes, each),
-            Kind::Stm(parser) => parser.parse(bytes, each),
+            AnyParser::Itm(parser) => parser.parse(bytes, each),
+            AnyParser::Stm(parser) => parser.parse(bytes, each),
         }
     }
 }

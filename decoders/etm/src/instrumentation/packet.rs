@@ -78,7 +78,7 @@ pub enum Value {
     Word(&'static str),
 }
 
-type Fields = Vec<(&'static str, Value)>;
+type NamedValues = Vec<(&'static str, Value)>;
 
 impl Packet {
     /// Whether it tells of something that happened, and not only of how to read other packets.
@@ -108,7 +108,7 @@ impl Packet {
     }
 
     /// Its name and its fields, apart from the time.
-    pub fn describe(self) -> (&'static str, Fields) {
+    pub fn describe(self) -> (&'static str, NamedValues) {
         let master = |master: Option<u8>| master.map(|master| decimal("master", master));
         match self {
             Self::Sync => ("sync", vec![]),
@@ -153,7 +153,7 @@ impl Packet {
     }
 }
 
-fn describe_dwt(id: u8, size: u8, value: u32) -> (&'static str, Fields) {
+fn describe_dwt(id: u8, size: u8, value: u32) -> (&'static str, NamedValues) {
     let comparator = decimal("comparator", id >> 1 & 3);
     match (id, size) {
         (0, 1) => {

@@ -6,7 +6,7 @@ use super::Dialect;
 use super::fields::{Fault, Fields, History};
 use super::packet::{Packet, optional};
 use crate::Config;
-use crate::cut::{Extent, extent};
+use crate::cut::{Boundary, extent};
 
 const A_SYNC: [u8; 6] = [0, 0, 0, 0, 0, 0x80];
 const ZEROS: usize = A_SYNC.len() - 1;
@@ -68,9 +68,9 @@ impl Parser {
             Ok(packet) => {
                 let (size, cycles) = (bytes.len() - fields.rest.len(), fields.cycles);
                 match extent(bytes, size, &A_SYNC, all) {
-                    Extent::Whole => self.history = fields.history,
-                    Extent::Cut(size) => return Some(Parsed { size, ..self.reject() }),
-                    Extent::Unsure => return None,
+                    Boundary::Whole => self.history = fields.history,
+                    Boundary::Cut(size) => return Some(Parsed { size, ..self.reject() }),
+                    Boundary::Unsure => return None,
                 }
                 Some(Parsed { packet, size, cycles })
             }

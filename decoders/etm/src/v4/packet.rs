@@ -99,29 +99,29 @@ impl Display for PeContext {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
         let Context { context_id, vmid, level, security, .. } = self.software;
         write!(f, "AArch{} {security:?}", if self.aarch64 { 64 } else { 32 })?;
-        write!(f, "{}{}", Field("EL", level), Field("vmid=", vmid))?;
-        write!(f, "{}", Field("context-id=", context_id))
+        write!(f, "{}{}", Labelled("EL", level), Labelled("vmid=", vmid))?;
+        write!(f, "{}", Labelled("context-id=", context_id))
     }
 }
 
 /// A label and a value after a space, if there is a value.
-pub struct Field<T>(pub &'static str, pub Option<T>);
+pub struct Labelled<T>(pub &'static str, pub Option<T>);
 
-impl<T: Display> Display for Field<T> {
+impl<T: Display> Display for Labelled<T> {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
         self.1.as_ref().map_or(Ok(()), |value| write!(f, " {}{value}", self.0))
     }
 }
 
-fn letters(mut atoms: Outcomes) -> Field<String> {
+fn letters(mut atoms: Outcomes) -> Labelled<String> {
     let letters = std::iter::from_fn(|| atoms.pop()).map(|taken| if taken { 'E' } else { 'N' });
-    Field("", Some(letters.collect::<String>()).filter(|letters| !letters.is_empty()))
+    Labelled("", Some(letters.collect::<String>()).filter(|letters| !letters.is_empty()))
 }
 
 impl Display for Packet {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
-        let flag = |name, set: bool| Field("", set.then_some(name));
-        let count = |label, count: u32| Field(label, (count != 0).then_some(count));
+        let flag = |name, set: bool| Labelled("", set.then_some(name));
+        let count = |label, count: u32| Labelled(label, (count != 0).then_some(count));
         match *self {
             Packet::Unsynced => write!(f, "(not synchronised)"),
             Packet::Bad => write!(f, "(unknown packet)"),
@@ -136,16 +136,16 @@ impl Display for Packet {
             Packet::Ignore => write!(f, "Ignore"),
             Packet::Atoms(atoms) => write!(f, "Atom{}", letters(atoms)),
             Packet::Address(address, context) => {
-                write!(f, "Address {address}{}", Field("", context))
+                write!(f, "Address {address}{}", Labelled("", context))
             }
-            Packet::Context(context) => write!(f, "Context{}", Field("", context)),
+            Packet::Context(context) => write!(f, "Context{}", Labelled("", context)),
             Packet::SourceAddress(address) => write!(f, "Source Address {address}"),
             Packet::Q { instructions, address } => {
-                write!(f, "Q{}{}", Field("instructions=", instructions), Field("", address))
+                write!(f, "Q{}{}", Labelled("instructions=", instructions), Labelled("", address))
             }
             Packet::Exception { number, address, context, is_target } => {
-                write!(f, "Exception {number}{}", Field("return to ", address))?;
-                write!(f, "{}{}", flag("(a branch target)", is_target), Field("", context))
+                write!(f, "Exception {number}{}", Labelled("return to ", address))?;
+                write!(f, "{}{}", flag("(a branch target)", is_target), Labelled("", context))
             }
             Packet::ExceptionReturn => write!(f, "Exception Return"),
             Packet::FunctionReturn => write!(f, "Function Return"),
@@ -158,11 +158,11 @@ impl Display for Packet {
                 write!(f, "Cancel {cancel}{}{}", letters(atoms), flag("mispredict", mispredict))
             }
             Packet::Timestamp { ticks, cycles } => {
-                write!(f, "Timestamp {ticks}{}", Field("cycles=", cycles))
+                write!(f, "Timestamp {ticks}{}", Labelled("cycles=", cycles))
             }
             Packet::TimestampMarker => write!(f, "Timestamp Marker"),
             Packet::CycleCount { cycles, commit } => {
-                write!(f, "Cycle Count{}{}", Field("", cycles), count("commit=", commit))
+                write!(f, "Cycle Count{}{}", Labelled("", cycles), count("commit=", commit))
             }
             Packet::Event(mask) => write!(f, "Event {mask:04b}"),
             Packet::Instrumentation { level, value } => {

@@ -7,11 +7,11 @@ use auxtrace_flow::{Context, Lister, Outcomes, Security};
 
 use super::atoms;
 use super::features::UnitFeatures;
-use super::packet::{Address, Field, Packet, PeContext};
+use super::packet::{Address, Labelled, Packet, PeContext};
 use super::payload::{Fault, Payload};
 use crate::Config;
 use crate::Protocol;
-use crate::cut::{Extent, extent};
+use crate::cut::{Boundary, extent};
 
 const A_SYNC: [u8; 12] = [0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0x80];
 const IGNORE: u8 = 0x70;
@@ -72,9 +72,9 @@ impl Parser {
             Ok(packet) => {
                 let size = bytes.len() - reading.payload.0.len();
                 match extent(bytes, size, &A_SYNC, all) {
-                    Extent::Whole => self.history = reading.history,
-                    Extent::Cut(kept) => return Some(self.reject(kept)),
-                    Extent::Unsure => return None,
+                    Boundary::Whole => self.history = reading.history,
+                    Boundary::Cut(kept) => return Some(self.reject(kept)),
+                    Boundary::Unsure => return None,
                 }
                 Some((packet, size))
             }
@@ -99,7 +99,7 @@ impl Lister for Parser {
                 }
                 _ => None,
             };
-            each(position..position + size, &format_args!("{packet}{}", Field("name=", name)));
+            each(position..position + size, &format_args!("{packet}{}", Labelled("name=", name)));
             position += size;
         }
         position

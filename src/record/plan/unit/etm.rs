@@ -7,7 +7,7 @@ use crate::event::{Event, Pmu};
 use crate::perfdata::{CsEtmCpu, CsEtmInfo, CsEtmRegisters, Etm3Registers, Etm4Registers};
 use crate::record::perf::refusal::CPUS_WITH_FIXED_TRACE_IDS;
 use crate::record::plan::filter::{Action, Filter};
-use crate::record::{Failure, Warning};
+use crate::record::{RecordFailure, Warning};
 
 /// From this version on the kernel allots trace ids, and announces them in records.
 const ALLOTS_TRACE_IDS: (u32, u32) = (6, 3);
@@ -34,7 +34,7 @@ pub fn set_up(
     pmu: &Pmu,
     usage: UnitUsage,
     warn: &mut dyn FnMut(Warning),
-) -> Result<CsEtmInfo, Failure> {
+) -> Result<CsEtmInfo, RecordFailure> {
     let (mut cpus, mut lacking) = (Vec::new(), Vec::new());
     for &cpu in usage.cpus {
         match registers(pmu, cpu) {
@@ -43,7 +43,7 @@ pub fn set_up(
         }
     }
     if cpus.is_empty() {
-        return Err(Failure::NoTraceUnit(format!(
+        return Err(RecordFailure::NoTraceUnit(format!(
             "the cs_etm PMU exists, but none of CPUs {lacking:?} has a trace unit: load the \
              coresight-etm4x module, and check that the firmware describes the units"
         )));
@@ -58,7 +58,7 @@ pub fn set_up(
         warn(Warning::SinkNeverDrained);
     }
     if is_on(event, "preset") && !is_on(event, "configid") {
-        return Err(Failure::Options(
+        return Err(RecordFailure::Options(
             "`preset` chooses among the presets of a CoreSight configuration, so name one, as in \
              `cs_etm/autofdo,preset=3/u`"
                 .into(),
@@ -87,7 +87,7 @@ pub fn set_up(
             continue;
         }
         if let Some(it) = cpus.iter().find(|it| !supports(&it.registers, term)) {
-            return Err(Failure::Options(format!(
+            return Err(RecordFailure::Options(format!(
                 "the trace unit of CPU {} does not support `{term}`: leave that term out",
                 it.cpu
             )));
@@ -100,12 +100,12 @@ pub fn set_up(
     if let Some(level) = event.get("timestamp").filter(|it| *it != 0 && !levels.contains(it)) {
         let remedy =
             levels.clone().next().map_or("timestamp=0".into(), |it| format!("timestamp={it}"));
-        return Err(Failure::Options(format!(
+        return Err(RecordFailure::Options(format!(
             "a trace unit lacks the counter that `timestamp={level}` takes: use `{remedy}`"
         )));
     }
     if is_on(event, "contextid2") && meaning(pmu, "contextid") != "contextid2" {
-        return Err(Failure::Options(
+        return Err(RecordFailure::Options(
             "`contextid2` takes a kernel that runs at EL2: use `contextid`".into(),
         ));
     }
@@ -161,9 +161,9 @@ fn timestamp_levels(pmu: &Pmu, cpus: &[CsEtmCpu]) -> Range<u64> {
 }
 
 /// The kernel would take an unknown id for the default sink, and no sink for a lack of memory.
-fn check_sink(event: &Event, pmu: &Pmu) -> Result<(), Failure> {
+fn check_sink(event: &Event, pmu: &Pmu) -> Result<(), RecordFailure> {
     if pmu.sinks.is_empty() {
-        return Err(Failure::NoTraceUnit(
+        return Err(RecordFailure::NoTraceUnit(
             "this machine has CoreSight trace units but no sink to store their trace: load the \
              coresight-tmc or coresight-trbe module, and check that the firmware describes a sink"
                 .into(),
@@ -173,7 +173,9 @@ fn check_sink(event: &Event, pmu: &Pmu) -> Result<(), Failure> {
         Some(id) if id != 0 && !pmu.sinks.values().any(|&sink| sink == id) => {
             let valid: Vec<&str> = pmu.sinks.keys().map(String::as_str).collect();
             let valid = valid.join(", @");
-            Err(Failure::Options(format!("no sink has the id {id:#x}; valid sinks: @{valid}")))
+            Err(RecordFailure::Options(format!(
+                "no sink has the id {id:#x}; valid sinks: @{valid}"
+            )))
         }
         _ => Ok(()),
     }

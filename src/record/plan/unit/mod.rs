@@ -9,7 +9,7 @@ use super::filter::Filter;
 use crate::event::{Event, Pmu};
 use crate::perfdata::AuxtraceInfo;
 use crate::record::perf::ring::TimeFields;
-use crate::record::{Failure, Warning};
+use crate::record::{RecordFailure, Warning};
 
 /// How the unit is to be used.
 #[derive(Clone, Copy)]
@@ -51,7 +51,7 @@ impl UnitEvent {
         pmu: &Pmu,
         usage: UnitUsage,
         warn: &mut dyn FnMut(Warning),
-    ) -> Result<Self, Failure> {
+    ) -> Result<Self, RecordFailure> {
         let info = match pmu.name.as_str() {
             "cs_etm" => AuxtraceInfo::CsEtm(etm::set_up(&mut event, pmu, usage, warn)?),
             _ => AuxtraceInfo::IntelPt(pt::set_up(&mut event, pmu, usage, warn)?),

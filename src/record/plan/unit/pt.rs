@@ -5,7 +5,7 @@ use crate::event::{Event, Pmu};
 use crate::perfdata::IntelPtInfo;
 use crate::record::plan::filter::{Action, Filter};
 use crate::record::system::procfs;
-use crate::record::{Failure, Warning};
+use crate::record::{RecordFailure, Warning};
 
 /// A sync point every 16 KiB of trace, and an MTC packet every 8 ticks of the crystal clock.
 const PREFERRED_PERIOD: u64 = 3;
@@ -33,7 +33,7 @@ pub fn set_up(
     pmu: &Pmu,
     usage: UnitUsage,
     warn: &mut dyn FnMut(Warning),
-) -> Result<IntelPtInfo, Failure> {
+) -> Result<IntelPtInfo, RecordFailure> {
     for term in ["tsc", "branch"] {
         event.set_default(term, 1)?;
     }
@@ -91,17 +91,17 @@ fn preferred(values: &[u64]) -> Option<u64> {
     below.or(values.first()).copied()
 }
 
-fn check(event: &Event, pmu: &Pmu) -> Result<(), Failure> {
+fn check(event: &Event, pmu: &Pmu) -> Result<(), RecordFailure> {
     for (term, needs) in SWITCHES {
         if is_on(event, term) && cap(pmu, needs) == Some(0) {
-            return Err(Failure::Options(format!(
+            return Err(RecordFailure::Options(format!(
                 "this CPU's Intel PT does not support `{term}` (its capability `{needs}` is 0): \
                  leave that term out"
             )));
         }
     }
     if is_on(event, "fup_on_ptw") && !is_on(event, "ptw") {
-        return Err(Failure::Options("`fup_on_ptw` needs `ptw`: add that term".into()));
+        return Err(RecordFailure::Options("`fup_on_ptw` needs `ptw`: add that term".into()));
     }
     for (term, needs, bitmap) in NUMBERS {
         let mut valid = values(pmu, needs, bitmap);
@@ -110,7 +110,7 @@ fn check(event: &Event, pmu: &Pmu) -> Result<(), Failure> {
             valid.insert(0, 0);
         }
         if let Some(value) = event.get(term).filter(|value| !valid.contains(value)) {
-            return Err(Failure::Options(format!(
+            return Err(RecordFailure::Options(format!(
                 "this CPU's Intel PT does not support {term}={value}; valid values: {valid:?}"
             )));
         }

@@ -87,7 +87,7 @@ impl Sysfs {
         events: &[&str],
         mode: Mode,
         cpus: Option<Vec<u32>>,
-    ) -> Result<EventPlan, Failure> {
+    ) -> Result<EventPlan, RecordFailure> {
         let recorder = Recorder::new(Catalog::from_sysfs(self.0.path())).unwrap().mode(mode);
         let recorder = events.iter().fold(recorder, |it, text| it.event(text).unwrap());
         let scope = ResolvedTarget::new(Target::Command, cpus, vec![0, 1]).unwrap();
