@@ -7,7 +7,7 @@ use std::process::Command;
 use std::time::Instant;
 
 use auxtrace_etm::Protocol;
-use auxtrace_flow::{Code, Decoder, Scope, Tape, Track, Walker, Workspace};
+use auxtrace_flow::{Code, Decoder, Scope, Tape, Walker, WalkerState, Workspace};
 use auxtrace_synth::{Arch, Odds, Program, Runner, aarch32, etm, pt};
 
 const INSTRUCTIONS: usize = 5_000_000;
@@ -101,7 +101,7 @@ fn time(name: &str, decoder: &impl Decoder, trace: &[u8], code: &[(u64, Vec<u8>)
             code.iter().map(|(base, bytes)| (*base, Code::new(bytes.clone()))).collect();
         let (start, scope, mut decoder) = (Instant::now(), Scope::default(), decoder.clone());
         let (mut workspace, mut track, mut tape) =
-            (Workspace::new(&memory), Track::new(&scope), Tape::default());
+            (Workspace::new(&memory), WalkerState::new(&scope), Tape::default());
         let (mut reached, mut instructions) = (0, 0);
         for end in (CHUNK..trace.len()).step_by(CHUNK).chain([trace.len()]) {
             let mut walker =

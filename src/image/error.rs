@@ -26,6 +26,8 @@ pub enum Unusable {
     Io(io::Error),
     #[error("not an ELF file")]
     NotElf,
+    #[error("it is empty; export or copy it again")]
+    Empty,
     #[error("a damaged Intel HEX or S-record file ({0}); export or copy it again")]
     BadHex(String),
     #[error("not an ELF file; give a flat dump its address, as in FILE@0x8000")]

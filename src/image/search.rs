@@ -156,6 +156,7 @@ impl Images {
             BinaryFile::read(given.path.clone(), Ok(bytes.clone())).map_err(|it| it.reason);
         let Some(address) = given.address else {
             let source = source.map_err(|reason| match reason {
+                Unusable::NotElf if bytes.is_empty() => fail(Unusable::Empty),
                 Unusable::NotElf => fail(Unusable::NoAddress),
                 reason => fail(reason),
             })?;

@@ -101,6 +101,7 @@ fn hex_files_and_s_records_give_the_same_code_as_the_elf_file() {
         scratch.assert_fails(&format!("info {RAW} --image flash"), 1, &["line 2", "checksum"]);
     }
     for (text, complaint) in [
+        ("", "empty"),
         (":0100000001FE\n", "cut short"),
         (":0100000001FE\n:0100000002FD\n:00000001FF", "the byte at 0x0"),
         ("S104000001FA\nS\u{e9}", "line 2"),
