@@ -70,7 +70,7 @@ fn aarch32(name: &str, decoded: Protocol, encoded: aarch32::Protocol) {
     }
     let (decoder, base) = (auxtrace_etm::Decoder::new(&config), aarch32::Code::BASE);
     let ours = time(
-        &format!("{}, AArch32", decoded.name()),
+        &format!("{}, AArch32", decoded.select(["ETMv3", "PTM", "ETMv4", "ETE"])),
         &decoder,
         &run.trace,
         &[(base, run.code.bytes.clone())],
