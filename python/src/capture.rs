@@ -11,7 +11,7 @@ use crate::counts::Counts;
 use crate::error::{SettingError, choose, defer, exception, warn_all};
 use crate::findings::{Findings, to_python};
 use crate::table::Table;
-use crate::worker::interruptible;
+use crate::worker::{in_parallel, interruptible};
 
 const MAX_JOBS: usize = 1024;
 
@@ -164,7 +164,8 @@ impl Capture {
 
     /// What `trace info --json` says of it. Nothing is decoded.
     fn info<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
-        to_python(py, &py.detach(|| self.capture.info()))
+        let capture = self.capture.clone();
+        to_python(py, &in_parallel(py, move || Ok(capture.info()))?)
     }
 
     /// The size of all its trace.

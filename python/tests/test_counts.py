@@ -46,8 +46,9 @@ def test_a_baseline_gives_each_change(pt: Demo) -> None:
 FORKED = """
 import os, signal, sys, auxtrace
 def work():
-    counts = auxtrace.open(sys.argv[1], symfs=sys.argv[2]).counts()
-    return counts.report("line"), counts.profile("llvm-sample")
+    capture = auxtrace.open(sys.argv[1], symfs=sys.argv[2])
+    counts = capture.counts()
+    return capture.info(), counts.report("line"), counts.profile("llvm-sample")
 work()
 if os.fork() == 0:
     signal.alarm(60)

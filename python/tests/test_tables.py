@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import duckdb
 import pandas
@@ -122,3 +123,15 @@ def test_ctrl_c_stops_a_reader(pt: Demo) -> None:
         [sys.executable, "-c", INTERRUPTED, pt.data, pt.folder], capture_output=True, text=True
     )
     assert (ran.stdout, ran.stderr) == ("interrupted None\n", "")
+
+
+def test_info_is_that_of_the_command(demo: Demo) -> None:
+    assert demo.open().info() == json.loads(demo.trace("info", "--json"))
+
+
+def test_the_manual_runs(pt: Demo, tmp_path: Path) -> None:
+    root = pt.folder.parents[1]
+    (tmp_path / "testdata").symlink_to(root / "testdata")
+    example = (root / "docs/python.md").read_text().split("```python\n")[1].split("```")[0]
+    subprocess.run([sys.executable, "-c", example], cwd=tmp_path, check=True)
+    assert len(polars.read_parquet(tmp_path / "branches.parquet")) == pt.open().counts().branches

@@ -130,3 +130,27 @@ impl Column {
         self.push(blank, count);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn unknown_rows_keep_their_place() {
+        let mut names = Column::new("name", Type::Text);
+        names.push(Cell::Text("ab"), 2);
+        names.push(Cell::Unknown, 1);
+        names.push(Cell::Absent, 2);
+        names.push(Cell::Text("c"), 1);
+        names.push(Cell::Unknown, 0);
+        let offsets = vec![0, 2, 4, 4, 4, 4, 5];
+        assert_eq!(names.values, Values::Text { text: "ababc".into(), offsets });
+        assert_eq!(Vec::from_iter(names.unknown.into_iter().flatten()), [2, 3, 4]);
+
+        let mut addresses = Column::new("ip", Type::Address);
+        addresses.push_addresses([Some(7)].into_iter());
+        addresses.push_addresses([None, Some(9), None].into_iter());
+        assert_eq!(addresses.values, Values::Unsigned(vec![7, 0, 9, 0]));
+        assert_eq!(addresses.unknown, [1..2, 3..4]);
+    }
+}
