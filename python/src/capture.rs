@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use auxtrace::{Decoder, PacketView, Report, View};
+use auxtrace::profile::{Latencies, LatencyView};
+use auxtrace::{CallFilter, Decoder, PacketView, Report, TableFormat, View};
 use pyo3::prelude::*;
 
 use crate::counts::Counts;
@@ -90,20 +91,24 @@ struct Selection {
     cpus: Option<Vec<u32>>,
     time: Option<(Option<u64>, Option<u64>)>,
     jobs: Option<usize>,
+    part: Option<(u32, u32)>,
 }
 
 impl Capture {
     pub fn decoder(&self) -> Decoder<'_> {
-        let Selection { tid, ref cpus, time, jobs } = self.selection;
+        let Selection { tid, ref cpus, time, jobs, part } = self.selection;
         let decoder = self.capture.decoder().jobs(jobs.unwrap_or(0));
         let decoder = tid.into_iter().fold(decoder, Decoder::tid);
         let decoder = cpus.iter().flatten().map(|&cpu| cpu..=cpu).fold(decoder, Decoder::cpus);
+        let decoder = part.into_iter().fold(decoder, |it, (index, count)| it.part(index, count));
         let time = time.map(|(start, end)| start.unwrap_or(0)..=end.unwrap_or(u64::MAX));
         time.into_iter().fold(decoder, Decoder::time)
     }
 
     pub fn findings(&self, report: Report, is_empty: bool) -> PyResult<Findings> {
-        Findings::new(&self.capture, report, is_empty)
+        // Other parts may hold what this one lacks.
+        let is_whole = self.selection.part.is_none_or(|(_, count)| count == 1);
+        Findings::new(&self.capture, report, is_empty && is_whole)
     }
 }
 
@@ -114,46 +119,83 @@ const VIEWS: &[(&str, MakeView)] = &[
     ("ranges", View::ranges),
     ("insns", |fields| View::instructions(fields, auxtrace::cli::disassemble)),
     ("calls", |fields| View::calls(fields, usize::MAX)),
+    ("stack", View::stack),
     ("events", |fields| View::events(fields, Default::default())),
     ("packets", |fields| PacketView::new(fields).map(View::from)),
 ];
 
 #[pymethods]
 impl Capture {
-    /// The same capture with only this thread, these CPUs, or this time in nanoseconds, and decoded on
-    /// `jobs` threads. What is not named stays as it is.
-    #[pyo3(signature = (*, tid = None, cpus = None, time = None, jobs = None))]
+    /// The same capture with only this thread, these CPUs, this time in nanoseconds, or this part of
+    /// so many, and decoded on `jobs` threads. What is not named stays as it is.
+    #[pyo3(signature = (*, tid = None, cpus = None, time = None, jobs = None, part = None))]
     fn select(
         &self,
         tid: Option<i32>,
         cpus: Option<Vec<u32>>,
         time: Option<(Option<u64>, Option<u64>)>,
         jobs: Option<usize>,
+        part: Option<(u32, u32)>,
     ) -> PyResult<Self> {
-        let refusal = match (&cpus, time, jobs) {
-            (Some(cpus), ..) if cpus.is_empty() => "cpus is empty; leave it out for all".into(),
-            (_, Some((Some(start), Some(end))), _) if start > end => {
-                "time ends before it starts".into()
-            }
-            (.., Some(jobs)) if !(1..=MAX_JOBS).contains(&jobs) => {
-                format!("jobs must be from 1 to {MAX_JOBS}")
-            }
-            _ => {
-                let old = self.selection.clone();
-                let (tid, cpus) = (tid.or(old.tid), cpus.or(old.cpus));
-                let selection =
-                    Selection { tid, cpus, time: time.or(old.time), jobs: jobs.or(old.jobs) };
-                return Ok(Self { selection, ..self.clone() });
-            }
+        let refuse = |is_wrong: bool, why: &str| match is_wrong {
+            true => Err(SettingError::new_err(why.to_owned())),
+            false => Ok(()),
         };
-        Err(SettingError::new_err::<String>(refusal))
+        refuse(cpus.as_ref().is_some_and(Vec::is_empty), "cpus is empty; leave it out for all")?;
+        let is_reversed = matches!(time, Some((Some(start), Some(end))) if start > end);
+        refuse(is_reversed, "time ends before it starts")?;
+        let is_odd = jobs.is_some_and(|jobs| !(1..=MAX_JOBS).contains(&jobs));
+        refuse(is_odd, &format!("jobs must be from 1 to {MAX_JOBS}"))?;
+        let is_beyond = part.is_some_and(|(index, count)| index >= count);
+        refuse(is_beyond, "part is (index, count), with an index from 0 to count - 1")?;
+
+        let old = self.selection.clone();
+        let selection = Selection {
+            tid: tid.or(old.tid),
+            cpus: cpus.or(old.cpus),
+            time: time.or(old.time),
+            jobs: jobs.or(old.jobs),
+            part: part.or(old.part),
+        };
+        Ok(Self { selection, ..self.clone() })
     }
 
     /// The rows of a view of `trace show`. Nothing is decoded until they are read.
-    #[pyo3(signature = (view, fields = None, *, inline = false))]
-    fn table(&self, view: &str, fields: Option<Vec<String>>, inline: bool) -> PyResult<Table> {
+    #[pyo3(signature = (view, fields = None, *, inline = false, last = None, function = None, min_duration = None))]
+    fn table(
+        &self,
+        view: &str,
+        fields: Option<Vec<String>>,
+        inline: bool,
+        last: Option<u64>,
+        function: Option<String>,
+        min_duration: Option<&str>,
+    ) -> PyResult<Table> {
+        if (function.is_some() || min_duration.is_some()) && !view.eq_ignore_ascii_case("calls") {
+            return Err(SettingError::new_err(
+                "function and min_duration are for the view `calls`",
+            ));
+        }
+        let mut calls = CallFilter::default();
+        calls.function = function;
+        calls.shortest = min_duration.map(str::parse).transpose().map_err(exception)?;
         let view = choose("view", view, VIEWS)?(&fields.unwrap_or_default()).map_err(exception)?;
-        Table::of_view(self.clone(), view.inline(inline))
+        let view = last.into_iter().fold(view.inline(inline).filter(calls), View::last);
+        Table::of_view(self.clone(), view)
+    }
+
+    /// Decodes it, and gives the rows of `trace report --by call`.
+    #[pyo3(signature = (fields = None))]
+    fn latencies(&self, py: Python, fields: Option<Vec<String>>) -> PyResult<Table> {
+        let view = LatencyView::new(&fields.unwrap_or_default(), TableFormat::Csv);
+        let (view, this) = (view.map_err(exception)?, self.clone());
+        let (columns, findings) = interruptible(py, move |outlet| {
+            let (progress, mut latencies) = (|_| outlet.stop_if_unwanted(), Latencies::default());
+            let report = this.decoder().progress(&progress).time_calls(&mut latencies);
+            Ok((latencies.columns(&view), this.findings(report.map_err(exception)?, true)?))
+        })?;
+        findings.warn(py)?;
+        Table::of_columns(columns)
     }
 
     /// Decodes it, and counts every branch and range.

@@ -35,6 +35,11 @@ def test_a_report_is_that_of_the_command(demo: Demo, by: str) -> None:
     )
 
 
+def test_latencies_are_those_of_the_command(pt: Demo) -> None:
+    lines = pt.trace("report", "--by", "call", "--format", "jsonl").splitlines()
+    assert pyarrow.table(pt.open().latencies()).to_pylist() == list(map(json.loads, lines)) != []
+
+
 def test_a_baseline_gives_each_change(pt: Demo) -> None:
     whole, parts = pt.open().counts(), [pt.open().select(cpus=[cpu]).counts() for cpu in (0, 1)]
     changes = pyarrow.table(parts[0].report(fields=["change"], baseline=whole))["change"]

@@ -17,7 +17,7 @@ def test_a_wrong_argument_gets_the_choices(pt: Demo) -> None:
         pt.open().table("branches", ["ip"])
     with pytest.raises(auxtrace.SettingError, match="bolt"):
         auxtrace.Counts().profile("perf")
-    for wrong in {"cpus": []}, {"time": (2, 1)}, {"jobs": 0}:
+    for wrong in {"cpus": []}, {"time": (2, 1)}, {"jobs": 0}, {"part": (2, 2)}:
         with pytest.raises(auxtrace.SettingError):
             pt.open().select(**wrong)
 

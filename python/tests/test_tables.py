@@ -30,6 +30,7 @@ def in_json(row: dict[str, object]) -> dict[str, object]:
         ("ranges", "start,end,insns"),
         ("insns", "ip,asm"),
         ("calls", None),
+        ("stack", None),
         ("events", None),
         ("packets", None),
     ],
@@ -82,6 +83,31 @@ def test_selections_narrow_the_rows(pt: Demo) -> None:
     middle = everything[len(everything) // 2]
     assert times(pt.open().select(time=(None, middle))) == [it for it in everything if it <= middle]
     assert times(pt.open().select(tid=1).select(jobs=1)) == []
+
+
+@pytest.mark.parametrize("view", ["branches", "calls", "events"])
+def test_parts_make_up_the_whole(demo: Demo, view: str) -> None:
+    parts = [demo.open().select(part=(index, 3)).table(view) for index in range(3)]
+    assert pyarrow.concat_tables(map(pyarrow.table, parts)) == pyarrow.table(
+        demo.open().table(view)
+    )
+
+
+@pytest.mark.parametrize(
+    ("view", "options"),
+    [
+        ("insns", {"last": 7}),
+        ("events", {"last": 2}),
+        ("packets", {"last": 2}),
+        ("calls", {"last": 5}),
+        ("calls", {"function": "main", "min_duration": "5000i"}),
+    ],
+)
+def test_options_are_those_of_the_command(pt: Demo, view: str, options: dict[str, object]) -> None:
+    flags = [f"--{name.replace('_', '-')}={value}" for name, value in options.items()]
+    lines = pt.trace("show", view, "--format", "jsonl", *flags).splitlines()
+    rows = pyarrow.table(pt.open().table(view, **options)).to_pylist()
+    assert list(map(in_json, rows)) == list(map(json.loads, lines)) != []
 
 
 def test_a_stream_that_is_dropped_stops_its_threads(pt: Demo) -> None:

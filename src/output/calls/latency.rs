@@ -11,7 +11,7 @@ use crate::Error;
 use crate::capture::Capture;
 use crate::flow::stack::{Change, Function, FunctionId, Moment, by_slot};
 use crate::flow::{self, Options, Report};
-use crate::output::table::{self, Cell, RowWriter, TableFormat, choose};
+use crate::output::table::{self, Cell, Column, RowWriter, TableFormat, Type, choose};
 use crate::output::views::seconds;
 
 /// The durations of each function's calls, on the timeline's axis, over any number of captures.
@@ -83,19 +83,14 @@ impl Latencies {
 
     /// Writes a row for each function that was called, those with the most instructions first.
     pub fn write(&self, view: &LatencyView, out: &mut dyn Write) -> io::Result<()> {
-        let mut rows: Vec<_> = self.functions.iter().collect();
-        rows.sort_unstable_by_key(|(function, calls)| (Reverse(calls.instructions), *function));
         let names: Vec<_> = view.fields.iter().map(|(name, _)| *name).collect();
-        let cells = rows.iter().map(|(function, calls)| {
-            view.fields.iter().map(move |(_, field)| cell(*field, function, calls))
-        });
+        let mut cells = self.rows(view);
         if !view.is_aligned {
             let mut writer = RowWriter::new(view.format, &names, out);
             writer.header()?;
             cells.into_iter().try_for_each(|row| writer.row(row))?;
             return writer.finish();
         }
-        let mut cells: Vec<Vec<_>> = cells.map(Vec::from_iter).collect();
         let fields = || view.fields.iter().map(|it| it.1).cycle();
         let texts =
             cells.iter().flatten().zip(fields()).map(|(it, field)| self.with_unit(field, *it));
@@ -104,6 +99,21 @@ impl Latencies {
             *cell = text.as_deref().map_or(*cell, Cell::Measure);
         }
         table::write_aligned(&names, &cells, out)
+    }
+
+    /// The same rows, as a column for each field.
+    pub fn columns(&self, view: &LatencyView) -> Vec<Column> {
+        let fields = view.fields.iter().map(|(name, field)| (*name, field.kind()));
+        Column::of_rows(fields, &self.rows(view))
+    }
+
+    fn rows(&self, view: &LatencyView) -> Vec<Vec<Cell<'_>>> {
+        let mut rows: Vec<_> = self.functions.iter().collect();
+        rows.sort_unstable_by_key(|(function, calls)| (Reverse(calls.instructions), *function));
+        let cells = rows.into_iter().map(|(function, calls)| {
+            view.fields.iter().map(|(_, field)| cell(*field, function, calls)).collect()
+        });
+        cells.collect()
     }
 
     /// As `--min-duration` and `--time` take it.
@@ -144,6 +154,18 @@ enum Field {
     LongestStart,
     Binary,
     Function,
+}
+
+impl Field {
+    fn kind(self) -> Type {
+        match self {
+            Self::Instructions | Self::Calls | Self::Percentile(_) | Self::LongestStart => {
+                Type::Number
+            }
+            Self::LongestThread => Type::Id,
+            Self::Binary | Self::Function => Type::Text,
+        }
+    }
 }
 
 /// In the order of the default layout.
