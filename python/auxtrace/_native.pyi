@@ -30,10 +30,19 @@ class Capture:
         cpus: Sequence[int] | None = None,
         time: tuple[int | None, int | None] | None = None,
         jobs: int | None = None,
+        part: tuple[int, int] | None = None,
     ) -> Capture: ...
     def table(
-        self, view: str, fields: Sequence[str] | None = None, *, inline: bool = False
+        self,
+        view: str,
+        fields: Sequence[str] | None = None,
+        *,
+        inline: bool = False,
+        last: int | None = None,
+        function: str | None = None,
+        min_duration: str | None = None,
     ) -> Table: ...
+    def latencies(self, fields: Sequence[str] | None = None) -> Table: ...
     def counts(self) -> Counts: ...
     def info(self) -> dict[str, Any]: ...
 
