@@ -204,10 +204,15 @@ impl Capture {
         counts.add(py, self.clone(), false).map(|_| counts)
     }
 
-    /// What `trace info --json` says of it. Nothing is decoded.
-    fn info<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+    /// What `trace info --json` says of it. Nothing is decoded, unless to list its `threads`.
+    #[pyo3(signature = (*, threads = false))]
+    fn info<'py>(&self, py: Python<'py>, threads: bool) -> PyResult<Bound<'py, PyAny>> {
         let capture = self.capture.clone();
-        to_python(py, &in_parallel(py, move || Ok(capture.info()))?)
+        let info = in_parallel(py, move || match threads {
+            true => capture.info_with_threads().map_err(exception),
+            false => Ok(capture.info()),
+        });
+        to_python(py, &info?)
     }
 
     /// The size of all its trace.

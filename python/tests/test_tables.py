@@ -152,7 +152,7 @@ def test_ctrl_c_stops_a_reader(pt: Demo) -> None:
 
 
 def test_info_is_that_of_the_command(demo: Demo) -> None:
-    assert demo.open().info() == json.loads(demo.trace("info", "--json"))
+    assert demo.open().info(threads=True) == json.loads(demo.trace("info", "--json"))
 
 
 def test_the_manual_runs(pt: Demo, tmp_path: Path) -> None:

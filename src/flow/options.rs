@@ -46,6 +46,11 @@ impl Options {
         self.time.as_ref().map(|time| *time.start()).filter(|&start| start != 0)
     }
 
+    /// Whether no part comes before.
+    pub(crate) fn is_first_part(&self) -> bool {
+        self.part.as_ref().is_none_or(|it| it.shares.start == 0)
+    }
+
     /// Whether no later part follows.
     pub(crate) fn is_last_part(&self) -> bool {
         self.start().is_some() || self.part.as_ref().is_none_or(|it| it.shares.end == it.whole)
@@ -56,9 +61,12 @@ impl Options {
     }
 
     /// The capture's samples that are of the thread, the CPUs and the time that are asked for.
+    /// They are all the first part's.
     pub(crate) fn samples(&self, capture: &Capture) -> Result<Samples, Error> {
         let mut samples = Samples::read(capture)?;
-        if self.tid.is_some() || self.cpus.is_some() || self.time.is_some() {
+        if !self.is_first_part() {
+            samples.retain(|_| false);
+        } else if self.tid.is_some() || self.cpus.is_some() || self.time.is_some() {
             samples.retain(|sample| {
                 let in_time = |range: &RangeInclusive<u64>| {
                     sample.time.is_some_and(|time| range.contains(&time))

@@ -38,7 +38,7 @@ impl LeadUps {
         progress: &(dyn Fn(u64) + Sync),
     ) -> Result<(Self, Report), Error> {
         let hits = samples.hits();
-        if hits == 0 {
+        if hits == 0 && options.is_first_part() {
             return Err(Error::NoSamples);
         }
         if !capture.sources.is_empty() && !samples.are_placed {
