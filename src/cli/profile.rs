@@ -81,6 +81,8 @@ enum Format {
     Folded,
     /// The same as a flame graph
     Svg,
+    /// The same for `go tool pprof`, with inlined functions and lines
+    Pprof,
 }
 
 impl Format {
@@ -95,7 +97,7 @@ impl Format {
             Self::LlvmSample => profile::Format::LlvmSample,
             Self::Gcc => profile::Format::Gcc,
             Self::Lcov => profile::Format::Lcov,
-            Self::Counts | Self::Folded | Self::Svg => return None,
+            Self::Counts | Self::Folded | Self::Svg | Self::Pprof => return None,
         })
     }
 }
@@ -112,6 +114,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     match args.format {
         Format::Counts => staged::spare_terminal(&args.output, "a file of saved counts")?,
         Format::Gcc => staged::spare_terminal(&args.output, "a profile for GCC")?,
+        Format::Pprof => staged::spare_terminal(&args.output, "a profile for pprof")?,
         _ => {}
     }
     let (mut decoding, batch) = args.captures.start(&args.flow)?;
@@ -197,7 +200,11 @@ fn fold(
     if args.binary.is_some() {
         message::warn("call stacks cover all binaries, so --binary is ignored");
     }
-    let mut folded = if args.inline { Folded::with_inlined() } else { Folded::default() };
+    let mut folded = match args.format {
+        Format::Pprof => Folded::with_lines(),
+        _ if args.inline => Folded::with_inlined(),
+        _ => Folded::default(),
+    };
     batch
         .decode(decoding, "call stacks", |it| it.count_stacks_of(args.event.name(), &mut folded))?;
     match args.format {
@@ -206,6 +213,7 @@ fn fold(
             folded.write_svg(&mut image)?;
             out.write_with(|out| out.write_all(&image))
         }
+        Format::Pprof => out.write_with(|out| folded.write_pprof(out)),
         _ => out.write_with(|out| folded.write(out)),
     }
 }

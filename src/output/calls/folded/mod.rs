@@ -3,6 +3,7 @@
 mod chains;
 mod contexts;
 mod counter;
+mod pprof;
 mod transfer;
 
 use std::fmt;
@@ -133,6 +134,11 @@ impl Folded {
         let lines: Vec<_> = String::from_utf8_lossy(&text).lines().map(for_inferno).collect();
         drop(text);
         flamegraph::from_lines(&mut options, lines.iter().map(String::as_str), out)
+    }
+
+    /// Writes a profile for `go tool pprof`. It has lines if this was made [with](Self::with_lines) them.
+    pub fn write_pprof(&self, out: &mut impl Write) -> io::Result<()> {
+        pprof::write(self, out)
     }
 }
 
