@@ -65,6 +65,7 @@ pub use auxtrace_pt::Erratum;
 pub use capture::{Info, Sample, Samples};
 pub use error::{Error, ErrorKind};
 pub use file::printable;
+pub use flow::stack::{CallStacks, Frame, FrameChange};
 pub use flow::{Batch, Cursor, Finished, Flow, Lookback, Output, Reader, Stretch};
 pub use image::{Location, SourceFrame};
 pub use output::calls::{CallFilter, Length};

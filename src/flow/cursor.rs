@@ -5,6 +5,7 @@ use std::sync::Arc;
 use auxtrace_flow::{Event, Thread};
 
 use super::blocks::{Blocks, Decoding, Mark};
+use super::stack::{Checkpoints, Frame};
 use super::{Flow, Item, Options, Reader, Report, Stretch};
 use crate::Error;
 use crate::capture::Capture;
@@ -41,6 +42,8 @@ pub struct Cursor {
     block: Option<usize>,
     before: Vec<Stretch>,
     after: Vec<Stretch>,
+    /// Once call stacks are wanted.
+    checkpoints: Option<Checkpoints>,
 }
 
 struct Known {
@@ -79,7 +82,7 @@ impl Cursor {
         let blocks = Arc::new(Blocks::new(capture, options)?);
         let known = vec![Known { mark: Some(blocks.start()), time: None }];
         let (decoding, end, report, block, before, after) = Default::default();
-        Ok(Self { blocks, known, decoding, end, report, block, before, after })
+        Ok(Self { blocks, known, decoding, end, report, block, before, after, checkpoints: None })
     }
 
     /// Moves forwards over some flow, and gives it. None at the end.
@@ -156,6 +159,36 @@ impl Cursor {
         })
     }
 
+    /// Follows call stacks from now on. Before the first move, that spares [`backtrace`](Self::backtrace)
+    /// decoding the same flow again.
+    pub fn keep_stacks(&mut self) {
+        self.checkpoints.get_or_insert_default();
+    }
+
+    /// [Moves](Self::seek_instruction) to an instruction, and gives the call stack that it runs in,
+    /// innermost first. None if there is no such instruction.
+    ///
+    /// It has the callers that are known by then: not those that the trace starts in, until they
+    /// are returned to. A copy of the stack is kept for each block in which a thread runs.
+    pub fn backtrace(&mut self, thread: Thread, number: u64) -> Result<Option<Vec<Frame>>, Error> {
+        self.keep_stacks();
+        if !self.seek_instruction(thread, number)? {
+            return Ok(None);
+        }
+        let (block, passed) =
+            (self.block.unwrap_or(0), self.checkpoints.as_ref().map_or(0, |it| it.blocks));
+        if passed <= block {
+            // The block at hand, too, has to come by again.
+            self.seek_start();
+            (passed..=block).try_for_each(|block| self.load(block).map(drop))?;
+            self.seek_instruction(thread, number)?;
+        }
+        let stretches = (block, self.before.iter().chain(&self.after));
+        let code = &mut Reader::new(&*self.blocks.capture.system);
+        let found = self.checkpoints.as_mut().zip(self.after.first());
+        Ok(found.map(|(it, stretch)| it.backtrace(stretches, (stretch.slot, number), code)))
+    }
+
     /// Each thread that ran, in order of ids, with its number of instructions; once the cursor has
     /// been at the end. Each source has its own idle thread, and its own unknown one.
     pub fn threads(&self) -> Option<&[(Thread, u64)]> {
@@ -210,6 +243,10 @@ impl Cursor {
         while number <= wanted
             && let Some(block) = decoding.next()
         {
+            if let Some(checkpoints) = &mut self.checkpoints {
+                let code = &mut Reader::new(&*self.blocks.capture.system);
+                checkpoints.pass(number, &block.stretches, code);
+            }
             number += 1;
             if number == self.known.len() {
                 for known in &mut self.known {

@@ -21,6 +21,10 @@ impl<'c> Reader<'c> {
         Self { code: CodeReader::new(system), system }
     }
 
+    pub(super) fn system(&self) -> &'c dyn System {
+        self.system
+    }
+
     /// Calls `visit` for all the flow in `batch`, oldest first, cut at each timestamp.
     pub fn for_each(&mut self, batch: &[Stretch], mut visit: impl FnMut(&Flow)) {
         let (system, code) = (self.system, &RefCell::new(&mut self.code));

@@ -5,7 +5,9 @@ mod maker;
 #[path = "../common/qemu.rs"]
 mod qemu;
 
+mod cursor;
 mod folded;
+mod inlined;
 mod interruptions;
 mod kernel;
 mod parallel;

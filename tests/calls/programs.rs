@@ -23,6 +23,10 @@ fn run(command: &mut Command) {
 
 /// A run of `jumps.c`, if the tools are there.
 pub fn jumps(unit: Unit, way: &str, rounds: usize) -> Option<Scene> {
+    compiled("jumps.c", unit, way, rounds)
+}
+
+pub fn compiled(source: &str, unit: Unit, way: &str, rounds: usize) -> Option<Scene> {
     let (arch, compiler) = match (unit.arch(), way) {
         (Arch::A64, _) => (Arch::A64, "aarch64-linux-gnu-gcc"),
         (arch, "THROW") => (arch, "x86_64-linux-gnu-g++"),
@@ -33,9 +37,9 @@ pub fn jumps(unit: Unit, way: &str, rounds: usize) -> Option<Scene> {
     }
     Some(Scene::record(Setup::per_cpu(unit, 2), |maker, folder| {
         let (source, binary) =
-            (concat!(env!("CARGO_MANIFEST_DIR"), "/tests/calls/jumps.c"), folder.join("app"));
+            (format!("{}/tests/calls/{source}", env!("CARGO_MANIFEST_DIR")), folder.join("app"));
         run(Command::new(compiler)
-            .args(["-O2", "-g", "-static", "-Wl,--build-id", source])
+            .args(["-O2", "-g", "-static", "-Wl,--build-id", &source])
             .args([format!("-D{way}"), format!("-DROUNDS={rounds}"), "-o".into()])
             .arg(&binary));
         // QEMU logs each round of a `REP`.

@@ -103,6 +103,10 @@ impl Functions {
         lock(&self.numbered).names.clone()
     }
 
+    pub fn get(&self, id: FunctionId) -> Arc<Function> {
+        lock(&self.numbered).names.functions[id.0 as usize].clone()
+    }
+
     pub fn id(&self, function: Function, symbol: Option<&str>) -> FunctionId {
         let Numbered { names, functions, .. } = &mut *lock(&self.numbered);
         let id = FunctionId(number(function, functions, &mut names.functions));

@@ -9,12 +9,15 @@
 //! | `threads`, `exits` | in order | Feed each thread's machine, for as long as the thread lives. |
 //! | `follow` | | Decodes a capture for a reader of those stacks. |
 //! | `changes` | anywhere | Holds what a batch does to the stacks. |
+//! | `frames`, `checkpoints` | | Give the library's users calls and returns, and a cursor's backtraces. |
 
 mod callers;
 mod changes;
+mod checkpoints;
 mod effects;
 mod exits;
 mod follow;
+mod frames;
 mod functions;
 mod machine;
 mod settle;
@@ -25,7 +28,9 @@ use auxtrace_flow::{Cause, Space};
 
 pub use callers::Callers;
 pub use changes::{Backtraces, Changes};
+pub(super) use checkpoints::Checkpoints;
 pub use effects::Effects;
+pub use frames::{CallStacks, Frame, FrameChange};
 pub use functions::{Detail, Function, FunctionId, Names, ScopeId};
 pub use threads::Stacks;
 

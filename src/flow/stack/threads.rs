@@ -10,7 +10,7 @@ use rayon::prelude::*;
 use super::changes::{Changes, Splice};
 use super::effects::Effects;
 use super::exits::Exits;
-use super::functions::{Detail, Functions, Names};
+use super::functions::{Detail, Function, FunctionId, Functions, Names};
 use super::machine::Stack;
 use super::settle::{Run, Settled};
 use super::{Change, Log, Moment};
@@ -144,6 +144,31 @@ impl Stacks {
         changes
     }
 
+    /// A copy of the stack that `stretch`, which comes next, starts on.
+    pub(super) fn before(&mut self, system: &dyn System, stretch: &Stretch) -> Option<Box<Stack>> {
+        for slot in self.exits.before(system, stretch) {
+            self.end(slot, &mut Log::new());
+        }
+        self.threads.get(stretch.slot)?.1.clone()
+    }
+
+    /// Takes such a copy through some of its thread's flow, and leaves all else as it is.
+    pub(super) fn follow_alone(
+        &mut self,
+        slot: usize,
+        stack: Option<Box<Stack>>,
+        flow: &[Stretch],
+        code: &mut Reader,
+    ) -> (Option<Box<Stack>>, Changes) {
+        let workers = std::mem::take(&mut self.workers);
+        let mut alone = Self { shortest: self.shortest, workers, ..Self::default() };
+        alone.threads.resize_with(slot + 1, || (Thread::UNKNOWN, None));
+        alone.threads[slot].1 = stack;
+        let changes = alone.follow(code.system(), flow, code);
+        self.workers = alone.workers;
+        (alone.threads[slot].1.take(), changes)
+    }
+
     /// The flow has ended, and with it every frame.
     pub fn finish(&mut self) -> Changes {
         let (mut changes, mut seen) = (Changes::default(), HashSet::default());
@@ -165,6 +190,14 @@ impl Stacks {
 
     pub fn names(&self) -> Names {
         self.workers.functions.names()
+    }
+
+    pub(super) fn function(&self, id: FunctionId) -> Arc<Function> {
+        self.workers.functions.get(id)
+    }
+
+    pub(super) fn thread(&self, slot: usize) -> Thread {
+        self.threads[slot].0
     }
 
     /// By slot.
