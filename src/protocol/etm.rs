@@ -158,7 +158,7 @@ impl Settings for Config {
     fn alternatives(&self) -> Vec<Unit> {
         let changes =
             self.protocol.select([ETM3_CHANGES, ETM3_CHANGES, ETM4_CHANGES, ETM4_CHANGES]);
-        let changed = |change: &Change| {
+        let changed = |change: &Adjustment| {
             let mut config = *self;
             change(&mut config);
             Unit::Etm(config)
@@ -180,9 +180,9 @@ fn registers(mut config: Config) -> impl Iterator<Item = String> {
     names.filter_map(move |name| Some(format!("{name}={:#x}", config.register(name)?)))
 }
 
-type Change = fn(&mut Config);
+type Adjustment = fn(&mut Config);
 
-const ETM4_CHANGES: &[Change] = &[
+const ETM4_CHANGES: &[Adjustment] = &[
     // The return stack; cycle counts that commit; Q elements; speculation, first as
     // shallow as the Cortex-M7's.
     |it| it.trcconfigr |= 1 << 12,
@@ -198,7 +198,7 @@ const ETM4_CHANGES: &[Change] = &[
     |it| it.protocol = Generation::Ete,
 ];
 
-const ETM3_CHANGES: &[Change] = &[
+const ETM3_CHANGES: &[Adjustment] = &[
     // Cycle counts; context ids of 32 bits; the return stack.
     |it| it.etmcr |= 1 << 12,
     |it| it.etmcr |= 3 << 14,

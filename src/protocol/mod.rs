@@ -163,21 +163,21 @@ pub enum RawProtocol {
 
 /// The table of a protocol of either kind.
 #[derive(Clone, Copy)]
-pub enum Table {
+pub enum AnyProtocol {
     Instructions(&'static Protocol),
     Instrumentation(&'static InstrumentationProtocol),
 }
 
 impl RawProtocol {
-    pub(crate) fn table(self) -> Table {
+    pub(crate) fn table(self) -> AnyProtocol {
         match self {
-            Self::Pt => Table::Instructions(&pt::PT),
-            Self::Etm4 => Table::Instructions(&etm::ETM4),
-            Self::Ete => Table::Instructions(&etm::ETE),
-            Self::Etm3 => Table::Instructions(&etm::ETM3),
-            Self::Ptm => Table::Instructions(&etm::PTM),
-            Self::Itm => Table::Instrumentation(&instrumentation::ITM),
-            Self::Stm => Table::Instrumentation(&instrumentation::STM),
+            Self::Pt => AnyProtocol::Instructions(&pt::PT),
+            Self::Etm4 => AnyProtocol::Instructions(&etm::ETM4),
+            Self::Ete => AnyProtocol::Instructions(&etm::ETE),
+            Self::Etm3 => AnyProtocol::Instructions(&etm::ETM3),
+            Self::Ptm => AnyProtocol::Instructions(&etm::PTM),
+            Self::Itm => AnyProtocol::Instrumentation(&instrumentation::ITM),
+            Self::Stm => AnyProtocol::Instrumentation(&instrumentation::STM),
         }
     }
 }

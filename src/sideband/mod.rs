@@ -179,9 +179,9 @@ impl System for Sideband {
                     _ => self.schedule.at(cpu, now),
                 });
                 let scope = match on_cpu {
-                    Some(OnCpu { tid, since, until, turn }) => {
+                    Some(OnCpu { tid, since, until, slice }) => {
                         let scope = self.scope_at(Some(tid), since);
-                        Scope { until: until.min(scope.until), turn, ..scope }
+                        Scope { until: until.min(scope.until), slice, ..scope }
                     }
                     None => self.scope_at(tid.or(idle).or(run.last), now),
                 };

@@ -58,11 +58,11 @@ pub(super) struct OnCpu {
     pub since: u64,
     /// When that may change.
     pub until: u64,
-    pub turn: SliceId,
+    pub slice: SliceId,
 }
 
 #[derive(Default)]
-struct Cpu {
+struct CpuSlices {
     slices: Vec<TimeSlice>,
     vacated: Option<u64>,
 }
@@ -84,13 +84,13 @@ pub(super) struct SoleProcess {
 /// It must be told of everything in the order of moments.
 #[derive(Default)]
 pub(super) struct CpuSchedule {
-    cpus: HashMap<u32, Cpu>,
+    cpus: HashMap<u32, CpuSlices>,
     sessions: HashMap<BufferId, Sessions>,
 }
 
 impl CpuSchedule {
     pub fn arrive(&mut self, cpu: u32, moment: u64, thread: Thread) {
-        let Cpu { slices, vacated } = self.cpus.entry(cpu).or_default();
+        let CpuSlices { slices, vacated } = self.cpus.entry(cpu).or_default();
         let since = vacated.take().unwrap_or(moment);
         let process_since = match slices.last_mut() {
             Some(last) if last.thread.tid == thread.tid => {
@@ -138,12 +138,12 @@ impl CpuSchedule {
     pub fn at(&self, cpu: u32, moment: u64) -> Option<OnCpu> {
         let slices = &self.cpus.get(&cpu)?.slices;
         let index = index_at(slices, moment);
-        let until = slices.get(index + 1).map_or(u64::MAX, |turn| turn.since);
+        let until = slices.get(index + 1).map_or(u64::MAX, |slice| slice.since);
         Some(OnCpu {
             tid: slices.get(index)?.thread.tid,
             since: moment,
             until,
-            turn: SliceId::default(),
+            slice: SliceId::default(),
         })
     }
 
@@ -162,11 +162,11 @@ impl CpuSchedule {
     pub fn after(&self, hint: SwitchHint, cpu: u32, moment: u64) -> Option<OnCpu> {
         let slices = &self.cpus.get(&cpu)?.slices;
         let recorded = index_at(slices, moment);
-        let (by_time, counted) = (slices.get(recorded)?, hint.turn.index as usize);
+        let (by_time, counted) = (slices.get(recorded)?, hint.slice.index as usize);
         let (index, is_early) = if hint.is_switch {
-            (recorded.max(counted + usize::from(!hint.turn.is_early)), false)
+            (recorded.max(counted + usize::from(!hint.slice.is_early)), false)
         } else if counted >= recorded {
-            (counted, hint.turn.is_early)
+            (counted, hint.slice.is_early)
         } else if hint.is_unseen {
             (recorded, true)
         } else {
@@ -177,25 +177,25 @@ impl CpuSchedule {
         let TimeSlice { thread, since, .. } = slices[index];
         let is_early = is_early && moment < slices[index].doubtful_until();
 
-        let next = slices.get(recorded + 1).map_or(u64::MAX, |turn| turn.since);
+        let next = slices.get(recorded + 1).map_or(u64::MAX, |slice| slice.since);
         let ends = [by_time.doubtful_until(), by_time.due()].into_iter();
         let until = match index > recorded {
             // The flow is ahead of its time, which the next timestamp must bear out.
             true => 0,
             false => ends.filter(|&end| end > moment).fold(next, u64::min),
         };
-        let turn = SliceId { index: index.try_into().ok()?, is_early };
-        Some(OnCpu { tid: thread.tid, since: since.max(moment), until, turn })
+        let slice = SliceId { index: index.try_into().ok()?, is_early };
+        Some(OnCpu { tid: thread.tid, since: since.max(moment), until, slice })
     }
 
     /// Who ran on `cpu` in an interval, if it was one process.
     pub fn only(&self, cpu: u32, interval: Interval) -> Option<SoleProcess> {
         let slices = &self.cpus.get(&cpu)?.slices;
         let index =
-            |moment| slices.partition_point(|turn| turn.arrived <= moment).saturating_sub(1);
+            |moment| slices.partition_point(|slice| slice.arrived <= moment).saturating_sub(1);
         let (first, last) = (index(interval.start), index(interval.end));
-        let turn = slices.get(last).filter(|turn| turn.process_since <= first)?;
-        Some(SoleProcess { tid: turn.thread.tid, alone: first == last })
+        let slice = slices.get(last).filter(|slice| slice.process_since <= first)?;
+        Some(SoleProcess { tid: slice.thread.tid, alone: first == last })
     }
 
     /// The part of a run's interval in which `buffer_id` was tracing. CPUs that share a sink write to
@@ -214,7 +214,7 @@ impl CpuSchedule {
 
 /// The last slice that has begun at a moment, or else the first.
 fn index_at(slices: &[TimeSlice], moment: u64) -> usize {
-    slices.partition_point(|turn| turn.since <= moment).saturating_sub(1)
+    slices.partition_point(|slice| slice.since <= moment).saturating_sub(1)
 }
 
 fn lanes(cpu: Option<u32>, tid: Option<u32>) -> impl Iterator<Item = BufferId> {

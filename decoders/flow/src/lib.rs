@@ -23,6 +23,7 @@ mod memo;
 mod outcomes;
 mod plan;
 mod reader;
+mod regions;
 mod repeats;
 mod replay;
 mod returns;
@@ -31,7 +32,6 @@ mod scope;
 mod step;
 mod tape;
 mod walker;
-mod window;
 
 pub use auxtrace_isa::{Isa, Kind};
 pub use code::{Code, Memory};

@@ -4,7 +4,7 @@ use std::hint::select_unpredictable;
 
 use auxtrace_isa::{Instructions, Isa, Kind};
 
-use crate::window::CachedRegion;
+use crate::regions::CachedRegion;
 use crate::{Block, Cause, CodeReader, Ending, Outcomes, Path, Reason, Space, Step};
 
 /// How a protocol spends its outcomes.

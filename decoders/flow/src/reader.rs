@@ -3,7 +3,7 @@
 use auxtrace_isa::{Error, Instructions, Isa};
 
 use crate::branches::BranchCache;
-use crate::window::{CachedRegion, RegionCache};
+use crate::regions::{CachedRegion, RegionCache};
 use crate::{Absent, Block, Cause, Memory, Reason, Space};
 
 /// In bytes; it is one of x86.

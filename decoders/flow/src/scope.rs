@@ -86,7 +86,7 @@ pub struct Scope {
     /// The tick of the trace's clock at which this may stop being true.
     pub until: u64,
     /// The scheduler gets it back in the next [`SwitchHint`].
-    pub turn: SliceId,
+    pub slice: SliceId,
 }
 
 impl Default for Scope {
@@ -95,7 +95,7 @@ impl Default for Scope {
             thread: Thread::UNKNOWN,
             space: Space::default(),
             until: u64::MAX,
-            turn: SliceId::default(),
+            slice: SliceId::default(),
         }
     }
 }
@@ -109,7 +109,7 @@ pub struct SliceId {
 }
 
 impl SliceId {
-    /// The turn so many switches ago, if that is certain.
+    /// The slice so many switches ago, if that is certain.
     pub(crate) fn before(self, switches: usize) -> Option<Self> {
         let index = self.index.checked_sub(switches.try_into().ok()?)?;
         (!self.is_early).then_some(Self { index, ..self })
@@ -120,7 +120,7 @@ impl SliceId {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct SwitchHint {
     /// That of the scope so far.
-    pub turn: SliceId,
+    pub slice: SliceId,
     /// The flow is at the [thread switch](crate::Memory::thread_switch).
     pub is_switch: bool,
     /// The flow is lost or has been untraced, so it may have passed there unseen.

@@ -15,7 +15,7 @@ use super::{
 };
 use crate::file::Bytes;
 use crate::image::Images;
-use crate::protocol::{RawProtocol, Table};
+use crate::protocol::{AnyProtocol, RawProtocol};
 use crate::sideband::Guest;
 pub use settings::{Raw, Register};
 
@@ -38,8 +38,8 @@ impl Raw {
         self.complaint().map_err(|complaint| Error::description(path, complaint))?;
         let mut placed = images.placed();
         let mut unit = match self.protocol.table() {
-            Table::Instructions(protocol) => self.unit(protocol, &placed),
-            Table::Instrumentation(protocol) => {
+            AnyProtocol::Instructions(protocol) => self.unit(protocol, &placed),
+            AnyProtocol::Instrumentation(protocol) => {
                 let capture = self.open_instrumentation(protocol, path, bytes, &placed);
                 return capture.map_err(|problem| Error::new(path, problem));
             }

@@ -8,7 +8,7 @@ use crate::Error;
 use crate::capture::snapshot::parse_number;
 use crate::capture::{InstrumentationSource, Port};
 use crate::image::Placement;
-use crate::protocol::{Core, Protocol, RawProtocol, Table, Unit, instrumentation};
+use crate::protocol::{AnyProtocol, Core, Protocol, RawProtocol, Unit, instrumentation};
 
 /// What the user says about a raw dump. Each `None` is worked out from the dump and its images.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -74,10 +74,10 @@ impl Raw {
         let table = self.protocol.table();
         for Register { name, value } in &self.registers {
             let (is_known, known, bits) = match table {
-                Table::Instructions(it) => {
+                AnyProtocol::Instructions(it) => {
                     (it.has_register(name), it.registers.join(", "), it.register_bits)
                 }
-                Table::Instrumentation(it) => {
+                AnyProtocol::Instrumentation(it) => {
                     (it.control_register == name, it.control_register.into(), 32)
                 }
             };
@@ -87,7 +87,7 @@ impl Raw {
                 return Err(format!("--reg {name}: {value:#x} is wider than {bits} bits"));
             }
         }
-        if let Table::Instructions(Protocol { coresight: None, name, .. }) = table
+        if let AnyProtocol::Instructions(Protocol { coresight: None, name, .. }) = table
             && (self.framed() || self.core.is_some() || !self.trace_ids.is_empty())
         {
             return Err(format!("{name} has no frames, trace ids or core profile"));
@@ -122,10 +122,10 @@ impl Raw {
 
     pub(super) fn ids(&self) -> Vec<u8> {
         let by_register = match self.protocol.table() {
-            Table::Instructions(it) => {
+            AnyProtocol::Instructions(it) => {
                 it.coresight.and_then(|it| self.register(it.id_register)).map(|it| it as u8 & 0x7f)
             }
-            Table::Instrumentation(it) => {
+            AnyProtocol::Instrumentation(it) => {
                 let id = |control| instrumentation::trace_id(control as u32);
                 self.register(it.control_register).map(id).filter(|&id| id != 0)
             }
@@ -139,7 +139,7 @@ impl Raw {
 
     /// The ITM and STM that share the instruction trace's frames, if their registers are given.
     pub(super) fn neighbours(&self) -> Vec<InstrumentationSource> {
-        let Table::Instructions(_) = self.protocol.table() else { return Vec::new() };
+        let AnyProtocol::Instructions(_) = self.protocol.table() else { return Vec::new() };
         let source = |protocol: &'static instrumentation::InstrumentationProtocol| {
             let control = self.register(protocol.control_register)? as u32;
             let (parser, trace_id) =

@@ -131,7 +131,7 @@ impl Walker<'_, '_> {
 
     pub(super) fn hint(&self) -> SwitchHint {
         let is_unseen = self.track.is_lost() || self.track.sight != SwitchCertainty::Clear;
-        SwitchHint { turn: self.track.scope.turn, is_unseen, ..SwitchHint::default() }
+        SwitchHint { slice: self.track.scope.slice, is_unseen, ..SwitchHint::default() }
     }
 
     /// Asks who is running, and opens a segment if that has changed or `opening` says so.
@@ -145,7 +145,7 @@ impl Walker<'_, '_> {
         let moved = (new.thread, new.space) != (old.thread, old.space);
         if moved && self.is_branching() {
             // The waiting step belongs to the old scope, which lasts until its target comes.
-            (self.track.overdue, self.track.scope.turn) = (true, new.turn);
+            (self.track.overdue, self.track.scope.slice) = (true, new.slice);
             return;
         }
         let opening = if new.thread != old.thread {

@@ -50,7 +50,7 @@ impl Walker<'_, '_> {
         true
     }
 
-    /// Decodes on to a timestamp that leaves no doubt of the turn, and counts back from there.
+    /// Decodes on to a timestamp that leaves no doubt of the time slice, and counts back from there.
     #[cold]
     fn look_ahead(&mut self, decoder: &impl Decoder, bytes: &[u8], position: usize) {
         self.track.sight = SwitchCertainty::Guessed;
@@ -67,11 +67,11 @@ impl Walker<'_, '_> {
             let scope =
                 self.scheduler.scope_after(hint, &self.track.context, Time::At(event.time()?));
             let switches = tape.steps[..steps].iter().filter(|it| self.is_switch(it)).count();
-            scope.turn.before(switches)
+            scope.slice.before(switches)
         });
-        if let Some(turn) = found {
+        if let Some(slice) = found {
             self.track.sight = SwitchCertainty::Clear;
-            self.reschedule_on(SwitchHint { turn, ..SwitchHint::default() }, None);
+            self.reschedule_on(SwitchHint { slice, ..SwitchHint::default() }, None);
         }
     }
 }
