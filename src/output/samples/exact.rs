@@ -57,6 +57,10 @@ impl Output for Exact<'_> {
         4 * BATCH_BYTES / size_of::<BranchEntry>() as u64
     }
 
+    fn needs_pauses(&self) -> bool {
+        false
+    }
+
     fn prepare(&self, threads: &mut Threads, batch: &[Stretch], code: &mut Reader) -> Prelude {
         threads.pass(&self.layout, batch, code)
     }

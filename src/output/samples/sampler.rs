@@ -68,6 +68,10 @@ impl Output for Sampler<'_> {
         }
     }
 
+    fn needs_pauses(&self) -> bool {
+        self.layout.chain_depth != 0
+    }
+
     fn prepare(&self, threads: &mut Threads, batch: &[Stretch], code: &mut Reader) -> Prelude {
         threads.pass(&self.layout, batch, code)
     }
