@@ -196,6 +196,7 @@ fn last_rows(decoder: Decoder, rng: &mut Rng, about: &str) -> f64 {
         View::ranges(&fields("tid start end")),
         View::instructions(&fields("tid ip"), |_, _, _| String::new()),
         View::events(&fields("tid event ip"), "e".parse().unwrap()),
+        View::calls(&fields("tid kind depth"), usize::MAX),
     ];
     let shares = views.map(|view| {
         let (view, count) = (view.unwrap(), 1 << rng.u32(..12) | 1);

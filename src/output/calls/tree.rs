@@ -8,7 +8,7 @@ use auxtrace_flow::Cause;
 use super::{Axis, CallFilter, Survey, View};
 use crate::capture::Capture;
 use crate::flow::stack::{Change, Function, FunctionId, Moment, by_slot};
-use crate::flow::{Error, Options, Report};
+use crate::flow::{Error, Options, Report, Tails};
 use crate::output::table::Cell;
 use crate::output::views::{End, Field, Label, Labels, Layout, Origin, Row, Rows};
 
@@ -26,7 +26,37 @@ pub fn write_tree(
     if layout.is_for_people() && survey.axis() != Axis::Instructions {
         writeln!(out, "# tid, CPU, {}, duration, instructions", survey.axis())?;
     }
-    Ok(survey.show(calls, &Tree { capture, survey, layout, max_depth }, out)?.0)
+    let tree = &Tree { capture, survey, layout, max_depth };
+    let Some(count) = layout.last else {
+        return Ok(survey.show(calls, tree, out)?.0);
+    };
+    let ((report, (_, tails)), mut text) =
+        (survey.show(calls, &Last { tree, count }, out)?, Vec::new());
+    tree.write(&Vec::from_iter(tails.into_rows()), &mut text);
+    out.write_all(&text)?;
+    Ok(report)
+}
+
+/// Holds back each thread's last lines, and drops the others.
+struct Last<'a> {
+    tree: &'a Tree<'a>,
+    count: u64,
+}
+
+impl View for Last<'_> {
+    type State = (Vec<Open>, Tails<usize, Line>);
+    type Item = Line;
+
+    fn note(
+        &self,
+        (threads, tails): &mut Self::State,
+        at: Moment,
+        change: Change,
+        lines: &mut Vec<Line>,
+    ) {
+        self.tree.note(threads, at, change, lines);
+        lines.drain(..).for_each(|line| tails.push(line.moment.slot, line, self.count));
+    }
 }
 
 struct Tree<'a> {
