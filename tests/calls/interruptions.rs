@@ -51,6 +51,30 @@ fn a_preempted_function_is_not_blamed() {
     }
 }
 
+#[test]
+fn a_traced_kernel_has_its_own_functions_around_the_time_off_the_cpu() {
+    if !perfetto::available() {
+        return;
+    }
+    // An ETM does not say that it stops, so there the break would be a gap.
+    let [_, unit] = units();
+    let mut kernel = Assembler::new(unit.arch(), 0xffff_ffff_8100_0000);
+    kernel.function("start").exception_return();
+    kernel.function("timer").call("schedule").label("scheduled").exception_return();
+    kernel.function("schedule").plain(1).jump_if("schedule").label("switch").plain(1).ret();
+    let scene = Scene::new(Setup::per_cpu(unit, 2), plain, |maker, programs| {
+        let programs = [programs[0].clone(), kernel.finish()];
+        maker.map(THREAD, "/kernel", &programs[1]);
+        let (mut first, mut second) = (Script::new(&programs), Script::new(&programs));
+        first.on("main").run_to("in_g").interrupt_to("timer").not_taken().off();
+        rest(second.on("switch").to("scheduled").to("in_g"));
+        maker.run(THREAD, 0, &first.finish());
+        maker.run(THREAD, 1, &second.finish());
+    });
+    let tree = Timeline::of(&scene, "").thread(100).tree();
+    assert_eq!(tree, "main(f(g(timer(schedule([off CPU])))) h)");
+}
+
 /// Two tasks take turns. One switch is itself interrupted, by a handler that ends in a tail call.
 pub fn board() -> Scene {
     let mut code = Assembler::new(Arch::X86_64, 0x40_0000);

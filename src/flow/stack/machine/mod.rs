@@ -218,9 +218,11 @@ impl Stack {
     /// A step comes next.
     pub fn end_pause(&mut self, log: &mut Log) {
         if let Some(Pause { trap, is_untraced: true }) = self.pause.take()
-            && !self.frames.is_empty()
+            && let Some(top) = self.frames.last()
         {
-            self.note(Change::Resume(trap), log);
+            // When the kernel stops Intel PT, that looks like an interrupt into untraced code.
+            let is_stop = top.place.is_kernel && trap == Some(Trap::Exception(None));
+            self.note(Change::Resume(trap.filter(|_| !is_stop)), log);
         }
     }
 
