@@ -23,6 +23,8 @@ pub struct Options {
     pub keeps_early: bool,
     /// Only this part.
     pub part: Option<Part>,
+    /// Whether the report also covers the chunks that the part shares with the one before.
+    pub reports_overlap: bool,
 }
 
 /// These of a number of equal shares of the trace.

@@ -72,7 +72,8 @@ impl Plan {
         let skipped =
             streams.map(|it| lookback == Lookback::Nothing && is_skipped(&it.runs)).collect();
         let until = time.map(|time| *time.end()).filter(|&end| end != u64::MAX);
-        Ok(Self { extent: Extent { from, own, to: cut(shares.end), until, skipped }, index })
+        let (to, reports_overlap) = (cut(shares.end), options.reports_overlap);
+        Ok(Self { extent: Extent { from, own, reports_overlap, to, until, skipped }, index })
     }
 }
 
@@ -193,6 +194,7 @@ pub fn for_last<F: Fn(&Stretch, &mut Reader) -> u64 + Sync>(
     let mut options = options.clone();
     if options.start().is_none() && counter.0 != Lookback::Everything {
         let part = options.part.clone().unwrap_or(Part::nth(0, 1));
+        options.reports_overlap = true;
         let usual = options.chunk_bytes;
         // Otherwise the size of chunks decides how sources take turns.
         let is_free = capture.is_merged_by_time() || capture.sources.len() == 1;

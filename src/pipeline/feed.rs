@@ -20,6 +20,8 @@ pub struct Extent {
     pub from: Cut,
     /// The report begins here. What lies between `from` and this only leads up to it.
     pub own: Cut,
+    /// Whether it begins with the first chunk that `own` goes through, and not after the last.
+    pub reports_overlap: bool,
     pub to: Cut,
     /// A stream also ends once it is past this time, in nanoseconds.
     pub until: Option<u64>,
@@ -139,7 +141,8 @@ impl<'f, 's, 'a> Feed<'f, 's, 'a> {
         }
         let state = &mut stitcher.streams[stream];
         self.proved.inspect(|proved| proved.offer(self.index, (stream, number), state));
-        if number == self.extent.own.chunks[stream].end {
+        let own = &self.extent.own.chunks[stream];
+        if number == if self.extent.reports_overlap { own.start } else { own.end } {
             *is_reported = true;
             state.forget_gaps();
             // A packet belongs to the part that it ends in.

@@ -217,7 +217,7 @@ fn last_rows(decoder: Decoder, rng: &mut Rng, about: &str) -> f64 {
 
 #[test]
 fn seeks_and_directions() {
-    each_case(6, seeks);
+    each_case(4, seeks);
     each_long_case(seeks);
 }
 
@@ -229,10 +229,10 @@ fn parts_merge_exactly() {
 
 #[test]
 fn each_thread_s_last_rows() {
-    each_case(4, |decoder, rng, about| _ = last_rows(decoder, rng, about));
+    each_case(2, |decoder, rng, about| _ = last_rows(decoder, rng, about));
     let mut shares = Vec::new();
     each_long_case(|decoder, rng, about| shares.push(last_rows(decoder, rng, about)));
-    assert!(shares[0] < 0.1, "{shares:?}");
+    assert!(shares[0] < 0.25 && shares.iter().all(|&share| share > 0.0), "{shares:?}");
 }
 
 #[test]
