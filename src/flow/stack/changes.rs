@@ -71,9 +71,12 @@ impl Changes {
 /// The stacks at any instruction of a batch.
 #[derive(Default)]
 pub struct Backtraces {
-    /// By slot: the stack so far, and the changes to come, each with its position.
-    threads: HashMap<usize, (Vec<OpenFrame>, VecDeque<(u64, Change)>)>,
+    /// By slot: the stack so far, and the changes to come.
+    threads: HashMap<usize, (Vec<OpenFrame>, Coming)>,
 }
+
+/// Changes, each with its position.
+type Coming = VecDeque<(u64, Change)>;
 
 impl Backtraces {
     pub fn new(changes: &Changes) -> Self {
