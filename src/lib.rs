@@ -44,6 +44,7 @@ mod error;
 pub mod event;
 mod file;
 mod flow;
+mod gdb;
 mod image;
 #[cfg(feature = "internals")]
 #[doc(hidden)]
@@ -67,6 +68,7 @@ pub use error::{Error, ErrorKind};
 pub use file::printable;
 pub use flow::stack::{CallStacks, Frame, FrameChange};
 pub use flow::{Batch, Cursor, Finished, Flow, Lookback, Output, Reader, Stretch};
+pub use gdb::GdbServer;
 pub use image::{Location, SourceFrame};
 pub use output::calls::{CallFilter, Length};
 pub use output::samples::Itrace;

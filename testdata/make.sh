@@ -1,5 +1,5 @@
 #!/bin/sh
-# Builds demo.c for AArch64 and x86-64, and makes a capture of a run of each; then the same for a board.
+# Builds demo.c for AArch64 and x86-64, and makes a capture of a run of each; then the same for a crash and a board.
 set -eu
 cd "$(dirname "$0")"
 
@@ -14,6 +14,10 @@ make_capture() {
 
 make_capture etm aarch64
 make_capture pt x86_64
+
+x86_64-linux-gnu-gcc -O1 -g -Wall -ffreestanding -nostdlib -static -fno-pie -ffile-prefix-map="$PWD"=testdata \
+    -Wl,--build-id,-z,max-page-size=4096 crash.c -o crash/crash
+cargo run --quiet --example emulate -- crash/crash
 
 clang-19 --target=thumbv7em-none-eabi -g -fdebug-compilation-dir=testdata -nostdlib -fuse-ld=lld \
     -Wl,-N,-e,main,--section-start=.vectors=0x8000000,-Ttext=0x8000100 -o board/firmware.elf board/firmware.s

@@ -10,6 +10,7 @@ use super::{Listed, View};
 use crate::Error;
 use crate::capture::Capture;
 use crate::flow::{self, Cursor, Finished, Flow, Options, Output, Part, Report};
+use crate::gdb::GdbServer;
 use crate::output::calls::sampled::SampledChains;
 use crate::output::calls::{CallFilter, Folded, Latencies, Length};
 use crate::output::profile::Counts;
@@ -118,6 +119,13 @@ impl<'a> Decoder<'a> {
     /// The trace is still decoded in parallel, but no faster than `visit` takes it.
     pub fn for_each(&self, visit: impl FnMut(&Flow) + Send) -> Result<Report, Error> {
         Ok(self.run(&InOrder { visit: Mutex::new(visit) }, &mut io::sink())?.report)
+    }
+
+    /// Decodes the flow once, to serve it to GDB. [`tid`](Self::tid) only chooses where GDB starts.
+    /// There is no server if nothing that is selected ran.
+    pub fn gdb_server(&self) -> Result<(Option<GdbServer<'a>>, Report), Error> {
+        let all = Self { options: Options { tid: None, ..self.options.clone() }, ..self.clone() };
+        GdbServer::new(self.capture, all.cursor()?, self.options.tid)
     }
 
     /// Decodes only for the totals and the gaps.

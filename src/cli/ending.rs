@@ -14,16 +14,31 @@ pub struct Leftovers {
     pub temporary: Vec<PathBuf>,
     /// An earlier run's, which would pass for this one's.
     pub report: Option<PathBuf>,
+    pub folder: Option<PathBuf>,
+    /// A process that has the terminal, and is of no use alone.
+    pub child: Option<u32>,
 }
 
 /// While this is held, the process does not end.
 pub fn leftovers() -> MutexGuard<'static, Leftovers> {
-    static ALL: Mutex<Leftovers> = Mutex::new(Leftovers { temporary: Vec::new(), report: None });
+    static ALL: Mutex<Leftovers> =
+        Mutex::new(Leftovers { temporary: Vec::new(), report: None, folder: None, child: None });
     ALL.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 impl Leftovers {
+    #[allow(unsafe_code)]
+    pub fn end_child(&mut self) {
+        #[cfg(unix)]
+        if let Some(child) = self.child.take() {
+            // SAFETY: the call takes no memory.
+            unsafe { libc::kill(child.cast_signed(), libc::SIGTERM) };
+        }
+    }
+
     fn remove(&mut self) {
+        self.end_child();
+        self.folder.iter().for_each(|path| drop(fs::remove_dir_all(path)));
         self.temporary.iter().for_each(|path| drop(fs::remove_file(path)));
         if let Some(report) = self.report.take().filter(|it| !inputs().contains(it)) {
             let _ = fs::remove_file(&report).or_else(|_| fs::write(&report, ""));
@@ -78,13 +93,14 @@ fn abandon(status: i32, cause: Option<anyhow::Error>) -> ! {
 
 #[cfg(unix)]
 fn catch_signals() -> std::io::Result<()> {
-    use signal_hook::consts::{SIGABRT, SIGBUS, SIGQUIT, SIGXCPU, SIGXFSZ};
+    use signal_hook::consts::{SIGABRT, SIGBUS, SIGINT, SIGQUIT, SIGXCPU, SIGXFSZ};
 
     use super::signals;
 
     signals::catch(&[SIGQUIT, SIGXCPU, SIGXFSZ], |signal| {
         match signals::fault().unwrap_or(signal) {
             SIGXFSZ => {} // The write fails instead, as on a full disk.
+            SIGINT | SIGQUIT if leftovers().child.is_some() => {} // The terminal tells it too.
             SIGBUS => abandon(1, Some(why_unreadable())),
             signal => abandon(128 + signal, None),
         }

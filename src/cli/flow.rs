@@ -101,7 +101,7 @@ impl FlowArgs {
         Ok(pool.build()?.install(work)?)
     }
 
-    fn decoder<'c>(&self, capture: &'c Capture) -> Decoder<'c> {
+    pub fn decoder<'c>(&self, capture: &'c Capture) -> Decoder<'c> {
         let decoder = capture.decoder().jobs(self.jobs.unwrap_or(0) as usize);
         let decoder = self.tid.into_iter().fold(decoder, Decoder::tid);
         let decoder = self.cpu.iter().flatten().cloned().fold(decoder, Decoder::cpus);

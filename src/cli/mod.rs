@@ -11,6 +11,8 @@ mod disassembly;
 mod ending;
 mod events;
 mod flow;
+#[cfg(unix)]
+mod gdb;
 mod info;
 mod input;
 mod json;
@@ -75,6 +77,9 @@ enum Command {
     Annotate(annotate::Args),
     /// Prints branches, instructions, calls, events or packets
     Show(show::Args),
+    /// Steps through a capture in GDB, both ways
+    #[cfg(unix)]
+    Gdb(gdb::Args),
     /// Writes calls and returns for Perfetto
     Timeline(timeline::Args),
     /// Says what a capture holds, and which binaries it needs and lacks
@@ -100,6 +105,8 @@ impl Command {
             Self::Report(args) => report::run(args),
             Self::Annotate(args) => annotate::run(args),
             Self::Show(args) => show::run(args),
+            #[cfg(unix)]
+            Self::Gdb(args) => gdb::run(args),
             Self::Timeline(args) => timeline::run(args),
             Self::Info(args) => info::run(args),
             Self::Archive(args) => archive::run(args),

@@ -145,14 +145,27 @@ impl Cursor {
     /// Moves to before the instruction of `thread` that has this [number](Flow::numbers), or at most
     /// a few ranges earlier. If there is none it moves to the end, and gives false.
     pub fn seek_instruction(&mut self, thread: Thread, number: u64) -> Result<bool, Error> {
+        self.seek_number(|_, it| it == thread, number)
+    }
+
+    /// Likewise by a stretch's slot, which tells apart the unknown threads of two sources.
+    pub(crate) fn seek_in_slot(&mut self, slot: usize, number: u64) -> Result<bool, Error> {
+        self.seek_number(|it, _| it == slot, number)
+    }
+
+    fn seek_number(
+        &mut self,
+        is_meant: impl Fn(usize, Thread) -> bool,
+        number: u64,
+    ) -> Result<bool, Error> {
         let marks =
             self.known.iter().enumerate().filter_map(|(at, it)| Some((at, it.mark.as_ref()?)));
         let marks: Vec<_> = marks.collect();
-        let is_past = |mark: &Mark| mark.threads.totals().any(|it| it.0 == thread && it.1 > number);
+        let is_past = |mark: &Mark| mark.threads.has_passed(&is_meant, number);
         let first = marks[marks.partition_point(|(_, mark)| !is_past(mark)) - 1].0;
         self.seek(first, |stretch| {
             let mut left = number.checked_sub(stretch.instructions_before)?;
-            (stretch.thread == thread && left < stretch.instructions).then(|| {
+            (is_meant(stretch.slot, stretch.thread) && left < stretch.instructions).then(|| {
                 let steps = stretch.pass(0..stretch.steps().len(), &mut left);
                 (steps != 0).then(|| stretch.split_front(steps))
             })
@@ -171,8 +184,25 @@ impl Cursor {
     /// It has the callers that are known by then: not those that the trace starts in, until they
     /// are returned to. A copy of the stack is kept for each block in which a thread runs.
     pub fn backtrace(&mut self, thread: Thread, number: u64) -> Result<Option<Vec<Frame>>, Error> {
+        self.backtrace_of(|_, it| it == thread, number)
+    }
+
+    /// Likewise [by slot](Self::seek_in_slot).
+    pub(crate) fn backtrace_in_slot(
+        &mut self,
+        slot: usize,
+        number: u64,
+    ) -> Result<Option<Vec<Frame>>, Error> {
+        self.backtrace_of(|it, _| it == slot, number)
+    }
+
+    fn backtrace_of(
+        &mut self,
+        is_meant: impl Fn(usize, Thread) -> bool,
+        number: u64,
+    ) -> Result<Option<Vec<Frame>>, Error> {
         self.keep_stacks();
-        if !self.seek_instruction(thread, number)? {
+        if !self.seek_number(&is_meant, number)? {
             return Ok(None);
         }
         let (block, passed) =
@@ -181,7 +211,7 @@ impl Cursor {
             // The block at hand, too, has to come by again.
             self.seek_start();
             (passed..=block).try_for_each(|block| self.load(block).map(drop))?;
-            self.seek_instruction(thread, number)?;
+            self.seek_number(&is_meant, number)?;
         }
         let stretches = (block, self.before.iter().chain(&self.after));
         let code = &mut Reader::new(&*self.blocks.capture.system);

@@ -66,6 +66,22 @@ impl Stretch {
         self.branches
     }
 
+    /// The least of it that holds these of its [numbers](Self::numbers): it is cut between ranges.
+    pub fn part(&self, numbers: Range<u64>) -> Self {
+        let steps_before = |it: &Self, number: u64| {
+            it.pass(0..it.steps.len(), &mut number.saturating_sub(it.instructions_before))
+        };
+        let mut part = self.clone();
+        let skipped = steps_before(&part, numbers.start);
+        if skipped != 0 {
+            part.split_front(skipped);
+        }
+        match steps_before(&part, numbers.end.saturating_sub(1)) + 1 {
+            kept if kept < part.steps.len() => part.split_front(kept),
+            _ => part,
+        }
+    }
+
     /// With nothing yet known of its thread.
     pub(super) fn new(merged: &Merged, segment: &Segment) -> Self {
         Self {

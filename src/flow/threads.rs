@@ -60,6 +60,13 @@ impl Threads {
         self.slots.iter().map(|(key, &slot)| (key.0, self.states[slot].instructions))
     }
 
+    /// Whether a thread that `is_meant`, by its slot and ids, has run the instruction with this number.
+    pub fn has_passed(&self, is_meant: impl Fn(usize, Thread) -> bool, number: u64) -> bool {
+        self.slots
+            .iter()
+            .any(|(key, &slot)| is_meant(slot, key.0) && self.states[slot].instructions > number)
+    }
+
     /// Adds the counts of instructions and branches.
     pub fn complete(&self, mut report: Report) -> Report {
         report.instructions = self.states.iter().map(|state| state.instructions).sum();

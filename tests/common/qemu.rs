@@ -6,7 +6,7 @@ use std::error::Error;
 use std::io::{BufRead, BufReader};
 use std::ops::Range;
 use std::path::Path;
-use std::process::{Command, Stdio};
+use std::process::{Command, ExitStatus, Stdio};
 
 use auxtrace_isa::{Instructions, Isa, Kind};
 use auxtrace_synth::{Arch, Instruction, Op, Step};
@@ -33,6 +33,13 @@ pub fn instructions(arch: Arch, binary: &Path) -> Vec<u64> {
 
 /// Runs a qemu command. Gives the address of each instruction, and the few lines that it printed.
 pub fn log(qemu: &mut Command) -> (Vec<u64>, String) {
+    let (addresses, printed, status) = log_any(qemu);
+    assert!(status.success(), "{qemu:?} failed");
+    (addresses, printed)
+}
+
+/// Like [`log`], for a program that may crash. The last address is then that of its fault.
+pub fn log_any(qemu: &mut Command) -> (Vec<u64>, String, ExitStatus) {
     let mut child = qemu
         .env("QEMU_LOG", "exec,nochain")
         // The setting's names before and since QEMU 8.1.
@@ -46,8 +53,7 @@ pub fn log(qemu: &mut Command) -> (Vec<u64>, String) {
     let log = BufReader::new(child.stderr.take().unwrap()).lines();
     let addresses = log.map(Result::unwrap).filter_map(address).collect();
     let output = child.wait_with_output().unwrap();
-    assert!(output.status.success(), "{qemu:?} failed");
-    (addresses, String::from_utf8(output.stdout).unwrap())
+    (addresses, String::from_utf8(output.stdout).unwrap(), output.status)
 }
 
 /// A binary's code, where it ran.
@@ -76,15 +82,17 @@ impl Loaded {
         })
     }
 
-    fn code_from(&self, address: u64) -> Option<&[u8]> {
+    pub fn code_from(&self, address: u64) -> Option<&[u8]> {
         let rest = || &self.file[(self.offset + address - self.addresses.start) as usize..];
         self.addresses.contains(&address).then(rest)
     }
 }
 
-/// Records a run of the static program `binary`.
+/// Records a run of the static program `binary`, to its exit or its fault.
 pub fn record(arch: Arch, binary: &Path, maker: &mut Maker) -> Result<(), Box<dyn Error>> {
-    record_run(arch, &[Loaded::new(binary, 0)?], &instructions(arch, binary), maker)
+    let (mut addresses, _, status) = log_any(Command::new(program(arch)).arg(binary));
+    let fault = if status.code().is_none() { addresses.pop() } else { None };
+    record_until(arch, &[Loaded::new(binary, 0)?], &addresses, fault, maker)
 }
 
 /// Records the longest stretch in which a program that is no PIE runs only its own code.
@@ -101,6 +109,17 @@ pub fn record_run(
     arch: Arch,
     binaries: &[Loaded],
     addresses: &[u64],
+    maker: &mut Maker,
+) -> Result<(), Box<dyn Error>> {
+    record_until(arch, binaries, addresses, None, maker)
+}
+
+/// Likewise, and then an exception at `fault`. The encoders have only one kind, an interrupt.
+pub fn record_until(
+    arch: Arch,
+    binaries: &[Loaded],
+    addresses: &[u64],
+    fault: Option<u64>,
     maker: &mut Maker,
 ) -> Result<(), Box<dyn Error>> {
     let isa = match arch {
@@ -125,7 +144,7 @@ pub fn record_run(
             }
             let code = binaries.iter().find_map(|binary| binary.code_from(address));
             let instruction = classify(isa, code.unwrap_or_default(), address)?;
-            let next = run.peek().copied().filter(|_| instruction.op != Op::SystemCall);
+            let next = run.peek().copied().or(fault).filter(|_| instruction.op != Op::SystemCall);
             flow.push(step(instruction, next));
         }
         if let Some(address) = flow.last().and_then(Step::next) {
