@@ -124,6 +124,13 @@ const VIEWS: &[(&str, MakeView)] = &[
     ("packets", |fields| PacketView::new(fields).map(View::from)),
 ];
 
+/// A view's columns, with no rows.
+#[pyfunction]
+pub fn empty_table(view: &str, fields: Vec<String>, inline: bool) -> PyResult<Table> {
+    let view = choose("view", view, VIEWS)?(&fields).map_err(exception)?;
+    Table::of_columns(view.inline(inline).columns())
+}
+
 #[pymethods]
 impl Capture {
     /// The same capture with only this thread, these CPUs, this time in nanoseconds, or this part of

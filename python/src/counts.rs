@@ -12,7 +12,7 @@ use crate::error::{choose, exception, warn_all};
 use crate::table::Table;
 use crate::worker::{in_parallel, interruptible};
 
-const FORMATS: &[(&str, Format)] = &[
+pub const FORMATS: &[(&str, Format)] = &[
     ("bolt", Format::Bolt),
     ("bolt-traces", Format::BoltTraces),
     ("llvm", Format::Llvm),

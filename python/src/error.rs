@@ -48,10 +48,13 @@ pub fn defer(warning: &str) {
     DEFERRED.lock().unwrap_or_else(PoisonError::into_inner).push(warning.into());
 }
 
+pub fn take_deferred() -> Vec<String> {
+    std::mem::take(&mut *DEFERRED.lock().unwrap_or_else(PoisonError::into_inner))
+}
+
 /// Gives these warnings, after those that were deferred.
 pub fn warn_all(py: Python, warnings: &[String]) -> PyResult<()> {
-    let deferred = std::mem::take(&mut *DEFERRED.lock().unwrap_or_else(PoisonError::into_inner));
-    deferred
+    take_deferred()
         .iter()
         .chain(warnings)
         .try_for_each(|text| warn(py, TraceWarning::new_err(text.clone())))

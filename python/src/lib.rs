@@ -7,6 +7,7 @@ mod capture;
 mod counts;
 mod error;
 mod findings;
+mod sum;
 mod table;
 mod worker;
 
@@ -20,8 +21,9 @@ mod _native {
 
     #[pymodule_export]
     use super::{
-        capture::{Capture, Opener},
+        capture::{Capture, Opener, empty_table},
         counts::Counts,
+        sum::Sum,
         table::Table,
     };
 

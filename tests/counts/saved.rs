@@ -77,6 +77,18 @@ fn saved_counts_give_the_profiles_that_their_captures_do() {
 }
 
 #[test]
+fn the_parts_of_a_capture_are_saved_as_one_capture() {
+    let capture = open("testdata/pt".as_ref(), "perf.data");
+    let (mut whole, mut parts) = (Counts::default(), Counts::default());
+    capture.decoder().count_branches(&mut whole).unwrap();
+    for index in 0..3 {
+        capture.decoder().part(index, 3).count_branches(&mut parts).unwrap();
+    }
+    assert_eq!((parts.health().captures, parts.health().repeats()), (1, 0));
+    assert!(parts.to_bytes() == whole.to_bytes());
+}
+
+#[test]
 fn traces_are_saved_if_they_were_counted() {
     let (folder, mut sum) = (fleet(), Counts::default());
     for name in ["a", "b", "c"] {

@@ -32,8 +32,11 @@ type Fingerprints = BTreeMap<u64, u64>;
 
 impl Health {
     pub(super) fn of(capture: &Capture, options: &Options, report: &Report) -> Self {
-        let mut health = Self { captures: 1, totals: Totals::of(report), ..Self::default() };
-        health.fingerprints.insert(fingerprint(capture, options), 1);
+        let mut health = Self { totals: Totals::of(report), ..Self::default() };
+        if options.is_first_part() {
+            health.captures = 1;
+            health.fingerprints.insert(fingerprint(capture, options), 1);
+        }
         report.gap_kinds.iter().for_each(|kind| health.add_gaps(GapTotal::of(kind)));
         health
     }

@@ -170,7 +170,7 @@ impl Summary {
         }
         let gaps = report.gap_kinds.iter().map(|kind| kind.count).sum();
         let outcome = Outcome { path, totals: Totals::of(report), gaps, ..Outcome::default() };
-        self.push(outcome, [fingerprint(capture, options)])
+        self.push(outcome, options.is_first_part().then(|| fingerprint(capture, options)))
     }
 
     /// Adds the health of `counts`, which were read from `path`.
