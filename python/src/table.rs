@@ -32,7 +32,7 @@ pub struct Table {
 
 enum Rows {
     Ready(RecordBatch),
-    Decoded(Capture, View),
+    Decoded(Capture, Box<View>),
 }
 
 impl Table {
@@ -43,7 +43,7 @@ impl Table {
 
     pub fn of_view(capture: Capture, view: View) -> PyResult<Self> {
         let empty = Self::of_columns(view.columns())?;
-        Ok(Self { rows: Rows::Decoded(capture, view), ..empty })
+        Ok(Self { rows: Rows::Decoded(capture, Box::new(view)), ..empty })
     }
 }
 
@@ -82,7 +82,8 @@ impl Table {
             Rows::Ready(batch) => (Some(batch.clone()), None),
             // An error before the first row keeps its class, which one within the stream loses.
             Rows::Decoded(capture, view) => py.detach(|| {
-                let mut batches = Batches::start(capture.clone(), view.clone(), &self.findings)?;
+                let mut batches =
+                    Batches::start(capture.clone(), View::clone(view), &self.findings)?;
                 PyResult::Ok((batches.try_next()?, Some(batches)))
             })?,
         };

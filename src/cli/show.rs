@@ -46,8 +46,8 @@ Example:\n  trace show insns perf.data --tid 4100 -F ip,line,asm")]
     Insns(ViewArgs),
     /// The call tree, with each call's duration and instructions
     #[command(after_help = "\
-Fields: kind, depth, inlined, duration, insns, line (of the call), sym, function, dso, \
-build_id, vaddr, pid, tid, comm, cpu, source, time
+Fields: kind, depth, inlined, duration, insns, line, build_id, vaddr (of the call), sym, function, \
+dso, pid, tid, comm, cpu, source, time
 
 Example:\n  trace show calls perf.data --tid 4100 --depth 5")]
     Calls {

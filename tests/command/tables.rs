@@ -71,6 +71,14 @@ fn an_address_has_its_function_build_id_and_place_in_the_file() {
         assert_eq!(row["function"], row["sym"].as_str().unwrap().split_once('+').unwrap().0);
         assert_eq!((&row["build_id"], &row["cycles"]), (&build_id.into(), &Value::Null));
     }
+    let calls =
+        format!("trace show calls {SOME} -F kind,build_id,vaddr --format jsonl | tail -n 200");
+    let branches = shell.output(&format!("trace show branches {SOME} -F kind,vaddr"));
+    let calls = json_rows(&shell.output(&calls));
+    let call = calls.iter().rfind(|row| row["kind"] == "call").unwrap();
+    let last_byte = u64::from_str_radix(&call["vaddr"].as_str().unwrap()[2..], 16).unwrap();
+    assert!(branches.contains(&format!("call {:x}\n", last_byte - 3)));
+    assert_eq!(call["build_id"], build_id);
 }
 
 #[test]

@@ -192,7 +192,6 @@ impl Row for CallRow<'_> {
             Field::Instructions => Cell::Number(self.line.cost()?.1),
             Field::Of(_, Label::Symbol | Label::Function) => Cell::Text(&self.function.name),
             Field::Of(_, Label::Binary) => Cell::Text(&self.function.binary),
-            Field::Of(_, Label::BuildId | Label::ElfAddress) => Cell::Unknown,
             _ => return None,
         })
     }
