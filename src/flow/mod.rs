@@ -12,6 +12,7 @@ mod reader;
 pub mod stack;
 mod stretch;
 mod threads;
+mod trim;
 mod view;
 mod window;
 

@@ -11,7 +11,8 @@ pub struct Options {
     /// Worker threads; by default one for each core.
     pub jobs: Option<usize>,
     /// The trace in one unit of parallel work. The result does not depend on it, except for how
-    /// sources that share a buffer and have no timestamps are interleaved.
+    /// sources that share a buffer and have no timestamps are interleaved, and for the pace that
+    /// tells whether flow that paused just before `time` may have run into it.
     pub chunk_bytes: Option<usize>,
     /// Only this thread.
     pub tid: Option<i32>,
@@ -55,7 +56,7 @@ impl Options {
 
     /// Whether no later part follows.
     pub(crate) fn is_last_part(&self) -> bool {
-        self.start().is_some() || self.part.as_ref().is_none_or(|it| it.shares.end == it.whole)
+        self.time.is_some() || self.part.as_ref().is_none_or(|it| it.shares.end == it.whole)
     }
 
     pub(crate) fn pool(&self) -> Result<rayon::ThreadPool, Error> {

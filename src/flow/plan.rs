@@ -38,7 +38,7 @@ impl Plan {
             }
         }
         // What cannot be done in parts is all the first part's.
-        let is_divisible = lookback != Lookback::Everything && options.start().is_none();
+        let is_divisible = lookback != Lookback::Everything && options.time.is_none();
         let Part { shares, whole } = match options.part.clone() {
             Some(part) if is_divisible => part,
             Some(part) if part.shares.start != 0 => Part { shares: 1..1, whole: 1 },
@@ -192,7 +192,7 @@ pub fn for_last<F: Fn(&Stretch, &mut Reader) -> u64 + Sync>(
     counter: &Rows<F>,
 ) -> Result<Options, Error> {
     let mut options = options.clone();
-    if options.start().is_none() && counter.0 != Lookback::Everything {
+    if options.time.is_none() && counter.0 != Lookback::Everything {
         let part = options.part.clone().unwrap_or(Part::nth(0, 1));
         options.reports_overlap = true;
         let usual = options.chunk_bytes;

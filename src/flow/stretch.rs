@@ -3,9 +3,10 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use auxtrace_flow::{Event, Segment, Space, Step, Thread, Totals};
+use auxtrace_flow::{CodeReader, Event, Segment, Space, Step, Tape, Thread, Totals};
 
-use crate::pipeline::{Merged, SharedTape};
+use crate::capture::System;
+use crate::pipeline::{Merged, Pooled, SharedTape};
 
 /// Flow of one thread, on one source, in one space, with no gap in it.
 ///
@@ -202,6 +203,33 @@ impl Stretch {
 
     pub(super) fn instructions_in(&self, steps: Range<usize>) -> u64 {
         self.tape.totals(self.steps.start + steps.start..self.steps.start + steps.end).instructions
+    }
+
+    /// Itself in pieces, of which one starts at the instruction with this number, if it has that.
+    pub(super) fn cut(mut self, system: &dyn System, number: u64) -> Vec<Self> {
+        if number <= self.instructions_before || number >= self.numbers().end {
+            return vec![self];
+        }
+        let mut within = number - self.instructions_before;
+        let index = self.pass(0..self.steps.len(), &mut within);
+        let mut pieces = Vec::from_iter((index != 0).then(|| self.split_front(index)));
+        if within != 0 {
+            // The step is put on a tape of its own, in smaller steps.
+            let mut step = self.split_front(1);
+            let mut tape = Pooled::<Tape>::default();
+            tape.events.extend(step.events());
+            let count = CodeReader::new(system).split(
+                step.space,
+                &step.steps()[0],
+                within as u16,
+                &mut tape,
+            );
+            (step.steps, step.events) = (0..tape.steps.len(), 0..tape.events.len());
+            step.tape = Arc::new(tape);
+            pieces.extend([step.split_front(count), step]);
+        }
+        pieces.push(self);
+        pieces
     }
 
     /// Takes off the first `count` steps, with the events before each.

@@ -3,6 +3,7 @@
 use auxtrace_flow::{Event, Opening, Segment, Thread};
 use foldhash::HashMap;
 
+use super::trim::Trim;
 use super::window::WindowStart;
 use super::{Options, Report, Stretch};
 use crate::capture::Capture;
@@ -32,6 +33,7 @@ pub struct Threads {
     /// By slot.
     states: Vec<ThreadState>,
     window: Option<WindowStart>,
+    trim: Option<Trim>,
     /// Counts the gaps in which any thread may have run.
     blackouts: u64,
     /// Selected or not.
@@ -48,7 +50,7 @@ impl Threads {
     pub fn new(options: &Options, is_late: bool, joins: bool) -> Self {
         let (window, joins) =
             (options.start().map(WindowStart::new), joins && options.time.is_none());
-        Self { window, is_late, joins, ..Self::default() }
+        Self { window, trim: Trim::new(options), is_late, joins, ..Self::default() }
     }
 
     pub fn count(&self) -> usize {
@@ -94,6 +96,7 @@ impl Threads {
                     (Some(stretch), Some(window)) => {
                         window.sort(&*capture.system, stretch, &mut ready)
                     }
+                    (Some(stretch), None) if self.trim.is_some() => ready.push(stretch),
                     (Some(stretch), None) => {
                         let is_redated = merged.time != segment.time.ticks();
                         let index = out.len();
@@ -103,7 +106,14 @@ impl Threads {
                 }
             }
         }
-        ready.into_iter().for_each(|it| out.extend(self.tally(capture, options, it, leads_in)));
+        let Some(trim) = &mut self.trim else { return };
+        ready.into_iter().for_each(|stretch| trim.add(&*capture.system, stretch));
+        if merged.segment.is_none() {
+            trim.leave(merged.source);
+        }
+        while let Some(stretch) = self.trim.as_mut().and_then(Trim::next) {
+            out.extend(self.tally(capture, options, stretch, leads_in));
+        }
     }
 
     /// The segment as a stretch, unless it is empty or lengthens the last one.

@@ -2,7 +2,7 @@
 //!
 //! What runs between two timestamps ran at any time between them, and calls are given such times.
 //! So the flow is kept from the last timestamp that is not after the start, which is only known to
-//! be the last once the next has come.
+//! be the last once the next has come. [`Trim`](super::trim::Trim) then cuts it closer.
 
 use auxtrace_flow::Event;
 use foldhash::HashMap;

@@ -31,7 +31,7 @@ pub use feed::{Extent, Feed};
 pub use index::{Cut, Index, default_chunk_bytes};
 pub use merge::{Merged, SharedTape};
 pub use packets::{ListedPacket, list_packets};
-pub use pool::{PerThread, Pool, lock};
+pub use pool::{PerThread, Pool, Pooled, lock};
 pub use queue::Queue;
 pub use report::{GapKind, GapRecord, Report};
 pub use resume::Proved;

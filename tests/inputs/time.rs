@@ -11,7 +11,7 @@ use crate::support::Scratch;
 const PERIOD: u64 = 512;
 
 #[test]
-fn any_start_keeps_all_that_ran_from_then_on_and_little_more() {
+fn any_start_keeps_what_ran_from_about_then_on() {
     let pt = pt::Options { timing: pt::Timing::Tsc, ..pt::Options::default() };
     let (folder, thread) = (TempDir::new().unwrap(), Thread { pid: 100, tid: 100 });
     let unit = Unit::Pt(pt);
@@ -36,18 +36,15 @@ fn any_start_keeps_all_that_ran_from_then_on_and_little_more() {
     let end = maker.nanoseconds();
     let capture = Opener::new().symfs(folder.path()).open(maker.finish()).unwrap();
 
-    for start in (ran[0].0..end).step_by(331) {
-        let [whole, chunked] = [None, Some(64)].map(|chunk_bytes| {
-            let (decoder, mut found) = (capture.decoder().chunk_bytes(chunk_bytes), Vec::new());
-            decoder.time(start..=end).for_each(|flow| found.extend(flow.instructions())).unwrap();
-            found
-        });
-        assert!(whole == chunked, "{start}");
+    let starts = (ran[0].0..end).step_by(331);
+    for (start, chunk_bytes) in starts.flat_map(|start| [(start, None), (start, Some(64))]) {
+        let (decoder, mut found) = (capture.decoder().chunk_bytes(chunk_bytes), Vec::new());
+        decoder.time(start..=end).for_each(|flow| found.extend(flow.instructions())).unwrap();
         let since = |time| ran.iter().filter(|it| it.0 > time).count();
-        // What ran just before a pause is given a margin.
-        let allowed = since(start)..=since(start - 8 * PERIOD);
-        assert!(allowed.contains(&whole.len()), "{start}: {} in {allowed:?}", whole.len());
-        assert!(ran[ran.len() - whole.len()..].iter().map(|it| it.1).eq(whole), "{start}");
+        // Times between timestamps are estimates, and what ran just before a pause has a margin.
+        let allowed = since(start + PERIOD / 4)..=since(start - 8 * PERIOD);
+        assert!(allowed.contains(&found.len()), "{start}: {} in {allowed:?}", found.len());
+        assert!(ran[ran.len() - found.len()..].iter().map(|it| it.1).eq(found), "{start}");
     }
 }
 
@@ -74,4 +71,32 @@ fn the_times_of_a_call_select_it_among_the_calls() {
         [times[0], times[1]].map(|it| format!("{}.{:09}", it / 1_000_000_000, it % 1_000_000_000));
     assert_eq!(second(&format!("--time {start},")), times);
     assert_eq!(second(&format!("--time {start},{end}")).len(), 2);
+}
+
+#[test]
+fn windows_that_meet_share_only_the_instructions_of_that_moment() {
+    for unit in ["etm", "pt"] {
+        let folder = format!("{}/testdata/{unit}", env!("CARGO_MANIFEST_DIR"));
+        let capture = Opener::new().symfs(&folder).open(format!("{folder}/perf.data")).unwrap();
+        let listed = |time| {
+            let (mut instructions, mut branches) = (Vec::new(), Vec::new());
+            let decoder = capture.decoder().time(time);
+            let report = decoder.for_each(|flow| {
+                instructions.extend(flow.instructions());
+                branches.extend(flow.branches());
+            });
+            assert_eq!(report.unwrap().branches, branches.len() as u64);
+            (instructions, branches)
+        };
+        let (start, end) = (549_760_830_001, 549_760_850_001);
+        let whole = listed(start..=end);
+        for middle in (start + 1000..end).step_by(1701) {
+            let (before, after) = (listed(start..=middle), listed(middle..=end));
+            assert!(whole.0.starts_with(&before.0) && whole.0.ends_with(&after.0), "{middle}");
+            assert!(whole.1.starts_with(&before.1) && whole.1.ends_with(&after.1), "{middle}");
+            // About two run in a nanosecond.
+            let shared = before.0.len() + after.0.len() - whole.0.len();
+            assert!(shared <= 4, "{unit} at {middle}: {shared}");
+        }
+    }
 }

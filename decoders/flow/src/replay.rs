@@ -2,7 +2,7 @@
 
 use auxtrace_isa::{Isa, Kind};
 
-use crate::{CodeReader, Space, Step};
+use crate::{CodeReader, Path, Space, Step, Tape};
 
 /// Consecutive instructions that ran: a block, or as much of it as came before an exception.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -64,6 +64,34 @@ impl<'a> CodeReader<'a> {
             link: 0,
         };
         std::iter::from_fn(move || self.next_visit(space, &step, &mut rest))
+    }
+
+    /// Puts a step on `tape` a block at a time, with a cut after its first `instructions`. Gives the
+    /// number of steps before the cut.
+    #[doc(hidden)]
+    pub fn split(&self, space: Space, step: &Step, instructions: u16, tape: &mut Tape) -> usize {
+        let (mut left, mut before) = (instructions, 0);
+        for Visit { mut start, mut instructions, end, isa, taken, target, .. } in
+            self.replay(space, step)
+        {
+            before += usize::from(left != 0);
+            if (1..instructions).contains(&left)
+                && let Some((next, _)) = self.straight_on(space, isa, start).nth(left.into())
+            {
+                tape.steps.push(Step { start, next, path: Path::straight(isa, left) });
+                (start, instructions, left) = (next, instructions - left, 0);
+            }
+            left = left.saturating_sub(instructions);
+            let mut path = Path::straight(isa, 0);
+            path.extend(0, instructions, taken, target.is_some());
+            tape.steps.push(Step { start, next: target.unwrap_or(end), path });
+        }
+        if let Some(last) = tape.steps.last_mut() {
+            last.next = step.next;
+            last.path.end_with(step.ending());
+        }
+        tape.mark();
+        before
     }
 
     /// The address and bytes of each instruction of a visit.
