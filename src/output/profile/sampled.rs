@@ -10,9 +10,12 @@ use crate::output::calls::sampled::SampledChains;
 /// Tells one build from another, whichever capture names it.
 type Build = (String, Option<usize>);
 
-/// By event, the sum of the periods at each place.
+/// The sum of the periods at each address.
+type Periods = HashMap<(Build, u64), (Location, u64)>;
+
+/// By event.
 #[derive(Default)]
-pub struct SampleCounts(BTreeMap<String, HashMap<(Build, u64), (Location, u64)>>);
+pub struct SampleCounts(BTreeMap<String, Periods>);
 
 impl SampleCounts {
     pub fn add(&mut self, sampled: &SampledChains) {

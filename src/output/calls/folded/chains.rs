@@ -15,6 +15,7 @@ impl Folded {
     pub(crate) fn add_chains(&mut self, sampled: SampledChains) -> Result<Report, Error> {
         self.admit(Some(&sampled.event))?;
         self.event = Some(sampled.event);
+        #[allow(clippy::mutable_key_type, reason = "an image's caches are no part of the key")]
         let mut known = HashMap::default();
         for (chain, period) in &sampled.chains {
             let mut node = self.sum().root;
