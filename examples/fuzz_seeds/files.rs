@@ -1,6 +1,7 @@
 //! Seeds for the readers of binaries and of text.
 
 use std::fs;
+use std::io::Write;
 use std::process::Command;
 
 use auxtrace::tracepoint::TracingData;
@@ -14,6 +15,7 @@ pub fn images() {
     for arch in [Arch::A64, Arch::X86_64] {
         let elf = Program::random(arch, 0x40_0000, 3, 1).elf();
         seed("image", &format!("{arch:?}"), &[&elf, KALLSYMS]);
+        seed("image", "apk", &[&apk(&elf)]);
     }
     // Relocations, a PLT and line tables take a compiler.
     let folder = tempfile::tempdir().unwrap();
@@ -35,6 +37,16 @@ pub fn images() {
     let load = words(&[66 << 32, 2, 7, 0x1000, 0x1000, 8, 1]);
     let moved = words(&[64 << 32 | 1, 3, 7, 0x2000, 0x1000, 0x2000, 8, 1]);
     seed("image", "jitdump", &[&[&header[..], &load, b"f\0", &[0x90; 8], &moved].concat()]);
+}
+
+fn apk(library: &[u8]) -> Vec<u8> {
+    let mut zip = rawzip::ZipArchiveWriter::new(Vec::new());
+    let (mut entry, config) = zip.new_file("a.so").start().unwrap();
+    let mut writer = config.wrap(&mut entry);
+    writer.write_all(library).unwrap();
+    let (_, descriptor) = writer.finish().unwrap();
+    entry.finish(descriptor).unwrap();
+    zip.finish().unwrap()
 }
 
 const FORMAT: &str = r#"name: probe

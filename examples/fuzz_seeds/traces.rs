@@ -95,6 +95,27 @@ pub fn intel() {
     }
 }
 
+/// The sample board with its firmware in each form, and instrumentation trace alone.
+pub fn board() {
+    let dump = include_bytes!("../../testdata/board/trace.bin");
+    let settings = |protocol, framing| [&[protocol, framing][..], &[0xff; 8]].concat();
+    let elf = &include_bytes!("../../testdata/board/firmware.elf")[..];
+    let hex = &b":020000040800F2\n:04000000FEE700BF58\n:00000001FF\n"[..];
+    let s_records = &b"S30908000000FEE700BF4A\nS70508000000F2\n"[..];
+    for (name, image) in [("elf", elf), ("hex", hex), ("s-records", s_records)] {
+        let registers = b"TRCCONFIGR=0x810\nITMTCR=0x10000";
+        seed("dump", name, &[&settings(2, 1), registers, image, dump]);
+    }
+
+    // Each has a sync packet, then data and a timestamp.
+    let itm = &[0, 0, 0, 0, 0, 0x80, 0x01, b'a', 0x0e, 0x13, 0x10, 0xc0, 0x81, 0x02][..];
+    let stm = &[&[0xff; 10][..], &[0x0f, 0x0f, 0x30, 0x01, 0x41, 0x21, 0x6f, 0x21]].concat()[..];
+    for (name, kind, protocol, trace) in [("itm", 1, 5, itm), ("stm", 0, 6, stm)] {
+        seed("instrumentation", name, &[&[kind], trace]);
+        seed("dump", name, &[&settings(protocol, 0), b"", elf, trace]);
+    }
+}
+
 impl Trace<'_> {
     fn seed_arm(&self, number: u64) {
         let mut settings = [&[self.protocol, 0, 0][..], &self.base.to_le_bytes()].concat();

@@ -3,8 +3,8 @@
 use std::io;
 use std::path::Path;
 
-use auxtrace::profile::{Counts, Folded, Format};
-use auxtrace::{Capture, Opener, PacketView, Report, View};
+use auxtrace::profile::{Counts, Folded, Format, Latencies};
+use auxtrace::{Capture, Decoder, Opener, PacketView, Report, View};
 
 /// Opens and decodes a capture. Code is looked for only among the fixtures.
 pub fn open(path: &Path, opener: Opener) {
@@ -27,7 +27,7 @@ fn decode(capture: &Capture) {
     // One output for each input keeps the fuzzer quick.
     let mut out = io::Cursor::new(Vec::new());
     let text = |view: View| decoder.write_text(&view, &mut io::sink()).unwrap().report;
-    let report = match counted.trace_bytes.wrapping_add(counted.instructions) % 8 {
+    let report = match counted.trace_bytes.wrapping_add(counted.instructions) % 11 {
         0 => decoder.write_exact_samples(8, &mut out).unwrap(),
         1 => decoder.write_samples(&"i50il4".parse().unwrap(), &mut out).unwrap(),
         2 => text(View::ranges(&[]).unwrap()),
@@ -45,8 +45,18 @@ fn decode(capture: &Capture) {
         }
         5 => decoder.write_timeline(None, &mut out).unwrap().report,
         6 => decoder.count_stacks(&mut Folded::default()).unwrap(),
+        7 => {
+            text(View::stack(&[]).unwrap().inline(true));
+            text(View::branches(&[]).unwrap().last(5));
+            text(View::calls(&[], 1000).unwrap())
+        }
+        8 => decoder.time_calls(&mut Latencies::default()).unwrap(),
+        9 => {
+            assert_eq!(backwards(&decoder.clone().chunk_bytes(Some(64))), counted.instructions);
+            counted.clone()
+        }
         _ => {
-            capture.info().to_string();
+            capture.info_with_threads().unwrap().to_string();
             decoder.write_packets(&PacketView::new(&[]).unwrap(), &mut io::sink()).unwrap();
             let _ = capture.archive().map(|archive| archive.write(io::sink()));
             counted.clone()
@@ -55,9 +65,20 @@ fn decode(capture: &Capture) {
     assert_eq!(totals(&counted), totals(&report), "chunks change the totals");
 }
 
+/// The instructions that a cursor meets on its way from the end to the start.
+fn backwards(decoder: &Decoder) -> u64 {
+    let (mut cursor, mut instructions) = (decoder.cursor().unwrap(), 0);
+    cursor.seek_end().unwrap();
+    while let Some(batch) = cursor.previous_batch().unwrap() {
+        batch.for_each(|flow| instructions += flow.instructions().count() as u64);
+    }
+    instructions
+}
+
 /// Counts give a profile or a reason why not, and can be saved and read again.
 pub fn profiles(counts: &Counts) {
-    for format in [Format::Bolt, Format::Llvm, Format::Autofdo, Format::Autofdo019] {
+    use Format::*;
+    for format in [Bolt, Llvm, Autofdo, Autofdo019, LlvmSample, Gcc, Lcov] {
         let _ = counts.profile(None, format).map_err(|error| error.to_string());
     }
     if let Ok(saved) = counts.save(None) {

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use auxtrace_flow::{
-    Cause, Code, Decoder, Event, Lister, Scope, Space, Tape, WalkerState, Visit, Walker, Workspace,
+    Cause, Code, Decoder, Event, Lister, Scope, Space, Tape, Visit, Walker, WalkerState, Workspace,
 };
 
 #[derive(Debug, Default, PartialEq)]

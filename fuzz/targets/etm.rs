@@ -12,7 +12,11 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let protocols = [Protocol::Etm3, Protocol::Ptm, Protocol::Etm4, Protocol::Ete];
     let mut config = Config::new(protocols[usize::from(protocol % 4)]);
     config.profile = [Profile::A, Profile::M7, Profile::M8][usize::from(profile % 3)];
-    for name in config.protocol.registers() {
+    let registers: &[&str] = match config.protocol {
+        Protocol::Etm3 | Protocol::Ptm => &["ETMCR", "ETMCCER", "ETMIDR"],
+        _ => &["TRCCONFIGR", "TRCIDR0", "TRCIDR1", "TRCIDR2", "TRCIDR8"],
+    };
+    for name in registers {
         *config.register(name).unwrap() = u32::from_le_bytes(take(&mut settings));
     }
     decoder::decode(Decoder::new(&config), base, code, trace, stride);

@@ -1,5 +1,5 @@
-//! ELF programs, kernel modules, kcore with its kallsyms, and jitdump files. The parts are the
-//! file and the kallsyms.
+//! ELF programs, kernel modules, kcore with its kallsyms, APKs and jitdump files. The parts are
+//! the file and the kallsyms.
 
 #![no_main]
 
@@ -15,9 +15,12 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let folder = scratch("kcore", file).with_file_name("");
     let symfs = vec![folder.clone()];
     let images = Images::new(Search { symfs, ..Search::default() }).unwrap();
-    match images.binary("/kcore", BuildId::of(file)).image() {
-        Ok(image) => examine(image),
-        Err(missing) => assert!(!missing.to_string().is_empty()),
+    scratch("base.apk", file);
+    for path in ["/kcore", "/base.apk!/a.so"] {
+        match images.binary(path, BuildId::of(file)).image() {
+            Ok(image) => examine(image),
+            Err(missing) => assert!(!missing.to_string().is_empty()),
+        }
     }
     if let Ok(image) = images.kcore(&Folder::new(folder)) {
         examine(&image);
