@@ -2,16 +2,13 @@
 //!
 //! Times include GDB's own work. The memory is that of `trace` alone.
 
-#[path = "../tests/common/maker/mod.rs"]
-mod maker;
-
 use std::io::{BufRead, BufReader, Write};
 use std::path::Path;
 use std::process::{Command, Stdio};
 use std::time::Instant;
 
 use auxtrace_synth::{Odds, Program, Runner, Step};
-use maker::{Maker, Setup, Thread, Unit};
+use auxtrace_testing::maker::{Maker, Setup, Thread, Unit};
 
 const SLICE: usize = 1_000_000;
 /// The places, spread over the trace, at which the moves are timed.

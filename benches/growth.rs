@@ -3,17 +3,13 @@
 //! It needs 2 GB in the temporary folder. A word after `--` picks the shapes that hold it, and a
 //! second the outputs.
 
-#[path = "../tests/common/maker/mod.rs"]
-mod maker;
 mod runs;
-#[path = "../tests/common/server.rs"]
-mod server;
 
 use std::path::Path;
 
 use auxtrace_synth::{Odds, Program, Runner};
-use maker::{Maker, Setup, Thread, Unit, Workload};
-use server::Serving;
+use auxtrace_testing::maker::{Maker, Setup, Thread, Unit, Workload};
+use auxtrace_testing::server::Serving;
 
 /// Makes a capture with so many of something.
 type Shape = fn(&Path, usize) -> Maker;

@@ -1,10 +1,6 @@
 //! Times `report` beside `profile --format counts`, and `llvm-sample` beside llvm-profgen:
 //! `cargo bench --bench source [-- CAPTURE --symfs DIR [--binary FILE]]`.
 
-#[path = "../tests/common/maker/mod.rs"]
-mod maker;
-#[path = "../tests/common/qemu.rs"]
-mod qemu;
 mod runs;
 
 use std::fs;
@@ -12,8 +8,9 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use auxtrace_synth::Arch;
+use auxtrace_testing::maker::{Maker, Setup, Unit};
+use auxtrace_testing::qemu;
 use clap::Parser;
-use maker::{Maker, Setup, Unit};
 
 const FUNCTIONS_PER_FILE: usize = 250;
 

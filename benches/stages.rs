@@ -2,9 +2,6 @@
 //!
 //! The flow is random, so a processor predicts it worse than a real program's.
 
-#[path = "../tests/common/maker/mod.rs"]
-mod maker;
-
 use std::hint::black_box;
 use std::sync::LazyLock;
 
@@ -17,9 +14,9 @@ use auxtrace::internals::pipeline::{
 use auxtrace_etm::frames::Unpacked;
 use auxtrace_flow::Workspace;
 use auxtrace_synth::{Odds, etm};
+use auxtrace_testing::maker::{Maker, Setup, Sink, Unit, Workload};
 use divan::Bencher;
 use divan::counter::{BytesCount, ItemsCount};
-use maker::{Maker, Setup, Sink, Unit, Workload};
 use tempfile::TempDir;
 
 const PROTOCOLS: [&str; 2] = ["etm", "pt"];

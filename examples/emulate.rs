@@ -1,15 +1,11 @@
 //! Runs a small static program under qemu-user, and writes `perf.data` beside it: the trace that
 //! hardware would have given. `testdata/make.sh` uses it.
 
-#[path = "../tests/common/maker/mod.rs"]
-mod maker;
-#[path = "../tests/common/qemu.rs"]
-mod qemu;
-
 use std::error::Error;
 use std::path::PathBuf;
 
-use maker::{Maker, Setup, Unit};
+use auxtrace_testing::maker::{Maker, Setup, Unit};
+use auxtrace_testing::qemu;
 use object::{Architecture, Object};
 
 fn main() -> Result<(), Box<dyn Error>> {

@@ -3,10 +3,10 @@
 mod files;
 #[path = "../../fuzz/src/input.rs"]
 mod input;
-#[path = "../../tests/common/maker/mod.rs"]
-mod maker;
 mod perf_data;
 mod traces;
+
+use auxtrace_testing::maker;
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -14,6 +14,7 @@ use std::path::{Path, PathBuf};
 fn main() {
     traces::arm();
     traces::intel();
+    traces::board();
     perf_data::captures();
     files::images();
     files::texts();

@@ -1,10 +1,5 @@
 //! Call stacks, and all that is made from them: call trees, chains, folded stacks and timelines.
 
-#[path = "../common/maker/mod.rs"]
-mod maker;
-#[path = "../common/qemu.rs"]
-mod qemu;
-
 mod cursor;
 mod folded;
 mod inlined;
@@ -20,3 +15,5 @@ mod stacks;
 mod tasks;
 mod timeline;
 mod trace_processor;
+
+use auxtrace_testing::{maker, qemu};

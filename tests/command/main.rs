@@ -2,9 +2,10 @@
 
 mod files;
 mod help;
-#[path = "../common/maker/mod.rs"]
-mod maker;
+mod intel_pt;
 mod mistakes;
 mod shell;
 mod streams;
 mod tables;
+
+use auxtrace_testing::maker;

@@ -1,7 +1,5 @@
 //! Runs a small program under qemu-user, one instruction at a time, and records that run.
 
-#![allow(dead_code, reason = "each user takes a part")]
-
 use std::error::Error;
 use std::io::{BufRead, BufReader};
 use std::ops::Range;

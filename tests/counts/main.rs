@@ -1,10 +1,5 @@
 //! `trace profile`'s exact counts, against those of the true flow and in the optimisers' hands.
 
-#[path = "../common/maker/mod.rs"]
-mod maker;
-#[path = "../common/qemu.rs"]
-mod qemu;
-
 mod batches;
 mod exact;
 mod kernel;
@@ -15,3 +10,5 @@ mod sampled;
 mod saved;
 mod source;
 mod support;
+
+use auxtrace_testing::{maker, qemu};

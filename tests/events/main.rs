@@ -7,8 +7,8 @@ mod lead_ups;
 mod like_perf;
 mod list;
 mod machine;
-#[path = "../common/maker/mod.rs"]
-mod maker;
 mod refusals;
 mod shown;
 mod vendor;
+
+use auxtrace_testing::maker;

@@ -4,9 +4,7 @@
 
 mod command;
 mod flows;
-#[path = "../common/maker/mod.rs"]
-mod maker;
 mod programs;
-#[path = "../common/qemu.rs"]
-mod qemu;
 mod support;
+
+use auxtrace_testing::{maker, qemu};

@@ -9,8 +9,6 @@ mod frames;
 mod interrupted;
 mod kernel;
 mod machine;
-#[path = "../common/maker/mod.rs"]
-mod maker;
 mod names;
 mod other_build;
 mod port;
@@ -20,3 +18,6 @@ mod search;
 mod snapshot;
 mod support;
 mod time;
+mod virtual_machines;
+
+use auxtrace_testing::maker;

@@ -7,6 +7,7 @@ mod file;
 mod kernel;
 mod kernel_flow;
 mod kernel_names;
+mod made_captures;
 mod pt;
 mod simpleperf;
 mod switches;

@@ -2,13 +2,6 @@
 //!
 //! The tests are seeded. `TRACE_TEST_EFFORT=N` tries N times as many seeds.
 
-#[path = "../common/maker/mod.rs"]
-mod maker;
-#[path = "../common/qemu.rs"]
-mod qemu;
-#[path = "../common/server.rs"]
-mod server;
-
 mod accounting;
 mod consumers;
 mod cursor;
@@ -21,3 +14,5 @@ mod round_trip;
 mod scale;
 mod testdata;
 mod threads;
+
+use auxtrace_testing::{maker, qemu, server};

@@ -1,7 +1,6 @@
 //! Makes perf.data captures of known flows, as the kernel and perf would write them.
 //!
-//! It streams, so a capture can be far larger than memory. Benchmarks and examples include it with
-//! `#[path]`.
+//! It streams, so a capture can be far larger than memory.
 //!
 //! ```ignore
 //! let mut maker = Maker::new(folder, Setup::per_cpu(Unit::etm(), 2));
@@ -12,8 +11,6 @@
 //! maker.run(thread, 1, &runner.flow(10_000));
 //! let capture = maker.finish(); // to be decoded with `--symfs folder`
 //! ```
-
-#![allow(dead_code, unused_imports, reason = "each user takes a part")]
 
 pub mod dialects;
 mod hardware;

@@ -1,14 +1,11 @@
 //! perf decodes the capture maker's files to the flow that went in. So the maker does not share a
 //! misreading with the reader that it tests.
 
-#[path = "common/maker/mod.rs"]
-mod maker;
-
 use std::collections::BTreeMap;
 use std::process::Command;
 
 use auxtrace_synth::{Expected, Odds, etm, oracle};
-use maker::{Maker, Setup, Sink, Unit, Workload};
+use auxtrace_testing::maker::{Maker, Setup, Sink, Unit, Workload};
 
 fn perf_agrees(setup: Setup, processes: usize, threads: usize) {
     if !oracle::available("perf") {

@@ -1,17 +1,14 @@
 //! A host and a guest that take turns, with different code at the same addresses.
 
-#[path = "common/maker/mod.rs"]
-mod maker;
-
 use std::path::PathBuf;
 
 use auxtrace::raw::{Raw, RawProtocol};
 use auxtrace::{Opener, Reason};
 use auxtrace_synth::pt::Packets;
 use auxtrace_synth::{Arch, Assembler, Odds, Op, Program, Runner, Step, etm, pt};
+use auxtrace_testing::maker::Mode::{self, *};
+use auxtrace_testing::maker::{Maker, Setup, Sink, Thread, Unit};
 use fastrand::Rng;
-use maker::Mode::{self, *};
-use maker::{Maker, Setup, Sink, Thread, Unit};
 use tempfile::TempDir;
 
 const USER: u64 = 0x40_0000;
