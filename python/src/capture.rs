@@ -57,7 +57,7 @@ impl Opener {
         kallsyms: Option<PathBuf>,
     ) -> Self {
         let opener = auxtrace::Opener::new().on_warning(defer);
-        let opener = placed(symfs).into_iter().fold(opener, |it, (folder, _)| it.symfs(folder));
+        let opener = placed(symfs).into_iter().fold(opener, |it, (folder, _)| it.add_symfs(folder));
         let opener = placed(image).into_iter().fold(opener, |it, (path, at)| it.image(path, at));
         let opener = vmlinux.into_iter().fold(opener, auxtrace::Opener::vmlinux);
         Self(Arc::new(kallsyms.into_iter().fold(opener, auxtrace::Opener::kallsyms)))

@@ -33,8 +33,13 @@ impl Opener {
         Self::default()
     }
 
-    /// Looks for binaries only under `folder` and in its `.debug`, and in those of earlier calls.
+    /// Looks for binaries only under `folder` and in its `.debug`.
     pub fn symfs(self, folder: impl Into<PathBuf>) -> Self {
+        self.searching(|search| search.symfs = vec![folder.into()])
+    }
+
+    /// As [`symfs`](Self::symfs), but the folders of earlier calls are kept, and come first.
+    pub fn add_symfs(self, folder: impl Into<PathBuf>) -> Self {
         self.searching(|search| search.symfs.push(folder.into()))
     }
 

@@ -120,7 +120,7 @@ impl InputArgs {
     pub fn opener(&self) -> anyhow::Result<Opener> {
         super::ending::prepare()?;
         let opener = Opener::new().on_warning(|warning| super::message::warn(warning));
-        let opener = self.symfs.iter().fold(opener, Opener::symfs);
+        let opener = self.symfs.iter().fold(opener, Opener::add_symfs);
         let opener = self.vmlinux.iter().fold(opener, Opener::vmlinux);
         let opener = self.kallsyms.iter().fold(opener, Opener::kallsyms);
         let opener = self.image.iter().fold(opener, |it, (path, address)| it.image(path, *address));

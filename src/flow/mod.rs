@@ -31,6 +31,7 @@ pub use crate::pipeline::{ListedPacket, Report, list_packets, lock};
 
 /// Why decoding stopped. Bad trace never does that: it becomes a gap in the [`Report`].
 #[derive(Debug, thiserror::Error)]
+#[allow(unnameable_types, reason = "only its conversion is public")]
 pub enum Error {
     #[error("cannot write the output")]
     Write(#[from] io::Error),

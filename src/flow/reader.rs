@@ -16,8 +16,7 @@ pub struct Reader<'c> {
 }
 
 impl<'c> Reader<'c> {
-    #[doc(hidden)]
-    pub fn new(system: &'c dyn System) -> Self {
+    pub(crate) fn new(system: &'c dyn System) -> Self {
         Self { code: CodeReader::new(system), system }
     }
 
