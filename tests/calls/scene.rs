@@ -1,4 +1,4 @@
-//! Small programs and flows, written by hand, and the command's view of them.
+//! Small programs and flows, written out in tests, and the command's view of them.
 
 use std::path::{Path, PathBuf};
 use std::process::Output;

@@ -1,4 +1,4 @@
-//! A32 and T32 against capstone, and by hand where capstone is too old.
+//! A32 and T32 against capstone, and against cases written out here where capstone is too old.
 
 use auxtrace_isa::{Error, Instruction, Instructions, Isa, Kind};
 use capstone::arch::arm::{ArchMode, ArmCC};
@@ -75,7 +75,7 @@ fn compare(capstone: &Capstone, isa: Isa, bytes: &[u8], address: u64) -> Option<
     if is_wide && operands.starts_with("pc") && name != "ldr" && ours.kind != Kind::FarReturn {
         return None;
     }
-    // Which jumps count as returns is a convention, and is tested by hand.
+    // Which jumps count as returns is a convention, and has cases of its own.
     let loosely = |kind| match kind {
         Kind::Return => Kind::IndirectJump,
         other => other,

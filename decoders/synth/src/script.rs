@@ -1,4 +1,4 @@
-//! Flows written by hand.
+//! Flows written out in tests.
 
 use crate::{Instruction, Op, Program, Step};
 

@@ -1,10 +1,10 @@
 //! A32 and T32 under ETMv3, PTM and ETMv4.
 
-mod by_hand;
 mod cortex_m;
 mod etm4;
 mod generated;
 mod partial;
+mod written_out;
 
 use auxtrace_etm::{Config, Decoder};
 use auxtrace_flow::{
