@@ -7,6 +7,10 @@ pub mod capture {
         pub fn open(path: &std::path::Path, options: &Options) -> Result<Self, Error> {
             Input::open(path, options)?.read()
         }
+
+        pub fn reader(&self) -> crate::Reader<'_> {
+            crate::Reader::new(&*self.system)
+        }
     }
 }
 
