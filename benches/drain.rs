@@ -4,7 +4,7 @@
 
 #[cfg(target_os = "linux")]
 #[allow(dead_code)]
-#[path = "../src/record/perf/ring.rs"]
+#[path = "../core/src/record/perf/ring.rs"]
 mod ring;
 
 fn main() {

@@ -62,7 +62,9 @@ struct Cli {
     command: Command,
 }
 
+// Only the arguments of the command that runs are built.
 #[derive(Subcommand)]
+#[command(defer = true)]
 enum Command {
     /// Records trace, samples and tracepoints
     #[cfg(target_os = "linux")]
@@ -76,7 +78,9 @@ enum Command {
     /// Prints a function's source and instructions, with counts
     Annotate(annotate::Args),
     /// Prints branches, instructions, calls, events or packets
-    Show(show::Args),
+    #[command(subcommand, subcommand_value_name = "VIEW", subcommand_help_heading = "Views")]
+    #[command(after_help = "Example:\n  trace show branches perf.data -F tid,from,to")]
+    Show(show::Subject),
     /// Steps through a capture in GDB, both ways
     #[cfg(unix)]
     Gdb(gdb::Args),
@@ -104,7 +108,7 @@ impl Command {
             Self::Profile(args) => profile::run(args),
             Self::Report(args) => report::run(args),
             Self::Annotate(args) => annotate::run(args),
-            Self::Show(args) => show::run(args),
+            Self::Show(subject) => show::run(subject),
             #[cfg(unix)]
             Self::Gdb(args) => gdb::run(args),
             Self::Timeline(args) => timeline::run(args),

@@ -13,16 +13,9 @@ use super::input::CaptureArg;
 use super::message;
 use super::table::TableArgs;
 
-#[derive(clap::Args)]
-#[command(subcommand_value_name = "VIEW", subcommand_help_heading = "Views")]
-#[command(after_help = "Example:\n  trace show branches perf.data -F tid,from,to")]
-pub struct Args {
-    #[command(subcommand)]
-    view: Subject,
-}
-
 #[derive(clap::Subcommand)]
-enum Subject {
+#[command(defer = true)]
+pub enum Subject {
     /// Each taken branch
     #[command(after_help = "\
 Fields: from, to, kind, sym, function, dso, build_id, vaddr, line, to_sym, to_function, to_dso, \
@@ -111,8 +104,8 @@ impl ViewArgs {
     }
 }
 
-pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    match args.view {
+pub fn run(subject: Subject) -> anyhow::Result<ExitCode> {
+    match subject {
         Subject::Branches(args) => flow(View::branches(&args.table.fields)?, &args),
         Subject::Ranges(args) => flow(View::ranges(&args.table.fields)?, &args),
         Subject::Insns(args) => flow(View::instructions(&args.table.fields, disassemble)?, &args),

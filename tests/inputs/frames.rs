@@ -97,6 +97,18 @@ fn every_kind_of_dwarf_gives_the_frames_that_llvm_finds() {
 }
 
 #[test]
+fn sections_that_were_renamed_when_compressed_are_read() {
+    if !["g++", "objcopy"].into_iter().all(oracle::available) {
+        return;
+    }
+    let scratch = build("g++ -g");
+    let (_, plain) = frames(&scratch);
+    assert!(plain.iter().any(|it| it.contains("shapes.h:2.")));
+    scratch.tool("objcopy --compress-debug-sections=zlib-gnu app");
+    assert_eq!(frames(&scratch).1, plain);
+}
+
+#[test]
 fn split_dwarf_is_found_beside_a_binary_that_was_moved() {
     if !["g++", "clang++-19", "llvm-dwp-19"].into_iter().all(oracle::available) {
         return;

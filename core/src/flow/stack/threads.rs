@@ -1,0 +1,354 @@
+//! Every thread's call stack.
+
+use std::ops::Range;
+use std::sync::{Arc, Mutex};
+
+use auxtrace_flow::{Event, Kind, Thread};
+use foldhash::HashSet;
+use rayon::prelude::*;
+
+use super::changes::{Changes, Splice};
+use super::effects::Effects;
+use super::exits::Exits;
+use super::functions::{Detail, Function, FunctionId, Functions, Names};
+use super::machine::Stack;
+use super::settle::{Run, Settled};
+use super::{Change, Log, Moment};
+use crate::capture::{Capture, System};
+use crate::flow::{Reader, Report, Stretch};
+use crate::parallel::lock;
+
+/// The most steps that a worker settles at a time. Their changes stay in its cache.
+const PIECE_STEPS: usize = 1 << 13;
+
+#[derive(Default)]
+pub struct Stacks {
+    /// Frames that are open at this time seem to be entered then, and no earlier change is shown.
+    pub(super) start: u64,
+    /// Calls of fewer instructions may be left out.
+    pub shortest: u64,
+    /// By source, if a thread's time is to be the sum of its cycle counts, from 1: whether each
+    /// count comes before its step.
+    cycles_ahead: Option<Vec<bool>>,
+    /// For a reader that makes much of each change, and so wants smaller batches.
+    pub batch_instructions: Option<u64>,
+    /// Whether every step goes through the machine, which is the oracle for the workers.
+    pub is_serial: bool,
+    /// By slot. A thread that has ended has no stack.
+    threads: Vec<(Thread, Option<Box<Stack>>)>,
+    exits: Exits,
+    /// Those of an earlier pass over the same flow, which tell where each thread ends.
+    earlier: Option<Exits>,
+    workers: Workers,
+    /// The latest time of any thread.
+    time: u64,
+    /// The instructions and branches that were followed only to learn the callers.
+    unshown: (u64, u64),
+}
+
+#[derive(Default)]
+struct Workers {
+    functions: Arc<Functions>,
+    /// Each with its thread's index, so that it stays in one core's cache.
+    idle: Mutex<Vec<(Option<usize>, Box<Effects>)>>,
+}
+
+impl Workers {
+    fn with<T>(&self, work: impl FnOnce(&mut Effects) -> T) -> T {
+        let (thread, mut idle) = (rayon::current_thread_index(), lock(&self.idle));
+        let own = idle.iter().position(|it| it.0 == thread).map(|index| idle.swap_remove(index).1);
+        drop(idle);
+        let mut effects = own.unwrap_or_else(|| Box::new(Effects::new(self.functions.clone())));
+        let result = work(&mut effects);
+        lock(&self.idle).push((thread, effects));
+        result
+    }
+}
+
+impl Stacks {
+    pub fn new(detail: Detail, shortest: u64) -> Self {
+        let workers = Workers { functions: Arc::new(Functions::new(detail)), ..Workers::default() };
+        Self { shortest, workers, ..Self::default() }
+    }
+
+    /// Measures time in cycles, and not by the timestamps.
+    pub fn count_cycles(&mut self, capture: &Capture) {
+        let sources = capture.sources.iter();
+        self.cycles_ahead = Some(sources.map(|it| it.unit.counts_cycles_ahead()).collect());
+    }
+
+    /// For a second pass, which numbers threads and functions as this one did.
+    pub fn again(self, shortest: u64) -> Self {
+        let Self { workers, exits, cycles_ahead, .. } = self;
+        Self { shortest, cycles_ahead, workers, earlier: Some(exits), ..Self::default() }
+    }
+
+    /// Moves on past a batch. Within a pool of threads, they all take part.
+    pub fn follow(&mut self, system: &dyn System, batch: &[Stretch], code: &mut Reader) -> Changes {
+        let mut pieces = Vec::new();
+        for mut rest in batch.iter().cloned() {
+            while rest.steps().len() > PIECE_STEPS {
+                pieces.push(rest.split_front(PIECE_STEPS));
+            }
+            pieces.push(rest);
+        }
+        let settle = |code: &mut Reader, piece: &Stretch| match self.is_serial {
+            true => Settled::default(),
+            false => self.workers.with(|it| Settled::of(piece, self.shortest, it, (system, code))),
+        };
+        let settled: Vec<_> = match rayon::current_thread_index() {
+            Some(_) => pieces.par_iter().map_init(|| Reader::new(system), settle).collect(),
+            None => pieces.iter().map(|piece| settle(code, piece)).collect(),
+        };
+        let (mut changes, mut seen) = (Changes::default(), HashSet::default());
+        let workers = std::mem::take(&mut self.workers);
+        workers.with(|effects| {
+            for (piece, settled) in pieces.iter().zip(settled) {
+                let Stretch { slot, thread, instructions_before: position, .. } = *piece;
+                let gone = self.exits.before(system, piece);
+                for slot in gone {
+                    self.open(slot, &mut seen, &mut changes);
+                    self.end(slot, &mut changes.log);
+                }
+                if self.threads.len() <= slot {
+                    self.threads.resize_with(slot + 1, || (Thread::UNKNOWN, None));
+                }
+                self.threads[slot].1.get_or_insert_with(|| {
+                    let now = Moment { slot, position, ..Moment::default() };
+                    Box::new(Stack::new(now, thread.tid == Thread::UNKNOWN.tid))
+                });
+                self.open(slot, &mut seen, &mut changes);
+                let mut stack = self.threads[slot].1.take().expect("it has just been made");
+                let start = self.shown_from(system, piece);
+                let (time, unshown, changes) = (&mut self.time, &mut self.unshown, &mut changes);
+                let cycles_ahead = self.cycles_ahead.as_ref().map(|it| it[piece.source]);
+                Feed {
+                    system,
+                    piece,
+                    start,
+                    cycles_ahead,
+                    stack: &mut stack,
+                    latest: time,
+                    unshown,
+                    changes,
+                }
+                .follow(&settled, effects, code);
+                changes.settled.push(settled.changes);
+                self.threads[slot] = (thread, Some(stack));
+                if self.exits.is_last(piece, self.earlier.as_ref()) {
+                    self.end(slot, &mut changes.log);
+                }
+            }
+        });
+        self.workers = workers;
+        changes
+    }
+
+    /// A copy of the stack that `stretch`, which comes next, starts on.
+    pub(super) fn before(&mut self, system: &dyn System, stretch: &Stretch) -> Option<Box<Stack>> {
+        for slot in self.exits.before(system, stretch) {
+            self.end(slot, &mut Log::new());
+        }
+        self.threads.get(stretch.slot)?.1.clone()
+    }
+
+    /// Takes such a copy through some of its thread's flow, and leaves all else as it is.
+    pub(super) fn follow_alone(
+        &mut self,
+        slot: usize,
+        stack: Option<Box<Stack>>,
+        flow: &[Stretch],
+        code: &mut Reader,
+    ) -> (Option<Box<Stack>>, Changes) {
+        let workers = std::mem::take(&mut self.workers);
+        let mut alone = Self { shortest: self.shortest, workers, ..Self::default() };
+        alone.threads.resize_with(slot + 1, || (Thread::UNKNOWN, None));
+        alone.threads[slot].1 = stack;
+        let changes = alone.follow(code.system(), flow, code);
+        self.workers = alone.workers;
+        (alone.threads[slot].1.take(), changes)
+    }
+
+    /// The flow has ended, and with it every frame.
+    pub fn finish(&mut self) -> Changes {
+        let (mut changes, mut seen) = (Changes::default(), HashSet::default());
+        for slot in 0..self.threads.len() {
+            self.open(slot, &mut seen, &mut changes);
+            self.end(slot, &mut changes.log);
+        }
+        changes
+    }
+
+    /// Takes what came before the start out of a report's counts.
+    pub(super) fn correct(&self, mut report: Report) -> Report {
+        let (instructions, branches) = self.unshown;
+        report.instructions -= instructions;
+        report.unselected_instructions += instructions;
+        report.branches -= branches;
+        report
+    }
+
+    pub fn names(&self) -> Names {
+        self.workers.functions.names()
+    }
+
+    pub(super) fn function(&self, id: FunctionId) -> Arc<Function> {
+        self.workers.functions.get(id)
+    }
+
+    pub(super) fn thread(&self, slot: usize) -> Thread {
+        self.threads[slot].0
+    }
+
+    /// By slot.
+    pub fn threads(&self) -> Vec<Thread> {
+        self.threads.iter().map(|it| it.0).collect()
+    }
+
+    /// Notes a thread's stack, if this is its first part in the batch.
+    fn open(&self, slot: usize, seen: &mut HashSet<usize>, changes: &mut Changes) {
+        if let Some(stack) = self.threads[slot].1.as_ref().filter(|_| seen.insert(slot)) {
+            changes.before.push((stack.now, stack.frames().filter(|_| stack.is_shown()).collect()));
+        }
+    }
+
+    fn end(&mut self, slot: usize, log: &mut Log) {
+        self.threads[slot].1.take().into_iter().for_each(|stack| stack.end(log));
+    }
+
+    /// The selected flow can begin at a timestamp before the time that was asked for.
+    fn shown_from(&self, system: &dyn System, stretch: &Stretch) -> u64 {
+        match stretch.time {
+            _ if stretch.is_early => u64::MAX,
+            Some(ticks) => self.start.min(system.nanoseconds(ticks)),
+            None => self.start,
+        }
+    }
+}
+
+/// Takes one stack through one piece of its thread's flow.
+struct Feed<'a> {
+    system: &'a dyn System,
+    piece: &'a Stretch,
+    /// The time from which the stack is shown.
+    start: u64,
+    /// As in [`Stacks`], for the piece's source.
+    cycles_ahead: Option<bool>,
+    stack: &'a mut Stack,
+    latest: &'a mut u64,
+    unshown: &'a mut (u64, u64),
+    changes: &'a mut Changes,
+}
+
+impl Feed<'_> {
+    fn follow(mut self, settled: &Settled, effects: &mut Effects, code: &mut Reader) {
+        let (piece, system, steps) = (self.piece, self.system, self.piece.steps());
+        if piece.after_gap {
+            self.stack.resume_after_gap(&mut self.changes.log);
+        }
+        if piece.after_pause || self.stack.now.source != piece.source {
+            self.stack.go_untraced(&mut self.changes.log);
+        }
+        (self.stack.now.source, self.stack.now.space) = (piece.source, piece.space);
+        let mut time = piece.time.map_or(*self.latest, |ticks| system.nanoseconds(ticks));
+        self.set_time(time);
+        let is_hidden = self.start == u64::MAX && !self.stack.is_shown();
+        if is_hidden {
+            *self.unshown = (self.unshown.0 + piece.instructions, self.unshown.1 + piece.branches);
+        }
+        let (mut events, mut runs) = (piece.events().peekable(), settled.runs.iter().peekable());
+        let mut done = 0;
+        loop {
+            while let Some((_, event)) = events.next_if(|it| it.0 == done) {
+                match event {
+                    Event::Time(ticks) => {
+                        time = system.nanoseconds(ticks);
+                        self.set_time(time);
+                    }
+                    Event::Cycles(cycles) if self.cycles_ahead.is_some() && !self.stack.is_off => {
+                        self.stack.cycles = self.stack.cycles.saturating_add(cycles);
+                        if self.cycles_ahead == Some(false) {
+                            self.stack.tick_cycles(&mut self.changes.log);
+                        }
+                    }
+                    event => self.stack.event(event, &mut self.changes.log),
+                }
+            }
+            let Some(step) = steps.get(done) else { break };
+            if std::mem::take(&mut self.stack.is_off) {
+                self.set_time(time);
+            }
+            self.stack.end_pause(&mut self.changes.log);
+            // A stack that may come to be shown at any timestamp is followed step by step.
+            let is_steady = is_hidden || self.stack.is_shown();
+            if let Some(run) = runs.next_if(|run| run.steps.start == done)
+                && is_steady
+                && self.stack.cycles == 0
+                && self.stack.admits(run, step.start, &mut self.changes.log)
+            {
+                done = run.steps.end;
+                let times = std::iter::from_fn(|| events.next_if(|it| it.0 < done)?.1.time());
+                let times = times.map(|ticks| system.nanoseconds(ticks)).inspect(|it| time = *it);
+                self.adopt(settled, run, times);
+                continue;
+            }
+            let counted = (self.stack.cycles != 0).then_some(done + 1);
+            let stops =
+                [events.peek().map(|it| it.0), runs.peek().map(|run| run.steps.start), counted];
+            let end = stops.into_iter().flatten().fold(steps.len(), usize::min);
+            let steps = &steps[std::mem::replace(&mut done, end)..end];
+            self.stack.run(steps, effects, (system, code), &mut self.changes.log);
+            // A direct call has no packet, so the branch that a count leads up to is yet to come.
+            if counted.is_some()
+                && code.replay(piece.space, &steps[0]).last().is_none_or(|it| it.kind != Kind::Call)
+            {
+                self.stack.tick_cycles(&mut self.changes.log);
+            }
+            for step in steps.iter().take_while(|_| !is_steady) {
+                self.unshown.0 += u64::from(step.instructions());
+                self.unshown.1 += u64::from(step.branches());
+            }
+        }
+        self.stack.note(Change::Skipped(0), &mut self.changes.log);
+    }
+
+    fn adopt(&mut self, settled: &Settled, run: &Run, times: impl Iterator<Item = u64>) {
+        let (start, mut rest, mut number) = (self.stack.now.position, run.changes.clone(), 0);
+        for (time, offset) in times.zip(&settled.ticks[run.first_tick..]) {
+            let count =
+                settled.changes[rest.clone()].partition_point(|it| it.0.changes < offset.changes);
+            self.splice(start, rest.start..rest.start + count, number..offset.changes);
+            (rest.start, number) = (rest.start + count, offset.changes);
+            self.stack.now.position = start + u64::from(offset.instructions);
+            self.set_time(time);
+        }
+        self.splice(start, rest, number..run.length.changes);
+        self.stack.now.position = start + u64::from(run.length.instructions);
+        let next = self.piece.steps()[run.steps.end - 1].next;
+        self.stack.adopt(&settled.open[run.open.clone()], run.scopes.1, next);
+    }
+
+    fn splice(&mut self, position: u64, changes: Range<usize>, numbers: Range<u32>) {
+        let Changes { log, settled, splices, .. } = self.changes;
+        if self.stack.is_shown() && !numbers.is_empty() {
+            let (at, changes) = (Moment { position, ..self.stack.now }, (settled.len(), changes));
+            splices.push(Splice { before: log.len(), at, changes, numbers });
+        }
+    }
+
+    fn set_time(&mut self, time: u64) {
+        // A CPU's clock runs on while its tracing is off, and the thread may be on another by then.
+        if self.stack.is_off {
+            return;
+        }
+        let (start, now) = match self.cycles_ahead.is_some() {
+            true => (self.stack.now.time.max(1), 0),
+            false => (self.start, time),
+        };
+        if time >= self.start && self.start != u64::MAX && !self.stack.is_shown() {
+            self.stack.show(start, &mut self.changes.log);
+        }
+        self.stack.tick(now, &mut self.changes.log);
+        *self.latest = time.max(*self.latest);
+    }
+}
