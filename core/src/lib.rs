@@ -5,7 +5,7 @@
 //! | `record` | The modules `record`, on Linux, and `event` |
 //! | `timeline` | Perfetto timelines |
 //! | `flamegraph` | Call stacks as SVG and for pprof |
-//! | `gdb` | The server for GDB |
+//! | `gdb` | The server behind `trace gdb`, which has no promised API |
 //! | `debuginfod` | Fetching binaries over HTTP |
 //!
 //! Start from an [`Opener`].
@@ -46,6 +46,8 @@ mod protocol;
 pub mod record;
 mod sideband;
 pub mod tracepoint;
+#[doc(hidden)]
+pub mod unstable;
 
 pub use api::{Archive, Capture, Decoder, Listed, Opener, View};
 pub use auxtrace_flow::{
@@ -57,8 +59,6 @@ pub use error::{Error, ErrorKind};
 pub use file::printable;
 pub use flow::stack::{CallStacks, Frame, FrameChange};
 pub use flow::{Batch, Cursor, Finished, Flow, Lookback, Output, Reader, Stretch};
-#[cfg(feature = "gdb")]
-pub use gdb::GdbServer;
 pub use image::{Location, SourceFrame};
 pub use output::calls::{CallFilter, Length};
 pub use output::samples::Itrace;
@@ -81,20 +81,8 @@ pub use pipeline::{GapKind, GapRecord, Report};
 /// # Ok::<(), auxtrace::Error>(())
 /// ```
 pub mod profile {
-    pub use crate::output::calls::{Folded, Latencies, LatencyView};
-    pub use crate::output::profile::{
-        Annotation, CountedBinary, Counts, Format, Grouping, Health, HotspotView, Hotspots, Profile,
-    };
-}
-
-/// The account of a run over any number of captures, as `--report` writes it.
-pub mod summary {
-    pub use crate::output::summary::{GapGroup, GapTotal, Outcome, Summary, Totals};
-}
-
-/// For a program that writes its results to files, and must lose none that it reads.
-pub mod files {
-    pub use crate::file::{Destination, Inputs};
+    pub use crate::output::calls::{Folded, Latencies};
+    pub use crate::output::profile::{Counts, Format, Grouping, Hotspots, Profile};
 }
 
 /// How to read bare trace from a probe or a board, for [`Opener::raw`].

@@ -10,13 +10,14 @@ use arrow_schema::ArrowError;
 use auxtrace::{Column, Values};
 
 pub fn record_batch(columns: Vec<Column>) -> Result<RecordBatch, ArrowError> {
-    let named = |column: Column| (column.name, array(column), true);
-    RecordBatch::try_from_iter_with_nullable(columns.into_iter().map(named))
+    let named = |column: Column| Ok((column.name, array(column)?, true));
+    let arrays = columns.into_iter().map(named).collect::<Result<Vec<_>, ArrowError>>()?;
+    RecordBatch::try_from_iter_with_nullable(arrays)
 }
 
-fn array(column: Column) -> ArrayRef {
+fn array(column: Column) -> Result<ArrayRef, ArrowError> {
     let nulls = (!column.unknown.is_empty()).then(|| nulls(&column));
-    match column.values {
+    Ok(match column.values {
         Values::Unsigned(values) => Arc::new(UInt64Array::new(values.into(), nulls)),
         Values::Ids(values) => Arc::new(Int32Array::new(values.into(), nulls)),
         Values::Differences(values) => Arc::new(Int64Array::new(values.into(), nulls)),
@@ -25,7 +26,8 @@ fn array(column: Column) -> ArrayRef {
             let offsets = OffsetBuffer::new(offsets.into());
             Arc::new(LargeStringArray::new(offsets, text.into_bytes().into(), nulls))
         }
-    }
+        _ => return Err(ArrowError::SchemaError(format!("{} has no Arrow type", column.name))),
+    })
 }
 
 fn nulls(column: &Column) -> NullBuffer {

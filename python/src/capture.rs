@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use auxtrace::profile::{Latencies, LatencyView};
-use auxtrace::{CallFilter, Decoder, PacketView, Report, TableFormat, View};
+use auxtrace::profile::Latencies;
+use auxtrace::{CallFilter, Decoder, Report, View};
 use pyo3::prelude::*;
 
 use crate::counts::Counts;
@@ -121,7 +121,7 @@ const VIEWS: &[(&str, MakeView)] = &[
     ("calls", |fields| View::calls(fields, usize::MAX)),
     ("stack", View::stack),
     ("events", |fields| View::events(fields, Default::default())),
-    ("packets", |fields| PacketView::new(fields).map(View::from)),
+    ("packets", View::packets),
 ];
 
 /// A view's columns, with no rows.
@@ -194,12 +194,14 @@ impl Capture {
     /// Decodes it, and gives the rows of `trace report --by call`.
     #[pyo3(signature = (fields = None))]
     fn latencies(&self, py: Python, fields: Option<Vec<String>>) -> PyResult<Table> {
-        let view = LatencyView::new(&fields.unwrap_or_default(), TableFormat::Csv);
-        let (view, this) = (view.map_err(exception)?, self.clone());
+        let (fields, this) = (fields.unwrap_or_default(), self.clone());
+        // A mistyped field should not wait for the decoding.
+        Latencies::default().columns(&fields).map_err(exception)?;
         let (columns, findings) = interruptible(py, move |outlet| {
             let (progress, mut latencies) = (|_| outlet.stop_if_unwanted(), Latencies::default());
             let report = this.decoder().progress(&progress).time_calls(&mut latencies);
-            Ok((latencies.columns(&view), this.findings(report.map_err(exception)?, true)?))
+            let columns = latencies.columns(&fields).map_err(exception)?;
+            Ok((columns, this.findings(report.map_err(exception)?, true)?))
         })?;
         findings.warn(py)?;
         Table::of_columns(columns)

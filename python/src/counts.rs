@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use auxtrace::profile::{self, Format, Grouping, HotspotView, Hotspots};
-use auxtrace::{Decoder, TableFormat};
+use auxtrace::profile::{self, Format, Grouping, Hotspots};
+use auxtrace::Decoder;
 use pyo3::prelude::*;
 
 use crate::capture::{Capture, Opener};
@@ -115,8 +115,7 @@ impl Counts {
     ) -> PyResult<Table> {
         let (inlined, whole) = choose("kind of report", by, GROUPINGS)?;
         let (grouping, fields) = (if inline { inlined } else { whole }, fields.unwrap_or_default());
-        let view = HotspotView::new(grouping, baseline.is_some(), &fields, TableFormat::Csv);
-        let (view, this) = (view.map_err(exception)?, self.clone());
+        let this = self.clone();
         let (columns, warnings) = in_parallel(py, move || {
             // Two reports that are each other's baseline must not wait for each other.
             static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
@@ -124,9 +123,8 @@ impl Counts {
             let other = baseline.as_ref().filter(|it| !Arc::ptr_eq(&it.counts, &this.counts));
             let (now, other) = (this.with_binaries()?, other.map(Self::with_binaries).transpose()?);
             let before = baseline.as_ref().map(|_| other.as_deref().unwrap_or(&now));
-            let name = |counts| Hotspots::new(counts, grouping).map_err(exception);
-            let (now, before) = (name(&now)?, before.map(name).transpose()?);
-            Ok((now.columns(&view, before.as_ref()), now.warnings().to_vec()))
+            let hotspots = Hotspots::new(&now, before, grouping).map_err(exception)?;
+            Ok((hotspots.columns(&fields).map_err(exception)?, hotspots.warnings().to_vec()))
         })?;
         warn_all(py, &warnings)?;
         Table::of_columns(columns)

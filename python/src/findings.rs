@@ -1,7 +1,7 @@
 //! What a decoding found besides its result.
 
 use auxtrace::cli::describe_gaps;
-use auxtrace::summary::Summary;
+use auxtrace::unstable::Summary;
 use auxtrace::{Capture, Report, printable};
 use pyo3::prelude::*;
 use serde::Serialize;

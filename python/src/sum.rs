@@ -2,13 +2,13 @@
 //!
 //! Warnings are returned and never raised, since a task's user is in another process.
 
-use std::fs::{self, File};
-use std::io::Read;
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use auxtrace::profile::{Counts, Folded, Format};
-use auxtrace::summary::Summary;
+use auxtrace::unstable::Summary;
+use auxtrace::unstable::inputs::is_saved;
 use pyo3::prelude::*;
 use serde::Serialize;
 
@@ -201,11 +201,4 @@ impl Sum {
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-fn is_saved(path: &Path) -> bool {
-    let mut start = Vec::new();
-    path.is_file()
-        && File::open(path).and_then(|file| file.take(64).read_to_end(&mut start)).is_ok()
-        && Counts::is_saved(&start)
 }

@@ -7,9 +7,10 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError, SyncSender};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use auxtrace::unstable::with_jobs;
 use pyo3::prelude::*;
 
-use crate::error::Error;
+use crate::error::{Error, exception};
 
 /// How often Python's signal handlers get to run.
 const POLL: Duration = Duration::from_millis(50);
@@ -93,9 +94,5 @@ pub fn in_parallel<T: Send + 'static>(
     py: Python,
     work: impl FnOnce() -> PyResult<T> + Send + 'static,
 ) -> PyResult<T> {
-    interruptible(py, |_| {
-        let pool = rayon::ThreadPoolBuilder::new().build();
-        pool.map_err(|error| Error::new_err(format!("cannot start threads: {error}")))?
-            .install(work)
-    })
+    interruptible(py, |_| with_jobs(0, work).map_err(exception)?)
 }

@@ -4,8 +4,9 @@ use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, bail, ensure};
+use anyhow::{Context, ensure};
 use auxtrace::profile::Counts;
+use auxtrace::unstable::inputs::{self, is_saved};
 use auxtrace::{Decoder, ErrorKind, Report};
 
 use super::flow::{Decoding, FlowArgs};
@@ -35,8 +36,12 @@ pub struct EventArg {
 }
 
 impl EventArg {
-    pub fn name(&self) -> Option<&str> {
-        self.event.as_deref()
+    pub fn is_given(&self) -> bool {
+        self.event.is_some()
+    }
+
+    pub fn apply<'a>(&'a self, decoder: &Decoder<'a>) -> Decoder<'a> {
+        self.event.as_deref().into_iter().fold(decoder.clone(), Decoder::event)
     }
 }
 
@@ -195,31 +200,7 @@ fn listed(list: &Path) -> anyhow::Result<Vec<PathBuf>> {
         false => File::open(list).and_then(|mut file| file.read_to_end(&mut bytes)),
     }
     .context("cannot read this list of captures")?;
-    if let Some((encoding, _)) = encoding_rs::Encoding::for_bom(&bytes) {
-        bytes = encoding.decode(&bytes).0.into_owned().into();
-    }
-    if bytes.contains(&0) {
-        bail!("it is not text; a list has one capture to a line, and a capture needs no `@`");
-    }
-    let lines = bytes.split(|byte| b"\r\n".contains(byte)).filter(|it| !it.trim_ascii().is_empty());
-    let paths = Vec::from_iter(lines.map(path_of));
-    ensure!(!paths.is_empty(), "it lists no capture; put one on each line");
-    Ok(paths)
-}
-
-fn path_of(bytes: &[u8]) -> PathBuf {
-    #[cfg(unix)]
-    return <std::ffi::OsStr as std::os::unix::ffi::OsStrExt>::from_bytes(bytes).into();
-    #[cfg(not(unix))]
-    return String::from_utf8_lossy(bytes).into_owned().into();
-}
-
-/// Only a regular file can be looked into and then read again.
-pub fn is_saved(path: &Path) -> bool {
-    let mut start = Vec::new();
-    path.is_file()
-        && File::open(path).and_then(|file| file.take(64).read_to_end(&mut start)).is_ok()
-        && Counts::is_saved(&start)
+    Ok(inputs::parse_list(bytes)?)
 }
 
 pub fn read_saved(path: &Path) -> anyhow::Result<Counts> {

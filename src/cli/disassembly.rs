@@ -1,22 +1,25 @@
 //! Instructions as text, by capstone.
 
 use std::cell::RefCell;
-use std::collections::HashMap;
 
 use auxtrace::Isa;
 use capstone::{Arch, Capstone, ExtraMode, Mode};
 
 thread_local! {
-    /// A capstone handle cannot move between threads.
-    static ENGINES: RefCell<HashMap<(Isa, bool), Option<Capstone>>> = RefCell::default();
+    /// By instruction set and profile. A capstone handle cannot move between threads.
+    static ENGINES: RefCell<Vec<(Isa, bool, Option<Capstone>)>> = RefCell::default();
 }
 
 /// The instruction's text or, for one that is newer than capstone, its bytes.
 pub fn disassemble(isa: Isa, address: u64, bytes: &[u8]) -> String {
     let attempt = |m_profile| {
         ENGINES.with_borrow_mut(|engines| {
-            let engine = engines.entry((isa, m_profile)).or_insert_with(|| engine(isa, m_profile));
-            let instructions = engine.as_ref()?.disasm_count(bytes, address, 1).ok()?;
+            let known = engines.iter().position(|it| it.0 == isa && it.1 == m_profile);
+            let index = known.unwrap_or_else(|| {
+                engines.push((isa, m_profile, engine(isa, m_profile)));
+                engines.len() - 1
+            });
+            let instructions = engines[index].2.as_ref()?.disasm_count(bytes, address, 1).ok()?;
             let instruction = instructions.first()?;
             Some(format!("{} {}", instruction.mnemonic()?, instruction.op_str()?).trim_end().into())
         })

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use auxtrace::files::Inputs;
+use auxtrace::unstable::Inputs;
 
 use super::message;
 

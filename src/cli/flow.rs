@@ -1,5 +1,6 @@
 //! What every command that decodes has in common.
 
+use std::io::Write;
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -7,7 +8,7 @@ use std::time::Instant;
 
 use anyhow::{Context, anyhow, ensure};
 use auxtrace::profile::Counts;
-use auxtrace::summary::{Outcome, Summary};
+use auxtrace::unstable::{Outcome, Summary, json, with_jobs};
 use auxtrace::{Capture, Decoder, Erratum, Opener, Report};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
@@ -15,7 +16,7 @@ use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use super::access::Readers;
 use super::input::InputArgs;
 use super::staged::{self, Staged};
-use super::{json, message, summary};
+use super::{message, summary};
 
 const MAX_JOBS: u64 = 1024;
 
@@ -97,8 +98,7 @@ impl FlowArgs {
         &self,
         work: impl FnOnce() -> Result<T, auxtrace::Error> + Send,
     ) -> anyhow::Result<T> {
-        let pool = rayon::ThreadPoolBuilder::new().num_threads(self.jobs.unwrap_or(0) as usize);
-        Ok(pool.build()?.install(work)?)
+        Ok(with_jobs(self.jobs.unwrap_or(0) as usize, work)??)
     }
 
     pub fn decoder<'c>(&self, capture: &'c Capture) -> Decoder<'c> {
@@ -217,7 +217,7 @@ impl Decoding<'_> {
         output.iter().chain(&self.report).try_for_each(Staged::spare_inputs)?;
         super::ending::inputs().check()?;
         if let Some(report) = &mut self.report {
-            report.write_with(|out| json::write(&self.summary, out))?;
+            report.write_with(|out| out.write_all(json::of_summary(&self.summary).as_bytes()))?;
         }
         output.into_iter().chain(self.report.take()).try_for_each(Staged::commit)?;
         message::note(summary::text(&self.summary, self.started.elapsed()));

@@ -10,7 +10,7 @@ use std::process::{Child, Command, ExitCode};
 use std::thread;
 
 use anyhow::{Context, bail};
-use auxtrace::GdbServer;
+use auxtrace::unstable::GdbServer;
 
 use super::flow::FlowArgs;
 use super::input::CaptureArg;

@@ -1,17 +1,18 @@
 //! `trace info`: what a capture holds, and which binaries it needs and lacks.
 
 use std::fmt::{self, Display};
-use std::io::{self, BufWriter, Write};
+use std::io::{self, Write};
+use std::path::Path;
 use std::process::ExitCode;
 
 use auxtrace::printable;
-use auxtrace::profile::{CountedBinary, Health};
+use auxtrace::profile::Counts;
+use auxtrace::unstable::{inputs, json};
 use bytesize::ByteSize;
 use indicatif::HumanCount;
-use serde::Serialize;
 
 use super::input::{CaptureArg, InputArgs};
-use super::{counts, json, summary};
+use super::{counts, summary};
 
 /// So much trace takes about a second to decode.
 const QUICK_BYTES: u64 = 64 << 20;
@@ -40,45 +41,33 @@ pub struct Args {
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let (opener, path) = (args.input.opener()?, args.capture.path());
-    if counts::is_saved(path) {
-        let (counts, capture) = (counts::read_saved(path)?, path.to_string_lossy().into());
-        print(
-            &SavedInfo { capture, health: counts.health(), binaries: counts.binaries() },
-            args.json,
-        )
+    let text = if inputs::is_saved(path) {
+        let counts = &counts::read_saved(path)?;
+        if args.json {
+            json::of_saved(path, counts)
+        } else {
+            SavedInfo { path, counts }.to_string()
+        }
     } else {
         let capture = opener.open(path)?;
-        match args.threads || capture.trace_bytes() <= QUICK_BYTES {
-            true => print(&capture.info_with_threads()?, args.json),
-            false => print(&capture.info(), args.json),
-        }
-    }
-}
-
-fn print(info: &(impl Display + Serialize), as_json: bool) -> anyhow::Result<ExitCode> {
-    let mut out = BufWriter::new(io::stdout().lock());
-    if as_json {
-        json::write(info, &mut out)?;
-    } else {
-        write!(out, "{info}")?;
-    }
-    out.flush()?;
+        let lists_threads = args.threads || capture.trace_bytes() <= QUICK_BYTES;
+        let info = if lists_threads { capture.info_with_threads()? } else { capture.info() };
+        if args.json { json::of_info(&info) } else { info.to_string() }
+    };
+    io::stdout().write_all(text.as_bytes())?;
     Ok(ExitCode::SUCCESS)
 }
 
 /// What a file of saved counts holds.
-#[derive(Serialize)]
 struct SavedInfo<'a> {
-    capture: String,
-    #[serde(flatten)]
-    health: &'a Health,
-    binaries: Vec<CountedBinary<'a>>,
+    path: &'a Path,
+    counts: &'a Counts,
 }
 
 impl Display for SavedInfo<'_> {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let (health, totals) = (self.health, self.health.totals);
-        writeln!(f, "{}: saved counts", printable(&self.capture))?;
+        let (health, totals) = (self.counts.health(), self.counts.health().totals);
+        writeln!(f, "{}: saved counts", printable(&self.path.to_string_lossy()))?;
         if let files @ 1.. = health.files_without_health {
             let files = super::message::count(files, "file", "files");
             writeln!(f, "  {files} in version 1 went into them, with neither totals nor gaps")?;
@@ -100,7 +89,7 @@ impl Display for SavedInfo<'_> {
             writeln!(f, "  counted again {}", HumanCount(repeats))?;
         }
         writeln!(f, "\nBinaries")?;
-        for binary in &self.binaries {
+        for binary in self.counts.binaries() {
             let id = binary.build_id.as_deref().unwrap_or("no build id");
             let (path, branches) = (printable(binary.path), HumanCount(binary.branches));
             let role = if binary.is_program { ", a traced program" } else { "" };

@@ -15,7 +15,6 @@ mod flow;
 mod gdb;
 mod info;
 mod input;
-mod json;
 #[cfg(target_os = "linux")]
 mod list;
 mod man;

@@ -105,7 +105,7 @@ impl Format {
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let has_stacks = args.format.of_binary().is_none() && args.format != Format::Counts;
     ensure!(
-        has_stacks || args.event.name().is_none(),
+        has_stacks || !args.event.is_given(),
         message::usage("samples give only call stacks, so --event needs a format such as svg")
     );
     if args.all_binaries {
@@ -205,8 +205,7 @@ fn fold(
         _ if args.inline => Folded::with_inlined(),
         _ => Folded::default(),
     };
-    batch
-        .decode(decoding, "call stacks", |it| it.count_stacks_of(args.event.name(), &mut folded))?;
+    batch.decode(decoding, "call stacks", |it| args.event.apply(it).count_stacks(&mut folded))?;
     match args.format {
         Format::Svg => {
             let mut image = Vec::new();

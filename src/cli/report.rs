@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::ensure;
-use auxtrace::profile::{Grouping, HotspotView, Hotspots, Latencies, LatencyView};
+use auxtrace::profile::{Grouping, Hotspots, Latencies};
+use auxtrace::unstable::{HotspotView, LatencyView};
 
 use super::access::Readers;
 use super::counts::{Batch, Captures, EventArg};
@@ -77,22 +78,14 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 
     let mut count = |batch: &Batch| {
         let mut counts =
-            batch.count(&mut decoding, |it, to| it.count_hotspots(args.event.name(), to))?;
+            batch.count(&mut decoding, |it, to| args.event.apply(it).count_hotspots(to))?;
         decoding.opener.find_binaries(&mut counts)?;
         anyhow::Ok(counts)
     };
     let (now, before) = (count(&now)?, compares.then(|| count(&before)).transpose()?);
-    let name = |counts| args.flow.in_parallel(|| Hotspots::new(counts, grouping));
-    let (now, before) = (name(&now)?, before.as_ref().map(name).transpose()?);
-    before.iter().try_for_each(|before| now.check_baseline(before))?;
-    let mut table = Vec::new();
-    now.write(&view, before.as_ref(), &mut table)?;
-    now.warnings().iter().for_each(message::warn);
-    let others =
-        before.iter().flat_map(Hotspots::warnings).filter(|it| !now.warnings().contains(it));
-    others.for_each(|warning| message::warn(format!("in the baseline, {warning}")));
-
-    out.write_with(|out| out.write_all(&table))?;
+    let hotspots = args.flow.in_parallel(|| Hotspots::new(&now, before.as_ref(), grouping))?;
+    hotspots.warnings().iter().for_each(message::warn);
+    out.write_with(|out| out.write_all(&view.text(&hotspots)))?;
     let status = decoding.finish(Some(out))?;
     message::note(summary::lack(&decoding.summary, "report"));
     Ok(status)
@@ -100,13 +93,13 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 
 fn by_call(args: &Args) -> anyhow::Result<ExitCode> {
     ensure!(args.baseline.is_empty(), message::usage("--baseline needs --by function or line"));
-    ensure!(args.event.name().is_none(), message::usage("--event needs --by function or line"));
+    ensure!(!args.event.is_given(), message::usage("--event needs --by function or line"));
     let view = LatencyView::new(&args.table.fields, args.table.format())?;
     let (mut decoding, batch) = args.captures.start(&args.flow)?;
     let mut out = decoding.create(&args.output, Readers::Usual)?;
     let mut latencies = Latencies::default();
     batch.decode(&mut decoding, "calls", |it| it.time_calls(&mut latencies))?;
-    out.write_with(|out| latencies.write(&view, out))?;
+    out.write_with(|out| out.write_all(&view.text(&latencies)))?;
     let status = decoding.finish(Some(out))?;
     message::note(summary::lack(&decoding.summary, "report"));
     Ok(status)

@@ -4,7 +4,7 @@ use std::io::{self, BufWriter, Write};
 use std::process::ExitCode;
 
 use anyhow::ensure;
-use auxtrace::{PacketView, View};
+use auxtrace::View;
 
 use super::calls::CallArgs;
 use super::disassembly::disassemble;
@@ -133,7 +133,7 @@ fn flow(view: View, args: &ViewArgs) -> anyhow::Result<ExitCode> {
 }
 
 fn packets(args: &ViewArgs) -> anyhow::Result<ExitCode> {
-    let view = args.apply(PacketView::new(&args.table.fields)?.into());
+    let view = args.apply(View::packets(&args.table.fields)?);
     let mut decoding = args.flow.start()?;
     let capture = decoding.open(args.capture.path())?;
     if args.flow.selects_flow() {

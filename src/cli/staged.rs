@@ -5,7 +5,7 @@ use std::io::{self, BufWriter, ErrorKind, IsTerminal, Read, Seek, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, anyhow, ensure};
-use auxtrace::files::Destination;
+use auxtrace::unstable::Destination;
 use tempfile::TempPath;
 
 use super::access::{self, Readers};

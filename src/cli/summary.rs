@@ -3,7 +3,7 @@
 use std::fmt::Write;
 use std::time::Duration;
 
-use auxtrace::summary::{GapTotal, Summary};
+use auxtrace::unstable::{GapTotal, Summary};
 use auxtrace::{Reason, printable};
 use bytesize::ByteSize;
 

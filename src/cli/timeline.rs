@@ -46,7 +46,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let mut out = decoding.create(&args.output, Readers::Usual)?;
     let filter = args.calls.filter(args.inline);
     let timeline =
-        decoding.run(&capture, true, |it| it.write_timeline_of(&filter, &mut out.file))?;
+        decoding.run(&capture, true, |it| it.write_filtered_timeline(&filter, &mut out.file))?;
     let (note, warning) = (describe(&timeline), advise(&timeline, &filter));
     decoding.add(&capture, timeline.report)?;
     let status = decoding.finish(Some(out))?;

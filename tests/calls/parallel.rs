@@ -129,7 +129,7 @@ fn outputs(
     let view = View::calls(&fields, usize::MAX).unwrap().filter(filter.clone());
     let ([mut calls, mut timeline, mut lines], mut folded) = <([Vec<u8>; 3], Folded)>::default();
     decoder.write_text(&view, &mut calls).unwrap();
-    decoder.write_timeline_of(filter, &mut timeline).unwrap();
+    decoder.write_filtered_timeline(filter, &mut timeline).unwrap();
     decoder.count_stacks(&mut folded).unwrap();
     folded.write(&mut lines).unwrap();
     [calls, timeline, lines]

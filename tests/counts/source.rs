@@ -5,7 +5,8 @@ use std::fs;
 use std::process::Command;
 
 use assert_cmd::cargo::cargo_bin_cmd;
-use auxtrace::profile::{Counts, Grouping, HotspotView, Hotspots};
+use auxtrace::profile::{Counts, Grouping, Hotspots};
+use auxtrace::unstable::HotspotView;
 use auxtrace::{Opener, TableFormat};
 use auxtrace_synth::{Arch, Program, Step, oracle};
 use serde_json::Value;
@@ -337,12 +338,12 @@ fn a_dumps_instructions_are_all_placed() {
         fs::create_dir(folder.path().join("empty")).unwrap();
         let opener = Opener::new().symfs(folder.path().join("empty"));
         let opener = opener.flat_image(folder.path().join("dump"), program.base);
-        let (mut counts, mut rows) = (Counts::default(), Vec::new());
+        let mut counts = Counts::default();
         let capture = opener.open(folder.path().join("a.data")).unwrap();
         let decoded = capture.decoder().count_branches(&mut counts).unwrap().instructions;
         let fields = ["dso".into(), "insns".into()];
         let view = HotspotView::new(Grouping::Symbol, false, &fields, TableFormat::Text).unwrap();
-        Hotspots::new(&counts, Grouping::Symbol).unwrap().write(&view, None, &mut rows).unwrap();
+        let rows = view.text(&Hotspots::new(&counts, None, Grouping::Symbol).unwrap());
         assert_eq!(String::from_utf8(rows).unwrap(), format!("dump {decoded}\n"));
     }
 }

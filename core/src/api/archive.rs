@@ -2,10 +2,9 @@
 
 use std::io::{self, Write};
 
-use super::Capture;
 use crate::Error;
 use crate::capture::archive::Members;
-use crate::profile::Counts;
+use crate::capture::{Capture, Input};
 
 /// A capture and its code, for one tar file that opens as any capture does.
 #[non_exhaustive]
@@ -18,9 +17,9 @@ pub struct Archive {
 }
 
 impl Archive {
-    pub(super) fn gather(capture: &Capture) -> Result<Self, Error> {
-        let members = Members::gather(&capture.input, &capture.model).map_err(Error::input)?;
-        let binaries = capture.model.system.binaries();
+    pub(super) fn gather(input: &Input, capture: &Capture) -> Result<Self, Error> {
+        let members = Members::gather(input, capture).map_err(Error::input)?;
+        let binaries = capture.system.binaries();
         let lacking: Vec<_> =
             binaries.iter().filter_map(|it| Some(it.image().err()?.to_string())).collect();
         Ok(Self { members, found: binaries.len() - lacking.len(), lacking })
@@ -34,12 +33,5 @@ impl Archive {
     /// Writes the tar file. The same members always give the same bytes.
     pub fn write(&self, mut out: impl Write) -> io::Result<()> {
         self.members.write(&mut out)
-    }
-}
-
-impl Capture {
-    /// Gives saved `counts` the files of its binaries, which for an archive may be nowhere else.
-    pub fn find_binaries(&self, counts: &mut Counts) {
-        counts.find_files_in(&self.model);
     }
 }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::{Archive, Decoder};
 use crate::capture::{self, Info, Input, Samples};
 use crate::flow::Report;
+use crate::output::profile::Counts;
 use crate::output::threads;
 use crate::{Error, ErrorKind, advice};
 
@@ -44,7 +45,13 @@ impl Capture {
 
     /// Gathers it and whatever can be found of its code, for another machine.
     pub fn archive(&self) -> Result<Archive, Error> {
-        Archive::gather(self)
+        Archive::gather(&self.input, &self.model)
+    }
+
+    /// Gives saved `counts` the files of its binaries, which for an archive may be nowhere else.
+    #[doc(hidden)]
+    pub fn find_binaries(&self, counts: &mut Counts) {
+        counts.find_files_in(&self.model);
     }
 
     /// The file or directory that it was opened from.

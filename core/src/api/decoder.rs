@@ -17,9 +17,10 @@ use crate::output::calls::{CallFilter, Folded, Latencies, Length};
 use crate::output::profile::Counts;
 use crate::output::samples::{self, Itrace, Sampling, Seekable};
 use crate::output::summary::{Outcome, Summary};
+use crate::output::table::Column;
 #[cfg(feature = "timeline")]
 use crate::output::timeline::{self, Timeline};
-use crate::output::views::{self, PacketView};
+use crate::output::views::{self, Handover, PacketView};
 
 /// Decodes a capture in parallel, with the same result for any number of threads.
 ///
@@ -27,14 +28,15 @@ use crate::output::views::{self, PacketView};
 #[derive(Clone)]
 #[must_use]
 pub struct Decoder<'a> {
-    pub(super) capture: &'a Arc<Capture>,
-    pub(super) options: Options,
-    pub(super) progress: &'a (dyn Fn(u64) + Sync),
+    capture: &'a Arc<Capture>,
+    options: Options,
+    event: Option<&'a str>,
+    progress: &'a (dyn Fn(u64) + Sync),
 }
 
 impl<'a> Decoder<'a> {
     pub(super) fn new(capture: &'a Arc<Capture>) -> Self {
-        Self { capture, options: Options::default(), progress: &|_| {} }
+        Self { capture, options: Options::default(), event: None, progress: &|_| {} }
     }
 
     /// Uses this many threads. The default, and 0, is one for each core.
@@ -76,6 +78,12 @@ impl<'a> Decoder<'a> {
         assert!(index < count, "there is no part {index} of {count}");
         self.options.part = Some(Part::nth(index, count));
         self
+    }
+
+    /// Makes [`count_hotspots`](Self::count_hotspots) and [`count_stacks`](Self::count_stacks) count the
+    /// capture's samples of this event, in place of its trace.
+    pub fn event(self, name: &'a str) -> Self {
+        Self { event: Some(name), ..self }
     }
 
     /// Tells `progress` from time to time how many of the capture's trace bytes are done.
@@ -126,6 +134,7 @@ impl<'a> Decoder<'a> {
     /// Decodes the flow once, to serve it to GDB. [`tid`](Self::tid) only chooses where GDB starts.
     /// There is no server if nothing that is selected ran.
     #[cfg(feature = "gdb")]
+    #[doc(hidden)]
     pub fn gdb_server(&self) -> Result<(Option<GdbServer<'a>>, Report), Error> {
         let all = Self { options: Options { tid: None, ..self.options.clone() }, ..self.clone() };
         GdbServer::new(self.capture, all.cursor()?, self.options.tid)
@@ -137,6 +146,7 @@ impl<'a> Decoder<'a> {
     }
 
     /// Adds the capture to `summary`, with the `report` that one of these methods gave.
+    #[doc(hidden)]
     pub fn summarise<'s>(&self, report: &Report, summary: &'s mut Summary) -> &'s Outcome {
         summary.add(self.capture, &self.options, report)
     }
@@ -152,14 +162,11 @@ impl<'a> Decoder<'a> {
         counts.add(self.capture, &self.options, true, self.progress).map_err(Error::from)
     }
 
-    /// Adds what [`Hotspots`](crate::profile::Hotspots) need: the places of an `event`'s samples, or
-    /// with none named, every range. A capture with no trace unit then gives its first event's.
-    pub fn count_hotspots(
-        &self,
-        event: Option<&str>,
-        counts: &mut Counts,
-    ) -> Result<Report, Error> {
-        let Some(sampled) = SampledChains::read(self.capture, &self.options, event, false)? else {
+    /// Adds what [`Hotspots`](crate::profile::Hotspots) need: every range or, for a capture with no
+    /// trace unit, the places of its first event's samples.
+    pub fn count_hotspots(&self, counts: &mut Counts) -> Result<Report, Error> {
+        let Some(sampled) = SampledChains::read(self.capture, &self.options, self.event, false)?
+        else {
             return self.count_branches(counts);
         };
         counts.samples.add(&sampled);
@@ -169,16 +176,7 @@ impl<'a> Decoder<'a> {
     /// Adds every instruction to its call stack in `stacks`. A capture with no trace unit gives the
     /// call chains of its first event's samples.
     pub fn count_stacks(&self, stacks: &mut Folded) -> Result<Report, Error> {
-        self.count_stacks_of(None, stacks)
-    }
-
-    /// The same, or if an `event` is named, the call chains of its samples.
-    pub fn count_stacks_of(
-        &self,
-        event: Option<&str>,
-        stacks: &mut Folded,
-    ) -> Result<Report, Error> {
-        if let Some(sampled) = SampledChains::read(self.capture, &self.options, event, true)? {
+        if let Some(sampled) = SampledChains::read(self.capture, &self.options, self.event, true)? {
             return stacks.add_chains(sampled);
         }
         stacks.admit(None)?;
@@ -216,12 +214,12 @@ impl<'a> Decoder<'a> {
         shortest: Option<Length>,
         out: &mut (dyn Write + Send),
     ) -> Result<Timeline, Error> {
-        self.write_timeline_of(&CallFilter { shortest, ..CallFilter::default() }, out)
+        self.write_filtered_timeline(&CallFilter { shortest, ..CallFilter::default() }, out)
     }
 
     /// Writes a Perfetto trace with a slice for each call that `filter` keeps.
     #[cfg(feature = "timeline")]
-    pub fn write_timeline_of(
+    pub fn write_filtered_timeline(
         &self,
         filter: &CallFilter,
         out: &mut (dyn Write + Send),
@@ -232,12 +230,37 @@ impl<'a> Decoder<'a> {
 
     /// Writes the lines of `view`.
     pub fn write_text(&self, view: &View, out: &mut (dyn Write + Send)) -> Result<Listed, Error> {
-        view.write(self, out).map_err(Error::from)
+        view.write(self.capture, &self.options, out, self.progress).map_err(Error::from)
+    }
+
+    /// Calls `visit` with the rows of `view` in order, some thousands at a time, as a column for each
+    /// field. The columns are made on all threads, but no faster than `visit` takes them.
+    ///
+    /// ```
+    /// use auxtrace::{Opener, Values, View};
+    ///
+    /// let capture = Opener::new().symfs("testdata/pt").open("testdata/pt/perf.data")?;
+    /// let mut targets = Vec::<u64>::new();
+    /// let listed = capture.decoder().for_each_columns(&View::branches(&["to".into()])?, |columns| {
+    ///     if let Values::Unsigned(addresses) = &columns[0].values {
+    ///         targets.extend(addresses);
+    ///     }
+    /// })?;
+    /// assert_eq!(targets.len() as u64, listed.report.branches);
+    /// # Ok::<(), auxtrace::Error>(())
+    /// ```
+    pub fn for_each_columns(
+        &self,
+        view: &View,
+        visit: impl FnMut(Vec<Column>) + Send,
+    ) -> Result<Listed, Error> {
+        let (mut view, handover) = (view.clone(), Arc::<Handover>::default());
+        view.layout = view.layout.handed_over(handover.clone());
+        self.write_text(&view, &mut handover.reader(visit))
     }
 
     /// Writes a line for each packet of the chosen CPUs, and gives their number. It needs no code.
     pub fn write_packets(&self, view: &PacketView, out: &mut impl Write) -> Result<u64, Error> {
-        view.0.write_header(out).map_err(Error::write)?;
         views::write_packets(self.capture, &self.options, &view.0, out).map_err(Error::write)
     }
 

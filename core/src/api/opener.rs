@@ -89,6 +89,7 @@ impl Opener {
     }
 
     /// Fails if a file or folder that it was given cannot be used, as every `open` then would.
+    #[doc(hidden)]
     pub fn check(&self) -> Result<(), Error> {
         self.images().map(drop)
     }

@@ -1,26 +1,25 @@
 //! The views of `trace show`.
 
 use std::io::Write;
-use std::sync::Arc;
 
 use auxtrace_flow::Isa;
 
-use super::Decoder;
 use crate::Error;
-use crate::flow::{self, Report};
+use crate::capture::Capture;
+use crate::flow::{self, Options, Report};
 use crate::output::calls::CallFilter;
 use crate::output::samples::Itrace;
 use crate::output::table::{Column, TableFormat};
-use crate::output::views::{self, Disassembler, Handover, Layout, PacketView, Steps, ViewKind};
+use crate::output::views::{self, Disassembler, Layout, Steps, ViewKind};
 use crate::output::{calls, events};
 
-/// What [`Decoder::write_text`] prints.
+/// What [`Decoder::write_text`](crate::Decoder::write_text) prints.
 ///
 /// `fields` are the names that `trace show -F` takes. With none, the layout is for people to read,
 /// and may change.
 #[derive(Clone)]
 pub struct View {
-    layout: Layout,
+    pub(super) layout: Layout,
     subject: Subject,
 }
 
@@ -33,7 +32,7 @@ enum Subject {
     Packets,
 }
 
-/// What [`Decoder::write_text`] found.
+/// What [`Decoder::write_text`](crate::Decoder::write_text) found.
 #[derive(Debug)]
 #[non_exhaustive]
 pub struct Listed {
@@ -83,6 +82,11 @@ impl View {
         Self::new(ViewKind::Events, fields, Subject::Events(itrace))
     }
 
+    /// A line for each packet of the chosen CPUs. It needs no code, and its [`Listed::report`] is empty.
+    pub fn packets(fields: &[String]) -> Result<Self, Error> {
+        Self::new(ViewKind::Packets, fields, Subject::Packets)
+    }
+
     /// Writes it in this format. A table for which no fields were named has the usual ones.
     #[must_use]
     pub fn format(mut self, format: TableFormat) -> Self {
@@ -125,8 +129,10 @@ impl View {
 
     pub(super) fn write(
         &self,
-        &Decoder { capture, ref options, progress }: &Decoder,
+        capture: &Capture,
+        options: &Options,
         out: &mut (dyn Write + Send),
+        progress: &(dyn Fn(u64) + Sync),
     ) -> Result<Listed, flow::Error> {
         let layout = &self.layout;
         layout.write_header(out)?;
@@ -151,40 +157,5 @@ impl View {
             }
         };
         Ok(Listed { is_empty: report.instructions == 0, report })
-    }
-}
-
-/// Packets are not decoded, so their [`Listed::report`] is empty.
-impl From<PacketView> for View {
-    fn from(view: PacketView) -> Self {
-        Self { layout: view.0, subject: Subject::Packets }
-    }
-}
-
-impl Decoder<'_> {
-    /// Calls `visit` with the rows of `view` in order, some thousands at a time, as a column for each
-    /// field. The columns are made on all threads, but no faster than `visit` takes them.
-    ///
-    /// ```
-    /// use auxtrace::{Opener, Values, View};
-    ///
-    /// let capture = Opener::new().symfs("testdata/pt").open("testdata/pt/perf.data")?;
-    /// let mut targets = Vec::<u64>::new();
-    /// let listed = capture.decoder().for_each_columns(&View::branches(&["to".into()])?, |columns| {
-    ///     if let Values::Unsigned(addresses) = &columns[0].values {
-    ///         targets.extend(addresses);
-    ///     }
-    /// })?;
-    /// assert_eq!(targets.len() as u64, listed.report.branches);
-    /// # Ok::<(), auxtrace::Error>(())
-    /// ```
-    pub fn for_each_columns(
-        &self,
-        view: &View,
-        visit: impl FnMut(Vec<Column>) + Send,
-    ) -> Result<Listed, Error> {
-        let (mut view, handover) = (view.clone(), Arc::<Handover>::default());
-        view.layout = view.layout.handed_over(handover.clone());
-        self.write_text(&view, &mut handover.reader(visit))
     }
 }

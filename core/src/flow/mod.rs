@@ -68,6 +68,7 @@ pub enum Error {
     Samples(#[from] crate::perfdata::Error),
 }
 
+#[doc(hidden)]
 impl From<Error> for crate::Error {
     fn from(error: Error) -> Self {
         let kind = match error {

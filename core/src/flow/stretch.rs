@@ -62,13 +62,8 @@ impl Stretch {
         self.instructions_before..self.instructions_before + self.instructions
     }
 
-    /// How many taken branches it has.
-    pub fn branch_count(&self) -> u64 {
-        self.branches
-    }
-
     /// The least of it that holds these of its [numbers](Self::numbers): it is cut between ranges.
-    pub fn part(&self, numbers: Range<u64>) -> Self {
+    pub(crate) fn part(&self, numbers: Range<u64>) -> Self {
         let steps_before = |it: &Self, number: u64| {
             it.pass(0..it.steps.len(), &mut number.saturating_sub(it.instructions_before))
         };

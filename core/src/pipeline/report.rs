@@ -86,6 +86,7 @@ impl GapRecord {
 
     /// Whether it is in code that is lacking, whose returns the trace may leave without an address.
     /// Intel PT does, unless it is recorded with `noretcomp`.
+    #[doc(hidden)]
     pub fn hides_returns(&self) -> bool {
         self.compresses_returns && matches!(self.reason, Reason::MissingCode | Reason::NoMapping)
     }

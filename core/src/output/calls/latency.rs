@@ -1,7 +1,7 @@
 //! How long each function's calls take.
 
 use std::cmp::Reverse;
-use std::io::{self, Write};
+use std::io;
 use std::sync::Arc;
 
 use foldhash::HashMap;
@@ -11,7 +11,7 @@ use crate::Error;
 use crate::capture::Capture;
 use crate::flow::stack::{Change, Function, FunctionId, Moment, by_slot};
 use crate::flow::{self, Options, Report};
-use crate::output::table::{self, Cell, Column, RowWriter, TableFormat, Type, choose};
+use crate::output::table::{self, Cell, Column, TableFormat, Type, choose};
 use crate::output::views::seconds;
 
 /// The durations of each function's calls, on the timeline's axis, over any number of captures.
@@ -81,30 +81,12 @@ impl Latencies {
         Ok(report)
     }
 
-    /// Writes a row for each function that was called, those with the most instructions first.
-    pub fn write(&self, view: &LatencyView, out: &mut dyn Write) -> io::Result<()> {
-        let names: Vec<_> = view.fields.iter().map(|(name, _)| *name).collect();
-        let mut cells = self.rows(view);
-        if !view.is_aligned {
-            let mut writer = RowWriter::new(view.format, &names, out);
-            writer.header()?;
-            cells.into_iter().try_for_each(|row| writer.row(row))?;
-            return writer.finish();
-        }
-        let fields = || view.fields.iter().map(|it| it.1).cycle();
-        let texts =
-            cells.iter().flatten().zip(fields()).map(|(it, field)| self.with_unit(field, *it));
-        let texts: Vec<_> = texts.collect();
-        for (cell, text) in cells.iter_mut().flatten().zip(&texts) {
-            *cell = text.as_deref().map_or(*cell, Cell::Measure);
-        }
-        table::write_aligned(&names, &cells, out)
-    }
-
-    /// The same rows, as a column for each field.
-    pub fn columns(&self, view: &LatencyView) -> Vec<Column> {
+    /// A row for each function that was called, those with the most instructions first. `fields` are
+    /// the names that `trace report --by call -F` takes; with none, it has all.
+    pub fn columns(&self, fields: &[String]) -> Result<Vec<Column>, Error> {
+        let view = LatencyView::new(fields, TableFormat::Csv)?;
         let fields = view.fields.iter().map(|(name, field)| (*name, field.kind()));
-        Column::of_rows(fields, &self.rows(view))
+        Ok(Column::of_rows(fields, &self.rows(&view)))
     }
 
     fn rows(&self, view: &LatencyView) -> Vec<Vec<Cell<'_>>> {
@@ -198,6 +180,21 @@ impl LatencyView {
             _ => choose(FIELDS.into_iter().map(|it| (it.0, it)), fields).map_err(Error::setting)?,
         };
         Ok(Self { fields, format, is_aligned })
+    }
+
+    /// The rows of `latencies`.
+    pub fn text(&self, latencies: &Latencies) -> Vec<u8> {
+        let names: Vec<_> = self.fields.iter().map(|(name, _)| *name).collect();
+        let mut rows = latencies.rows(self);
+        if !self.is_aligned {
+            return table::for_programs(self.format, &names, &rows);
+        }
+        let cells = rows.iter().flatten().zip(self.fields.iter().cycle());
+        let texts = Vec::from_iter(cells.map(|(it, (_, field))| latencies.with_unit(*field, *it)));
+        for (cell, text) in rows.iter_mut().flatten().zip(&texts) {
+            *cell = text.as_deref().map_or(*cell, Cell::Measure);
+        }
+        table::for_people(&names, &rows)
     }
 }
 

@@ -33,6 +33,7 @@ pub struct CountedBinary<'a> {
 
 impl Counts {
     /// The binaries that took a branch, the busiest first.
+    #[doc(hidden)]
     pub fn binaries(&self) -> Vec<CountedBinary<'_>> {
         let mut all = Vec::from_iter(self.ran().map(|counted| CountedBinary {
             path: &counted.path,

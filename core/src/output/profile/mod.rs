@@ -146,6 +146,7 @@ impl Counts {
     }
 
     /// What they were made from, and what they lack.
+    #[doc(hidden)]
     pub fn health(&self) -> &Health {
         &self.health
     }

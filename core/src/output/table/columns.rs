@@ -19,6 +19,7 @@ pub struct Column {
 
 /// The values of a [`Column`], laid out as Apache Arrow's are.
 #[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
 pub enum Values {
     /// Addresses, counts and times.
     Unsigned(Vec<u64>),

@@ -3,8 +3,6 @@
 mod columns;
 mod digits;
 
-use std::io::{self, Write};
-
 pub use columns::{Column, Values};
 
 use crate::image::UNKNOWN;
@@ -73,92 +71,80 @@ pub fn choose<T: Copy>(
     names.iter().map(|name| find(name.as_ref())).collect()
 }
 
-/// Writes rows for programs, as they come.
-pub struct RowWriter<'a, W: Write> {
+/// Appends rows for programs to a buffer, which has all of them once this is dropped.
+pub struct RowWriter<'a> {
     names: &'a [&'a str],
-    sink: Sink<W>,
+    sink: Sink<'a>,
     /// The next cell's.
     column: usize,
-    cell: Vec<u8>,
 }
 
-enum Sink<W: Write> {
-    Text(W),
-    Csv(Box<csv::Writer<W>>),
-    Jsonl(W),
+enum Sink<'a> {
+    Text(&'a mut Vec<u8>),
+    /// With room for one cell's text.
+    Csv(Box<csv::Writer<&'a mut Vec<u8>>>, Vec<u8>),
+    Jsonl(&'a mut Vec<u8>),
 }
 
-impl<'a, W: Write> RowWriter<'a, W> {
-    pub fn new(format: TableFormat, names: &'a [&'a str], out: W) -> Self {
+const FITS: &str = "a vector takes any bytes, and each row has a cell for each name";
+
+impl<'a> RowWriter<'a> {
+    pub fn new(format: TableFormat, names: &'a [&'a str], out: &'a mut Vec<u8>) -> Self {
         let sink = match format {
             TableFormat::Text => Sink::Text(out),
-            TableFormat::Csv => Sink::Csv(Box::new(csv::Writer::from_writer(out))),
+            TableFormat::Csv => Sink::Csv(Box::new(csv::Writer::from_writer(out)), Vec::new()),
             TableFormat::Jsonl => Sink::Jsonl(out),
         };
-        Self { names, sink, column: 0, cell: Vec::new() }
-    }
-
-    /// Where several writers share a table, only the first calls this.
-    pub fn header(&mut self) -> io::Result<()> {
-        match &mut self.sink {
-            Sink::Csv(out) => out.write_record(self.names).map_err(io_error),
-            Sink::Text(_) | Sink::Jsonl(_) => Ok(()),
-        }
-    }
-
-    /// Takes a cell for each name.
-    pub fn row<'c>(&mut self, cells: impl IntoIterator<Item = Cell<'c>>) -> io::Result<()> {
-        cells.into_iter().try_for_each(|cell| self.cell(cell))?;
-        self.end_row()
+        Self { names, sink, column: 0 }
     }
 
     /// Writes a row's next cell.
-    pub fn cell(&mut self, cell: Cell) -> io::Result<()> {
-        let (name, is_first, text) = (self.names[self.column], self.column == 0, &mut self.cell);
+    pub fn cell(&mut self, cell: Cell) {
+        let (name, is_first) = (self.names[self.column], self.column == 0);
         self.column += 1;
-        text.clear();
         match &mut self.sink {
             Sink::Text(out) => {
-                text.extend((!is_first).then_some(b' '));
-                cell.write_plain(text);
-                out.write_all(text)
+                out.extend((!is_first).then_some(b' '));
+                cell.write_plain(out);
             }
-            Sink::Csv(out) => {
+            Sink::Csv(out, text) => {
+                text.clear();
                 cell.write_csv(text);
-                out.write_field(text).map_err(io_error)
+                out.write_field(text).expect(FITS);
             }
             Sink::Jsonl(out) => {
                 let key = [if is_first { "{\"" } else { ",\"" }, name, "\":"];
-                key.iter().for_each(|part| text.extend_from_slice(part.as_bytes()));
-                cell.write_json(text)?;
-                out.write_all(text)
+                key.iter().for_each(|part| out.extend_from_slice(part.as_bytes()));
+                cell.write_json(out);
             }
         }
     }
 
-    pub fn end_row(&mut self) -> io::Result<()> {
+    pub fn end_row(&mut self) {
         self.column = 0;
         match &mut self.sink {
-            Sink::Text(out) => out.write_all(b"\n"),
-            Sink::Csv(out) => out.write_record(None::<&[u8]>).map_err(io_error),
-            Sink::Jsonl(out) => out.write_all(b"}\n"),
-        }
-    }
-
-    pub fn finish(self) -> io::Result<()> {
-        match self.sink {
-            Sink::Csv(mut out) => out.flush(),
-            Sink::Text(mut out) | Sink::Jsonl(mut out) => out.flush(),
+            Sink::Text(out) => out.push(b'\n'),
+            Sink::Csv(out, _) => out.write_record(None::<&[u8]>).expect(FITS),
+            Sink::Jsonl(out) => out.extend_from_slice(b"}\n"),
         }
     }
 }
 
-/// Keeps the kind of error, by which a closed pipe is known.
-fn io_error(error: csv::Error) -> io::Error {
-    match error.into_kind() {
-        csv::ErrorKind::Io(error) => error,
-        other => io::Error::other(format!("{other:?}")),
+/// A whole table for programs: what the format has before the first row, and the `rows`.
+pub fn for_programs(format: TableFormat, names: &[&str], rows: &[Vec<Cell>]) -> Vec<u8> {
+    let header = (format == TableFormat::Csv).then(|| header(names));
+    let mut text = Vec::new();
+    let mut writer = RowWriter::new(format, names, &mut text);
+    for row in header.iter().chain(rows) {
+        row.iter().for_each(|&cell| writer.cell(cell));
+        writer.end_row();
     }
+    drop(writer);
+    text
+}
+
+fn header<'a>(names: &[&'a str]) -> Vec<Cell<'a>> {
+    names.iter().map(|name| Cell::Text(name)).collect()
 }
 
 impl Cell<'_> {
@@ -188,7 +174,7 @@ impl Cell<'_> {
         self.write_plain(out);
     }
 
-    fn write_json(self, out: &mut Vec<u8>) -> io::Result<()> {
+    fn write_json(self, out: &mut Vec<u8>) {
         match self {
             Self::Unknown | Self::Absent => out.extend_from_slice(b"null"),
             Self::Address(address) => {
@@ -196,10 +182,9 @@ impl Cell<'_> {
                 digits::hex(address, out);
                 out.push(b'"');
             }
-            Self::Text(text) | Self::Measure(text) => serde_json::to_writer(out, text)?,
+            Self::Text(text) | Self::Measure(text) => serde_json::to_writer(out, text).expect(FITS),
             _ => self.write_plain(out),
         }
-        Ok(())
     }
 
     pub fn for_people(self) -> String {
@@ -227,9 +212,9 @@ fn with_commas(number: u128) -> String {
     }
 }
 
-/// Writes a table for people, under its `names`: words to the left of their column, and numbers to
+/// A whole table for people, under its `names`: words to the left of their column, and numbers to
 /// the right. A very long word pushes only its own row out of line.
-pub fn write_aligned(names: &[&str], rows: &[Vec<Cell>], out: &mut dyn Write) -> io::Result<()> {
+pub fn for_people(names: &[&str], rows: &[Vec<Cell>]) -> Vec<u8> {
     const MAX_WIDTH: usize = 40;
     let layout = |(index, name): (usize, &&str)| {
         let cells = || rows.iter().map(|row| row[index]);
@@ -238,15 +223,15 @@ pub fn write_aligned(names: &[&str], rows: &[Vec<Cell>], out: &mut dyn Write) ->
         (width, cells().all(|cell| matches!(cell, Cell::Text(_) | Cell::Unknown)))
     };
     let columns: Vec<_> = names.iter().enumerate().map(layout).collect();
-    let header = names.iter().map(|name| Cell::Text(name)).collect();
-    for row in [&header].into_iter().chain(rows) {
+    let mut text = String::new();
+    for row in [&header(names)].into_iter().chain(rows) {
         let pad = |(cell, &(width, is_words)): (&Cell, &(usize, bool))| match is_words {
             true => format!("{:<width$}  ", cell.for_people()),
             false => format!("{:>width$}  ", cell.for_people()),
         };
-        writeln!(out, "{}", row.iter().zip(&columns).map(pad).collect::<String>().trim_end())?;
+        text.extend([row.iter().zip(&columns).map(pad).collect::<String>().trim_end(), "\n"]);
     }
-    Ok(())
+    text.into()
 }
 
 #[cfg(test)]
@@ -274,19 +259,14 @@ mod tests {
                  {\"n\":-5,\"ip\":null,\"name\":\"=1+1\"}\n",
             ),
         ] {
-            let mut out = Vec::new();
-            let mut writer = RowWriter::new(format, &NAMES, &mut out);
-            writer.header().unwrap();
-            rows().into_iter().for_each(|row| writer.row(row).unwrap());
-            writer.finish().unwrap();
+            let out = for_programs(format, &NAMES, &rows());
             assert_eq!(String::from_utf8(out).unwrap(), expected);
         }
     }
 
     #[test]
     fn columns_line_up() {
-        let mut out = Vec::new();
-        write_aligned(&NAMES, &rows(), &mut out).unwrap();
+        let out = for_people(&NAMES, &rows());
         let expected = [
             "        n         ip  name",
             "1,002,003         ab  f(int, \"a\")",

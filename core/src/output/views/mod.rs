@@ -20,7 +20,7 @@ pub use steps::{Disassembler, Steps, branch_name, count_cycles};
 use std::io::{self, Write};
 use std::sync::Arc;
 
-use super::table::{Column, RowWriter, TableFormat, UnknownField, choose};
+use super::table::{self, Column, TableFormat, UnknownField, choose};
 use fields::Definition;
 
 /// What to write of a view's rows, and how.
@@ -80,8 +80,6 @@ impl Layout {
 
     /// Writes what the format has before the first row.
     pub fn write_header(&self, out: &mut dyn Write) -> io::Result<()> {
-        let mut writer = RowWriter::new(self.format, &self.names, out);
-        writer.header()?;
-        writer.finish()
+        out.write_all(&table::for_programs(self.format, &self.names, &[]))
     }
 }

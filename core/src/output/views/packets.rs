@@ -9,13 +9,14 @@ use super::{End, Field, Labels, Layout, Origin, Row, Rows, ViewKind, keep};
 use crate::Error;
 use crate::capture::Capture;
 use crate::flow::{ListedPacket, Options, Tails, list_packets};
-use crate::output::table::{Cell, TableFormat};
+use crate::output::table::Cell;
 
 /// The longest packet. Only bytes that are passed over come in longer stretches.
 const MAX_SHOWN: usize = 16;
 const PACKETS_AT_ONCE: usize = 1 << 12;
 
-/// What [`Decoder::write_packets`](crate::Decoder::write_packets) prints.
+/// What [`Decoder::write_packets`](crate::Decoder::write_packets) prints. [`View::packets`](crate::View::packets)
+/// has the same rows in any format.
 #[derive(Clone, Debug)]
 pub struct PacketView(pub(crate) Layout);
 
@@ -23,12 +24,6 @@ impl PacketView {
     /// The fields that `trace show packets -F` has by these names or, with none, a layout for people to read.
     pub fn new(names: &[String]) -> Result<Self, Error> {
         Layout::new(ViewKind::Packets, names).map(Self).map_err(Error::setting)
-    }
-
-    /// Writes it in this format.
-    #[must_use]
-    pub fn format(self, format: TableFormat) -> Self {
-        Self(Layout { format, ..self.0 })
     }
 }
 

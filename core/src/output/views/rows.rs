@@ -15,7 +15,7 @@ pub struct Rows<'a> {
 
 enum Sink<'a> {
     Lines(Lines<'a>),
-    Table(RowWriter<'a, &'a mut Vec<u8>>),
+    Table(RowWriter<'a>),
     Columns(Columns<'a>),
 }
 
@@ -82,12 +82,11 @@ impl<'a> Rows<'a> {
                 }
                 rows.iter().for_each(|row| lines.write(&mut self.cells, row));
             }
-            // Writing to memory does not fail.
             Sink::Table(table) => rows.iter().for_each(|row| {
                 for definition in &self.layout.fields {
-                    let _ = table.cell(self.cells.get(definition.field, row));
+                    table.cell(self.cells.get(definition.field, row));
                 }
-                let _ = table.end_row();
+                table.end_row();
             }),
             Sink::Columns(sink) => {
                 for (definition, column) in self.layout.fields.iter().zip(&mut sink.columns) {

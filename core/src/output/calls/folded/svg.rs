@@ -1,6 +1,6 @@
 //! Flame graphs.
 
-use std::io::{self, Write};
+use std::io::{self, BufWriter, Write};
 
 use inferno::flamegraph;
 
@@ -22,7 +22,10 @@ impl Folded {
         self.write(&mut text)?;
         let lines: Vec<_> = String::from_utf8_lossy(&text).lines().map(for_inferno).collect();
         drop(text);
-        flamegraph::from_lines(&mut options, lines.iter().map(String::as_str), out)
+        // inferno writes each XML token by itself.
+        let mut out = BufWriter::new(out);
+        flamegraph::from_lines(&mut options, lines.iter().map(String::as_str), &mut out)?;
+        out.flush()
     }
 }
 

@@ -23,6 +23,7 @@ struct Flat {
 
 impl Folded {
     /// All that it holds, for [`add_bytes`](Self::add_bytes) of the same release.
+    #[doc(hidden)]
     pub fn to_bytes(&self) -> Vec<u8> {
         let labels = vec![Vec::new(); self.labels.len()];
         let mut flat = Flat { event: self.event.clone(), labels, ..Flat::default() };
@@ -41,6 +42,7 @@ impl Folded {
     }
 
     /// Adds the stacks that [`to_bytes`](Self::to_bytes) gave.
+    #[doc(hidden)]
     pub fn add_bytes(&mut self, bytes: &[u8]) -> Result<(), Error> {
         let is_sound = |Flat { labels, nodes, .. }: &Flat| {
             let mut deepest = 0;

@@ -44,6 +44,7 @@ struct Listing<'c, 'a> {
 impl Counts {
     /// Annotates every function called `function`, and its inlined copies. A source file that is not
     /// at its recorded path is looked for under `source_folders`, by ever shorter ends of that path.
+    #[doc(hidden)]
     pub fn annotate(
         &self,
         function: &str,

@@ -8,9 +8,11 @@ mod lcov;
 mod llvm;
 mod loops;
 mod samples;
+mod spots;
 
 pub use annotation::Annotation;
-pub use hotspots::{Grouping, HotspotView, Hotspots};
+pub use hotspots::{HotspotView, Hotspots};
+pub use spots::Grouping;
 
 use super::Counts;
 use super::choice::{Chosen, Refusal};
