@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Instant;
 
-use auxtrace::internals::perfdata::{Reader, kind};
+use auxtrace::internals::perfdata::{PerfReader, kind};
 use auxtrace::{Opener, Report};
 use clap::Parser;
 
@@ -101,7 +101,7 @@ fn serial_share(args: &Args, capture: &Path, out: &Path) -> anyhow::Result<(Repo
 
 fn count_samples(path: &Path) -> anyhow::Result<u64> {
     let file = fs::read(path)?;
-    let reader = Reader::new(&file)?;
+    let reader = PerfReader::new(&file)?;
     let (mut records, mut count) = (reader.records(), 0);
     while let Some(record) = records.read()? {
         count += u64::from(record.header.kind == kind::SAMPLE);

@@ -17,7 +17,9 @@ mod drain {
     use std::mem::offset_of;
     use std::os::unix::fs::FileExt;
 
-    use auxtrace::internals::perfdata::{Auxtrace, Event, Features, Record, SampleId, Writer};
+    use auxtrace::internals::perfdata::{
+        Auxtrace, Features, PerfWriter, Record, RecordedEvent, SampleId,
+    };
     use divan::counter::BytesCount;
     use perf_event_open_sys::bindings::perf_event_mmap_page as Page;
     use rustix::fs::{MemfdFlags, memfd_create};
@@ -43,7 +45,7 @@ mod drain {
         let (mut head, mut records) = (0u64, Vec::new());
 
         bencher.counter(BytesCount::new(TOTAL)).with_inputs(memory).bench_local_values(|file| {
-            let mut writer = Writer::new(file, vec![Event::default()]).unwrap();
+            let mut writer = PerfWriter::new(file, vec![RecordedEvent::default()]).unwrap();
             for _ in 0..TOTAL.div_ceil(step as u64) {
                 head += step as u64;
                 let aux_head = offset_of!(Page, aux_head) as u64;

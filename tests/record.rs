@@ -6,7 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
-use auxtrace::internals::perfdata::{FileIdentity, Reader, Record, attr_flag, sample_type};
+use auxtrace::internals::perfdata::{FileIdentity, PerfReader, Record, attr_flag, sample_type};
 use auxtrace_synth::oracle;
 use tempfile::TempDir;
 
@@ -73,7 +73,7 @@ impl Folder {
     /// The number of samples of each event.
     fn samples(&self) -> Vec<usize> {
         let bytes = fs::read(self.path("perf.data")).unwrap();
-        let reader = Reader::new(&bytes).unwrap();
+        let reader = PerfReader::new(&bytes).unwrap();
         let (mut counts, mut records) = (vec![0; reader.events().len()], reader.records());
         while let Some(record) = records.read().unwrap() {
             counts[record.event] += usize::from(matches!(record.parse(), Ok(Record::Sample(_))));
@@ -84,7 +84,7 @@ impl Folder {
     /// The sum of `count` over the records.
     fn count(&self, count: impl Fn(&Record) -> u64) -> u64 {
         let bytes = fs::read(self.path("perf.data")).unwrap();
-        let reader = Reader::new(&bytes).unwrap();
+        let reader = PerfReader::new(&bytes).unwrap();
         let (mut sum, mut records) = (0, reader.records());
         while let Some(record) = records.read().unwrap() {
             sum += count(&record.parse().unwrap());
@@ -130,7 +130,7 @@ fn a_group_shares_the_rate_but_for_an_events_own() {
     assert!(samples[0] > 0 && samples[0].abs_diff(samples[1] / 10) <= 1, "{samples:?}");
 
     let bytes = fs::read(folder.path("perf.data")).unwrap();
-    let reader = Reader::new(&bytes).unwrap();
+    let reader = PerfReader::new(&bytes).unwrap();
     let leads = |index: usize| reader.events()[index].attr.has_flag(attr_flag::DISABLED);
     assert!(leads(0) && !leads(1));
 }
@@ -198,7 +198,7 @@ fn samples_take_call_chains_addresses_a_clock_and_switches() {
     assert!(count(&|it| matches!(it, Record::Switch(_))) >= 2);
     assert!(count(&|it| matches!(it, Record::Mmap(it) if !it.is_executable())) > 0);
     let bytes = fs::read(folder.path("perf.data")).unwrap();
-    assert!(Reader::new(&bytes).unwrap().events()[0].attr.samples(sample_type::DATA_SRC));
+    assert!(PerfReader::new(&bytes).unwrap().events()[0].attr.samples(sample_type::DATA_SRC));
     if oracle::available("perf") {
         // It takes the clock's features to print the time of day.
         assert!(folder.perf_script("tod,addr").trim_start().starts_with("20"));
@@ -219,7 +219,7 @@ fn a_member_of_a_group_is_opened_only_on_its_own_cpus() {
     let mut recorder = folder.recorder(&["-N", "-e", "{faults,cpu_core/config=5/}:u", "true"]);
     Folder::run(recorder.env("SYSFS_PATH", folder.path("sys"))).said(0, "sample");
     let bytes = fs::read(folder.path("perf.data")).unwrap();
-    assert_eq!(Reader::new(&bytes).unwrap().events()[1].ids.len(), 1);
+    assert_eq!(PerfReader::new(&bytes).unwrap().events()[1].ids.len(), 1);
 }
 
 #[test]
@@ -276,7 +276,7 @@ fn every_mapped_file_is_in_the_cache_under_its_build_id() {
     };
     folder.record(&["-e", "faults:u"], "true").said(0, "samples");
     let bytes = fs::read(folder.path("perf.data")).unwrap();
-    let reader = Reader::new(&bytes).unwrap();
+    let reader = PerfReader::new(&bytes).unwrap();
     let (mut records, mut kept) = (reader.records(), 0);
     while let Some(record) = records.read().unwrap() {
         let Ok(Record::Mmap(mmap)) = record.parse() else {
@@ -302,7 +302,7 @@ fn a_command_that_outlives_sigterm_does_not_hold_the_recorder() {
     let mut recorder = folder.recorder(&["-e", "faults:u", "--", "sh", "-c", script]);
     assert!(recorder.stderr(Stdio::null()).status().unwrap().success());
     let bytes = fs::read(folder.path("perf.data")).unwrap();
-    assert!(!Reader::new(&bytes).unwrap().is_unfinished());
+    assert!(!PerfReader::new(&bytes).unwrap().is_unfinished());
 }
 
 #[test]
@@ -341,7 +341,7 @@ fn the_output_goes_through_links_and_descriptors_and_spares_the_inputs() {
         return;
     };
     let options = |output| ["-N", "-e", "faults:u", "-o", output];
-    let is_whole = |bytes: &[u8]| !Reader::new(bytes).unwrap().is_unfinished();
+    let is_whole = |bytes: &[u8]| !PerfReader::new(bytes).unwrap().is_unfinished();
     std::os::unix::fs::symlink("new", folder.path("link")).unwrap();
     for file in ["new", "new.old"] {
         folder.record(&options("link"), "true").said(0, "samples");

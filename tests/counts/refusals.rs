@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 
-use auxtrace::internals::perfdata::{Attr, Event, Features, Writer, sample_type};
+use auxtrace::internals::perfdata::{Attr, Features, PerfWriter, RecordedEvent, sample_type};
 use auxtrace_synth::{Arch, Assembler, Program, Script};
 use tempfile::TempDir;
 
@@ -19,9 +19,9 @@ fn recorded() -> TempDir {
 fn ordinary_samples() {
     let folder = TempDir::new().unwrap();
     let attr = Attr { sample_period: 1000, sample_type: sample_type::IP, ..Attr::default() };
-    let events = vec![Event { attr, ids: vec![1], name: "cycles".into() }];
+    let events = vec![RecordedEvent { attr, ids: vec![1], name: "cycles".into() }];
     let file = File::create(folder.path().join("perf.data")).unwrap();
-    let mut writer = Writer::new(file, events).unwrap();
+    let mut writer = PerfWriter::new(file, events).unwrap();
     let (sample, user, size) = (9, 2, 16);
     writer.write_raw(&[sample, 0, 0, 0, user, 0, size, 0, 0, 0, 0x40, 0, 0, 0, 0, 0]).unwrap();
     writer.finish(Features::default()).unwrap();

@@ -5,7 +5,8 @@ use std::path::Path;
 
 use auxtrace::internals::perfdata::sample_type::{CALLCHAIN, IDENTIFIER, IP, PERIOD, TID, TIME};
 use auxtrace::internals::perfdata::{
-    Attr, Event, Features, Mmap, Record, Sample, SampleId, Writer, attr_flag, misc,
+    Attr, Features, Mmap, PerfWriter, Record, RecordedEvent, SampleId, SampleRecord, attr_flag,
+    misc,
 };
 use auxtrace::profile::Folded;
 use auxtrace_synth::{Arch, Assembler, Program};
@@ -30,9 +31,10 @@ fn sampled() -> TempDir {
     fs::write(folder.path().join("sampled"), code.finish().elf()).unwrap();
     let sample_type = IDENTIFIER | IP | TID | TIME | PERIOD | CALLCHAIN;
     let attr = Attr { sample_type, flags: attr_flag::SAMPLE_ID_ALL, ..Attr::default() };
-    let event = |(id, name): (u64, &str)| Event { attr, ids: vec![id], name: name.into() };
+    let event = |(id, name): (u64, &str)| RecordedEvent { attr, ids: vec![id], name: name.into() };
     let file = File::create(folder.path().join("perf.data")).unwrap();
-    let mut writer = Writer::new(file, [(1, "cycles:u"), (2, "faults")].map(event).into()).unwrap();
+    let mut writer =
+        PerfWriter::new(file, [(1, "cycles:u"), (2, "faults")].map(event).into()).unwrap();
     let id = |id, time| SampleId { pid: 7, tid: 7, time, id, cpu: 0 };
     let (start, pgoff) = (MAIN, Program::FILE_OFFSET);
     let mmap =
@@ -48,7 +50,7 @@ fn sampled() -> TempDir {
     ];
     for (time, (event, cpumode, ip, period, chain)) in (2..).zip(samples) {
         let (id, callchain) = (id(event, time), &Vec::from_iter(chain.iter().map(|&it| it.into())));
-        let sample = Sample { id, cpumode, ip, period, callchain, ..Sample::default() };
+        let sample = SampleRecord { id, cpumode, ip, period, callchain, ..SampleRecord::default() };
         writer.write_record(&Record::Sample(sample), &id).unwrap();
     }
     writer.finish(Features::default()).unwrap();

@@ -2,7 +2,7 @@
 //! docs/recording.md explains.
 
 use auxtrace::internals::perfdata::sample_type::CPU;
-use auxtrace::internals::perfdata::{Attr, Event, attr_flag};
+use auxtrace::internals::perfdata::{Attr, RecordedEvent, attr_flag};
 
 use crate::rig::Guest;
 
@@ -13,7 +13,7 @@ const TEXT_POKE: u64 = 1 << 33;
 const BUILD_ID: u64 = 1 << 34;
 
 /// An attr without the fields that are meant to differ.
-fn comparable(event: &Event, guest: &Guest) -> Attr {
+fn comparable(event: &RecordedEvent, guest: &Guest) -> Attr {
     let mut attr = Attr { size: 0, ..event.attr };
     if event.name.starts_with("dummy") {
         attr.flags &= !(BPF_EVENT | BUILD_ID | attr_flag::DISABLED);

@@ -6,13 +6,13 @@ use std::ops::Range;
 use std::path::Path;
 
 use auxtrace::internals::perfdata::{
-    Aux, Auxtrace, AuxtraceInfo, Event, FileIdentity, Reader, Record,
+    Aux, Auxtrace, AuxtraceInfo, FileIdentity, PerfReader, Record, RecordedEvent,
 };
 
 #[derive(Default)]
 pub struct Recording {
     pub is_finished: bool,
-    pub events: Vec<Event>,
+    pub events: Vec<RecordedEvent>,
     pub info: Option<AuxtraceInfo>,
     pub pieces: Vec<(Auxtrace, Vec<u8>)>,
     /// Each with its thread.
@@ -33,7 +33,7 @@ pub struct Mapping {
 impl Recording {
     pub fn read(path: &Path) -> Self {
         let bytes = fs::read(path).or(fs::read(path.join("data"))).unwrap();
-        let reader = Reader::new(&bytes).unwrap();
+        let reader = PerfReader::new(&bytes).unwrap();
         let mut all = Self {
             is_finished: !reader.is_unfinished(),
             events: reader.events().to_vec(),

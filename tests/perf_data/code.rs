@@ -71,7 +71,11 @@ fn the_recorders_own_child_is_not_the_program() {
 fn another_build_is_never_used() {
     let mut file = File::etm(false);
     file.map(1, 0x1000).run(0);
-    file.features.add_build_id(BuildId { cpumode: misc::USER, id: &[7; 20], path: b"/lib1.so" });
+    file.features.add_build_id(BuildIdRecord {
+        cpumode: misc::USER,
+        id: &[7; 20],
+        path: b"/lib1.so",
+    });
     let path = file.save("elsewhere/unrelated", &file.marked(2, 0x1000).elf());
     file.search.images.push(Given { path, address: None });
     let opened = file.open();
@@ -95,7 +99,7 @@ fn the_vdso_is_the_recorded_one_or_none() {
         let mut file = File::etm(false);
         let vdso = file.marked(6, 0x1000);
         let (id, hex) = (vdso.build_id(), hex::encode(vdso.build_id()));
-        file.features.add_build_id(BuildId { cpumode: misc::USER, id: &id, path: b"[vdso]" });
+        file.features.add_build_id(BuildIdRecord { cpumode: misc::USER, id: &id, path: b"[vdso]" });
         file.mmap("[vdso]", 0x7000, 0x2000, 0).run(0);
         if cached {
             file.save(&format!(".debug/.build-id/{}/{}/vdso", &hex[..2], &hex[2..]), &vdso.elf());

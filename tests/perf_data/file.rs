@@ -18,7 +18,7 @@ pub const MS: u64 = 1_000_000;
 
 pub struct File {
     pub folder: TempDir,
-    pub writer: Writer<Cursor<Vec<u8>>>,
+    pub writer: PerfWriter<Cursor<Vec<u8>>>,
     pub features: Features<'static>,
     /// The `sample_id` of the next records.
     pub id: SampleId,
@@ -63,13 +63,13 @@ pub fn pt_info() -> IntelPtInfo {
 
 impl File {
     pub fn new(attrs: &[Attr], info: AuxtraceInfo) -> Self {
-        let event = |(id, &attr)| Event { attr, ids: vec![id], name: format!("event{id}") };
+        let event = |(id, &attr)| RecordedEvent { attr, ids: vec![id], name: format!("event{id}") };
         let events = (1..).zip(attrs).map(event).collect();
         let folder = TempDir::new().unwrap();
         let mut file = Self {
             search: Search { symfs: vec![folder.path().into()], ..Search::default() },
             folder,
-            writer: Writer::new(Cursor::new(Vec::new()), events).unwrap(),
+            writer: PerfWriter::new(Cursor::new(Vec::new()), events).unwrap(),
             features: Features::default(),
             id: SampleId { pid: TID_A, tid: TID_A, id: 1, ..SampleId::default() },
             per_cpu: attrs[0].samples(TIME),

@@ -89,7 +89,7 @@ fn decoded_output_keeps_the_symbol_that_anchors_the_kernel() {
     let saved = anchored(MOVED, false, "slow", 12);
     trace(&saved, "decode data --strict --itrace=i1i -o out").success();
     let bytes = std::fs::read(saved.folder.path().join("out")).unwrap();
-    let (reader, mut anchors) = (Reader::new(&bytes).unwrap(), Vec::new());
+    let (reader, mut anchors) = (PerfReader::new(&bytes).unwrap(), Vec::new());
     let mut records = reader.records();
     while let Some(raw) = records.read().unwrap() {
         if let Ok(Record::Mmap(mmap)) = raw.parse() {

@@ -22,7 +22,7 @@ fn capture(traces_kernel: bool) -> File {
     let flags = if traces_kernel { attr_flag::SAMPLE_ID_ALL } else { attr(true).flags };
     let mut file = File::new(&[Attr { flags, ..attr(true) }], etm_info(1));
     let (cpumode, path) = (misc::KERNEL, b"[kernel.kallsyms]");
-    file.features.add_build_id(BuildId { cpumode, id: &[1; 20], path });
+    file.features.add_build_id(BuildIdRecord { cpumode, id: &[1; 20], path });
     let mmap = Mmap { cpumode, pid: NONE, ..Mmap::default() };
     let path = b"[kernel.kallsyms]_stext";
     file.add(Record::Mmap(Mmap { start: MOVED, len: !MOVED, path, ..mmap }));

@@ -54,7 +54,7 @@ fn aux_samples_are_trace_of_their_thread() {
     let data = synced(2000);
     for (tid, range) in [(7, 8..408), (7, 160..560), (9, 1200..1600)] {
         let id = SampleId { pid: 7, tid, time: range.end as u64, id: 2, cpu: 0 };
-        file.add(Record::Sample(Sample { id, aux: &data[range], ..Sample::default() }));
+        file.add(Record::Sample(SampleRecord { id, aux: &data[range], ..SampleRecord::default() }));
     }
     let opened = file.open();
     let expected =
@@ -121,6 +121,6 @@ fn a_cpu_without_an_aux_sample_lost_nothing() {
     let mut file = File::new(&[attr(true), sampled], AuxtraceInfo::IntelPt(pt_info()));
     let (data, id) = (synced(400), SampleId { pid: 7, tid: 7, time: 1, id: 2, cpu: 1 });
     file.aux(0x340, 0x340, Aux::OVERWRITE);
-    file.add(Record::Sample(Sample { id, aux: &data, ..Sample::default() }));
+    file.add(Record::Sample(SampleRecord { id, aux: &data, ..SampleRecord::default() }));
     assert_eq!(layout(&file.open().capture), [(false, data, false)]);
 }

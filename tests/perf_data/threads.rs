@@ -45,7 +45,7 @@ fn the_sched_switch_tracepoint_serves_as_well() {
     for (time, tid, next) in [(20, 100, 101u32), (30, 101, 0)] {
         let id = SampleId { pid: 100, tid, time, id: 2, cpu: 0 };
         let raw = &[300, 0, next].map(u32::to_le_bytes).concat();
-        file.add(Record::Sample(Sample { id, raw, ..Sample::default() }));
+        file.add(Record::Sample(SampleRecord { id, raw, ..SampleRecord::default() }));
     }
     let opened = file.open();
     assert_eq!(tids(&opened, [5, 20, 29, 30]), [100, 101, 101, 0]);

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::process::Command;
 
 use assert_cmd::cargo::cargo_bin_cmd;
-use auxtrace::internals::perfdata::{Reader, Record};
+use auxtrace::internals::perfdata::{PerfReader, Record};
 use auxtrace_synth::{Arch, Expected, oracle};
 
 use crate::harness::{Case, setups};
@@ -86,10 +86,10 @@ fn events_of_two_layouts_become_one_with_mappings_and_no_trace() {
         decode(case.folder(), &[]);
         let [input, output] =
             ["perf.data", "decoded.data"].map(|name| fs::read(case.folder().join(name)).unwrap());
-        let [input, output] = [&input, &output].map(|file| Reader::new(file).unwrap());
+        let [input, output] = [&input, &output].map(|file| PerfReader::new(file).unwrap());
         assert_ne!(input.events()[0].attr.sample_type, input.events()[1].attr.sample_type);
         assert_eq!(output.events().len(), 1);
-        let build_ids = |reader: &Reader| {
+        let build_ids = |reader: &PerfReader| {
             let ids = reader.features().build_ids().map(|id| (id.path.to_vec(), id.id.to_vec()));
             ids.collect::<std::collections::BTreeSet<_>>()
         };

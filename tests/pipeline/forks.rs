@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::process::Command;
 
 use assert_cmd::cargo::cargo_bin_cmd;
-use auxtrace::internals::perfdata::{Reader, Record};
+use auxtrace::internals::perfdata::{PerfReader, Record};
 use auxtrace_synth::{Odds, Program, Runner, oracle};
 use fastrand::Rng;
 
@@ -81,7 +81,7 @@ fn a_reader_gives_each_child_the_code_that_it_had() {
         });
 
         let file = decode(&case);
-        let reader = Reader::new(&file).unwrap();
+        let reader = PerfReader::new(&file).unwrap();
         let mut told = HashMap::<u32, HashMap<u64, String>>::new();
         let (mut records, mut forks, mut samples) = (reader.records(), 0, 0);
         let mut named = HashSet::new();

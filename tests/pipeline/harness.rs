@@ -6,7 +6,7 @@ use std::io::Cursor;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use auxtrace::internals::perfdata::{Reader, Record};
+use auxtrace::internals::perfdata::{PerfReader, Record};
 use auxtrace::{Capture, Decoder, Opener, Reason, Report, View};
 use auxtrace_synth::etm::{self, Buffer};
 use auxtrace_synth::{Arch, Branch, Expected, Program, Sample, pt};
@@ -149,7 +149,7 @@ fn text(decoder: &Decoder, view: &View) -> Vec<u8> {
 
 /// An output's lines or records, for saying where two differ.
 fn lines(output: &[u8]) -> Vec<String> {
-    let Ok(reader) = Reader::new(output) else {
+    let Ok(reader) = PerfReader::new(output) else {
         return String::from_utf8_lossy(output).lines().map(String::from).collect();
     };
     let mut records = reader.records();
@@ -181,7 +181,7 @@ fn threads(outputs: &BTreeMap<&str, Vec<u8>>) -> BTreeMap<u32, Flow> {
         }
     }
     for file in ["samples", "exact"] {
-        let reader = Reader::new(&outputs[file]).unwrap();
+        let reader = PerfReader::new(&outputs[file]).unwrap();
         let mut records = reader.records();
         while let Some(record) = records.read().unwrap() {
             let Record::Sample(sample) = record.parse().unwrap() else {

@@ -10,7 +10,8 @@ use crate::file::Bytes;
 use crate::perfdata::generic;
 use crate::perfdata::sample_type::{CPU, PERIOD, TID, TIME};
 use crate::perfdata::{
-    self, Event, NONE, RawRecord, Reader, Record, Switch, attr_flag, feature, kind,
+    self, NONE, PerfReader, RawRecord, Record, RecordedEvent, SampleRecord, Switch, attr_flag,
+    feature, kind,
 };
 use crate::tracepoint::{self, Decoder, FieldValue, TracingData};
 
@@ -21,7 +22,7 @@ use crate::tracepoint::{self, Decoder, FieldValue, TracingData};
 #[derive(Default)]
 pub struct Samples {
     /// The recording's events, each with a name.
-    pub(crate) events: Vec<Event>,
+    pub(crate) events: Vec<RecordedEvent>,
     /// The recording's tracepoint formats, as it stores them.
     pub(crate) tracing_data: Option<Vec<u8>>,
     /// What the user should know about them.
@@ -68,7 +69,7 @@ pub(crate) enum Sampled<'a> {
     Event {
         /// An index into [`Samples::events`].
         event: usize,
-        record: perfdata::Sample<'a>,
+        record: SampleRecord<'a>,
         tracepoint: Option<tracepoint::Record<'a>>,
     },
     Switch(Switch),
@@ -84,7 +85,7 @@ impl Samples {
         let Some(file) = capture.system.perf_data().first() else {
             return Ok(Self::of_instrumentation(capture));
         };
-        let reader = Reader::new(file)?;
+        let reader = PerfReader::new(file)?;
         samples.tracing_data = reader.features().get(feature::TRACING_DATA).map(Vec::from);
         match samples.tracing_data.as_deref().map(TracingData::from_bytes) {
             Some(Ok(data)) => samples.decoder = Decoder::new(&data),
@@ -126,7 +127,11 @@ impl Samples {
         Self { instrumentation, index, are_placed, warnings, ..Self::default() }
     }
 
-    fn index_records(&mut self, reader: &Reader, files: &[Bytes]) -> Result<(), perfdata::Error> {
+    fn index_records(
+        &mut self,
+        reader: &PerfReader,
+        files: &[Bytes],
+    ) -> Result<(), perfdata::Error> {
         let mut unpacked = Vec::new();
         let (mut damaged, mut unknown) = (0, 0);
         for (part, file) in files.iter().enumerate() {

@@ -6,7 +6,7 @@ use super::bytes::read_extensible;
 
 /// One event of a recording.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Event {
+pub struct RecordedEvent {
     pub attr: Attr,
     /// The kernel's id of each of its file descriptors, by which records name it.
     pub ids: Vec<u64>,

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use super::bytes::{Fields, Put};
 use super::header::Section;
 use super::record::encode_record;
-use super::{Attr, BuildId, Event, RecordHeader};
+use super::{Attr, BuildIdRecord, RecordHeader, RecordedEvent};
 
 /// `HEADER_*`: the numbers of the feature sections.
 pub mod feature {
@@ -84,16 +84,16 @@ impl<'a> Features<'a> {
         self.set(feature::PMU_MAPPINGS, out);
     }
 
-    pub fn build_ids(&self) -> impl Iterator<Item = BuildId<'_>> {
+    pub fn build_ids(&self) -> impl Iterator<Item = BuildIdRecord<'_>> {
         let mut fields = Fields(self.get(feature::BUILD_ID).unwrap_or_default());
         std::iter::from_fn(move || {
             let header: RecordHeader = fields.get()?;
             let body = fields.bytes(usize::from(header.size).checked_sub(RecordHeader::SIZE)?)?;
-            BuildId::parse(header.misc, Fields(body))
+            BuildIdRecord::parse(header.misc, Fields(body))
         })
     }
 
-    pub fn add_build_id(&mut self, build_id: BuildId) {
+    pub fn add_build_id(&mut self, build_id: BuildIdRecord) {
         let out = self.0.entry(feature::BUILD_ID).or_default().to_mut();
         encode_record(0, out, |out| build_id.encode(out));
     }
@@ -118,7 +118,7 @@ impl<'a> Features<'a> {
         (0..count).map(name).collect()
     }
 
-    pub(super) fn set_events(&mut self, events: &[Event]) {
+    pub(super) fn set_events(&mut self, events: &[RecordedEvent]) {
         let mut out = Vec::new();
         out.put([events.len() as u32, size_of::<Attr>() as u32]);
         for event in events {

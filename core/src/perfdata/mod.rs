@@ -1,4 +1,4 @@
-//! The perf.data format: a [`Reader`] and a [`Writer`] over the same typed records.
+//! The perf.data format: a [`PerfReader`] and a [`PerfWriter`] over the same typed records.
 
 #[cfg(target_endian = "big")]
 compile_error!("perf.data structures are read in place, which needs a little-endian host");
@@ -23,19 +23,19 @@ mod sample_id;
 mod tests;
 mod writer;
 
-pub use attr::{Attr, Event, attr_flag, branch_sample_type, sample_type};
+pub use attr::{Attr, RecordedEvent, attr_flag, branch_sample_type, sample_type};
 pub use auxtrace_info::AuxtraceInfo;
 pub(crate) use compressed::{decompress_trace, decompression_limit};
 pub use cs_etm::{CsEtmCpu, CsEtmInfo, CsEtmRegisters, Etm3Registers, Etm4Registers};
 pub use error::Error;
 pub use features::{Features, feature};
 pub use intel_pt::IntelPtInfo;
-pub use reader::Reader;
+pub use reader::PerfReader;
 pub use record::*;
 pub use records::{Records, Stop};
-pub use sample::{BranchEntry, Sample};
+pub use sample::{BranchEntry, SampleRecord};
 pub use sample_id::SampleId;
-pub use writer::Writer;
+pub use writer::PerfWriter;
 
 /// A pid, tid or CPU of -1: none in particular.
 pub const NONE: u32 = u32::MAX;

@@ -7,13 +7,13 @@ use super::bytes::Fields;
 use super::header::{Header, MAGIC, PIPE_HEADER_SIZE, Section};
 use super::records::frame;
 use super::sample_type::{ADDR, CPU, ID, IDENTIFIER, IP, STREAM_ID, TID, TIME};
-use super::{Attr, Error, Event, Features, RecordHeader, Records, feature, kind};
+use super::{Attr, Error, Features, RecordHeader, RecordedEvent, Records, feature, kind};
 
 /// A file's events and features, and the way to its records.
 #[derive(Clone)]
-pub struct Reader<'a> {
+pub struct PerfReader<'a> {
     file: &'a [u8],
-    events: Vec<Event>,
+    events: Vec<RecordedEvent>,
     event_by_id: HashMap<u64, usize>,
     features: Features<'a>,
     data_offset: usize,
@@ -23,7 +23,7 @@ pub struct Reader<'a> {
     lost_features: bool,
 }
 
-impl<'a> Reader<'a> {
+impl<'a> PerfReader<'a> {
     /// Reads the header, the events and the list of features, and none of the other records.
     pub fn new(file: &'a [u8]) -> Result<Self, Error> {
         let mut fields = Fields(file);
@@ -60,7 +60,7 @@ impl<'a> Reader<'a> {
     }
 
     /// At least one event.
-    pub fn events(&self) -> &[Event] {
+    pub fn events(&self) -> &[RecordedEvent] {
         &self.events
     }
 
@@ -165,7 +165,7 @@ impl<'a> Reader<'a> {
     }
 }
 
-fn read_events(header: &Header, file: &[u8]) -> Option<Vec<Event>> {
+fn read_events(header: &Header, file: &[u8]) -> Option<Vec<RecordedEvent>> {
     /// The size of the first `perf_event_attr`.
     const MIN_ATTR_SIZE: usize = 64;
     let entry_size = usize::try_from(header.attr_size).ok()?;
@@ -181,12 +181,12 @@ fn read_events(header: &Header, file: &[u8]) -> Option<Vec<Event>> {
     header.attrs.of(file)?.chunks_exact(entry_size).map(event).collect()
 }
 
-fn parse_attr_record(mut fields: Fields) -> Option<Event> {
+fn parse_attr_record(mut fields: Fields) -> Option<RecordedEvent> {
     let attr = fields.bytes(Attr::from_bytes(fields.0).size)?;
     new_event(attr, fields.0)
 }
 
-fn new_event(attr: &[u8], ids: &[u8]) -> Option<Event> {
+fn new_event(attr: &[u8], ids: &[u8]) -> Option<RecordedEvent> {
     let ids = Fields(ids).array::<U64>(ids.len() / 8)?.iter().map(|id| id.get()).collect();
-    Some(Event { attr: Attr::from_bytes(attr), ids, name: String::new() })
+    Some(RecordedEvent { attr: Attr::from_bytes(attr), ids, name: String::new() })
 }

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use super::bytes::Fields;
 use super::compressed::Inflater;
-use super::{Error, RawRecord, Reader, RecordHeader, kind};
+use super::{Error, PerfReader, RawRecord, RecordHeader, kind};
 
 /// Why a file's records end before they should.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -18,7 +18,7 @@ pub enum Stop {
 /// The records of a file, in order, with compressed ones unpacked. The trace after an AUXTRACE
 /// record is stepped over and not read.
 pub struct Records<'a> {
-    reader: &'a Reader<'a>,
+    reader: &'a PerfReader<'a>,
     rest: &'a [u8],
     /// The file offset of the end of `rest`.
     end: u64,
@@ -34,7 +34,12 @@ pub struct Records<'a> {
 }
 
 impl<'a> Records<'a> {
-    pub(super) fn new(reader: &'a Reader, file: &'a [u8], start: usize, end: Option<u64>) -> Self {
+    pub(super) fn new(
+        reader: &'a PerfReader,
+        file: &'a [u8],
+        start: usize,
+        end: Option<u64>,
+    ) -> Self {
         let claimed = end.unwrap_or(file.len() as u64);
         let end = claimed.min(file.len() as u64);
         Self {

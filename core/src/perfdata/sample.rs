@@ -12,7 +12,7 @@ use super::{Attr, SampleId};
 /// A sample. A field that the event does not sample is not written, and reads as zero or empty.
 /// Those that are not here (counters, registers, weights) are skipped, and written as zero.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Sample<'a> {
+pub struct SampleRecord<'a> {
     /// [`misc::USER`](super::misc::USER) or [`misc::KERNEL`](super::misc::KERNEL).
     pub cpumode: u16,
     pub id: SampleId,
@@ -88,7 +88,7 @@ impl ReadFormat {
     }
 }
 
-impl<'a> Sample<'a> {
+impl<'a> SampleRecord<'a> {
     pub(super) fn parse(attr: &Attr, cpumode: u16, body: &'a [u8]) -> Option<Self> {
         let mut fields = Fields(body);
         let identifier: u64 = fields.get_if(attr.samples(IDENTIFIER))?;

@@ -11,7 +11,7 @@ pub struct SampleId {
     pub pid: u32,
     pub tid: u32,
     pub time: u64,
-    /// One of the event's [`ids`](super::Event::ids).
+    /// One of the event's [`ids`](super::RecordedEvent::ids).
     pub id: u64,
     pub cpu: u32,
 }

@@ -9,13 +9,13 @@ use super::*;
 
 const ID_A: SampleId = SampleId { pid: 7, tid: 8, time: 99, id: 1, cpu: 3 };
 
-fn event(id: u64, sample_type: u64) -> Event {
+fn event(id: u64, sample_type: u64) -> RecordedEvent {
     let flags = attr_flag::SAMPLE_ID_ALL;
     let attr = Attr { kind: 1, size: 128, sample_type, flags, ..Attr::default() };
-    Event { attr, ids: vec![id], name: format!("event{id}") }
+    RecordedEvent { attr, ids: vec![id], name: format!("event{id}") }
 }
 
-fn full_event() -> Event {
+fn full_event() -> RecordedEvent {
     event(1, IP | TID | TIME | CPU | IDENTIFIER)
 }
 
@@ -34,14 +34,14 @@ fn other(kind: u32, body: &[u8]) -> Vec<u8> {
 }
 
 fn file_of(records: &[u8]) -> Vec<u8> {
-    let mut writer = Writer::new(Cursor::new(Vec::new()), vec![full_event()]).unwrap();
+    let mut writer = PerfWriter::new(Cursor::new(Vec::new()), vec![full_event()]).unwrap();
     writer.write_raw(records).unwrap();
     writer.finish(Features::default()).unwrap().into_inner()
 }
 
 /// The names in a file's COMM records, and why its records ended early.
 fn names(file: &[u8]) -> Result<(Vec<String>, Option<Stop>), Error> {
-    let reader = Reader::new(file)?;
+    let reader = PerfReader::new(file)?;
     let (mut records, mut names) = (reader.records(), Vec::new());
     while let Some(record) = records.read()? {
         if let Ok(Record::Comm(comm)) = record.parse() {
@@ -85,7 +85,7 @@ fn every_record() -> Vec<Record<'static>> {
         Record::Ksymbol(Ksymbol { address: 1, len: 2, kind: 1, unregister: true, name: b"bpf" }),
         Record::TextPoke(TextPoke { address: 1, old: &[1, 2], new: &[3, 4, 5] }),
         Record::HwId(HwId::coresight(0x10, Some(77))),
-        Record::BuildId(BuildId { cpumode: misc::USER, id: &[9; 16], path: b"/bin/sh" }),
+        Record::BuildId(BuildIdRecord { cpumode: misc::USER, id: &[9; 16], path: b"/bin/sh" }),
         Record::FinishedRound,
         Record::IdIndex(vec![IdIndexEntry { id: 1, idx: 0, cpu: -1, tid: 8 }]),
         Record::AuxtraceInfo(cs_etm(0)),
@@ -114,11 +114,11 @@ fn every_record_parses_as_it_was_encoded() {
 #[test]
 fn events_keep_their_own_layouts() {
     let events = vec![full_event(), event(2, TID | IDENTIFIER)];
-    let mut writer = Writer::new(Cursor::new(Vec::new()), events.clone()).unwrap();
+    let mut writer = PerfWriter::new(Cursor::new(Vec::new()), events.clone()).unwrap();
     writer.write_record(&comm("b"), &SampleId { id: 2, ..ID_A }).unwrap();
     writer.write_record(&comm("a"), &ID_A).unwrap();
     let file = writer.finish(Features::default()).unwrap().into_inner();
-    let reader = Reader::new(&file).unwrap();
+    let reader = PerfReader::new(&file).unwrap();
     assert_eq!(reader.events(), events);
     let mut records = reader.records();
     let short = SampleId { id: 2, time: 0, cpu: 0, ..ID_A };
@@ -129,19 +129,19 @@ fn events_keep_their_own_layouts() {
 #[test]
 fn a_killed_writers_file_reads_to_its_torn_end() {
     let mut file = Vec::new();
-    let mut writer = Writer::new(Cursor::new(&mut file), vec![full_event()]).unwrap();
+    let mut writer = PerfWriter::new(Cursor::new(&mut file), vec![full_event()]).unwrap();
     writer.write_record(&comm("a"), &ID_A).unwrap();
     writer.write_auxtrace(Auxtrace::default(), &[&[1; 5], &[2; 5]]).unwrap();
     writer.write_record(&comm("b"), &ID_A).unwrap();
-    assert!(Reader::new(&file).unwrap().is_unfinished());
+    assert!(PerfReader::new(&file).unwrap().is_unfinished());
     assert_eq!(names(&file).unwrap(), (vec!["a".into(), "b".into()], None));
     assert_eq!(names(&file[..file.len() - 3]).unwrap(), (vec!["a".into()], Some(Stop::Cut)));
-    assert!(!Reader::new(&file_of(&[])).unwrap().is_unfinished());
+    assert!(!PerfReader::new(&file_of(&[])).unwrap().is_unfinished());
 }
 
 #[test]
 fn a_long_index_is_whole_and_leaves_later_features_in_place() {
-    let mut writer = Writer::new(Cursor::new(Vec::new()), vec![full_event()]).unwrap();
+    let mut writer = PerfWriter::new(Cursor::new(Vec::new()), vec![full_event()]).unwrap();
     let mut offsets = Vec::new();
     for len in 0..2500 {
         offsets.push(writer.position());
@@ -150,7 +150,7 @@ fn a_long_index_is_whole_and_leaves_later_features_in_place() {
     let mut features = Features::default();
     features.set(feature::AUXTRACE + 1, b"next".to_vec());
     let file = writer.finish(features).unwrap().into_inner();
-    let reader = Reader::new(&file).unwrap();
+    let reader = PerfReader::new(&file).unwrap();
     assert_eq!(reader.features().auxtrace_offsets(), offsets);
     assert!(reader.features().get(feature::AUXTRACE).unwrap().starts_with(&2500u64.to_le_bytes()));
     assert_eq!(reader.features().get(feature::AUXTRACE + 1).unwrap(), b"next");
@@ -177,7 +177,7 @@ fn pipe_mode_has_events_and_features_in_records() {
         encoded(&comm("a")),
     ]
     .concat();
-    let reader = Reader::new(&file).unwrap();
+    let reader = PerfReader::new(&file).unwrap();
     assert_eq!((reader.events()[0].attr, &reader.events()[0].ids[..]), (attr, &[1][..]));
     assert_eq!(reader.features().string(feature::ARCH).unwrap(), "aarch64");
     assert_eq!(reader.features().get(feature::TRACING_DATA).unwrap(), b"formats!");
@@ -224,16 +224,21 @@ fn perf_reads_what_is_written() {
     }
     let file = tempfile::NamedTempFile::new().unwrap();
     let events = vec![event(1, IP | TID | TIME | CPU | IDENTIFIER | BRANCH_STACK)];
-    let mut writer = Writer::new(file.as_file(), events).unwrap();
+    let mut writer = PerfWriter::new(file.as_file(), events).unwrap();
     let mmap = Mmap { pid: 7, tid: 8, start: 0x1000, len: 64, path: b"/no/x", ..Mmap::default() };
     let branches = &[BranchEntry::new(0x1004, 0x1008)];
-    let sample =
-        Sample { cpumode: misc::USER, id: ID_A, ip: 0x1010, branches, ..Sample::default() };
+    let sample = SampleRecord {
+        cpumode: misc::USER,
+        id: ID_A,
+        ip: 0x1010,
+        branches,
+        ..SampleRecord::default()
+    };
     for record in [comm("demo"), Record::Mmap(mmap), Record::Sample(sample)] {
         writer.write_record(&record, &ID_A).unwrap();
     }
     let mut features = Features::default();
-    features.add_build_id(BuildId { cpumode: misc::USER, id: &[0xab; 8], path: b"/no/x" });
+    features.add_build_id(BuildIdRecord { cpumode: misc::USER, id: &[0xab; 8], path: b"/no/x" });
     features.set_cpu_counts(4, 4);
     writer.finish(features).unwrap();
     let perf = |arguments: &[&str]| {
@@ -259,14 +264,14 @@ proptest! {
         let kept = IP | TID | TIME | CPU | IDENTIFIER | CALLCHAIN | RAW | BRANCH_STACK | AUX;
         let sample_type = fields & !(ADDR | PERIOD) | kept;
         let attr = Attr { sample_type, read_format, branch_sample_type: b, ..Attr::default() };
-        let sample = Sample {
+        let sample = SampleRecord {
             id: ID_A,
             ip: 5,
             callchain: &[1.into(), 2.into()],
             raw: &[3; 12],
             branches: &[BranchEntry::new(1, 2)],
             aux: &[4; 16],
-            ..Sample::default()
+            ..SampleRecord::default()
         };
         let mut bytes = Vec::new();
         sample.encode(&attr, &mut bytes);
@@ -277,7 +282,7 @@ proptest! {
     fn a_cut_file_gives_a_prefix_and_says_so(cut in 0..300usize) {
         let records = [encoded(&comm("a")), other(99, &[0; 200]), encoded(&comm("b"))].concat();
         let file = file_of(&records);
-        let start = Reader::new(&file)?.records().position() as usize;
+        let start = PerfReader::new(&file)?.records().position() as usize;
         let (got, stop) = names(&file[..start + cut])?;
         prop_assert_eq!(got.len(), usize::from(cut >= 56));
         prop_assert_eq!(stop, Some(Stop::Cut));

@@ -7,26 +7,26 @@ use zerocopy::IntoBytes;
 use super::bytes::Put;
 use super::header::{Header, MAGIC, Section};
 use super::index::Index;
-use super::{Attr, Auxtrace, Event, Features, Record, SampleId, feature, sample_type};
+use super::{Attr, Auxtrace, Features, Record, RecordedEvent, SampleId, feature, sample_type};
 
 /// Writes records in the order given, with no buffer of its own.
 ///
 /// Until [`finish`](Self::finish) the header claims no data, as perf's does, so a reader knows
 /// that the file is unfinished and reads it to its end.
-pub struct Writer<W> {
+pub struct PerfWriter<W> {
     out: W,
     header: Header,
-    events: Vec<Event>,
+    events: Vec<RecordedEvent>,
     index: Index,
     scratch: Vec<u8>,
 }
 
-impl<W: Write + Seek> Writer<W> {
+impl<W: Write + Seek> PerfWriter<W> {
     /// Starts a file in `out`, which must be empty.
     ///
     /// # Panics
     /// If there is no event.
-    pub fn new(mut out: W, mut events: Vec<Event>) -> io::Result<Self> {
+    pub fn new(mut out: W, mut events: Vec<RecordedEvent>) -> io::Result<Self> {
         assert!(!events.is_empty(), "a perf.data file has at least one event");
         let size = size_of::<Header>() as u64;
         let (mut ids, mut attrs) = (Vec::new(), Vec::new());

@@ -6,7 +6,7 @@ use foldhash::HashMap;
 
 use super::{MAX_CHANGES, PerfClock, TooMany};
 use crate::image::{BuildId, Image, Images, KERNEL};
-use crate::perfdata::{self, FileIdentity, Mmap, Record, Task, Thread, misc};
+use crate::perfdata::{self, BuildIdRecord, FileIdentity, Mmap, Record, Task, Thread, misc};
 
 /// What the sideband must know of the recording.
 pub(crate) struct Recording<'a> {
@@ -173,7 +173,7 @@ impl RecordLog {
         self.notes.push((moment, LogEntry::Switch { cpu, from, to }));
     }
 
-    pub fn add_build_id(&mut self, entry: perfdata::BuildId) {
+    pub fn add_build_id(&mut self, entry: BuildIdRecord) {
         let path = String::from_utf8_lossy(entry.path);
         // perf names the kernel after its vmlinux, if it found one.
         let is_kernel = entry.cpumode == misc::KERNEL

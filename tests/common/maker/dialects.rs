@@ -1,6 +1,6 @@
 //! Rewrites a perf.data file as other recorders would have written it.
 
-use auxtrace::internals::perfdata::{Reader, feature, kind};
+use auxtrace::internals::perfdata::{PerfReader, feature, kind};
 
 /// In pipe mode, without features, and perhaps as `perf record -z` compresses it.
 pub fn piped(file: &[u8], compress: bool) -> Vec<u8> {
@@ -44,7 +44,7 @@ pub fn simpleperf(file: &[u8], compress: bool, own_record_size: usize) -> Vec<u8
         }
     }
 
-    let reader = Reader::new(file).unwrap();
+    let reader = PerfReader::new(file).unwrap();
     let features = [
         (feature::BUILD_ID, reader.features().get(feature::BUILD_ID).unwrap()),
         (feature::AUXTRACE, &index),

@@ -25,8 +25,8 @@ use std::path::{Path, PathBuf};
 
 pub use auxtrace::internals::perfdata::Thread;
 use auxtrace::internals::perfdata::{
-    Aux, Auxtrace, BuildId, Comm, Features, Mmap, NONE, Record, SampleId, Switch, Task, Writer,
-    misc,
+    Aux, Auxtrace, BuildIdRecord, Comm, Features, Mmap, NONE, PerfWriter, Record, SampleId, Switch,
+    Task, misc,
 };
 use auxtrace_synth::{Program, Step};
 use hardware::Hardware;
@@ -51,7 +51,7 @@ struct Buffer {
 pub struct Maker {
     folder: PathBuf,
     setup: Setup,
-    writer: Writer<BufWriter<File>>,
+    writer: PerfWriter<BufWriter<File>>,
     features: Features<'static>,
     hardware: Hardware,
     /// By CPU, or by thread.
@@ -71,7 +71,7 @@ impl Maker {
     /// Starts `folder/perf.data`. The binaries go under `folder` too.
     pub fn new(folder: &Path, setup: Setup) -> Self {
         let file = BufWriter::new(File::create(folder.join("perf.data")).unwrap());
-        let mut writer = Writer::new(file, setup.events()).unwrap();
+        let mut writer = PerfWriter::new(file, setup.events()).unwrap();
         for record in [Record::TimeConv(CLOCK), Record::AuxtraceInfo(setup.auxtrace_info())] {
             writer.write_record(&record, &SampleId::default()).unwrap();
         }
@@ -155,7 +155,7 @@ impl Maker {
     pub fn build_id(&mut self, path: &str, id: &[u8]) {
         self.binaries.insert(path.into());
         let (cpumode, path) = (misc::USER, path.as_bytes());
-        self.features.add_build_id(BuildId { cpumode, id, path });
+        self.features.add_build_id(BuildIdRecord { cpumode, id, path });
     }
 
     /// Any record of the sideband event.

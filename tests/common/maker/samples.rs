@@ -1,7 +1,9 @@
 //! Samples of a counter and of a tracepoint, beside the trace.
 
 use auxtrace::internals::perfdata::sample_type::{AUX, CALLCHAIN, PERIOD, RAW};
-use auxtrace::internals::perfdata::{Attr, Event, Record, Sample, SampleId, attr_flag, misc};
+use auxtrace::internals::perfdata::{
+    Attr, Record, RecordedEvent, SampleId, SampleRecord, attr_flag, misc,
+};
 use auxtrace::tracepoint::TracingData;
 
 use super::{KERNEL_TICKS, Maker};
@@ -43,7 +45,7 @@ impl Samples {
     /// Where the tracepoint is.
     pub const KERNEL_IP: u64 = 0xffff_ffff_8100_1234;
 
-    pub(super) fn events(&self, trace: Attr) -> [Event; 2] {
+    pub(super) fn events(&self, trace: Attr) -> [RecordedEvent; 2] {
         let event = |name: &str, id, kind, config, fields| {
             let attr = Attr {
                 kind,
@@ -55,7 +57,7 @@ impl Samples {
                 aux_sample_size: self.trace_size as u32,
                 ..trace
             };
-            Event { attr, ids: vec![id], name: name.into() }
+            RecordedEvent { attr, ids: vec![id], name: name.into() }
         };
         let chain = if self.chain.is_empty() { 0 } else { CALLCHAIN };
         [
@@ -74,8 +76,12 @@ impl Samples {
 impl Maker {
     /// The counter has interrupted the thread on `cpu` at `ip`. Gives the sample's time.
     pub fn sample(&mut self, cpu: u32, ip: u64) -> u64 {
-        let sample =
-            Sample { cpumode: misc::USER, ip, period: Samples::PERIOD, ..Sample::default() };
+        let sample = SampleRecord {
+            cpumode: misc::USER,
+            ip,
+            period: Samples::PERIOD,
+            ..SampleRecord::default()
+        };
         self.write_sample(COUNTER_EVENT, cpu, sample)
     }
 
@@ -84,17 +90,17 @@ impl Maker {
         let raw = &[[TRACEPOINT_ID, 0, 0, 0], [0; 4], door.to_le_bytes()].concat();
         let chain = self.setup.samples.iter().flat_map(|samples| samples.chain);
         let callchain = &Vec::from_iter(chain.map(|&address| address.into()));
-        let sample = Sample {
+        let sample = SampleRecord {
             cpumode: misc::KERNEL,
             ip: Samples::KERNEL_IP,
             raw,
             callchain,
-            ..Sample::default()
+            ..SampleRecord::default()
         };
         self.write_sample(TRACEPOINT_EVENT, cpu, sample)
     }
 
-    fn write_sample(&mut self, id: u64, cpu: u32, sample: Sample) -> u64 {
+    fn write_sample(&mut self, id: u64, cpu: u32, sample: SampleRecord) -> u64 {
         self.now += KERNEL_TICKS;
         let (thread, time) = (self.running[&cpu], self.nanoseconds());
         let size = self.setup.samples.expect("the setup has no samples").trace_size;
@@ -104,7 +110,9 @@ impl Maker {
             ring.drain(..ring.len().saturating_sub(size));
         }
         let id = SampleId { pid: thread.pid, tid: thread.tid, time, id, cpu };
-        self.writer.write_record(&Record::Sample(Sample { id, aux: ring, ..sample }), &id).unwrap();
+        self.writer
+            .write_record(&Record::Sample(SampleRecord { id, aux: ring, ..sample }), &id)
+            .unwrap();
         self.now += KERNEL_TICKS;
         time
     }

@@ -1,8 +1,8 @@
 //! The machine and the recording, and the header that describes them.
 
 use auxtrace::internals::perfdata::{
-    Attr, AuxtraceInfo, CsEtmCpu, CsEtmInfo, CsEtmRegisters, Etm4Registers, Event, Features, HwId,
-    IntelPtInfo, TimeConv, attr_flag, feature, sample_type,
+    Attr, AuxtraceInfo, CsEtmCpu, CsEtmInfo, CsEtmRegisters, Etm4Registers, Features, HwId,
+    IntelPtInfo, RecordedEvent, TimeConv, attr_flag, feature, sample_type,
 };
 use auxtrace_synth::{Arch, etm, pt};
 
@@ -108,7 +108,7 @@ impl Setup {
         (self.cpus > FIXED_IDS).then(|| HwId::coresight(self.trace_id(cpu), Some(0x1000 + sink)))
     }
 
-    pub(super) fn events(&self) -> Vec<Event> {
+    pub(super) fn events(&self) -> Vec<RecordedEvent> {
         use attr_flag::*;
         use sample_type::*;
         let only_if = |wanted: bool, bits: u64| if wanted { bits } else { 0 };
@@ -151,7 +151,7 @@ impl Setup {
             flags: trace.flags | tracking,
             ..trace
         };
-        let event = |attr, id, name: &str| Event { attr, ids: vec![id], name: name.into() };
+        let event = |attr, id, name: &str| RecordedEvent { attr, ids: vec![id], name: name.into() };
         let mut events =
             vec![event(trace, TRACE_EVENT, name), event(sideband, SIDEBAND_EVENT, "dummy:u")];
         events.extend(self.samples.iter().flat_map(|samples| samples.events(trace)));

@@ -2,10 +2,10 @@
 
 use super::scan::Scan;
 use crate::file::printable;
-use crate::perfdata::{AuxtraceInfo, Reader, feature, sample_type};
+use crate::perfdata::{AuxtraceInfo, PerfReader, feature, sample_type};
 
 pub(super) fn of(
-    reader: &Reader,
+    reader: &PerfReader,
     info: Option<&AuxtraceInfo>,
     scan: &Scan,
     threads: usize,

@@ -15,7 +15,7 @@ use auxtrace_flow::Reason;
 use super::{Capture, Framing, Loss, Run, Source, Stream};
 use crate::file::{Bytes, Folder};
 use crate::image::{self, Images};
-use crate::perfdata::{self, Attr, AuxtraceInfo, Reader, Stop, attr_flag};
+use crate::perfdata::{self, Attr, AuxtraceInfo, PerfReader, Stop, attr_flag};
 use crate::protocol;
 use crate::sideband::{Interval, Recording, RunContext, SourceContext, TooMany};
 use scan::Scan;
@@ -91,7 +91,7 @@ pub(super) fn open(
     folder: Option<&Folder>,
     images: &Images,
 ) -> Result<Capture, Error> {
-    let reader = Reader::new(&data)?;
+    let reader = PerfReader::new(&data)?;
     let mut files = vec![data.clone()];
     files.extend(folder.map(parts).transpose()?.into_iter().flatten());
     let mut scan = Scan::of(&reader, &files)?;
@@ -167,12 +167,12 @@ fn parts(folder: &Folder) -> Result<Vec<Bytes>, Error> {
 }
 
 /// The attr of the event that traced, or else of the first.
-fn trace_attr<'a>(reader: &'a Reader, info: Option<&AuxtraceInfo>) -> &'a Attr {
+fn trace_attr<'a>(reader: &'a PerfReader, info: Option<&AuxtraceInfo>) -> &'a Attr {
     let (events, pmu_type) = (reader.events(), info.map(AuxtraceInfo::pmu_type));
     &events.iter().find(|event| Some(event.attr.kind) == pmu_type).unwrap_or(&events[0]).attr
 }
 
-fn warnings(reader: &Reader, scan: &Scan) -> Vec<String> {
+fn warnings(reader: &PerfReader, scan: &Scan) -> Vec<String> {
     const UNCHECKED: &str = "so make sure that the binaries are the ones that ran";
     let mut warnings = Vec::new();
     match scan.stop {

@@ -11,8 +11,8 @@ use crate::capture::Loss;
 use crate::file::Bytes;
 use crate::perfdata::sample_type::{AUX, CPU, TID, TIME};
 use crate::perfdata::{
-    self, Attr, Aux, Auxtrace, AuxtraceInfo, HwId, NONE, RawRecord, Reader, Record, Records,
-    Sample, SampleId, Stop, Thread, TimeConv, attr_flag, feature, kind,
+    self, Attr, Aux, Auxtrace, AuxtraceInfo, HwId, NONE, PerfReader, RawRecord, Record, Records,
+    SampleId, SampleRecord, Stop, Thread, TimeConv, attr_flag, feature, kind,
 };
 use crate::sideband::{BufferId, RecordLog, TooMany};
 use crate::tracepoint::{Decoder, TracingData, Value};
@@ -62,7 +62,7 @@ struct RecordId {
 
 impl Scan {
     /// `files` are the one that `reader` reads, and then its other parts.
-    pub fn of(reader: &Reader, files: &[Bytes]) -> Result<Self, Error> {
+    pub fn of(reader: &PerfReader, files: &[Bytes]) -> Result<Self, Error> {
         let timed = |attr: &Attr| attr.samples(TIME) && attr.has_flag(attr_flag::SAMPLE_ID_ALL);
         // The first event also lays out what the recorder made up.
         let tracking = attr_flag::MMAP | attr_flag::MMAP2 | attr_flag::COMM | attr_flag::TASK;
@@ -197,7 +197,12 @@ impl Scan {
         Ok(())
     }
 
-    fn take_sample(&mut self, sample: &Sample, raw: &RawRecord, file: &Bytes) -> Result<(), Error> {
+    fn take_sample(
+        &mut self,
+        sample: &SampleRecord,
+        raw: &RawRecord,
+        file: &Bytes,
+    ) -> Result<(), Error> {
         let RecordId { moment, thread, cpu } = self.record_id(raw.attr, Some(sample.id));
         if let (Some(tracepoints), Some(cpu)) = (&self.tracepoints, cpu)
             && let Some(next) = next_thread(tracepoints, sample.raw)
@@ -261,7 +266,7 @@ fn piece(trace: &[u8], raw: &RawRecord, file: &Bytes, place: SavedAt, cut: bool)
 }
 
 /// Reads tracepoints' samples, if the file has any.
-fn tracepoints(reader: &Reader) -> Option<Decoder> {
+fn tracepoints(reader: &PerfReader) -> Option<Decoder> {
     reader.events().iter().find(|event| event.attr.is_tracepoint())?;
     let data = TracingData::from_bytes(reader.features().get(feature::TRACING_DATA)?).ok()?;
     Some(Decoder::new(&data))

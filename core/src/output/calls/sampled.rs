@@ -105,7 +105,7 @@ impl SampledChains {
 }
 
 /// Where a sample was taken, and the calls that led there. A guest's addresses are unknown ones.
-fn addresses(record: &perfdata::Sample, with_callers: bool) -> Vec<Option<u64>> {
+fn addresses(record: &perfdata::SampleRecord, with_callers: bool) -> Vec<Option<u64>> {
     // Some recorders give no mode at all.
     let is_mapped = |mode| matches!(mode, 0 | misc::KERNEL | misc::USER);
     let mut addresses = vec![Some(record.ip).filter(|_| is_mapped(record.cpumode))];

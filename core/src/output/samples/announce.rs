@@ -9,7 +9,7 @@ use foldhash::{HashMap, HashSet};
 use super::layout::Layout;
 use crate::capture::{Fork, Mapping};
 use crate::image::KERNEL;
-use crate::perfdata::{BuildId, Comm, Features, Mmap, NONE, Record, SampleId, Task, misc};
+use crate::perfdata::{BuildIdRecord, Comm, Features, Mmap, NONE, Record, SampleId, Task, misc};
 
 /// Linux's `PATH_MAX`. A longer name is corrupt, and might not fit in a record.
 const MAX_NAME: usize = 4096;
@@ -124,7 +124,7 @@ impl Announcer {
     pub fn add_build_ids(&self, features: &mut Features) {
         for ((path, kernel), id) in &self.build_ids {
             let (cpumode, path) = (cpumode(*kernel), clip(path.as_bytes()));
-            features.add_build_id(BuildId { cpumode, id: id.as_bytes(), path });
+            features.add_build_id(BuildIdRecord { cpumode, id: id.as_bytes(), path });
         }
     }
 }

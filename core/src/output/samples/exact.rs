@@ -7,7 +7,7 @@ use super::layout::{Counter, Layout, Stamp};
 use super::threads::{Prelude, Running, Threads};
 use crate::capture::Capture;
 use crate::flow::{Output, Reader, Stretch};
-use crate::perfdata::{BranchEntry, Sample};
+use crate::perfdata::{BranchEntry, SampleRecord};
 
 pub struct Exact<'a> {
     pub layout: Layout<'a>,
@@ -40,7 +40,7 @@ impl<'a> Exact<'a> {
         self.layout.write(
             Counter::Branches,
             stamp,
-            Sample { ip, period, branches, ..Sample::default() },
+            SampleRecord { ip, period, branches, ..SampleRecord::default() },
             out,
         );
         1

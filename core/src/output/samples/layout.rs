@@ -9,7 +9,9 @@ use crate::flow::Stretch;
 use crate::perfdata::sample_type::{
     ADDR, BRANCH_STACK, CALLCHAIN, CPU, ID, IP, PERIOD, RAW, TID, TIME,
 };
-use crate::perfdata::{Attr, BranchEntry, Event, Features, NONE, Reader, Sample, SampleId};
+use crate::perfdata::{
+    Attr, BranchEntry, Features, NONE, PerfReader, RecordedEvent, SampleId, SampleRecord,
+};
 use crate::perfdata::{attr_flag::EXCLUDE_KERNEL, branch_sample_type, feature, misc};
 
 /// What a sample counts. The value is the event's id.
@@ -55,7 +57,7 @@ pub struct Stamp {
 
 pub struct Layout<'a> {
     pub capture: &'a Capture,
-    pub events: Vec<Event>,
+    pub events: Vec<RecordedEvent>,
     /// Of branch stacks.
     pub depth: usize,
     /// Of call chains.
@@ -78,7 +80,7 @@ impl<'a> Layout<'a> {
             | flag(each_branch, ADDR)
             | flag(depth != 0, BRANCH_STACK);
         // Unless told that the kernel was left out, `perf report` warns that its map is missing.
-        let is_user = |event: &Event| event.attr.has_flag(EXCLUDE_KERNEL);
+        let is_user = |event: &RecordedEvent| event.attr.has_flag(EXCLUDE_KERNEL);
         let is_user_only = input(capture).is_some_and(|input| input.events().iter().all(is_user));
         let event = |&(counter, sample_period): &(Counter, u64)| {
             let (name, kind, config) = counter.event();
@@ -92,7 +94,7 @@ impl<'a> Layout<'a> {
                 flags: flag(is_user_only, EXCLUDE_KERNEL),
                 ..Attr::default()
             };
-            Event { attr, ids: vec![counter as u64], name: name.into() }
+            RecordedEvent { attr, ids: vec![counter as u64], name: name.into() }
         };
         let events = counters.iter().map(event).collect();
         Self { capture, events, depth, chain_depth: 0, kernel: capture.kernel_space() }
@@ -134,11 +136,11 @@ impl<'a> Layout<'a> {
 
     /// Appends a sample, once its counter, stamp and mode are filled in.
     #[inline]
-    pub fn write(&self, counter: Counter, stamp: Stamp, sample: Sample, out: &mut Vec<u8>) {
+    pub fn write(&self, counter: Counter, stamp: Stamp, sample: SampleRecord, out: &mut Vec<u8>) {
         let id = SampleId { id: counter as u64, ..stamp.id };
         let cpumode =
             if stamp.in_guest { misc::GUEST_KERNEL } else { cpumode(self.is_kernel(sample.ip)) };
-        Sample { id, cpumode, ..sample }.encode(self.attr(), out);
+        SampleRecord { id, cpumode, ..sample }.encode(self.attr(), out);
     }
 
     /// What the capture says of the machine that it came from. Where it does not name the
@@ -162,6 +164,6 @@ impl<'a> Layout<'a> {
     }
 }
 
-fn input(capture: &Capture) -> Option<Reader<'_>> {
-    Reader::new(capture.system.perf_data().first()?).ok()
+fn input(capture: &Capture) -> Option<PerfReader<'_>> {
+    PerfReader::new(capture.system.perf_data().first()?).ok()
 }

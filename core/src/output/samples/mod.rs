@@ -20,7 +20,7 @@ pub use sampler::Sampler;
 
 use crate::capture::Capture;
 use crate::flow::{self, Error, Options, Output, Report};
-use crate::perfdata::{RawRecord, Writer, feature, kind};
+use crate::perfdata::{PerfWriter, RawRecord, feature, kind};
 use announce::Announcer;
 use layout::Layout;
 use others::Others;
@@ -111,14 +111,14 @@ fn write_with_others(
 /// The output file. Each write to it holds whole records.
 struct File<'a> {
     layout: &'a Layout<'a>,
-    writer: Writer<&'a mut dyn Seekable>,
+    writer: PerfWriter<&'a mut dyn Seekable>,
     /// How many more samples to leave out.
     skip: u64,
 }
 
 impl<'a> File<'a> {
     fn new(layout: &'a Layout, skip: u64, out: &'a mut dyn Seekable) -> io::Result<Self> {
-        Ok(Self { layout, writer: Writer::new(out, layout.events.clone())?, skip })
+        Ok(Self { layout, writer: PerfWriter::new(out, layout.events.clone())?, skip })
     }
 
     fn fill(

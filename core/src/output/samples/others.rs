@@ -14,7 +14,7 @@ use crate::perfdata::sample_type::{
     ADDR, BRANCH_STACK, CALLCHAIN, CPU, ID, IP, PERIOD, RAW, TID, TIME,
 };
 use crate::perfdata::{
-    self, Attr, BranchEntry, Event, NONE, SampleId, attr_flag, branch_sample_type,
+    self, Attr, BranchEntry, NONE, RecordedEvent, SampleId, attr_flag, branch_sample_type,
 };
 
 /// The ids of these events follow those of the events that the trace makes.
@@ -40,7 +40,7 @@ impl Others {
             _ => None,
         });
         let event = |index: usize| {
-            let Event { attr: old, name, .. } = &self.samples.events[index];
+            let RecordedEvent { attr: old, name, .. } = &self.samples.events[index];
             let sample_type = IP
                 | TID
                 | TIME
@@ -59,7 +59,7 @@ impl Others {
                 aux_sample_size: 0,
                 ..*old
             };
-            Event { attr, ids: vec![FIRST_ID + index as u64], name: name.clone() }
+            RecordedEvent { attr, ids: vec![FIRST_ID + index as u64], name: name.clone() }
         };
         layout.events.extend(BTreeSet::from_iter(sampled).into_iter().map(event));
     }
@@ -85,7 +85,7 @@ impl Others {
             let calls = calls.into_iter().take((ROOM - raw.len()) / 8);
             let callchain: Vec<U64> = calls.map(U64::new).collect();
             let room = (ROOM - raw.len() - 8 * callchain.len()) / size_of::<BranchEntry>();
-            let record = perfdata::Sample {
+            let record = perfdata::SampleRecord {
                 id: SampleId { id, cpu: sample.cpu.unwrap_or(NONE), ..record.id },
                 callchain: &callchain,
                 branches: &branches[..branches.len().min(room)],

@@ -11,7 +11,7 @@ use super::{BATCH_BYTES, events};
 use crate::capture::Capture;
 use crate::flow::{Output, Reader, Stretch};
 use crate::output::calls::{BATCH_INSTRUCTIONS, Journal};
-use crate::perfdata::Sample;
+use crate::perfdata::SampleRecord;
 
 pub struct Sampler<'a> {
     pub layout: Layout<'a>,
@@ -262,14 +262,14 @@ impl<'p> Pass<'_, 'p, '_> {
             0 => &[],
             depth => self.journal.chain(self.stretch.slot, position, ip, depth),
         };
-        let sample = Sample {
+        let sample = SampleRecord {
             ip,
             addr,
             period,
             callchain,
             raw,
             branches: self.thread.trail.branches(),
-            ..Sample::default()
+            ..SampleRecord::default()
         };
         self.sampler.layout.write(counter, self.thread.stamp, sample, self.out);
         *self.samples += 1;

@@ -121,7 +121,7 @@ fn fixed_build_id(id: &[u8]) -> ([u8; MAX_BUILD_ID], u32) {
 
 /// The build id of a file: an entry of the BUILD_ID feature, or a record in pipe mode.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct BuildId<'a> {
+pub struct BuildIdRecord<'a> {
     /// [`misc::USER`] or [`misc::KERNEL`].
     pub cpumode: u16,
     /// Old recorders give no length, and pad a short id with zeros to 20 bytes.
@@ -129,7 +129,7 @@ pub struct BuildId<'a> {
     pub path: &'a [u8],
 }
 
-impl<'a> BuildId<'a> {
+impl<'a> BuildIdRecord<'a> {
     pub(in crate::perfdata) fn parse(misc: u16, mut fields: Fields<'a>) -> Option<Self> {
         let _machine: u32 = fields.get()?;
         let mut id = fields.bytes(MAX_BUILD_ID)?;

@@ -6,7 +6,7 @@ mod task;
 mod time_conv;
 mod trace;
 
-pub use code::{BuildId, FileIdentity, Ksymbol, Mmap, TextPoke};
+pub use code::{BuildIdRecord, FileIdentity, Ksymbol, Mmap, TextPoke};
 pub(super) use header::encode_record;
 pub use header::{RecordHeader, kind, misc};
 pub use task::{Comm, Switch, Task, Thread};
@@ -14,7 +14,7 @@ pub use time_conv::TimeConv;
 pub use trace::{Aux, Auxtrace, HwId, IdIndexEntry};
 
 use super::bytes::{Fields, Put};
-use super::{Attr, AuxtraceInfo, Error, Sample, SampleId};
+use super::{Attr, AuxtraceInfo, Error, SampleId, SampleRecord};
 
 /// A record that has not been parsed yet.
 #[derive(Clone, Copy, Debug)]
@@ -24,7 +24,7 @@ pub struct RawRecord<'a> {
     pub body: &'a [u8],
     /// The attr of the event that wrote it, which gives its layout.
     pub attr: &'a Attr,
-    /// That event's index in [`Reader::events`](super::Reader::events).
+    /// That event's index in [`PerfReader::events`](super::PerfReader::events).
     pub event: usize,
     /// Where it starts in the file; if it was compressed, where the record that held it does.
     pub offset: u64,
@@ -47,7 +47,7 @@ pub enum Record<'a> {
     Comm(Comm<'a>),
     Exit(Task),
     Fork(Task),
-    Sample(Sample<'a>),
+    Sample(SampleRecord<'a>),
     Aux(Aux),
     /// Tracing started, in this thread.
     ItraceStart(Thread),
@@ -56,11 +56,11 @@ pub enum Record<'a> {
     Ksymbol(Ksymbol<'a>),
     TextPoke(TextPoke<'a>),
     HwId(HwId),
-    BuildId(BuildId<'a>),
+    BuildId(BuildIdRecord<'a>),
     FinishedRound,
     IdIndex(Vec<IdIndexEntry>),
     AuxtraceInfo(AuxtraceInfo),
-    /// Only the record: [`Writer::write_auxtrace`](super::Writer::write_auxtrace) adds the trace.
+    /// Only the record: [`write_auxtrace`](super::PerfWriter::write_auxtrace) adds the trace.
     Auxtrace(Auxtrace),
     TimeConv(TimeConv),
     FinishedInit,
@@ -87,7 +87,7 @@ impl<'a> RawRecord<'a> {
         Some(self.body.split_at(self.body.len().checked_sub(size)?))
     }
 
-    /// Its `sample_id`, if it ends in one. A [`Sample`] has these fields within it instead.
+    /// Its `sample_id`, if it ends in one. A [`SampleRecord`] has these fields within it instead.
     pub fn sample_id(&self) -> Option<SampleId> {
         let (_, trailer) = self.split().filter(|(_, trailer)| !trailer.is_empty())?;
         SampleId::parse(self.attr, trailer)
@@ -110,7 +110,9 @@ impl<'a> RawRecord<'a> {
             kind::COMM => Record::Comm(Comm::parse(misc, fields)?),
             kind::EXIT => Record::Exit(fields.get()?),
             kind::FORK => Record::Fork(fields.get()?),
-            kind::SAMPLE => Record::Sample(Sample::parse(self.attr, misc & misc::CPUMODE, body)?),
+            kind::SAMPLE => {
+                Record::Sample(SampleRecord::parse(self.attr, misc & misc::CPUMODE, body)?)
+            }
             kind::AUX => Record::Aux(fields.get()?),
             kind::ITRACE_START => Record::ItraceStart(fields.get()?),
             kind::SWITCH | kind::SWITCH_CPU_WIDE => {
@@ -119,7 +121,7 @@ impl<'a> RawRecord<'a> {
             kind::KSYMBOL => Record::Ksymbol(Ksymbol::parse(fields)?),
             kind::TEXT_POKE => Record::TextPoke(TextPoke::parse(fields)?),
             kind::AUX_OUTPUT_HW_ID => Record::HwId(fields.get()?),
-            kind::BUILD_ID => Record::BuildId(BuildId::parse(misc, fields)?),
+            kind::BUILD_ID => Record::BuildId(BuildIdRecord::parse(misc, fields)?),
             kind::FINISHED_ROUND => Record::FinishedRound,
             kind::ID_INDEX => {
                 let count: u64 = fields.get()?;

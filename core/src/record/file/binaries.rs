@@ -16,7 +16,7 @@ use std::thread::{self, JoinHandle};
 use super::binary::{BinaryData, Version};
 use crate::file::printable;
 use crate::image::{BuildId, cache};
-use crate::perfdata::{self, Features, FileIdentity, Mmap, misc};
+use crate::perfdata::{BuildIdRecord, Features, FileIdentity, Mmap, misc};
 use crate::record::Warning;
 use crate::record::system::procfs::{Maps, paths_to};
 
@@ -141,7 +141,7 @@ impl Binaries {
     pub fn add_to(&self, features: &mut Features) {
         for (path, &(cpumode, id)) in &self.listed {
             let id = id.as_bytes();
-            features.add_build_id(perfdata::BuildId { cpumode, id, path });
+            features.add_build_id(BuildIdRecord { cpumode, id, path });
         }
     }
 

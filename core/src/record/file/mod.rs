@@ -22,8 +22,8 @@ use super::system::procfs::{self, Maps};
 use super::trigger::Breakpoints;
 use super::{Mode, Warning};
 use crate::perfdata::{
-    self, Attr, Aux, Auxtrace, Comm, Features, FileIdentity, IdIndexEntry, Mmap, NONE, RawRecord,
-    Record, SampleId, TimeConv, Writer, kind, misc, sample_type,
+    Attr, Aux, Auxtrace, Comm, Features, FileIdentity, IdIndexEntry, Mmap, NONE, PerfWriter,
+    RawRecord, Record, RecordedEvent, SampleId, TimeConv, kind, misc, sample_type,
 };
 
 /// As many as fit one record.
@@ -31,7 +31,7 @@ const IDS_IN_A_RECORD: usize = 2000;
 
 /// A file that is being recorded to. Nothing is buffered, so it survives the recorder.
 pub struct RecordFile {
-    writer: Writer<File>,
+    writer: PerfWriter<File>,
     /// The first event's. Only in samples do the events' layouts differ.
     attr: Attr,
     /// The attr for each id, where samples hold trace that is to be counted.
@@ -68,11 +68,11 @@ impl RecordFile {
                 }
             }
             let name = event.name.clone();
-            events.push(perfdata::Event { attr, ids, name });
+            events.push(RecordedEvent { attr, ids, name });
         }
         let mut file = Self {
             attr: events[0].attr,
-            writer: Writer::new(file, events)?,
+            writer: PerfWriter::new(file, events)?,
             with_trace,
             round: 0,
             records: Vec::new(),
