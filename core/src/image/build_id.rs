@@ -1,14 +1,7 @@
 //! GNU build ids.
 
 use std::fmt;
-use std::fs::{self, File};
 use std::hash::{Hash, Hasher};
-
-use object::Endianness;
-use object::elf::FileHeader64;
-use object::read::elf::NoteIterator;
-
-use super::elf::{self, Headers};
 
 /// perf keeps this many bytes: it cuts a longer id, and before Linux 5.10 padded a shorter one.
 const KEPT: usize = 20;
@@ -27,22 +20,6 @@ impl BuildId {
         let mut padded = [0; KEPT];
         padded[..len].copy_from_slice(&id[..len]);
         (padded != [0; KEPT]).then_some(Self { padded, len: len as u8 })
-    }
-
-    /// The build id of the ELF file `bytes`.
-    pub fn of(bytes: &[u8]) -> Option<Self> {
-        Headers::parse(bytes).ok()?.build_id
-    }
-
-    /// The same without mapping the file, for one that may shrink meanwhile. It moves the cursor.
-    pub fn of_file(file: &File) -> Option<Self> {
-        Headers::read(&object::ReadCache::new(file)).ok()?.build_id
-    }
-
-    /// The one in a file of ELF notes of this machine, such as `/sys/kernel/notes`.
-    pub(crate) fn in_notes(path: &str) -> Option<Self> {
-        let (notes, endian) = (fs::read(path).ok()?, Endianness::default());
-        elf::build_id(NoteIterator::<FileHeader64<_>>::new(endian, 4, &notes).ok()?, endian)
     }
 
     pub fn as_bytes(&self) -> &[u8] {

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::Binary;
-use super::search_path::{PathKind, cache_link};
+use super::path::{PathKind, cache_link, undeleted};
 use crate::file::{Bytes, Folder};
 
 impl Binary {
@@ -26,7 +26,7 @@ impl Binary {
                 continue;
             };
             let kind = PathKind::of(path);
-            let plain = kind == PathKind::File && !path.ends_with(" (deleted)");
+            let plain = kind == PathKind::File && undeleted(path) == path;
             let by_path = plain || binary.build_id().is_none();
             let done = !binary.is_searched_for() || by_path && add(path, image.file());
             if !done && let Some(id) = binary.build_id() {

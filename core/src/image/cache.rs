@@ -6,7 +6,7 @@ use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::Path;
 
 use super::BuildId;
-use super::search_path::{PathKind, cache_link};
+use super::path::{PathKind, cache_link};
 use crate::file::Folder;
 
 /// Keeps a copy of the ELF file `bytes`, recorded as `path`, in `cache` (usually `~/.debug`).

@@ -1,5 +1,7 @@
 //! What an ELF file's headers say. This touches a few pages, however large the file is.
 
+use std::fs::{self, File};
+
 use object::elf::{self, FileHeader32, FileHeader64};
 use object::read::elf::{FileHeader, NoteIterator, ProgramHeader, SectionHeader};
 use object::{Endianness, FileKind, ReadRef};
@@ -29,11 +31,7 @@ pub(super) struct Headers {
 }
 
 impl Headers {
-    pub fn parse(bytes: &[u8]) -> Result<Self, Unusable> {
-        Self::read(bytes)
-    }
-
-    pub fn read<'a>(bytes: impl ReadRef<'a>) -> Result<Self, Unusable> {
+    pub fn parse<'a>(bytes: impl ReadRef<'a>) -> Result<Self, Unusable> {
         match FileKind::parse(bytes) {
             Ok(FileKind::Elf32) => Self::parse_as::<FileHeader32<Endianness>>(bytes),
             Ok(FileKind::Elf64) => Self::parse_as::<FileHeader64<Endianness>>(bytes),
@@ -97,10 +95,25 @@ impl Headers {
     }
 }
 
-pub(super) fn build_id<Elf: FileHeader>(
-    notes: NoteIterator<Elf>,
-    endian: Elf::Endian,
-) -> Option<BuildId> {
+impl BuildId {
+    /// The build id of the ELF file `bytes`.
+    pub fn of(bytes: &[u8]) -> Option<Self> {
+        Headers::parse(bytes).ok()?.build_id
+    }
+
+    /// The same without mapping the file, for one that may shrink meanwhile. It moves the cursor.
+    pub fn of_file(file: &File) -> Option<Self> {
+        Headers::parse(&object::ReadCache::new(file)).ok()?.build_id
+    }
+
+    /// The one in a file of ELF notes of this machine, such as `/sys/kernel/notes`.
+    pub(crate) fn in_notes(path: &str) -> Option<Self> {
+        let (notes, endian) = (fs::read(path).ok()?, Endianness::default());
+        build_id(NoteIterator::<FileHeader64<_>>::new(endian, 4, &notes).ok()?, endian)
+    }
+}
+
+fn build_id<Elf: FileHeader>(notes: NoteIterator<Elf>, endian: Elf::Endian) -> Option<BuildId> {
     notes
         .map_while(Result::ok)
         .find(|it| it.name() == elf::ELF_NOTE_GNU && it.n_type(endian) == elf::NT_GNU_BUILD_ID)

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::{fmt, io};
 
 use super::BuildId;
-use super::search_path::PathKind;
+use super::path::PathKind;
 use crate::file::printable;
 
 /// A file or folder that the user named cannot be used.
@@ -102,6 +102,12 @@ impl From<object::Error> for Unusable {
 pub struct Attempt {
     pub place: PathBuf,
     pub reason: Unusable,
+}
+
+impl From<Attempt> for Error {
+    fn from(Attempt { place, reason }: Attempt) -> Self {
+        Self { path: place, reason }
+    }
 }
 
 impl fmt::Display for Attempt {

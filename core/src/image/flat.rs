@@ -2,8 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
+use super::binary_file::BinaryFile;
 use super::elf::{Headers, Segment};
-use super::search_path::BinaryFile;
 use super::{Format, Image, Placement};
 use crate::file::Bytes;
 

@@ -4,7 +4,8 @@ use std::sync::{Arc, OnceLock};
 
 use foldhash::HashMap;
 
-use super::search_path::{KERNEL, PathKind, SearchPath, cache_entry};
+use super::path::{KERNEL, PathKind, file_name};
+use super::search_path::{SearchPath, cache_entry};
 use super::symbols::{Symbol, SymbolEntry, Symbols};
 use super::{BuildId, kallsyms};
 use crate::file::Bytes;
@@ -105,6 +106,6 @@ impl Table {
 
 /// As the kernel spells it. It is recorded as `[NAME]`, or by its file.
 fn module_name(path: &str) -> String {
-    let file = path.rsplit('/').next().unwrap_or(path).trim_matches(['[', ']']);
+    let file = file_name(path).trim_matches(['[', ']']);
     file.split_once(".ko").map_or(file, |(name, _)| name).replace('-', "_")
 }

@@ -3,16 +3,11 @@
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
-use super::{Binary, BuildId, Image, Name, Symbol};
+use super::{Binary, BuildId, Image, Name, Symbol, file_name};
 use crate::file::printable;
 
 /// What is shown for a binary, function or line that is not known.
 pub const UNKNOWN: &str = "[unknown]";
-
-/// The last part of a recorded path, which need not be one of this system.
-pub fn file_name(path: &str) -> &str {
-    path.rsplit('/').next().unwrap_or(path)
-}
 
 /// A place in a binary, wherever that was loaded.
 ///

@@ -4,14 +4,18 @@
 //! gives the [`Image`] that it found, or a [`Missing`] that says where it looked.
 
 mod apk;
+mod binary;
+mod binary_file;
 mod build_id;
 mod bundle;
 #[cfg(unix)]
 pub mod cache;
+mod debug_file;
 mod debuginfod;
 mod dwarf;
 mod elf;
 mod error;
+mod finder;
 mod flat;
 mod hex;
 mod isa;
@@ -21,10 +25,12 @@ mod kernel_names;
 mod location;
 mod module;
 mod name;
+mod path;
 mod plt;
 mod search;
 mod search_path;
 mod symbols;
+mod symfs;
 
 use std::fmt;
 use std::ops::Range;
@@ -35,7 +41,10 @@ use auxtrace_flow::Code;
 
 use crate::file::Bytes;
 pub(crate) use apk::exists;
+pub use binary::Binary;
+use binary_file::BinaryFile;
 pub use build_id::BuildId;
+use debug_file::Provenance;
 pub use debuginfod::Debuginfod;
 use dwarf::DebugInfo;
 use elf::{Headers, Segment};
@@ -43,12 +52,11 @@ pub use error::{Attempt, Error, Missing, Unusable};
 pub(crate) use hex::is_hex;
 pub(crate) use isa::InstructionSets;
 pub use jitdump::Jitdump;
+pub(crate) use location::UNKNOWN;
 pub use location::{Location, SourceFrame};
-pub(crate) use location::{UNKNOWN, file_name};
 pub use name::Name;
-pub use search::{Binary, Given, Images, Search};
-pub(crate) use search_path::KERNEL;
-use search_path::{BinaryFile, Provenance};
+pub(crate) use path::{KERNEL, file_name};
+pub use search::{Given, Images, Search};
 use symbols::Symbols;
 pub use symbols::{Symbol, SymbolEntry};
 
@@ -137,8 +145,7 @@ impl Image {
     /// The ELF file at `path`, whether or not a capture names it.
     pub(crate) fn open(path: &Path) -> Result<Self, Error> {
         let origin = Provenance { places: Arc::default(), recorded: path.to_string_lossy().into() };
-        let source = BinaryFile::at(path.into()).map_err(|attempt| attempt.reason);
-        let image = source.and_then(|source| Self::load(source, origin));
+        let image = Self::load(BinaryFile::at(path.into())?, origin);
         image.map_err(|reason| Error { path: path.into(), reason })
     }
 
@@ -230,6 +237,12 @@ impl Image {
             .or_else(|| symbols::address_of(&self.names_file()?, name))
     }
 
+    /// The same for a kernel, whose `_text` is by definition where its code begins.
+    pub(crate) fn link_address(&self, name: &str) -> Option<u64> {
+        let first = || self.headers.code.iter().map(|it| it.address).min();
+        self.address_of(name).or_else(|| first().filter(|_| name == "_text"))
+    }
+
     /// The functions and PLT stubs, in order and without overlap.
     pub(crate) fn symbols(&self) -> &[Symbol] {
         &self.symbol_table().0
@@ -249,7 +262,9 @@ impl Image {
 
     /// Every name that an ELF file gives to code, with aliases.
     pub(crate) fn symbol_entries(&self) -> Vec<SymbolEntry> {
-        symbols::of_elf(&self.file, self.names_file().as_deref())
+        let mut entries = symbols::of_elf(&self.file, self.names_file().as_deref());
+        entries.extend(plt::stubs(&self.file, &entries));
+        entries
     }
 
     /// The source file and line of the instruction at `offset`.
@@ -274,25 +289,6 @@ impl Image {
         })
     }
 
-    fn debug_info(&self) -> Option<&DebugInfo> {
-        let read = || {
-            let Format::Elf(origin) = &self.format else { return None };
-            let own = self.headers.has_lines.then(|| self.file.clone());
-            let file = own.or_else(|| self.debug_file(|it| it.has_lines))?;
-            let mut packages = self.referred_files(&format!("{}.dwp", origin.recorded));
-            packages.extend(Bytes::open(format!("{}.dwp", self.path.display())));
-            DebugInfo::new(&file, packages, &|path| self.referred_files(path))
-        };
-        self.debug_info.get_or_init(read).as_ref()
-    }
-
-    fn referred_files(&self, path: &str) -> Vec<Bytes> {
-        match &self.format {
-            Format::Elf(origin) => origin.referred_files(self, path),
-            _ => Vec::new(),
-        }
-    }
-
     /// What a jitdump file says was compiled, and when.
     pub fn jit(&self) -> Option<&Jitdump> {
         match &self.format {
@@ -309,25 +305,6 @@ impl Image {
             Format::Jit(jitdump) => jitdump.symbols(&self.file),
             Format::Flat { .. } => Symbols::default(),
         })
-    }
-
-    /// The separate file that its lines, or else its names, come from.
-    pub(crate) fn separate_debug_file(&self) -> Option<Bytes> {
-        let lines = (!self.headers.has_lines).then(|| self.debug_file(|it| it.has_lines));
-        lines.flatten().or_else(|| self.names_file())
-    }
-
-    /// The file with the symbol table that this one was stripped of.
-    fn names_file(&self) -> Option<Bytes> {
-        let stripped = !self.headers.has_symtab;
-        stripped.then(|| self.debug_file(|it| it.has_symtab))?
-    }
-
-    fn debug_file(&self, wanted: fn(&Headers) -> bool) -> Option<Bytes> {
-        match &self.format {
-            Format::Elf(origin) => origin.debug_file(self, wanted),
-            _ => None,
-        }
     }
 }
 

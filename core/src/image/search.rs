@@ -1,6 +1,5 @@
-//! Turns the binaries that a capture names into images, each at most once.
+//! The code that the user gave, and the binaries that one capture names.
 
-use std::collections::hash_map::Entry;
 use std::io;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, OnceLock};
@@ -8,11 +7,13 @@ use std::sync::{Arc, Mutex, OnceLock};
 use foldhash::HashMap;
 
 use super::apk::{self, Apk};
-use super::debuginfod::Debuginfod;
+use super::binary_file::BinaryFile;
+use super::finder::Finder;
 use super::kernel_names::{ARCHIVED, KernelNames};
-use super::search_path::{BinaryFile, PathKind, Provenance, SearchPath, Symfs};
+use super::search_path::SearchPath;
+use super::symfs::Symfs;
 use super::{
-    Attempt, BuildId, Error, Format, Image, Missing, Placement, Symbol, Unusable, kallsyms,
+    Binary, BuildId, Debuginfod, Error, Format, Image, Placement, Unusable, is_hex, kallsyms,
 };
 use crate::file::{Bytes, Folder};
 use crate::parallel::lock;
@@ -60,31 +61,6 @@ pub struct Images {
 /// A path and a build id.
 type Recorded = (String, Option<BuildId>);
 
-#[derive(Clone)]
-struct Finder {
-    places: Arc<SearchPath>,
-    loaded: Arc<Mutex<HashMap<Key, Arc<Image>>>>,
-    /// The ELF machines that the capture's trace units can trace.
-    machines: Arc<OnceLock<Vec<u16>>>,
-}
-
-#[derive(PartialEq, Eq, Hash)]
-enum Key {
-    Build(BuildId),
-    Path(PathBuf),
-}
-
-/// A file that a capture names.
-pub struct Binary {
-    path: String,
-    build_id: Option<BuildId>,
-    /// `None` if there is nothing to search for.
-    finder: Option<Finder>,
-    image: OnceLock<Result<Arc<Image>, Missing>>,
-    /// For a part of the kernel: its names if it is not found, and the address of its offset 0.
-    names: OnceLock<(Arc<KernelNames>, u64)>,
-}
-
 impl Images {
     /// Opens the files that `search` names, so that a mistyped one is an error and not a gap.
     pub fn new(search: Search) -> Result<Self, Error> {
@@ -96,25 +72,14 @@ impl Images {
         let home = search.home.filter(|_| search.symfs.is_empty());
         let places = SearchPath {
             given: Vec::new(),
-            vmlinux: vmlinux.transpose().map_err(|it| refuse(it.place, it.reason))?,
+            vmlinux: vmlinux.transpose()?,
             kallsyms: search.kallsyms.map(open_kallsyms).transpose()?,
             archive: None,
             symfs: search.symfs.iter().map(|it| Arc::new(Symfs::new(Folder::new(it)))).collect(),
             cache: home.map(|home| Folder::new(home.join(".debug"))),
             debuginfod: search.debuginfod,
         };
-        let mut images = Self {
-            finder: Finder {
-                places: Arc::new(places),
-                loaded: Arc::default(),
-                machines: Arc::default(),
-            },
-            fixed: Vec::new(),
-            guest_kernel: Vec::new(),
-            binaries: Mutex::default(),
-            apks: Mutex::default(),
-            kernel_names: OnceLock::new(),
-        };
+        let mut images = Self::with_finder(Finder::default().with_places(places));
         for (path, address) in search.flat_images {
             let bytes = Bytes::open(&path);
             images.give_flat(path, address, bytes)?;
@@ -129,12 +94,15 @@ impl Images {
         Ok(images)
     }
 
+    fn with_finder(finder: Finder) -> Self {
+        let (fixed, guest_kernel, binaries, apks, kernel_names) = Default::default();
+        Self { finder, fixed, guest_kernel, binaries, apks, kernel_names }
+    }
+
     fn place_guest_kernel(&self, Given { path, address }: Given) -> Result<Vec<Placement>, Error> {
-        let source = BinaryFile::read(path.clone(), Bytes::open(&path)).map_err(|it| it.reason);
-        let image = source.and_then(|source| self.finder.load(source, ""));
+        let image = self.finder.load(BinaryFile::read(path.clone(), Bytes::open(&path))?, "");
         let image = image.map_err(|reason| refuse(path, reason))?;
-        let first = || image.placements(0).iter().map(|it| it.start).min();
-        let linked = || image.address_of("_text").or_else(first).unwrap_or(0);
+        let linked = || image.link_address("_text").unwrap_or(0);
         Ok(image.placements(address.map_or(0, |address| address.wrapping_sub(linked()))))
     }
 
@@ -147,7 +115,7 @@ impl Images {
     pub(crate) fn give(&mut self, given: Given, bytes: io::Result<Bytes>) -> Result<(), Error> {
         let fail = |reason| refuse(given.path.clone(), reason);
         let bytes = bytes.map_err(|error| fail(error.into()))?;
-        if super::is_hex(&bytes) {
+        if is_hex(&bytes) {
             let image = Arc::new(Image::of_hex(given.path.clone(), bytes).map_err(fail)?);
             let bias = given.address.map_or(0, |address| address.wrapping_sub(image.base()));
             self.fixed.extend(image.placements(bias));
@@ -195,18 +163,8 @@ impl Images {
     /// `bundled` holds its binaries.
     pub fn for_capture(&self, bundled: Option<Folder>) -> Self {
         let places = SearchPath { archive: bundled, ..SearchPath::clone(&self.finder.places) };
-        Self {
-            finder: Finder {
-                places: Arc::new(places),
-                loaded: self.finder.loaded.clone(),
-                machines: Arc::default(),
-            },
-            fixed: self.fixed.clone(),
-            guest_kernel: self.guest_kernel.clone(),
-            binaries: Mutex::default(),
-            apks: Mutex::default(),
-            kernel_names: OnceLock::new(),
-        }
+        let (fixed, guest_kernel) = (self.fixed.clone(), self.guest_kernel.clone());
+        Self { fixed, guest_kernel, ..Self::with_finder(self.finder.with_places(places)) }
     }
 
     /// Has the search reject code for other processors, which without a build id nothing else would.
@@ -218,16 +176,7 @@ impl Images {
     pub fn binary(&self, path: &str, build_id: Option<BuildId>) -> Arc<Binary> {
         let mut binaries = lock(&self.binaries);
         let entry = binaries.entry((path.to_owned(), build_id));
-        let binary = entry.or_insert_with(|| {
-            Arc::new(Binary {
-                path: path.to_owned(),
-                build_id,
-                finder: Some(self.finder.clone()),
-                image: OnceLock::new(),
-                names: OnceLock::new(),
-            })
-        });
-        binary.clone()
+        entry.or_insert_with(|| Binary::recorded(path, build_id, &self.finder)).clone()
     }
 
     /// If `path` is an APK that is at hand: the library that a mapping of it from `offset` is of,
@@ -276,7 +225,7 @@ impl Images {
     /// Every binary that was asked for, by path.
     pub fn binaries(&self) -> Vec<Arc<Binary>> {
         let mut all: Vec<_> = lock(&self.binaries).values().cloned().collect();
-        all.sort_by_cached_key(|it| (it.path.clone(), it.build_id.map(|id| id.to_string())));
+        all.sort_by_cached_key(|it| (it.path().to_owned(), it.build_id().map(|id| id.to_string())));
         all
     }
 
@@ -291,7 +240,7 @@ impl Images {
         let (binaries, places) = (self.binaries(), &self.finder.places);
         let kernel = binaries.iter().any(|it| it.is_kernel());
         let claimed =
-            |it: &BinaryFile| binaries.iter().any(|b| it.stands_in_for(&b.path, b.build_id));
+            |it: &BinaryFile| binaries.iter().any(|b| it.stands_in_for(b.path(), b.build_id()));
         let unclaimed = places.given.iter().filter(|it| !claimed(it));
         let unclaimed = unclaimed.chain(places.vmlinux.iter().filter(|_| !kernel));
         let images = unclaimed.filter_map(|it| self.finder.load(it.clone(), "").ok());
@@ -301,153 +250,12 @@ impl Images {
 
     /// The copy of the running kernel's code in perf's `kcore_dir`, at its run-time addresses.
     pub fn kcore(&self, folder: &Folder) -> Result<Arc<Image>, Error> {
-        let source = BinaryFile::open(folder, "kcore").map_err(|it| refuse(it.place, it.reason))?;
+        let source = BinaryFile::open(folder, "kcore")?;
         if source.headers.code.is_empty() {
             return Err(refuse(source.path, Unusable::NoCode));
         }
         let (code, kallsyms) = (source.bytes.clone(), folder.open("kallsyms").ok());
         Ok(Arc::new(Image::new(source, code, Format::Kcore { kallsyms })))
-    }
-}
-
-impl Finder {
-    fn find(&self, path: &str, build_id: Option<BuildId>) -> Result<Arc<Image>, Missing> {
-        if let Some(image) =
-            build_id.and_then(|id| lock(&self.loaded).get(&Key::Build(id)).cloned())
-        {
-            return Ok(image);
-        }
-        let mut tried: Vec<Attempt> = Vec::new();
-        for candidate in self.places.candidates(path, build_id) {
-            let outcome = candidate.and_then(|source| {
-                let place = source.path.clone();
-                let image = match source.headers.build_id {
-                    found if build_id.is_none() || found == build_id => self.load(source, path),
-                    found => Err(found.map_or(Unusable::NoBuildId, Unusable::OtherBuild)),
-                };
-                let image = image.and_then(|image| match self.machines.get() {
-                    Some(machines) if !image.is_for(machines) => Err(Unusable::OtherMachine),
-                    _ => Ok(image),
-                });
-                image.map_err(|reason| Attempt { place, reason })
-            });
-            match outcome {
-                Ok(image) => return Ok(image),
-                Err(attempt) if tried.iter().any(|it| it.place == attempt.place) => {}
-                Err(attempt) => tried.push(attempt),
-            }
-        }
-        Err(Missing { path: path.to_owned(), build_id, tried, kind: PathKind::of(path) })
-    }
-
-    fn load(&self, source: BinaryFile, recorded: &str) -> Result<Arc<Image>, Unusable> {
-        let key =
-            (source.headers.build_id).map_or_else(|| Key::Path(source.path.clone()), Key::Build);
-        Ok(match lock(&self.loaded).entry(key) {
-            Entry::Occupied(entry) => entry.get().clone(),
-            Entry::Vacant(entry) => {
-                let origin =
-                    Provenance { places: self.places.clone(), recorded: recorded.to_owned() };
-                entry.insert(Arc::new(Image::load(source, origin)?)).clone()
-            }
-        })
-    }
-}
-
-impl Binary {
-    /// An image that no capture names, such as one from `--image`, under its own path.
-    pub fn of(image: Arc<Image>) -> Arc<Self> {
-        Arc::new(Self {
-            path: image.path().to_string_lossy().into_owned(),
-            build_id: image.build_id(),
-            finder: None,
-            image: Ok(image).into(),
-            names: OnceLock::new(),
-        })
-    }
-
-    /// The memory dump `name` in a snapshot's folder.
-    pub(crate) fn dump(folder: &Folder, name: &str) -> Arc<Self> {
-        let place = folder.locate(name).unwrap_or_else(|_| name.into());
-        let image = match folder.open(name) {
-            Ok(bytes) => Ok(Arc::new(Image::flat(place, bytes))),
-            Err(error) => Err(Missing {
-                path: name.to_owned(),
-                build_id: None,
-                tried: vec![Attempt { place, reason: error.into() }],
-                kind: PathKind::Dump,
-            }),
-        };
-        Arc::new(Self {
-            path: name.to_owned(),
-            build_id: None,
-            finder: None,
-            image: image.into(),
-            names: OnceLock::new(),
-        })
-    }
-
-    /// As recorded. Pass it through [`crate::file::printable`] before showing it.
-    pub fn path(&self) -> &str {
-        &self.path
-    }
-
-    /// As recorded.
-    pub fn build_id(&self) -> Option<BuildId> {
-        self.build_id
-    }
-
-    /// Its code. The first call searches for it.
-    pub fn image(&self) -> Result<&Arc<Image>, &Missing> {
-        match &self.finder {
-            Some(finder) => self.image.get_or_init(|| finder.find(&self.path, self.build_id)),
-            None => self.image.wait(),
-        }
-        .as_ref()
-    }
-
-    /// Its code, if that has been searched for and found.
-    pub fn loaded(&self) -> Option<&Arc<Image>> {
-        self.image.get()?.as_ref().ok()
-    }
-
-    /// The function at `offset`, and how far into it that is. The kernel has names without its code.
-    pub fn function(&self, offset: u64) -> Option<(&Symbol, u64)> {
-        let Ok(image) = self.image() else {
-            let (names, start) = self.names.get()?;
-            return names.at(&self.path, *start, offset);
-        };
-        let symbol = image.symbol(offset)?;
-        Some((symbol, image.address(offset)?.wrapping_sub(symbol.start)))
-    }
-
-    /// Makes it a part of the kernel that has these `names`, mapped at `start`.
-    pub(crate) fn name_from(&self, names: &Arc<KernelNames>, start: u64) {
-        self.names.get_or_init(|| (names.clone(), start));
-    }
-
-    /// If it is the kernel, the symbol whose address its mapping gave.
-    pub(crate) fn anchor(&self) -> Option<&str> {
-        self.names.get().filter(|_| self.is_kernel()).map(|(names, _)| names.anchor())
-    }
-
-    /// Whether it names memory that no file backs.
-    pub(crate) fn is_anonymous(&self) -> bool {
-        PathKind::of(&self.path) == PathKind::Anonymous
-    }
-
-    pub(crate) fn is_searched_for(&self) -> bool {
-        self.finder.is_some()
-    }
-
-    pub(crate) fn is_kernel(&self) -> bool {
-        PathKind::of(&self.path) == PathKind::Kernel
-    }
-}
-
-impl std::fmt::Debug for Binary {
-    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        f.debug_tuple("Binary").field(&self.path).finish()
     }
 }
 

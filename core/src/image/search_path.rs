@@ -1,101 +1,14 @@
 //! Where a binary or its debug file may be, in the order of the search.
 
-use std::path::{Path, PathBuf};
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
-use foldhash::HashMap;
-use object::Object;
-
-use super::apk::{self, Apk};
+use super::BuildId;
+use super::apk::Apk;
+use super::binary_file::{BinaryFile, Candidate, Candidates};
 use super::debuginfod::{Artifact, Debuginfod};
-use super::elf::Headers;
-use super::{Attempt, BuildId, Image, Unusable, jitdump};
-use crate::file::{Bytes, Folder, note_failure};
-
-/// How much of a `--symfs` tree is searched by build id, so that `--symfs /` stays usable.
-const MAX_TREE_ENTRIES: usize = 100_000;
-
-/// What perf calls the kernel. In its mapping, the name of a symbol follows.
-pub const KERNEL: &str = "[kernel.kallsyms]";
-
-/// What a mapping's name says that it is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum PathKind {
-    File,
-    Vdso,
-    Kernel,
-    Anonymous,
-    /// A snapshot's memory dump, which is never searched for.
-    Dump,
-}
-
-impl PathKind {
-    pub fn of(path: &str) -> Self {
-        let starts = |prefixes: &[&str]| prefixes.iter().any(|it| path.starts_with(it));
-        let anonymous =
-            ["//anon", "[anon", "[heap", "[stack", "/dev/zero", "/anon_hugepage", "/SYSV"];
-        if starts(&["[vdso"]) {
-            Self::Vdso
-        } else if starts(&[KERNEL]) {
-            Self::Kernel
-        } else if path.is_empty() || starts(&anonymous) {
-            Self::Anonymous
-        } else {
-            Self::File
-        }
-    }
-
-    /// What perf calls the file in its cache.
-    pub fn cache_name(self) -> &'static str {
-        if self == Self::Vdso { "vdso" } else { "elf" }
-    }
-}
-
-/// An ELF or jitdump file whose headers have been read.
-#[derive(Clone)]
-pub(super) struct BinaryFile {
-    pub path: PathBuf,
-    pub bytes: Bytes,
-    pub headers: Headers,
-}
-
-impl BinaryFile {
-    pub fn read(path: PathBuf, bytes: std::io::Result<Bytes>) -> Candidate {
-        let parsed = bytes.map_err(Unusable::from).and_then(|bytes| {
-            if jitdump::is_jitdump(&bytes) {
-                return Ok((Headers::flat(bytes.len()), bytes));
-            }
-            Ok((Headers::parse(&bytes)?, bytes))
-        });
-        match parsed {
-            Ok((headers, bytes)) => Ok(Self { path, bytes, headers }),
-            Err(reason) => Err(Attempt { place: path, reason }),
-        }
-    }
-
-    pub fn open(folder: &Folder, name: impl AsRef<Path>) -> Candidate {
-        let place = folder.locate(&name).unwrap_or_else(|_| name.as_ref().into());
-        Self::read(place, apk::open(name.as_ref(), |name| folder.open(name)))
-    }
-
-    pub fn at(path: PathBuf) -> Candidate {
-        Self::read(path.clone(), apk::open(&path, |path| Bytes::open(path)))
-    }
-
-    /// Whether `--image` means this file for that mapping.
-    pub fn stands_in_for(&self, path: &str, id: Option<BuildId>) -> bool {
-        (id.is_some() && self.headers.build_id == id)
-            || self.path.file_name() == Path::new(undeleted(path)).file_name()
-    }
-}
-
-pub(super) type Candidate = Result<BinaryFile, Attempt>;
-type Candidates<'a> = Box<dyn Iterator<Item = Candidate> + 'a>;
-
-/// The kernel adds this to the name of a file that was removed or replaced.
-fn undeleted(path: &str) -> &str {
-    path.strip_suffix(" (deleted)").unwrap_or(path)
-}
+use super::path::{PathKind, cache_link, undeleted};
+use super::symfs::Symfs;
+use crate::file::{Bytes, Folder};
 
 #[derive(Clone, Default)]
 pub(super) struct SearchPath {
@@ -117,12 +30,16 @@ impl SearchPath {
         Box::new(self.local(path, id).chain(self.remote(id, Artifact::Executable)))
     }
 
-    fn remote(&self, id: Option<BuildId>, artifact: Artifact) -> impl Iterator<Item = Candidate> {
+    pub fn remote(
+        &self,
+        id: Option<BuildId>,
+        artifact: Artifact,
+    ) -> impl Iterator<Item = Candidate> {
         let wanted = self.debuginfod.as_deref().zip(id).into_iter();
         wanted.flat_map(move |(servers, id)| servers.find(id, artifact))
     }
 
-    fn local<'a>(&'a self, path: &'a str, id: Option<BuildId>) -> Candidates<'a> {
+    pub fn local<'a>(&'a self, path: &'a str, id: Option<BuildId>) -> Candidates<'a> {
         let kind = PathKind::of(path);
         if kind == PathKind::Anonymous {
             return Box::new(std::iter::empty());
@@ -161,7 +78,7 @@ impl SearchPath {
     }
 
     /// The folders that stand for the traced machine's `/`.
-    fn roots(&self) -> impl Iterator<Item = &Folder> {
+    pub fn roots(&self) -> impl Iterator<Item = &Folder> {
         self.archive.iter().chain(self.symfs.iter().map(|tree| &tree.root))
     }
 
@@ -175,13 +92,13 @@ impl SearchPath {
     }
 }
 
-/// `.build-id/ab/cdef…`, a link to the entry for the build id `abcdef…`.
-pub(super) fn cache_link(id: &str) -> String {
-    format!(".build-id/{}/{}", &id[..2], &id[2..])
-}
-
 /// The entries for a binary in one of perf's build-id caches.
-fn cached<'a>(cache: Folder, path: &'a str, id: Option<BuildId>, file: &'a str) -> Candidates<'a> {
+pub(super) fn cached<'a>(
+    cache: Folder,
+    path: &'a str,
+    id: Option<BuildId>,
+    file: &'a str,
+) -> Candidates<'a> {
     let spellings = id.into_iter().flat_map(BuildId::spellings);
     Box::new(
         spellings.map(move |id| BinaryFile::open(&cache, cache_entry(&cache, path, &id, file))),
@@ -196,134 +113,4 @@ pub(super) fn cache_entry(cache: &Folder, path: &str, id: &str, file: &str) -> S
     let names = [usual.clone(), format!("{path}/{id}/{file}")];
     let old = cache.locate(&link).is_ok_and(|it| it.is_file());
     names.into_iter().find(|name| cache.has(name)).unwrap_or(if old { link } else { usual })
-}
-
-/// A `--symfs` folder. Build trees do not mirror the target's paths, so it is also searched by id.
-pub(super) struct Symfs {
-    root: Folder,
-    index: OnceLock<Index>,
-}
-
-#[derive(Default)]
-struct Index {
-    files: HashMap<BuildId, Vec<PathBuf>>,
-    incomplete: bool,
-}
-
-impl Symfs {
-    pub fn new(root: Folder) -> Self {
-        Self { root, index: OnceLock::new() }
-    }
-
-    /// The files that are where a store of binaries would keep this build, or its debug file.
-    fn stored<'a>(&'a self, path: &'a str, id: Option<BuildId>) -> Candidates<'a> {
-        let name = super::file_name(path);
-        let places = move |id: String| {
-            let split = format!("{}/{}", &id[..2], &id[2..]);
-            let entries = [cache_link(&id), split, format!("buildid/{id}"), id];
-            let inside = ["elf", "vdso", "executable", name, "debug", "debuginfo"];
-            entries.into_iter().flat_map(move |entry| {
-                let beside = [entry.clone(), format!("{entry}.debug")];
-                beside.into_iter().chain(inside.map(|file| format!("{entry}/{file}")))
-            })
-        };
-        let names = id.into_iter().flat_map(BuildId::spellings).flat_map(places);
-        let at_top = id.filter(|_| name != path).map(|_| name.to_owned());
-        let is_there =
-            |name: &String| self.root.locate(name).is_ok_and(|it| !it.is_dir() && it.exists());
-        Box::new(
-            names.chain(at_top).filter(is_there).map(|name| BinaryFile::open(&self.root, name)),
-        )
-    }
-
-    fn with_id(&self, id: BuildId) -> Vec<Candidate> {
-        let index = self.index.get_or_init(|| self.scan());
-        let Some(paths) = index.files.get(&id) else {
-            let reason = match index.incomplete {
-                true => Unusable::TreeTooLarge(MAX_TREE_ENTRIES),
-                false => Unusable::NotInTree,
-            };
-            let place = self.root.path().join("**");
-            return vec![Err(Attempt { place, reason })];
-        };
-        paths.iter().cloned().map(BinaryFile::at).collect()
-    }
-
-    fn scan(&self) -> Index {
-        let walk = walkdir::WalkDir::new(self.root.path()).same_file_system(true);
-        let note = |error: &walkdir::Error| {
-            error.io_error().inspect(|error| note_failure(self.root.path(), error));
-        };
-        let mut entries = walk.sort_by_file_name().into_iter().flat_map(|it| it.inspect_err(note));
-        let mut index = Index::default();
-        for entry in entries.by_ref().take(MAX_TREE_ENTRIES) {
-            let Ok(bytes) = Bytes::peek(entry.path()) else { continue };
-            let mut add = |path, bytes: &[u8]| {
-                BuildId::of(bytes).map(|id| index.files.entry(id).or_default().push(path))
-            };
-            add(entry.path().to_owned(), &bytes);
-            let apk = apk::is_apk(entry.path()).then(|| Apk::new(bytes).ok()).flatten();
-            for (name, library) in apk.iter().flat_map(Apk::libraries) {
-                add(format!("{}{}{name}", entry.path().display(), apk::SEPARATOR).into(), &library);
-            }
-        }
-        index.incomplete = entries.next().is_some();
-        index
-    }
-}
-
-/// How an image was found, which is also where its debug file may be.
-pub(super) struct Provenance {
-    pub places: Arc<SearchPath>,
-    pub recorded: String,
-}
-
-impl Provenance {
-    /// The files that may be the one which `image`'s debug information refers to by `path`. An id in
-    /// that information tells which it is.
-    pub fn referred_files(&self, image: &Image, path: &str) -> Vec<Bytes> {
-        let own_folder = Folder::new(image.path().parent().unwrap_or(Path::new("")));
-        let roots = self.places.symfs.iter().map(|tree| &tree.root).chain([&own_folder]);
-        let names = [path, super::file_name(path)];
-        let moved = roots.flat_map(|root| names.map(|name| root.open(name)));
-        [Bytes::open(path)].into_iter().chain(moved).flatten().collect()
-    }
-
-    /// Another file of the same build as `image`, with what is `wanted`.
-    pub fn debug_file(&self, image: &Image, wanted: fn(&Headers) -> bool) -> Option<Bytes> {
-        let (places, path, id) = (&*self.places, self.recorded.as_str(), image.build_id());
-        let elf = object::File::parse(&**image.file()).ok();
-        let link = elf.and_then(|elf| elf.gnu_debuglink().ok()?);
-        let link = link.and_then(|(name, crc)| Some((str::from_utf8(name).ok()?, crc)));
-
-        let mut names = Vec::new();
-        names.extend(id.map(|id| format!("usr/lib/debug/{}.debug", cache_link(&id.to_string()))));
-        names.extend(["", ".debug"].map(|suffix| format!("usr/lib/debug/{path}{suffix}")));
-        let mut beside = Vec::new();
-        if let Some((name, _)) = link {
-            let folder = path.rsplit_once('/').map_or("", |(folder, _)| folder);
-            beside = vec![name.to_owned(), format!(".debug/{name}")];
-            names.extend(beside.iter().map(|name| format!("{folder}/{name}")));
-            names.push(format!("usr/lib/debug/{folder}/{name}"));
-        }
-        let own_folder = Folder::new(image.path().parent()?);
-        let own_root = places.symfs.is_empty().then(|| Folder::new("/"));
-        let roots = places.roots().chain(&own_root);
-
-        let same_build = |source: &BinaryFile| match (id, link) {
-            (None, Some((_, crc))) => crc32fast::hash(&source.bytes) == crc,
-            _ => id.is_some() && source.headers.build_id == id,
-        };
-        (places.given.iter().cloned().map(Ok))
-            .chain(beside.iter().map(|name| BinaryFile::open(&own_folder, name)))
-            .chain(places.caches().flat_map(|cache| cached(cache, path, id, "debug")))
-            .chain(
-                roots.flat_map(|root| names.iter().map(move |name| BinaryFile::open(root, name))),
-            )
-            .chain(places.local(path, id))
-            .chain(places.remote(id, Artifact::Debuginfo))
-            .flatten()
-            .find(|source| wanted(&source.headers) && same_build(source))
-            .map(|source| source.bytes)
-    }
 }

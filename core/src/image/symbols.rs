@@ -7,7 +7,7 @@ use std::ops::Range;
 use lzma_rust2::XzReader;
 use object::{Architecture, Object, ObjectSection, ObjectSymbol, SectionFlags, SymbolKind};
 
-use super::{Name, plt};
+use super::Name;
 
 /// A function, or a PLT stub, in its image's own addresses.
 #[derive(Debug)]
@@ -117,8 +117,6 @@ pub(super) fn of_elf(code: &[u8], debug: Option<&[u8]>) -> Vec<SymbolEntry> {
         let symbols = file.symbols().chain(file.dynamic_symbols());
         entries.extend(symbols.filter_map(|symbol| SymbolEntry::of(&file, &symbol, 0)));
     }
-    let stubs = plt::stubs(code, &entries);
-    entries.extend(stubs);
     entries
 }
 

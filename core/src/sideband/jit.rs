@@ -9,7 +9,7 @@ use foldhash::HashSet;
 use super::history::CodeHistory;
 use super::layer::{Backing, CodeEntry};
 use super::{Recording, TooMany};
-use crate::image::Binary;
+use crate::image::{Binary, file_name};
 
 /// Code that a JIT compiler will have made by `moment`: a load in one of the dumps.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
@@ -73,6 +73,6 @@ impl Jit {
 
 /// A JIT announces its dump by mapping a file called `jit-PID.dump`.
 pub(super) fn is_jitdump(path: &str) -> bool {
-    let name = path.rsplit('/').next().unwrap_or(path);
+    let name = file_name(path);
     name.starts_with("jit-") && name.ends_with(".dump")
 }

@@ -35,7 +35,7 @@ impl Vmlinux {
         self.layer.get_or_init(|| {
             let mut layer = Layer::default();
             if let Ok(image) = self.whole.binary.image()
-                && let Some(linked) = link_address(image, &self.symbol)
+                && let Some(linked) = image.link_address(&self.symbol)
             {
                 for placement in image.placements(self.address.wrapping_sub(linked)) {
                     layer.push(CodeEntry::placed(&placement, self.whole.binary.clone()));
@@ -162,7 +162,7 @@ impl SharedCode {
             self.kernel.push(entry(0));
             return None;
         };
-        let Some(linked) = link_address(vmlinux, symbol) else {
+        let Some(linked) = vmlinux.link_address(symbol) else {
             return Some(
                 "vmlinux has no symbols, so the kernel's random offset is unknown; \
                  give one that is not stripped",
@@ -176,10 +176,4 @@ impl SharedCode {
              may therefore differ; record with --kcore to keep a copy of what ran",
         )
     }
-}
-
-fn link_address(vmlinux: &Arc<Image>, symbol: &str) -> Option<u64> {
-    // `_text` is by definition where the code begins.
-    let first = || vmlinux.placements(0).iter().map(|it| it.start).min();
-    vmlinux.address_of(symbol).or_else(|| first().filter(|_| symbol == "_text"))
 }

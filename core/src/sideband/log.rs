@@ -5,7 +5,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 
 use super::{MAX_CHANGES, PerfClock, TooMany};
-use crate::image::{BuildId, Image, Images, KERNEL};
+use crate::image::{BuildId, Image, Images, KERNEL, file_name};
 use crate::perfdata::{self, BuildIdRecord, FileIdentity, Mmap, Record, Task, Thread, misc};
 
 /// What the sideband must know of the recording.
@@ -176,8 +176,7 @@ impl RecordLog {
     pub fn add_build_id(&mut self, entry: BuildIdRecord) {
         let path = String::from_utf8_lossy(entry.path);
         // perf names the kernel after its vmlinux, if it found one.
-        let is_kernel = entry.cpumode == misc::KERNEL
-            && path.rsplit('/').next().is_some_and(|name| name.starts_with("vmlinux"));
+        let is_kernel = entry.cpumode == misc::KERNEL && file_name(&path).starts_with("vmlinux");
         let path = if is_kernel { KERNEL } else { &path };
         if let (misc::KERNEL | misc::USER, Some(id)) = (entry.cpumode, BuildId::new(entry.id)) {
             self.build_ids.entry(path.to_owned()).or_insert(id);

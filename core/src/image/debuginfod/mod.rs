@@ -10,7 +10,7 @@ use std::{env, fmt, fs, io};
 
 use foldhash::HashMap;
 
-use super::search_path::{BinaryFile, Candidate};
+use super::binary_file::{BinaryFile, Candidate};
 use super::{Attempt, BuildId, Unusable};
 use crate::file::Bytes;
 use crate::parallel::lock;
@@ -96,11 +96,8 @@ impl Debuginfod {
     }
 
     fn fetch(&self, id: BuildId, spelling: &str, artifact: Artifact, place: &Path) -> Answer {
-        let cached = || {
-            let file = BinaryFile::read(place.into(), Bytes::peek(place)).ok();
-            file.filter(|file| file.headers.build_id == Some(id))
-        };
-        if let Some(file) = cached() {
+        let cached = BinaryFile::read(place.into(), Bytes::peek(place));
+        if let Ok(Ok(file)) = cached.map(|file| file.check_build(id)) {
             return Ok(file);
         }
         let mut failures = Vec::new();
@@ -151,10 +148,7 @@ impl Debuginfod {
         let mut staged = stage(place).map_err(unwritable)?;
         body.copy_to(staged.as_file_mut())?;
         let file = BinaryFile::read(place.into(), Bytes::peek(staged.path()));
-        let file = file.map_err(|it| it.reason).and_then(|file| match file.headers.build_id {
-            Some(found) if found == id => Ok(file),
-            found => Err(found.map_or(Unusable::NoBuildId, Unusable::OtherBuild)),
-        });
+        let file = file.map_err(|it| it.reason).and_then(|file| file.check_build(id));
         let file = file.map_err(|reason| Failure::File(format!("what it sent is {reason}")))?;
         staged.persist(place).map_err(|failed| unwritable(failed.error))?;
         Ok(file)
