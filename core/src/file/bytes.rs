@@ -7,7 +7,7 @@ use std::path::Path;
 use std::sync::{Arc, Mutex};
 use std::{fmt, io};
 
-use super::mapping::Mapping;
+use super::mapped::MappedFile;
 use super::watch;
 
 /// A file of up to this size is read into memory if it cannot be mapped.
@@ -16,12 +16,12 @@ const SMALL: u64 = 64 << 10;
 /// Part of a mapped file or of a buffer. Cloning and slicing copy nothing.
 #[derive(Clone)]
 pub struct Bytes {
-    owner: Arc<Owner>,
+    storage: Arc<Storage>,
     range: Range<usize>,
 }
 
-enum Owner {
-    Mapped(Mapping),
+enum Storage {
+    Mapped(MappedFile),
     Heap(Vec<u8>),
 }
 
@@ -77,8 +77,8 @@ impl Bytes {
 
     /// Maps an open file, which may then be closed.
     pub fn map(file: &File) -> io::Result<Self> {
-        let map = Mapping::new(file)?;
-        Ok(Self { range: 0..map.0.len(), owner: Arc::new(Owner::Mapped(map)) })
+        let map = MappedFile::new(file)?;
+        Ok(Self { range: 0..map.0.len(), storage: Arc::new(Storage::Mapped(map)) })
     }
 
     /// # Panics
@@ -86,14 +86,14 @@ impl Bytes {
     pub fn slice(&self, range: Range<usize>) -> Self {
         let len = self[range.clone()].len();
         let start = self.range.start + range.start;
-        Self { owner: self.owner.clone(), range: start..start + len }
+        Self { storage: self.storage.clone(), range: start..start + len }
     }
 
     /// Lets the system drop these bytes from memory, if it can read them again from their file.
     #[allow(unsafe_code)]
     pub fn release(&self) {
         #[cfg(unix)]
-        if let Owner::Mapped(Mapping(map)) = &*self.owner {
+        if let Storage::Mapped(MappedFile(map)) = &*self.storage {
             let advice = memmap2::UncheckedAdvice::DontNeed;
             // SAFETY: the mapping is a read-only view of a file, so dropped pages come back the same.
             let _ = unsafe { map.unchecked_advise_range(advice, self.range.start, self.len()) };
@@ -106,7 +106,8 @@ impl Bytes {
         const MAPPED_AROUND: usize = 2 << 20;
         let start = self.range.start.min(other.range.start.saturating_sub(MAPPED_AROUND));
         let range = start..self.range.end.max(other.range.end);
-        Arc::ptr_eq(&self.owner, &other.owner).then(|| Self { owner: self.owner.clone(), range })
+        Arc::ptr_eq(&self.storage, &other.storage)
+            .then(|| Self { storage: self.storage.clone(), range })
     }
 
     /// `len` bytes from `offset`, if they are all there.
@@ -118,7 +119,7 @@ impl Bytes {
 
 impl From<Vec<u8>> for Bytes {
     fn from(bytes: Vec<u8>) -> Self {
-        Self { range: 0..bytes.len(), owner: Arc::new(Owner::Heap(bytes)) }
+        Self { range: 0..bytes.len(), storage: Arc::new(Storage::Heap(bytes)) }
     }
 }
 
@@ -127,9 +128,9 @@ impl Deref for Bytes {
 
     #[inline]
     fn deref(&self) -> &[u8] {
-        let whole: &[u8] = match &*self.owner {
-            Owner::Mapped(Mapping(map)) => map,
-            Owner::Heap(bytes) => bytes,
+        let whole: &[u8] = match &*self.storage {
+            Storage::Mapped(MappedFile(map)) => map,
+            Storage::Heap(bytes) => bytes,
         };
         &whole[self.range.clone()]
     }

@@ -3,7 +3,7 @@
 mod bytes;
 mod destination;
 mod folder;
-mod mapping;
+mod mapped;
 mod watch;
 
 pub use bytes::Bytes;

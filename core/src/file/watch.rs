@@ -18,17 +18,17 @@ static INPUTS: OnceLock<Inputs> = OnceLock::new();
 ///
 /// They are found while decoding goes on, and stay mapped into memory.
 pub struct Inputs {
-    read: Mutex<HashMap<Identity, Seen>>,
+    read: Mutex<HashMap<FileId, FileState>>,
     on_shortage: fn(Error),
 }
 
 /// What tells a file from all others, whatever its names.
 #[cfg(unix)]
-type Identity = (u64, u64);
+type FileId = (u64, u64);
 #[cfg(not(unix))]
-type Identity = PathBuf;
+type FileId = PathBuf;
 
-struct Seen {
+struct FileState {
     path: PathBuf,
     len: u64,
     modified: Option<SystemTime>,
@@ -82,24 +82,24 @@ impl Inputs {
     fn note(&self, path: &Path, metadata: &Metadata) {
         if metadata.is_file() {
             let (len, modified) = (metadata.len(), metadata.modified().ok());
-            let seen = || Seen { path: path.into(), len, modified };
+            let seen = || FileState { path: path.into(), len, modified };
             self.read().entry(identity(path, metadata)).or_insert_with(seen);
         }
     }
 
-    fn read(&self) -> MutexGuard<'_, HashMap<Identity, Seen>> {
+    fn read(&self) -> MutexGuard<'_, HashMap<FileId, FileState>> {
         lock(&self.read)
     }
 }
 
 #[cfg(unix)]
-fn identity(_: &Path, metadata: &Metadata) -> Identity {
+fn identity(_: &Path, metadata: &Metadata) -> FileId {
     use std::os::unix::fs::MetadataExt;
     (metadata.dev(), metadata.ino())
 }
 
 #[cfg(not(unix))]
-fn identity(path: &Path, _: &Metadata) -> Identity {
+fn identity(path: &Path, _: &Metadata) -> FileId {
     path.canonicalize().unwrap_or_else(|_| path.into())
 }
 

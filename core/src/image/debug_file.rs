@@ -11,7 +11,7 @@ use super::dwarf::DebugInfo;
 use super::elf::Headers;
 use super::path::{cache_link, file_name};
 use super::search_path::{SearchPath, cached};
-use super::{Format, Image};
+use super::{Image, ImageKind};
 use crate::file::{Bytes, Folder};
 
 /// How an image was found, which is also where its debug file may be.
@@ -23,7 +23,7 @@ pub(super) struct Provenance {
 impl Image {
     pub(super) fn debug_info(&self) -> Option<&DebugInfo> {
         let read = || {
-            let Format::Elf(origin) = &self.format else { return None };
+            let ImageKind::Elf(origin) = &self.kind else { return None };
             let own = self.headers.has_lines.then(|| self.file.clone());
             let file = own.or_else(|| self.debug_file(|it| it.has_lines))?;
             let mut packages = self.referred_files(&format!("{}.dwp", origin.recorded));
@@ -48,7 +48,7 @@ impl Image {
     /// The files that may be the one which its debug information refers to by `path`. An id in that
     /// information tells which it is.
     pub(super) fn referred_files(&self, path: &str) -> Vec<Bytes> {
-        let Format::Elf(origin) = &self.format else { return Vec::new() };
+        let ImageKind::Elf(origin) = &self.kind else { return Vec::new() };
         let own_folder = Folder::new(self.path.parent().unwrap_or(Path::new("")));
         let roots = origin.places.symfs.iter().map(|tree| &tree.root).chain([&own_folder]);
         let names = [path, file_name(path)];
@@ -58,7 +58,7 @@ impl Image {
 
     /// Another file of the same build, with what is `wanted`.
     fn debug_file(&self, wanted: fn(&Headers) -> bool) -> Option<Bytes> {
-        let Format::Elf(origin) = &self.format else { return None };
+        let ImageKind::Elf(origin) = &self.kind else { return None };
         let (places, path, id) = (&*origin.places, origin.recorded.as_str(), self.build_id());
         let elf = object::File::parse(&*self.file).ok();
         let link = elf.and_then(|elf| elf.gnu_debuglink().ok()?);

@@ -10,7 +10,7 @@ use super::{BuildId, Unusable};
 
 /// Bytes of a file, and the address that the file gives them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Segment {
+pub(super) struct CodeSegment {
     pub address: u64,
     pub offset: u64,
     pub size: u64,
@@ -25,7 +25,7 @@ pub(super) struct Headers {
     /// The address of the lowest loadable segment, executable or not.
     pub base: u64,
     /// The executable segments. A separate debug file has none.
-    pub code: Vec<Segment>,
+    pub code: Vec<CodeSegment>,
     pub has_symtab: bool,
     pub has_lines: bool,
 }
@@ -60,7 +60,7 @@ impl Headers {
         let code: Vec<_> = loaded
             .clone()
             .filter(|it| !debug_only && it.p_flags(endian) & elf::PF_X != 0)
-            .map(|it| Segment {
+            .map(|it| CodeSegment {
                 address: it.p_vaddr(endian).into(),
                 offset: it.p_offset(endian).into(),
                 size: it.p_filesz(endian).into(),
@@ -90,7 +90,7 @@ impl Headers {
 
     /// The layout of bytes that are all code, with addresses equal to offsets.
     pub fn flat(size: usize) -> Self {
-        let whole = Segment { address: 0, offset: 0, size: size as u64 };
+        let whole = CodeSegment { address: 0, offset: 0, size: size as u64 };
         Self { code: vec![whole], ..Self::default() }
     }
 }

@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use super::binary_file::BinaryFile;
-use super::elf::{Headers, Segment};
-use super::{Format, Image, Placement};
+use super::elf::{CodeSegment, Headers};
+use super::{Image, ImageKind, Placement};
 use crate::file::Bytes;
 
 impl Image {
@@ -20,24 +20,28 @@ impl Image {
         let (mut headers, mut bytes) = (Headers::default(), Vec::new());
         for Placement { start, len, offset, image } in pieces {
             let address = start.wrapping_sub(origin);
-            headers.code.push(Segment { address, offset: bytes.len() as u64, size: *len });
+            headers.code.push(CodeSegment { address, offset: bytes.len() as u64, size: *len });
             bytes.extend_from_slice(&image.code.bytes()[*offset as usize..][..*len as usize]);
         }
         Self::dump(pieces.iter().map(|it| it.image.path.clone()).collect(), headers, bytes.into())
     }
 
     pub(crate) fn is_flat(&self) -> bool {
-        matches!(self.format, Format::Flat { .. })
+        matches!(self.kind, ImageKind::Flat { .. })
     }
 
     /// Whether it is the dump in this file, or has a piece of it.
     pub(crate) fn is_dump_of(&self, file: &Path) -> bool {
         let real = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.into());
-        matches!(&self.format, Format::Flat { files } if files.iter().any(|it| real(it) == real(file)))
+        matches!(&self.kind, ImageKind::Flat { files } if files.iter().any(|it| real(it) == real(file)))
     }
 
     fn dump(files: Vec<PathBuf>, headers: Headers, bytes: Bytes) -> Self {
         let path = files.first().cloned().unwrap_or_default();
-        Self::new(BinaryFile { path, headers, bytes: bytes.clone() }, bytes, Format::Flat { files })
+        Self::new(
+            BinaryFile { path, headers, bytes: bytes.clone() },
+            bytes,
+            ImageKind::Flat { files },
+        )
     }
 }

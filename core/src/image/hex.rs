@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 
 use super::binary_file::BinaryFile;
-use super::elf::{Headers, Segment};
-use super::{Format, Image, Unusable};
+use super::elf::{CodeSegment, Headers};
+use super::{Image, ImageKind, Unusable};
 use crate::file::Bytes;
 
 /// Bytes, and the address of the first.
@@ -27,7 +27,7 @@ impl Image {
         let (mut headers, mut code) = (Headers { base, ..Headers::default() }, Vec::new());
         for (address, bytes) in records {
             if headers.code.last().is_none_or(|last| last.address + last.size < address) {
-                headers.code.push(Segment { address, offset: code.len() as u64, size: 0 });
+                headers.code.push(CodeSegment { address, offset: code.len() as u64, size: 0 });
             }
             let segment = headers.code.last_mut().expect("there is one by now");
             let known = &code[(segment.offset + address - segment.address) as usize..];
@@ -41,8 +41,8 @@ impl Image {
             segment.size += new.len() as u64;
             code.extend_from_slice(new);
         }
-        let format = Format::Flat { files: vec![path.clone()] };
-        Ok(Self::new(BinaryFile { path, headers, bytes: file }, code.into(), format))
+        let kind = ImageKind::Flat { files: vec![path.clone()] };
+        Ok(Self::new(BinaryFile { path, headers, bytes: file }, code.into(), kind))
     }
 }
 

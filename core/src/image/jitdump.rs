@@ -36,7 +36,7 @@ pub struct JitLoad {
 
 #[derive(FromBytes, KnownLayout, Immutable)]
 #[repr(C)]
-struct Header {
+struct DumpHeader {
     _magic_and_version: [U32; 2],
     size: U32,
     _machine_pad_and_pid: [U32; 3],
@@ -46,7 +46,7 @@ struct Header {
 
 #[derive(FromBytes, KnownLayout, Immutable)]
 #[repr(C)]
-struct Prefix {
+struct RecordPrefix {
     id: U32,
     size: U32,
     time: U64,
@@ -54,7 +54,7 @@ struct Prefix {
 
 #[derive(FromBytes, KnownLayout, Immutable)]
 #[repr(C)]
-struct Load {
+struct CodeLoad {
     _pid_tid_and_vma: [U64; 2],
     address: U64,
     len: U64,
@@ -63,7 +63,7 @@ struct Load {
 
 #[derive(FromBytes, KnownLayout, Immutable)]
 #[repr(C)]
-struct Move {
+struct CodeMove {
     _pid_tid_vma_and_old_address: [U64; 3],
     address: U64,
     _len: U64,
@@ -79,19 +79,19 @@ impl Jitdump {
         if bytes.starts_with(&MAGIC.to_be_bytes()) {
             return Err(Unusable::Unsupported("a big-endian jitdump file"));
         }
-        let (header, _) = Header::ref_from_prefix(bytes).map_err(|_| Unusable::CutShort)?;
+        let (header, _) = DumpHeader::ref_from_prefix(bytes).map_err(|_| Unusable::CutShort)?;
         let mut dump = Self {
             counter_time: header.flags.get() & ARCH_TIMESTAMP != 0,
             loads: Vec::new(),
             functions: Vec::new(),
         };
         let mut by_index = HashMap::default();
-        let mut at = (header.size.get() as usize).max(size_of::<Header>());
+        let mut at = (header.size.get() as usize).max(size_of::<DumpHeader>());
         while let Some((prefix, body)) = record(bytes, at) {
             let time = prefix.time.get();
             at += prefix.size.get() as usize;
             if prefix.id == CODE_LOAD
-                && let Ok((load, rest)) = Load::ref_from_prefix(body)
+                && let Ok((load, rest)) = CodeLoad::ref_from_prefix(body)
                 && let Some(name_len) = memchr::memchr(0, rest)
                 && (1..(rest.len() - name_len) as u64).contains(&load.len.get())
             {
@@ -107,7 +107,7 @@ impl Jitdump {
                 dump.loads.push(loaded);
                 by_index.insert(load.index.get(), loaded);
             } else if prefix.id == CODE_MOVE
-                && let Ok((moved, _)) = Move::ref_from_prefix(body)
+                && let Ok((moved, _)) = CodeMove::ref_from_prefix(body)
                 && let Some(&loaded) = by_index.get(&moved.index.get())
             {
                 let address = moved.address.get();
@@ -126,8 +126,8 @@ impl Jitdump {
     }
 }
 
-fn record(bytes: &[u8], at: usize) -> Option<(&Prefix, &[u8])> {
-    let (prefix, rest) = Prefix::ref_from_prefix(bytes.get(at..)?).ok()?;
-    let len = (prefix.size.get() as usize).checked_sub(size_of::<Prefix>())?;
+fn record(bytes: &[u8], at: usize) -> Option<(&RecordPrefix, &[u8])> {
+    let (prefix, rest) = RecordPrefix::ref_from_prefix(bytes.get(at..)?).ok()?;
+    let len = (prefix.size.get() as usize).checked_sub(size_of::<RecordPrefix>())?;
     Some((prefix, rest.get(..len)?))
 }

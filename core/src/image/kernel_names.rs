@@ -21,10 +21,10 @@ pub struct KernelNames {
     build_id: Option<BuildId>,
     /// A symbol and its address in the capture, which may be of another boot than the file.
     anchor: (String, u64),
-    table: OnceLock<Option<Table>>,
+    table: OnceLock<Option<KallsymsTable>>,
 }
 
-struct Table {
+struct KallsymsTable {
     file: Bytes,
     /// An address in the file, less the same one in the capture.
     shift: u64,
@@ -64,8 +64,8 @@ impl KernelNames {
         Some(&self.table()?.file)
     }
 
-    fn table(&self) -> Option<&Table> {
-        let read = |file| Table::new(file, &self.anchor);
+    fn table(&self) -> Option<&KallsymsTable> {
+        let read = |file| KallsymsTable::new(file, &self.anchor);
         self.table.get_or_init(|| self.candidates().find_map(read)).as_ref()
     }
 
@@ -83,7 +83,7 @@ impl KernelNames {
     }
 }
 
-impl Table {
+impl KallsymsTable {
     fn new(file: Bytes, (anchor, address): &(String, u64)) -> Option<Self> {
         let text = String::from_utf8_lossy(&file);
         let shift = kallsyms::address_of(&file, anchor)?.wrapping_sub(*address);

@@ -47,7 +47,7 @@ pub use build_id::BuildId;
 use debug_file::Provenance;
 pub use debuginfod::Debuginfod;
 use dwarf::DebugInfo;
-use elf::{Headers, Segment};
+use elf::{CodeSegment, Headers};
 pub use error::{Attempt, Error, Missing, Unusable};
 pub(crate) use hex::is_hex;
 pub(crate) use isa::InstructionSets;
@@ -70,16 +70,16 @@ pub struct Image {
     code: Code,
     headers: Headers,
     executable: Vec<Range<u64>>,
-    format: Format,
+    kind: ImageKind,
     symbols: OnceLock<Symbols>,
     debug_info: OnceLock<Option<DebugInfo>>,
 }
 
-enum Format {
+enum ImageKind {
     /// With the means to find a separate debug file.
     Elf(Provenance),
     /// Offsets count in the text as the kernel lays it out, not in the file.
-    Module(Vec<module::Section>),
+    Module(Vec<module::TextSection>),
     Kcore {
         kallsyms: Option<Bytes>,
     },
@@ -101,12 +101,12 @@ pub struct Placement {
 }
 
 impl Image {
-    fn new(source: BinaryFile, code: Bytes, format: Format) -> Self {
+    fn new(source: BinaryFile, code: Bytes, kind: ImageKind) -> Self {
         let mut headers = source.headers;
         headers.code.sort_by_cached_key(|it| it.offset);
         // Segments can share bytes: x86's kcore shows some of its text at a second address.
         let mut executable: Vec<Range<u64>> = Vec::new();
-        for Segment { offset, size, .. } in headers.code.iter().copied() {
+        for CodeSegment { offset, size, .. } in headers.code.iter().copied() {
             match executable.last_mut() {
                 Some(last) if offset <= last.end => last.end = last.end.max(offset + size),
                 _ => executable.push(offset..offset + size),
@@ -118,7 +118,7 @@ impl Image {
             code: Code::new(code),
             executable,
             headers,
-            format,
+            kind,
             symbols: OnceLock::new(),
             debug_info: OnceLock::new(),
         }
@@ -127,19 +127,19 @@ impl Image {
     /// An executable, a shared library, a kernel module or a jitdump file.
     fn load(mut source: BinaryFile, origin: Provenance) -> Result<Self, Unusable> {
         let mut code = source.bytes.clone();
-        let format = if jitdump::is_jitdump(&code) {
-            Format::Jit(Jitdump::parse(&code)?)
+        let kind = if jitdump::is_jitdump(&code) {
+            ImageKind::Jit(Jitdump::parse(&code)?)
         } else if source.headers.kind == object::elf::ET_REL {
             let module = module::Module::lay_out(&code)?;
             (code, source.headers.code) = (module.text.into(), module.certain);
-            Format::Module(module.sections)
+            ImageKind::Module(module.sections)
         } else {
-            Format::Elf(origin)
+            ImageKind::Elf(origin)
         };
         if source.headers.code.is_empty() {
             return Err(Unusable::NoCode);
         }
-        Ok(Self::new(source, code, format))
+        Ok(Self::new(source, code, kind))
     }
 
     /// The ELF file at `path`, whether or not a capture names it.
@@ -169,7 +169,7 @@ impl Image {
     }
 
     pub(crate) fn is_module(&self) -> bool {
-        matches!(self.format, Format::Module(_))
+        matches!(self.kind, ImageKind::Module(_))
     }
 
     /// Whether it may be code for one of these ELF machines.
@@ -211,7 +211,7 @@ impl Image {
 
     /// Where its code is when each address is moved by `bias`, which may wrap.
     pub fn placements(self: &Arc<Self>, bias: u64) -> Vec<Placement> {
-        let place = |segment: &Segment| {
+        let place = |segment: &CodeSegment| {
             let start = segment.address.wrapping_add(bias);
             Placement {
                 start,
@@ -230,7 +230,7 @@ impl Image {
 
     /// The address of the code symbol `name`, such as the kernel's `_text`.
     pub fn address_of(&self, name: &str) -> Option<u64> {
-        if let Format::Kcore { kallsyms } = &self.format {
+        if let ImageKind::Kcore { kallsyms } = &self.kind {
             return kallsyms::address_of(kallsyms.as_deref()?, name);
         }
         symbols::address_of(&self.file, name)
@@ -291,19 +291,19 @@ impl Image {
 
     /// What a jitdump file says was compiled, and when.
     pub fn jit(&self) -> Option<&Jitdump> {
-        match &self.format {
-            Format::Jit(jitdump) => Some(jitdump),
+        match &self.kind {
+            ImageKind::Jit(jitdump) => Some(jitdump),
             _ => None,
         }
     }
 
     fn symbol_table(&self) -> &Symbols {
-        self.symbols.get_or_init(|| match &self.format {
-            Format::Elf(_) => Symbols::new(self.symbol_entries()),
-            Format::Module(sections) => module::symbols(&self.file, sections),
-            Format::Kcore { kallsyms } => kallsyms::symbols(kallsyms.as_deref().unwrap_or(&[])),
-            Format::Jit(jitdump) => jitdump.symbols(&self.file),
-            Format::Flat { .. } => Symbols::default(),
+        self.symbols.get_or_init(|| match &self.kind {
+            ImageKind::Elf(_) => Symbols::new(self.symbol_entries()),
+            ImageKind::Module(sections) => module::symbols(&self.file, sections),
+            ImageKind::Kcore { kallsyms } => kallsyms::symbols(kallsyms.as_deref().unwrap_or(&[])),
+            ImageKind::Jit(jitdump) => jitdump.symbols(&self.file),
+            ImageKind::Flat { .. } => Symbols::default(),
         })
     }
 }

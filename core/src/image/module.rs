@@ -13,23 +13,23 @@ use object::{
 };
 
 use super::Unusable;
-use super::elf::Segment;
+use super::elf::CodeSegment;
 use super::symbols::{SymbolEntry, Symbols, is_code};
 
 /// The kernel aligns no text more coarsely than its largest page.
 const MAX_ALIGNMENT: u64 = 1 << 16;
 
 /// Where a section of the file is in the text. A module's are in order of index.
-pub(super) struct Section {
+pub(super) struct TextSection {
     index: SectionIndex,
     start: u64,
 }
 
 pub(super) struct Module {
     pub text: Vec<u8>,
-    pub sections: Vec<Section>,
+    pub sections: Vec<TextSection>,
     /// The parts of `text` that do not depend on where anything else was loaded.
-    pub certain: Vec<Segment>,
+    pub certain: Vec<CodeSegment>,
 }
 
 impl Module {
@@ -61,7 +61,7 @@ impl Module {
             text.resize(start as usize, 0);
             text.extend_from_slice(code);
             let index = section.index();
-            sections.push(Section { index, start });
+            sections.push(TextSection { index, start });
         }
 
         let mut holes = Vec::new();
@@ -79,7 +79,7 @@ impl Module {
         for hole in holes.into_iter().chain([text.len() as u64]) {
             if hole > offset {
                 let (address, size) = (offset, hole - offset);
-                certain.push(Segment { address, offset, size });
+                certain.push(CodeSegment { address, offset, size });
             }
             offset = hole + 4;
         }
@@ -87,12 +87,12 @@ impl Module {
     }
 }
 
-fn start_of(sections: &[Section], index: SectionIndex) -> Option<u64> {
+fn start_of(sections: &[TextSection], index: SectionIndex) -> Option<u64> {
     let at = sections.binary_search_by_key(&index.0, |it| it.index.0).ok()?;
     Some(sections[at].start)
 }
 
-fn target(file: &object::File, sections: &[Section], relocation: &Relocation) -> Option<u64> {
+fn target(file: &object::File, sections: &[TextSection], relocation: &Relocation) -> Option<u64> {
     let RelocationTarget::Symbol(index) = relocation.target() else {
         return None;
     };
@@ -132,7 +132,7 @@ fn link(
     Some(true)
 }
 
-pub(super) fn symbols(bytes: &[u8], sections: &[Section]) -> Symbols {
+pub(super) fn symbols(bytes: &[u8], sections: &[TextSection]) -> Symbols {
     let Ok(file) = object::File::parse(bytes) else {
         return Symbols::default();
     };

@@ -13,7 +13,7 @@ use super::kernel_names::{ARCHIVED, KernelNames};
 use super::search_path::SearchPath;
 use super::symfs::Symfs;
 use super::{
-    Binary, BuildId, Debuginfod, Error, Format, Image, Placement, Unusable, is_hex, kallsyms,
+    Binary, BuildId, Debuginfod, Error, Image, ImageKind, Placement, Unusable, is_hex, kallsyms,
 };
 use crate::file::{Bytes, Folder};
 use crate::parallel::lock;
@@ -255,7 +255,7 @@ impl Images {
             return Err(refuse(source.path, Unusable::NoCode));
         }
         let (code, kallsyms) = (source.bytes.clone(), folder.open("kallsyms").ok());
-        Ok(Arc::new(Image::new(source, code, Format::Kcore { kallsyms })))
+        Ok(Arc::new(Image::new(source, code, ImageKind::Kcore { kallsyms })))
     }
 }
 

@@ -6,7 +6,7 @@ use std::io::Read;
 use zstd::stream::raw::{Decoder, InBuffer, Operation, OutBuffer};
 
 use super::bytes::Fields;
-use super::records::Frame;
+use super::records::RecordParts;
 use super::{Error, RecordHeader, kind};
 
 /// A file may expand to this many times its size, plus [`DECOMPRESSED_ALLOWANCE`].
@@ -99,7 +99,7 @@ impl<'a> Inflater<'a> {
     }
 
     /// The record that [`has_record`](Self::has_record) found.
-    pub fn take_record(&mut self) -> Frame<'_> {
+    pub fn take_record(&mut self) -> RecordParts<'_> {
         let unread = &self.output[self.taken..];
         let header = RecordHeader::parse(unread).expect("a whole record is there");
         self.taken += header.record_size();

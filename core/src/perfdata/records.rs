@@ -134,10 +134,10 @@ fn is_compressed(kind: u32) -> bool {
 }
 
 /// A record's header, its body, and the bytes after it that also belong to it.
-pub(super) type Frame<'a> = (RecordHeader, &'a [u8], &'a [u8]);
+pub(super) type RecordParts<'a> = (RecordHeader, &'a [u8], &'a [u8]);
 
 /// Takes one record off the front of `rest`.
-pub(super) fn frame<'a>(rest: &mut &'a [u8]) -> Result<Frame<'a>, Stop> {
+pub(super) fn frame<'a>(rest: &mut &'a [u8]) -> Result<RecordParts<'a>, Stop> {
     let header = RecordHeader::parse(rest).ok_or(Stop::Cut)?;
     if header.record_size() < RecordHeader::SIZE {
         return Err(Stop::Corrupt);

@@ -58,7 +58,7 @@ impl Lookup {
                 let Ok(image) = binary.image() else {
                     return Some(Hit { entry, code: Err(Reason::MissingCode) });
                 };
-                let (range, is_code) = stretch(image.executable(), offset);
+                let (range, is_code) = range_around(image.executable(), offset);
                 (image.code(), range, is_code, image.is_module())
             }
         };
@@ -120,7 +120,7 @@ impl Lookup {
 }
 
 /// The range of `ranges` that holds `offset`, or else the hole between them that does.
-fn stretch(ranges: &[Range<u64>], offset: u64) -> (Range<u64>, bool) {
+fn range_around(ranges: &[Range<u64>], offset: u64) -> (Range<u64>, bool) {
     let (below, above) = ranges.split_at(ranges.partition_point(|range| range.start <= offset));
     let end = above.first().map_or(u64::MAX, |range| range.start);
     match below.last() {

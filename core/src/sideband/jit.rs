@@ -20,7 +20,7 @@ struct PendingLoad {
 }
 
 /// A process's jitdump file.
-struct JitDump {
+struct MappedDump {
     process: u32,
     binary: Arc<Binary>,
     timed: bool,
@@ -29,7 +29,7 @@ struct JitDump {
 /// Merges the loads of all dumps with the records, in the order of moments.
 #[derive(Default)]
 pub(super) struct Jit {
-    dumps: Vec<JitDump>,
+    dumps: Vec<MappedDump>,
     dumped: HashSet<(u32, *const Binary)>,
     pending: BinaryHeap<Reverse<PendingLoad>>,
 }
@@ -52,14 +52,14 @@ impl Jit {
             let moment = if timed { time.max(now) } else { now };
             self.pending.push(Reverse(PendingLoad { moment, dump: self.dumps.len(), load }));
         }
-        self.dumps.push(JitDump { process, binary, timed });
+        self.dumps.push(MappedDump { process, binary, timed });
     }
 
     /// Adds to `history` all code that was made up to `now`.
     pub fn compile_until(&mut self, now: u64, history: &mut CodeHistory) -> Result<(), TooMany> {
         while self.pending.peek().is_some_and(|next| next.0.moment <= now)
             && let Some(Reverse(PendingLoad { moment, dump, load })) = self.pending.pop()
-            && let JitDump { process, binary, timed } = &self.dumps[dump]
+            && let MappedDump { process, binary, timed } = &self.dumps[dump]
             && let Some(jitdump) = binary.image().ok().and_then(|image| image.jit())
         {
             let load = jitdump.loads[load];

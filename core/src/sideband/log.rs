@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use super::{MAX_CHANGES, PerfClock, TooMany};
+use super::versions::MAX_CHANGES;
+use super::{PerfClock, TooMany};
 use crate::image::{BuildId, Image, Images, KERNEL, file_name};
 use crate::perfdata::{self, BuildIdRecord, FileIdentity, Mmap, Record, Task, Thread, misc};
 
@@ -87,17 +88,12 @@ pub(super) enum LogEntry {
 /// Records of different CPUs are out of order in a file, so they are collected before they count.
 #[derive(Default)]
 pub(crate) struct RecordLog {
-    pub(super) notes: Vec<(u64, LogEntry)>,
+    pub(super) entries: Vec<(u64, LogEntry)>,
     pub(super) kernel_maps: Vec<RecordedMapping>,
     pub(super) build_ids: HashMap<String, BuildId>,
     /// Whether the file says when threads came and went.
     pub has_switches: bool,
     changes: u32,
-}
-
-impl TooMany {
-    pub(super) const CHANGES: Self =
-        Self { what: "mappings, JIT loads and kernel patches", limit: MAX_CHANGES };
 }
 
 impl RecordLog {
@@ -110,20 +106,20 @@ impl RecordLog {
         thread: Option<Thread>,
         cpu: Option<u32>,
     ) -> Result<(), TooMany> {
-        let mut note = |note| self.notes.push((moment, note));
+        let mut log = |entry| self.entries.push((moment, entry));
         match *record {
             Record::Fork(task) => {
-                note(LogEntry::Fork { task, copies_code: flags & misc::FORK_EXEC == 0 })
+                log(LogEntry::Fork { task, copies_code: flags & misc::FORK_EXEC == 0 })
             }
             Record::Exit(Task { pid, tid, .. }) => {
-                note(LogEntry::Exit { cpu, thread: Thread { pid, tid } })
+                log(LogEntry::Exit { cpu, thread: Thread { pid, tid } })
             }
             Record::Comm(perfdata::Comm { pid, tid, name, exec }) => {
-                note(LogEntry::Comm { thread: Thread { pid, tid }, name: name.into(), exec });
+                log(LogEntry::Comm { thread: Thread { pid, tid }, name: name.into(), exec });
             }
-            Record::ItraceStart(thread) => note(LogEntry::Start { cpu, thread }),
+            Record::ItraceStart(thread) => log(LogEntry::Start { cpu, thread }),
             Record::Aux(aux) if aux.size > 0 => {
-                note(LogEntry::Drain { cpu, tid: thread.map(|it| it.tid) })
+                log(LogEntry::Drain { cpu, tid: thread.map(|it| it.tid) })
             }
             Record::Switch(switch) => {
                 if let (Some(cpu), Some(thread)) = (cpu, thread) {
@@ -134,7 +130,7 @@ impl RecordLog {
                 }
             }
             Record::TextPoke(perfdata::TextPoke { address, old, new }) => {
-                note(LogEntry::TextPoke(Box::new(KernelPatch {
+                log(LogEntry::TextPoke(Box::new(KernelPatch {
                     address,
                     old: old.into(),
                     new: new.into(),
@@ -152,7 +148,7 @@ impl RecordLog {
                 } else {
                     moment
                 };
-                self.notes.push((moment, LogEntry::Symbol { map, freed: symbol.unregister }));
+                self.entries.push((moment, LogEntry::Symbol { map, freed: symbol.unregister }));
                 return self.count_change();
             }
             Record::Mmap(mmap) if mmap.is_executable() => return self.map(moment, &mmap),
@@ -164,13 +160,13 @@ impl RecordLog {
 
     /// Takes note of a thread that a sample names.
     pub fn see(&mut self, moment: u64, thread: Option<Thread>) {
-        self.notes.extend(thread.map(|thread| (moment, LogEntry::Seen(thread))));
+        self.entries.extend(thread.map(|thread| (moment, LogEntry::Seen(thread))));
     }
 
     /// A context switch, of which one side may be unknown.
     pub fn switch(&mut self, moment: u64, cpu: u32, from: Option<Thread>, to: Option<Thread>) {
         self.has_switches = true;
-        self.notes.push((moment, LogEntry::Switch { cpu, from, to }));
+        self.entries.push((moment, LogEntry::Switch { cpu, from, to }));
     }
 
     pub fn add_build_id(&mut self, entry: BuildIdRecord) {
@@ -197,7 +193,7 @@ impl RecordLog {
             misc::KERNEL => self.kernel_maps.push(map),
             0 | misc::USER => {
                 let (thread, map) = (Thread { pid, tid }, Box::new(map));
-                self.notes.push((moment, LogEntry::Map { thread, map }));
+                self.entries.push((moment, LogEntry::Map { thread, map }));
             }
             _ => {} // A guest's.
         }

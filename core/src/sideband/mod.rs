@@ -35,8 +35,7 @@ pub(crate) use schedule::{BufferId, Interval};
 use schedule::{CpuSchedule, OnCpu};
 pub use system::{Fork, KernelSpace, Mapping, System, Template};
 use threads::ThreadTable;
-use versions::MAX_CHANGES;
-use versions::Versions;
+use versions::{MAX_CHANGES, Versions};
 
 /// Trace time is that of the last time packet, so it is behind by up to about this many
 /// nanoseconds. Code that is mapped that much later may already be running.
@@ -92,6 +91,11 @@ impl Sideband {
         self.history.addresses_of(path, offset)
     }
 
+    /// The clock, if it turns the trace's time into moments.
+    fn record_clock(&self) -> Option<PerfClock> {
+        self.clock.filter(|_| self.timed)
+    }
+
     /// The scope of the thread `tid` at a time, with the time at which it may end.
     fn scope_at(&self, tid: Option<u32>, now: u64) -> Scope {
         let (thread, process, reuse) = self.threads.at(tid, now);
@@ -142,13 +146,8 @@ impl Memory for Sideband {
 
 impl System for Sideband {
     fn scope(&self, run: usize, source: usize, context: &Context, time: Time) -> Scope {
-        self.scope_after(
-            SwitchHint { is_unseen: true, ..SwitchHint::default() },
-            run,
-            source,
-            context,
-            time,
-        )
+        let hint = SwitchHint { is_unseen: true, ..SwitchHint::default() };
+        self.scope_after(hint, run, source, context, time)
     }
 
     fn scope_after(
@@ -169,7 +168,7 @@ impl System for Sideband {
         let tid = traced.filter(|&tid| tid != 0).or(run.owner);
         let may_idle = self.traces_idle && traced == Some(0) && context.level != Some(0);
         let idle = may_idle.then_some(0);
-        let mut scope = match (self.clock.filter(|_| self.timed), time.ticks()) {
+        let mut scope = match (self.record_clock(), time.ticks()) {
             (Some(clock), Some(ticks)) => {
                 let now = clock.nanoseconds(ticks);
                 let on_cpu = source.cpu.filter(|_| tid.is_none()).and_then(|cpu| match time {
@@ -201,7 +200,7 @@ impl System for Sideband {
         let runs = runs.iter().map(|&run| &self.runs[run]);
         let mut tids: Vec<_> = runs.clone().filter_map(|run| run.owner).collect();
         if runs.clone().any(|run| run.owner.is_none()) {
-            let cpu = source.cpu.filter(|_| self.timed && self.clock.is_some())?;
+            let cpu = source.cpu.filter(|_| self.record_clock().is_some())?;
             tids.extend(self.schedule.tids(cpu)?.chain(runs.filter_map(|run| run.last)));
         }
         Some(tids.into_iter().map(u32::cast_signed).collect())
@@ -244,12 +243,11 @@ impl System for Sideband {
     }
 
     fn exit_time(&self, thread: Thread, time: u64) -> Option<u64> {
-        self.clock.filter(|_| self.timed).and(self.threads.exit(thread.tid.cast_unsigned(), time))
+        self.record_clock().and(self.threads.exit(thread.tid.cast_unsigned(), time))
     }
 
     fn has_exited(&self, thread: Thread, ticks: Option<u64>) -> bool {
-        let time =
-            self.clock.filter(|_| self.timed).zip(ticks).map(|(it, ticks)| it.nanoseconds(ticks));
+        let time = self.record_clock().zip(ticks).map(|(it, ticks)| it.nanoseconds(ticks));
         self.threads.exit(thread.tid.cast_unsigned(), time.unwrap_or(u64::MAX)).is_some()
     }
 
@@ -284,4 +282,9 @@ impl System for Sideband {
 pub struct TooMany {
     pub what: &'static str,
     pub limit: u32,
+}
+
+impl TooMany {
+    const CHANGES: Self =
+        Self { what: "mappings, JIT loads and kernel patches", limit: MAX_CHANGES };
 }

@@ -17,7 +17,7 @@ use super::{Guest, Sideband, TooMany};
 use crate::image::{Binary, BuildId, KERNEL};
 use crate::perfdata::{NONE, Task, Thread};
 
-struct Replay<'a> {
+struct SidebandBuilder<'a> {
     recording: &'a Recording<'a>,
     build_ids: HashMap<String, BuildId>,
     schedule: CpuSchedule,
@@ -41,11 +41,11 @@ impl RecordLog {
         recording: &Recording,
         warnings: &mut Vec<String>,
     ) -> Result<Sideband, TooMany> {
-        self.notes.sort_by_key(|(moment, _)| *moment);
+        self.entries.sort_by_key(|(moment, _)| *moment);
         if recording.starts_at_exec {
             self.forget_launcher();
         }
-        let mut replay = Replay {
+        let mut builder = SidebandBuilder {
             recording,
             build_ids: self.build_ids,
             schedule: CpuSchedule::default(),
@@ -57,35 +57,35 @@ impl RecordLog {
             launched: None,
             program: None,
         };
-        let kernel_binaries = replay.place_kernel(&self.kernel_maps, warnings);
-        replay.outdate_kcore(&self.notes);
+        let kernel_binaries = builder.place_kernel(&self.kernel_maps, warnings);
+        builder.outdate_kcore(&self.entries);
         // Until its first patch, the code is what that patch replaced, whatever a file says.
-        for (_, note) in self.notes.iter().rev().filter(|_| recording.traces_kernel) {
-            if let LogEntry::TextPoke(poke) = note {
-                replay.history.shared.patches.push(patch(poke.address, poke.old.clone()));
+        for (_, logged) in self.entries.iter().rev().filter(|_| recording.traces_kernel) {
+            if let LogEntry::TextPoke(poke) = logged {
+                builder.history.shared.patches.push(patch(poke.address, poke.old.clone()));
             }
         }
-        for (moment, note) in self.notes {
-            replay.jit.compile_until(moment, &mut replay.history)?;
-            replay.play(moment, note)?;
+        for (moment, logged) in self.entries {
+            builder.jit.compile_until(moment, &mut builder.history)?;
+            builder.play(moment, logged)?;
         }
-        replay.jit.compile_until(u64::MAX, &mut replay.history)?;
-        replay.binaries.extend(kernel_binaries);
-        replay.place_images();
-        Ok(replay.finish())
+        builder.jit.compile_until(u64::MAX, &mut builder.history)?;
+        builder.binaries.extend(kernel_binaries);
+        builder.place_images();
+        Ok(builder.finish())
     }
 
     /// Drops the mappings of the recorder's child from before the exec that started the trace.
     fn forget_launcher(&mut self) {
-        let first = |(_, note): &(u64, LogEntry)| {
-            matches!(note, LogEntry::Comm { exec: true, .. } | LogEntry::Drain { .. })
+        let first = |(_, logged): &(u64, LogEntry)| {
+            matches!(logged, LogEntry::Comm { exec: true, .. } | LogEntry::Drain { .. })
         };
         if let Some(&(exec, LogEntry::Comm { thread: child, .. })) =
-            self.notes.iter().find(|it| first(it))
+            self.entries.iter().find(|it| first(it))
         {
-            self.notes.retain(|(moment, note)| {
+            self.entries.retain(|(moment, logged)| {
                 *moment >= exec
-                    || !matches!(note, LogEntry::Map { thread, .. } if thread.pid == child.pid)
+                    || !matches!(logged, LogEntry::Map { thread, .. } if thread.pid == child.pid)
             });
         }
     }
@@ -95,7 +95,7 @@ fn patch(address: u64, bytes: Box<[u8]>) -> CodeEntry {
     CodeEntry::new(address, bytes.len() as u64, 0, Backing::Bytes(Code::new(bytes)))
 }
 
-impl Replay<'_> {
+impl SidebandBuilder<'_> {
     fn binary(&self, path: &str, map: &RecordedMapping) -> Arc<Binary> {
         let id = map.build_id.or_else(|| self.build_ids.get(path).copied());
         self.recording.images.binary(path, id)
@@ -144,10 +144,10 @@ impl Replay<'_> {
 
     /// Trace time lags, so code can seem to run before it is loaded. Where it replaced none that
     /// was freed, the copy is therefore not believed even before then.
-    fn outdate_kcore(&mut self, notes: &[(u64, LogEntry)]) {
+    fn outdate_kcore(&mut self, entries: &[(u64, LogEntry)]) {
         let mut ends = BTreeMap::new();
-        for note in notes.iter().filter(|_| self.recording.kcore.is_some()) {
-            let (1.., LogEntry::Symbol { map, freed }) = note else { continue };
+        for logged in entries.iter().filter(|_| self.recording.kcore.is_some()) {
+            let (1.., LogEntry::Symbol { map, freed }) = logged else { continue };
             let end = map.start.saturating_add(map.len);
             if *freed {
                 ends.insert(map.start, end);
@@ -174,8 +174,8 @@ impl Replay<'_> {
         }
     }
 
-    fn play(&mut self, moment: u64, note: LogEntry) -> Result<(), TooMany> {
-        match note {
+    fn play(&mut self, moment: u64, logged: LogEntry) -> Result<(), TooMany> {
+        match logged {
             LogEntry::Fork { task, copies_code } => self.fork(moment, task, copies_code)?,
             LogEntry::Exit { cpu, thread } => {
                 if let Some(life) = self.threads.current(thread.tid) {

@@ -19,6 +19,13 @@ pub(crate) enum BufferId {
     Thread(u32),
 }
 
+impl BufferId {
+    /// Those that a record with this CPU and thread may be about.
+    pub(super) fn each(cpu: Option<u32>, tid: Option<u32>) -> impl Iterator<Item = Self> {
+        cpu.map(Self::Cpu).into_iter().chain(tid.map(Self::Thread))
+    }
+}
+
 /// The moments from `start` to `end`, both included.
 #[derive(Clone, Copy)]
 pub(crate) struct Interval {
@@ -117,14 +124,14 @@ impl CpuSchedule {
         if let Some(cpu) = cpu {
             self.arrive(cpu, moment, thread);
         }
-        for buffer_id in lanes(cpu, Some(thread.tid)) {
+        for buffer_id in BufferId::each(cpu, Some(thread.tid)) {
             self.sessions.entry(buffer_id).or_default().starts.push(moment);
         }
     }
 
     /// All trace so far was moved to the buffer.
     pub fn drain(&mut self, cpu: Option<u32>, moment: u64, tid: Option<u32>) {
-        for buffer_id in lanes(cpu, tid) {
+        for buffer_id in BufferId::each(cpu, tid) {
             self.sessions.entry(buffer_id).or_default().drains.push(moment);
         }
     }
@@ -215,8 +222,4 @@ impl CpuSchedule {
 /// The last slice that has begun at a moment, or else the first.
 fn index_at(slices: &[TimeSlice], moment: u64) -> usize {
     slices.partition_point(|slice| slice.since <= moment).saturating_sub(1)
-}
-
-fn lanes(cpu: Option<u32>, tid: Option<u32>) -> impl Iterator<Item = BufferId> {
-    cpu.map(BufferId::Cpu).into_iter().chain(tid.map(BufferId::Thread))
 }

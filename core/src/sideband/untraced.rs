@@ -17,9 +17,9 @@ struct UnitActivity {
 
 impl RecordLog {
     pub fn untraced(&self) -> Untraced {
-        let mut lanes: HashMap<BufferId, UnitActivity> = HashMap::default();
-        for &(moment, ref note) in &self.notes {
-            let (cpu, tid) = match *note {
+        let mut units: HashMap<BufferId, UnitActivity> = HashMap::default();
+        for &(moment, ref entry) in &self.entries {
+            let (cpu, tid) = match *entry {
                 LogEntry::Start { cpu, thread } => (cpu, Some(thread.tid)),
                 LogEntry::Drain { cpu, tid } => (cpu, tid),
                 LogEntry::Switch { cpu, from, to } => {
@@ -28,21 +28,21 @@ impl RecordLog {
                     for (buffer_id, runs) in
                         left.into_iter().chain(came).chain([(BufferId::Cpu(cpu), to.is_some())])
                     {
-                        lanes.entry(buffer_id).or_default().switches.push((moment, runs));
+                        units.entry(buffer_id).or_default().switches.push((moment, runs));
                     }
                     continue;
                 }
                 _ => continue,
             };
-            for buffer_id in cpu.map(BufferId::Cpu).into_iter().chain(tid.map(BufferId::Thread)) {
-                lanes.entry(buffer_id).or_default().tracing.push(moment);
+            for buffer_id in BufferId::each(cpu, tid) {
+                units.entry(buffer_id).or_default().tracing.push(moment);
             }
         }
-        for UnitActivity { tracing, switches } in lanes.values_mut() {
+        for UnitActivity { tracing, switches } in units.values_mut() {
             tracing.sort_unstable();
             switches.sort_by_key(|(moment, _)| *moment);
         }
-        Untraced(lanes)
+        Untraced(units)
     }
 }
 

@@ -48,16 +48,16 @@ struct AuxTrace {
 }
 
 impl AuxTrace {
-    fn add_source(&mut self, source: Source, note: SourceContext) -> usize {
+    fn add_source(&mut self, source: Source, context: SourceContext) -> usize {
         self.sources.push(source);
-        self.source_contexts.push(note);
+        self.source_contexts.push(context);
         self.sources.len() - 1
     }
 
     /// A run with no trace yet. It goes among the others by the moment at which it ended.
-    fn new_run(&mut self, framing: Framing, note: RunContext) -> Run {
-        let (id, order) = (self.run_contexts.len(), note.interval.end);
-        self.run_contexts.push(note);
+    fn new_run(&mut self, framing: Framing, context: RunContext) -> Run {
+        let (id, order) = (self.run_contexts.len(), context.interval.end);
+        self.run_contexts.push(context);
         Run { spans: Vec::new(), framing, lost_before: None, lost_after: None, order, id }
     }
 
@@ -69,8 +69,8 @@ impl AuxTrace {
             return;
         }
         let interval = Interval { start: u64::MAX, end: u64::MAX };
-        let note = RunContext { interval, single: false, owner: None, last: None };
-        let run = self.new_run(Framing::Bare(0), note);
+        let context = RunContext { interval, single: false, owner: None, last: None };
+        let run = self.new_run(Framing::Bare(0), context);
         let lost_after = Some(loss(Reason::Truncated, offset));
         if self.streams.is_empty() {
             self.streams.push(Stream::default());

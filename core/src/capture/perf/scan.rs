@@ -161,8 +161,8 @@ impl Scan {
             }
             Record::HwId(id) if id.major_version() == 0 => self.hw_ids.extend(cpu.zip(Some(id))),
             Record::Aux(aux) => {
-                let note = AuxRecord { aux, moment, cpu, file_offset: raw.offset };
-                self.auxes.push((note, thread.map(|thread| thread.tid)));
+                let aux = AuxRecord { aux, moment, cpu, file_offset: raw.offset };
+                self.auxes.push((aux, thread.map(|thread| thread.tid)));
             }
             Record::Auxtrace(auxtrace) => self.take_auxtrace(&auxtrace, raw, file)?,
             Record::Sample(sample) => self.take_sample(&sample, raw, file)?,
@@ -233,11 +233,11 @@ impl Scan {
     fn pair_auxes(&mut self) -> Result<(), TooMany> {
         let per_cpu = self.is_per_cpu();
         let only = self.buffers.keys().next().copied().filter(|_| self.buffers.len() == 1);
-        for (note, tid) in std::mem::take(&mut self.auxes) {
+        for (aux, tid) in std::mem::take(&mut self.auxes) {
             let by_thread = tid.map(BufferId::Thread);
-            let buffer_id = if per_cpu { note.cpu.map(BufferId::Cpu) } else { by_thread };
+            let buffer_id = if per_cpu { aux.cpu.map(BufferId::Cpu) } else { by_thread };
             if let Some(buffer_id) = buffer_id.or(only).or(by_thread) {
-                self.buffer(buffer_id)?.auxes.push(note);
+                self.buffer(buffer_id)?.auxes.push(aux);
             }
         }
         Ok(())

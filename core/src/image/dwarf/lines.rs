@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::range_map::RangeMap;
-use super::{Reader, UnitRef};
+use super::{Slice, UnitRef};
 use crate::file::printable;
 
 /// A place in the source. Line 0 is none.
@@ -66,7 +66,7 @@ impl LineTable {
 
 fn path<'a>(
     unit: UnitRef<'_, 'a>,
-    header: &gimli::LineProgramHeader<Reader<'a>>,
+    header: &gimli::LineProgramHeader<Slice<'a>>,
     index: u64,
 ) -> Option<Box<str>> {
     let file = header.file(index)?;
@@ -78,7 +78,7 @@ fn path<'a>(
 }
 
 /// Joins the parts of a path as the machine that compiled would, which may have run Windows.
-pub fn join<'a>(parts: impl Iterator<Item = Reader<'a>>) -> String {
+pub fn join<'a>(parts: impl Iterator<Item = Slice<'a>>) -> String {
     let is_windows = |path: &str| path.starts_with('\\') || path.get(1..3) == Some(":\\");
     parts.fold(String::new(), |path, part| {
         let part = part.to_string_lossy();

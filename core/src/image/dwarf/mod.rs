@@ -23,8 +23,8 @@ use range_map::RangeMap;
 use scopes::Scopes;
 use units::{Sections, Units};
 
-type Reader<'a> = gimli::EndianSlice<'a, gimli::RunTimeEndian>;
-type UnitRef<'u, 'a> = gimli::UnitRef<'u, Reader<'a>>;
+type Slice<'a> = gimli::EndianSlice<'a, gimli::RunTimeEndian>;
+type UnitRef<'u, 'a> = gimli::UnitRef<'u, Slice<'a>>;
 
 /// Gives the files that may be the one which debug information refers to by this path.
 pub(super) type FindFiles<'a> = &'a dyn Fn(&str) -> Vec<Bytes>;
@@ -45,7 +45,7 @@ self_cell::self_cell! {
 }
 
 #[derive(Default)]
-struct Tables {
+struct UnitTables {
     lines: OnceLock<Option<LineTable>>,
     scopes: OnceLock<Option<Scopes>>,
     /// The `.dwo` file that should hold the scopes, if it was not found.
@@ -58,7 +58,7 @@ pub(super) struct DebugInfo {
     lowest: u64,
     /// The first unit that claims each address.
     units: RangeMap<Reverse<usize>>,
-    tables: Vec<Tables>,
+    tables: Vec<UnitTables>,
 }
 
 impl DebugInfo {
@@ -79,7 +79,7 @@ impl DebugInfo {
         });
         let loaded = loaded.ok()?;
         let (units, count) = loaded.with_dependent(|_, it| (unit_ranges(it, lowest), it.len()));
-        let tables = (0..count).map(|_| Tables::default()).collect();
+        let tables = (0..count).map(|_| UnitTables::default()).collect();
         Some(Self { loaded, lowest, units, tables })
     }
 

@@ -8,7 +8,7 @@ use gimli::{AttributeValue, UnitOffset};
 use super::lines::LineRow;
 use super::range_map::RangeMap;
 use super::units::Units;
-use super::{Reader, UnitRef};
+use super::{Slice, UnitRef};
 use crate::image::Name;
 
 /// The most links from a copy of a function to its declaration. Compilers make three at most.
@@ -24,7 +24,7 @@ pub struct Declaration {
 }
 
 /// A function's code, or a copy of it in another.
-pub struct Scope {
+pub struct FunctionScope {
     declaration: u32,
     /// The scope that it was inlined into, and where.
     pub caller: Option<(u32, LineRow)>,
@@ -33,7 +33,7 @@ pub struct Scope {
 pub struct Scopes {
     declarations: Vec<Declaration>,
     /// Each comes after its caller.
-    scopes: Vec<Scope>,
+    scopes: Vec<FunctionScope>,
     innermost: RangeMap<u32>,
 }
 
@@ -50,7 +50,7 @@ impl Scopes {
         self.innermost.get(address)
     }
 
-    pub fn get(&self, index: u32) -> (&Scope, &Declaration) {
+    pub fn get(&self, index: u32) -> (&FunctionScope, &Declaration) {
         let scope = &self.scopes[index as usize];
         (scope, &self.declarations[scope.declaration as usize])
     }
@@ -62,7 +62,7 @@ struct ScopeReader {
     declarations: Vec<Declaration>,
     /// Indices into `declarations`, by the kind of reference and its offset.
     known: HashMap<(u8, usize), u32>,
-    scopes: Vec<Scope>,
+    scopes: Vec<FunctionScope>,
     ranges: Vec<(Range<u64>, u32)>,
 }
 
@@ -116,7 +116,8 @@ impl ScopeReader {
             open.push((depth, has_code.then_some(index)));
             if has_code {
                 let declaration = self.declaration(units, unit, origin);
-                self.scopes.push(Scope { declaration, caller: caller.map(|it| (it, call)) });
+                self.scopes
+                    .push(FunctionScope { declaration, caller: caller.map(|it| (it, call)) });
             }
         }
         Ok(())
@@ -126,7 +127,7 @@ impl ScopeReader {
         &mut self,
         units: &Units<'a>,
         unit: UnitRef<'_, 'a>,
-        origin: AttributeValue<Reader<'a>>,
+        origin: AttributeValue<Slice<'a>>,
     ) -> u32 {
         let key = match origin {
             AttributeValue::UnitRef(UnitOffset(offset)) => (0, offset),
@@ -146,7 +147,7 @@ impl Declaration {
     fn read<'u, 'a>(
         mut units: &'u Units<'a>,
         mut unit: UnitRef<'u, 'a>,
-        origin: AttributeValue<Reader<'a>>,
+        origin: AttributeValue<Slice<'a>>,
     ) -> Self {
         let (mut linkage_name, mut name, mut line, mut next) = (None, None, None, Some(origin));
         let mut step = || {

@@ -7,7 +7,7 @@ use flate2::bufread::ZlibDecoder;
 use gimli::{AttributeValue, RunTimeEndian, SectionId, UnitOffset};
 use object::{CompressionFormat, Object, ObjectSection};
 
-use super::{Reader, UnitRef};
+use super::{Slice, UnitRef};
 use crate::file::Bytes;
 
 /// The sections that lines and functions are read from. The others need not be decompressed.
@@ -54,12 +54,12 @@ impl Sections {
         })
     }
 
-    pub fn get(&self, id: SectionId) -> gimli::Result<Reader<'_>> {
+    pub fn get(&self, id: SectionId) -> gimli::Result<Slice<'_>> {
         let found = self.contents.iter().find(|(it, _)| *it == id);
-        Ok(Reader::new(found.map_or(&[], |(_, bytes)| bytes), self.endian))
+        Ok(Slice::new(found.map_or(&[], |(_, bytes)| bytes), self.endian))
     }
 
-    pub fn dwarf(&self) -> Option<gimli::Dwarf<Reader<'_>>> {
+    pub fn dwarf(&self) -> Option<gimli::Dwarf<Slice<'_>>> {
         gimli::Dwarf::load(|id| self.get(id)).ok()
     }
 }
@@ -85,18 +85,17 @@ fn content(elf: &Bytes, section: &object::Section) -> Option<Bytes> {
     (bytes.len() as u64 == size).then(|| bytes.into())
 }
 
-type Header<'a> = gimli::UnitHeader<Reader<'a>>;
-type LazyUnit<'a> = OnceLock<Option<Box<gimli::Unit<Reader<'a>>>>>;
+type LazyUnit<'a> = OnceLock<Option<Box<gimli::Unit<Slice<'a>>>>>;
 
 pub struct Units<'a> {
-    pub dwarf: Arc<gimli::Dwarf<Reader<'a>>>,
-    units: Vec<(Header<'a>, LazyUnit<'a>)>,
+    pub dwarf: Arc<gimli::Dwarf<Slice<'a>>>,
+    units: Vec<(gimli::UnitHeader<Slice<'a>>, LazyUnit<'a>)>,
     /// Those of the file into which `dwz` has moved what several binaries share.
     supplementary: Option<Box<Self>>,
 }
 
 impl<'a> Units<'a> {
-    pub fn new(mut dwarf: gimli::Dwarf<Reader<'a>>, supplementary: Option<Self>) -> Self {
+    pub fn new(mut dwarf: gimli::Dwarf<Slice<'a>>, supplementary: Option<Self>) -> Self {
         dwarf.sup = supplementary.as_ref().map(|it| it.dwarf.clone());
         let mut headers = dwarf.units();
         let headers = std::iter::from_fn(|| headers.next().ok()?);
@@ -123,7 +122,7 @@ impl<'a> Units<'a> {
     pub fn follow<'u>(
         &'u self,
         unit: UnitRef<'u, 'a>,
-        reference: AttributeValue<Reader<'a>>,
+        reference: AttributeValue<Slice<'a>>,
     ) -> Option<(&'u Self, UnitRef<'u, 'a>, UnitOffset)> {
         let (units, offset) = match reference {
             AttributeValue::UnitRef(offset) => return Some((self, unit, offset)),

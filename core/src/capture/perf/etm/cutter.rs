@@ -71,17 +71,17 @@ impl<'a> Cutter<'a> {
 
     pub fn runs(mut self, info: &CsEtmInfo, scan: &Scan) -> Vec<Run> {
         let mut auxes: Vec<_> = self.buffer.auxes.iter().collect();
-        auxes.sort_by_cached_key(|note| note.range().start);
-        let snapshot = info.snapshot || auxes.iter().any(|note| note.aux.has(Aux::OVERWRITE));
+        auxes.sort_by_cached_key(|record| record.range().start);
+        let snapshot = info.snapshot || auxes.iter().any(|record| record.aux.has(Aux::OVERWRITE));
         // Bytes outside every AUX record are filler, unless AUX records are missing.
         let damaged = scan.stop.is_some() || scan.unfinished || scan.lost_records > 0;
         let orphans = damaged || scan.corrupt > 0 || auxes.is_empty();
-        let flags = auxes.first().map_or(0, |note| note.aux.flags & Aux::CORESIGHT_RAW);
-        for note in auxes {
+        let flags = auxes.first().map_or(0, |record| record.aux.flags & Aux::CORESIGHT_RAW);
+        for record in auxes {
             if orphans {
-                self.cut_orphans(note.range().start, note.moment, flags);
+                self.cut_orphans(record.range().start, record.moment, flags);
             }
-            self.cut(note, snapshot);
+            self.cut(record, snapshot);
         }
         if orphans {
             self.cut_orphans(u64::MAX, u64::MAX, flags);
@@ -107,7 +107,7 @@ impl<'a> Cutter<'a> {
                 let (aux, before) = (Aux { offset: start, size: stop - start, flags }, self.moment);
                 let first = self.trace.run_contexts.len();
                 self.cut(&AuxRecord { aux, moment, cpu: None, file_offset }, false);
-                self.trace.run_contexts[first..].iter_mut().for_each(|note| note.single = false);
+                self.trace.run_contexts[first..].iter_mut().for_each(|it| it.single = false);
                 self.moment = before;
             } else if passed {
                 self.next += 1;
@@ -118,13 +118,13 @@ impl<'a> Cutter<'a> {
     }
 
     /// Makes a run of each stretch of an AUX record that was saved.
-    fn cut(&mut self, note: &AuxRecord, snapshot: bool) {
-        let (range, bare) = (note.range(), note.aux.has(Aux::CORESIGHT_RAW));
+    fn cut(&mut self, record: &AuxRecord, snapshot: bool) {
+        let (range, bare) = (record.range(), record.aux.has(Aux::CORESIGHT_RAW));
         self.position = self.position.max(range.start);
         // When it is full, TRBE stops, and the other sinks overwrite their oldest trace.
-        let lost_oldest = note.aux.has(Aux::TRUNCATED) && !bare;
+        let lost_oldest = record.aux.has(Aux::TRUNCATED) && !bare;
         if lost_oldest {
-            self.missing.get_or_insert(note.file_offset);
+            self.missing.get_or_insert(record.file_offset);
         }
         while self.position < range.end {
             while self.saved.get(self.next).is_some_and(|it| it.0.end <= self.position) {
@@ -132,7 +132,7 @@ impl<'a> Cutter<'a> {
             }
             let start = self.saved.get(self.next).map_or(u64::MAX, |it| it.0.start);
             if start > self.position {
-                self.missing.get_or_insert(note.file_offset);
+                self.missing.get_or_insert(record.file_offset);
                 let skipped = start.min(range.end) - range.start;
                 let skipped = skipped.checked_next_multiple_of(if bare { 1 } else { FRAME });
                 self.position =
@@ -143,20 +143,21 @@ impl<'a> Cutter<'a> {
             let offset = spans[0].origin.offset(0);
             // A snapshot is meant to lack what came before it.
             let missing = self.missing.take().filter(|_| !snapshot || !self.runs.is_empty());
-            let run = self.begin_run(note.cpu, note.aux.flags, note.moment);
+            let run = self.begin_run(record.cpu, record.aux.flags, record.moment);
             run.spans = if bare { spans } else { whole_frames(spans) };
             run.lost_before = missing.map(|_| loss(Reason::LostData, offset));
         }
-        let lost_next = bare || self.buffer.untraced_after.contains(&note.moment);
-        if note.aux.has(Aux::COLLISION | Aux::PARTIAL) || note.aux.has(Aux::TRUNCATED) && lost_next
+        let lost_next = bare || self.buffer.untraced_after.contains(&record.moment);
+        if record.aux.has(Aux::COLLISION | Aux::PARTIAL)
+            || record.aux.has(Aux::TRUNCATED) && lost_next
         {
             match self.runs.last_mut().filter(|_| self.missing.is_none()) {
                 Some(run) => run.lost_after = Some(loss(Reason::LostData, end_of(run))),
-                None => self.missing = self.missing.or(Some(note.file_offset)),
+                None => self.missing = self.missing.or(Some(record.file_offset)),
             }
         }
         if !range.is_empty() {
-            self.moment = note.moment;
+            self.moment = record.moment;
         }
     }
 

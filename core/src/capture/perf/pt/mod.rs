@@ -59,14 +59,14 @@ impl Joiner<'_> {
     fn run(&mut self) -> &mut Run {
         if !std::mem::replace(&mut self.open, true) {
             let interval = Interval { start: 0, end: u64::MAX };
-            let note = RunContext { interval, single: false, owner: self.owner, last: None };
-            self.runs.push(self.trace.new_run(Framing::Bare(self.source), note));
+            let context = RunContext { interval, single: false, owner: self.owner, last: None };
+            self.runs.push(self.trace.new_run(Framing::Bare(self.source), context));
         }
         self.runs.last_mut().expect("one is open")
     }
 
-    /// The note of that run.
-    fn note(&mut self) -> &mut RunContext {
+    /// The context of that run.
+    fn context(&mut self) -> &mut RunContext {
         let id = self.run().id;
         &mut self.trace.run_contexts[id]
     }
@@ -110,7 +110,7 @@ impl Joiner<'_> {
             while let Some((at, moment)) = losses.next_if(|&(at, _)| at <= range.end) {
                 if at > from {
                     self.add(piece.span(index(from)..index(at)));
-                    self.note().interval = Interval { start: since, end: moment.max(since) };
+                    self.context().interval = Interval { start: since, end: moment.max(since) };
                     // Nothing but padding follows the last trace in a piece.
                     let rest = &piece.bytes[index(at)..index(range.end)];
                     let padding = rest.len() < ALIGNMENT && rest.iter().all(|&byte| byte == 0);
@@ -121,13 +121,13 @@ impl Joiner<'_> {
             }
             if from < range.end {
                 self.add(piece.span(index(from)..index(range.end)));
-                self.note().interval.start = since;
+                self.context().interval.start = since;
             }
             position = Some(range.end);
         }
         let saved = if buffer.pieces.is_empty() { 0 } else { position.unwrap_or(0) };
-        if let Some(note) = buffer.auxes.iter().find(|it| it.range().end > saved) {
-            self.lose(scan.unsaved(note.file_offset));
+        if let Some(aux) = buffer.auxes.iter().find(|it| it.range().end > saved) {
+            self.lose(scan.unsaved(aux.file_offset));
         }
     }
 
@@ -146,8 +146,8 @@ impl Joiner<'_> {
             let repeated = seam.map_or(0, |seam| seam.repeated);
             self.add(piece.span(repeated..piece.bytes.len()));
             if let SavedAt::Sample { moment, tid } = piece.place {
-                let note = self.note();
-                (note.interval.end, note.last) = (moment, tid);
+                let context = self.context();
+                (context.interval.end, context.last) = (moment, tid);
                 self.run().order = moment;
             }
             previous = Some(piece);

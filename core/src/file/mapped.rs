@@ -23,9 +23,9 @@ static LIMIT: LazyLock<usize> = LazyLock::new(|| {
 /// So few fit on any system, and most runs need no more.
 const FEW: usize = 256;
 
-pub(super) struct Mapping(pub Mmap);
+pub(super) struct MappedFile(pub Mmap);
 
-impl Mapping {
+impl MappedFile {
     #[allow(unsafe_code)]
     pub fn new(file: &File) -> io::Result<Self> {
         let count = COUNT.load(Ordering::Relaxed);
@@ -46,7 +46,7 @@ impl Mapping {
     }
 }
 
-impl Drop for Mapping {
+impl Drop for MappedFile {
     fn drop(&mut self) {
         COUNT.fetch_sub(1, Ordering::Relaxed);
     }
