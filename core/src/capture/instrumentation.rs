@@ -5,10 +5,9 @@ use std::sync::Arc;
 use auxtrace_etm::instrumentation::{Packet, Parser};
 use foldhash::HashMap;
 
-use super::{Framing, Owner, Run, survey};
+use super::stream::BATCH;
+use super::{Framing, Owner, Run};
 use crate::protocol::instrumentation::InstrumentationProtocol;
-
-const BATCH: usize = 1 << 16;
 
 /// A capture's instrumentation trace.
 #[derive(Clone, Default)]
@@ -137,7 +136,7 @@ impl Instrumentation {
                     }
                 }
                 Framing::Frames(owners) => {
-                    survey::deformat(run, |id, bytes, offset| match id.map(|id| owners[id]) {
+                    run.deformat(|id, bytes, offset| match id.map(|id| owners[id]) {
                         Some(Owner::Source(source)) => feed(Some(source), bytes, offset),
                         Some(Owner::Other | Owner::Nobody) => {}
                         None => feed(None, bytes, offset),

@@ -13,7 +13,9 @@ mod port;
 mod raw;
 mod samples;
 mod snapshot;
+mod stream;
 mod survey;
+mod wire;
 
 use crate::image::Images;
 pub use crate::protocol::{Core, RawProtocol, Unit};
@@ -23,11 +25,12 @@ pub use info::{Info, ThreadEnding, ThreadInfo};
 pub use input::Input;
 pub(crate) use input::SAVED_COUNTS;
 pub use instrumentation::{Instrumentation, InstrumentationSource};
-pub use model::*;
+pub use model::{Capture, Source};
 pub use port::Port;
 pub use raw::{Raw, Register};
 pub(crate) use samples::Sampled;
 pub use samples::{Sample, Samples};
+pub use stream::{Framing, Loss, Origin, Owner, Run, Span, Stream};
 use survey::SourceTotals;
 
 /// How to read captures. Those that are opened with the same options share their images.

@@ -1,29 +1,19 @@
 //! Takes formatter frames out of what a probe saved from a trace port.
-//!
-//! A port fills idle time with sync words: FSYNC between frames, HSYNC at any even offset. Neither
-//! can be mistaken for trace, as both start with the reserved id 0x7f.
 
 use std::io::{self, Write};
-use std::ops::Range;
 use std::sync::Arc;
 
+use auxtrace_etm::frames::FRAME;
 use auxtrace_flow::Reason;
 use memchr::memmem;
 use serde::{Deserialize, Serialize};
 
+use super::wire::{BLOCK, FSYNC, HSYNC, MARK_SPACING, OffsetMap, blocks, frame_groups, halfwords};
 use super::{Framing, Loss, Origin, Run, Span};
 use crate::file::Bytes;
 
-const FRAME: usize = 16;
-const FSYNC: [u8; 4] = [0xff, 0xff, 0xff, 0x7f];
-const HSYNC: [u8; 2] = [0xff, 0x7f];
-/// A DSTREAM block, and how much of it came from the port.
-const BLOCK: usize = 512;
-const BLOCK_TRACE: usize = 504;
 /// How much of a dump is looked at to tell how it was saved.
 const SAMPLE: usize = 256 * BLOCK;
-/// File offsets are remembered this far apart, and counted out in between.
-const MARK_SPACING: usize = 1024;
 
 /// What a dump holds besides frames.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -81,7 +71,8 @@ impl Port {
                 Bytes::spool(|out| blocks(bytes).try_for_each(|it| out.write_all(it)))?
             }
         };
-        let mut map = OffsetMap { wire: wire.clone(), port: self, marks: Vec::new() };
+        let in_blocks = self == Self::Dstream;
+        let mut map = OffsetMap { wire: wire.clone(), in_blocks, marks: Vec::new() };
         // For each run: where it starts among the frames, and where the damage before it is.
         let mut starts = vec![(0, None)];
         let frames = Bytes::spool(|out| {
@@ -117,78 +108,5 @@ impl Port {
             }
         };
         Ok(starts.iter().zip(ends).map(run).collect())
-    }
-}
-
-fn blocks(bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
-    bytes.chunks(BLOCK).map(|block| &block[..block.len().min(BLOCK_TRACE)])
-}
-
-/// What lies between two FSYNCs.
-struct FrameGroup {
-    range: Range<usize>,
-    /// If not, bytes were dropped at some unknown point in it, and so no frame of it is certain.
-    whole: bool,
-}
-
-fn frame_groups(wire: &[u8]) -> impl Iterator<Item = FrameGroup> {
-    let mut start = 0;
-    let ends = memmem::find_iter(wire, &FSYNC).chain([wire.len()]);
-    ends.map(move |end| {
-        let mut range = start..end;
-        start = end + FSYNC.len();
-        if end == wire.len() {
-            // The probe stopped where it stopped, perhaps inside a sync word.
-            if wire[range.clone()].iter().all(|&byte| byte == 0xff) {
-                range.end = range.start;
-            }
-            return FrameGroup { range, whole: true };
-        }
-        if range.start == 0 {
-            // It also started anywhere, so these frames are counted back from the FSYNC.
-            range.start = end % 2;
-            let extra = halfwords(wire, range.clone()).count() % (FRAME / 2);
-            range.start = halfwords(wire, range.clone()).nth(extra).map_or(end, |it| it.0);
-        }
-        let whole = range.len() % 2 == 0
-            && halfwords(wire, range.clone()).count().is_multiple_of(FRAME / 2);
-        FrameGroup { range, whole }
-    })
-    .filter(|group| !group.range.is_empty())
-}
-
-/// The halfwords of frames in a stretch, with their places.
-fn halfwords(wire: &[u8], range: Range<usize>) -> impl Iterator<Item = (usize, &[u8])> {
-    let pairs = range.clone().step_by(2).zip(wire[range].chunks(2));
-    pairs.filter(|(_, pair)| *pair != HSYNC)
-}
-
-/// Where in its file each byte of the frames was.
-#[derive(Debug)]
-pub struct OffsetMap {
-    /// What came from the port.
-    wire: Bytes,
-    port: Port,
-    /// An even index into the frames, and its place in `wire`. No damage lies between two marks.
-    marks: Vec<(usize, usize)>,
-}
-
-impl OffsetMap {
-    pub(super) fn offset(&self, index: usize) -> u64 {
-        let after = self.marks.partition_point(|mark| mark.0 <= index);
-        let (from, start) = self.marks[..after].last().copied().unwrap_or_default();
-        let nearby = start..self.wire.len().min(start + MARK_SPACING + 2);
-        let in_fsync = |at: usize| self.wire[at..].starts_with(&FSYNC);
-        let pairs = halfwords(&self.wire, nearby).filter(|&(at, _)| !in_fsync(at));
-        let (count, at) = (pairs.take((index - from) / 2 + 1).enumerate().last())
-            .map_or((0, start), |(count, (at, _))| (count, at));
-        self.file_offset(at + (index - from - 2 * count))
-    }
-
-    fn file_offset(&self, at: usize) -> u64 {
-        match self.port {
-            Port::Dstream => (at / BLOCK_TRACE * BLOCK + at % BLOCK_TRACE) as u64,
-            _ => at as u64,
-        }
     }
 }

@@ -1,11 +1,9 @@
 //! Counts each source's bytes and sync packets without decoding, so it needs no code.
 
-use auxtrace_etm::frames::{FRAME, Unpacked, is_padding, offset_in_piece};
 use memchr::memmem;
 
+use super::stream::BATCH;
 use super::{Capture, Framing, Owner, Run, Unit};
-
-const BATCH: usize = 1 << 16;
 
 /// Why trace without a sync packet is of no use, and the remedy.
 pub(super) const NO_SYNC: &str = "periodic sync is missing, and decoding can only start at one. \
@@ -184,36 +182,6 @@ impl SyncCounter {
 
 fn unpack(run: &Run, sync: impl Fn(usize) -> Option<&'static [u8]>) -> [SourceTotals; 128] {
     let mut counters: [SyncCounter; 128] = std::array::from_fn(|id| SyncCounter::new(sync(id)));
-    deformat(run, |id, data, _| id.into_iter().for_each(|id| counters[id].feed(data)));
+    run.deformat(|id, data, _| id.into_iter().for_each(|id| counters[id].feed(data)));
     counters.map(SyncCounter::finish)
-}
-
-/// Calls `each` with the data in a run's frames, piece by piece: its trace id, its bytes, and their
-/// offsets in the file. A barrier, where trace was lost, has no id.
-pub(super) fn deformat(
-    run: &Run,
-    mut each: impl FnMut(Option<usize>, &[u8], &dyn Fn(usize) -> u64),
-) {
-    let (mut unpacked, mut id) = (Unpacked::default(), None);
-    for span in &run.spans {
-        let mut rest = &span.bytes[..];
-        while rest.len() >= FRAME {
-            unpacked.clear();
-            let done = unpacked.unpack(&rest[..rest.len().min(BATCH)], 0, &mut id);
-            for (piece, data) in unpacked.pieces() {
-                if let Some(id) = piece.id.filter(|&id| !is_padding(id)) {
-                    let start = span.bytes.len() - rest.len() + piece.offset;
-                    each(Some(id.into()), data, &|at| {
-                        span.origin.offset(offset_in_piece(start, at))
-                    });
-                }
-            }
-            if done == 0 {
-                id = None;
-                each(None, &[], &|_| 0);
-            }
-            rest = &rest[done.max(FRAME)..];
-        }
-        span.bytes.release();
-    }
 }

@@ -39,8 +39,8 @@ pub use catalog::{Catalog, Listed};
 pub use error::Error;
 use modifiers::Modifiers;
 pub use pmu::Pmu;
+pub(crate) use pmu::TRACE_UNITS;
 use pmu::TermFormat;
-pub(crate) use unit::TRACE_UNITS;
 
 use crate::tracepoint::Tracepoint;
 

@@ -5,8 +5,9 @@ use std::fmt;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::TRACE_UNITS;
 use super::syntax::number;
+
+pub(crate) const TRACE_UNITS: [&str; 2] = ["cs_etm", "intel_pt"];
 
 /// The names of the words of `perf_event_attr` that terms are encoded in.
 pub(super) const WORDS: [&str; 4] = ["config", "config1", "config2", "config3"];

@@ -4,9 +4,7 @@ use std::collections::BTreeMap;
 use std::fs;
 
 use super::syntax::number;
-use super::{Catalog, Error, Pmu};
-
-pub(crate) const TRACE_UNITS: [&str; 2] = ["cs_etm", "intel_pt"];
+use super::{Catalog, Error, Pmu, TRACE_UNITS};
 
 impl Catalog {
     /// The machine's trace unit. The error says why it has none, and what would help.

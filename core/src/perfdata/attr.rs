@@ -3,6 +3,7 @@
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use super::bytes::read_extensible;
+use super::generic::TRACEPOINT;
 
 /// One event of a recording.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -52,7 +53,6 @@ pub struct Attr {
 impl Attr {
     /// Whether its samples hold a tracepoint's record.
     pub(crate) fn is_tracepoint(&self) -> bool {
-        const TRACEPOINT: u32 = 2;
         self.kind == TRACEPOINT && self.samples(sample_type::RAW)
     }
 

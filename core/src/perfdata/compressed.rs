@@ -6,7 +6,7 @@ use std::io::Read;
 use zstd::stream::raw::{Decoder, InBuffer, Operation, OutBuffer};
 
 use super::bytes::Fields;
-use super::records::RecordParts;
+use super::framing::RecordParts;
 use super::{Error, RecordHeader, kind};
 
 /// A file may expand to this many times its size, plus [`DECOMPRESSED_ALLOWANCE`].

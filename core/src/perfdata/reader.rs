@@ -4,21 +4,21 @@ use foldhash::HashMap;
 use zerocopy::little_endian::U64;
 
 use super::bytes::Fields;
+use super::framing::frame;
 use super::header::{Header, MAGIC, PIPE_HEADER_SIZE, Section};
-use super::records::frame;
 use super::sample_type::{ADDR, CPU, ID, IDENTIFIER, IP, STREAM_ID, TID, TIME};
-use super::{Attr, Error, Features, RecordHeader, RecordedEvent, Records, feature, kind};
+use super::{Attr, Error, Features, RecordHeader, RecordedEvent, feature, kind};
 
 /// A file's events and features, and the way to its records.
 #[derive(Clone)]
 pub struct PerfReader<'a> {
-    file: &'a [u8],
+    pub(super) file: &'a [u8],
     events: Vec<RecordedEvent>,
     event_by_id: HashMap<u64, usize>,
     features: Features<'a>,
-    data_offset: usize,
+    pub(super) data_offset: usize,
     /// Where the header says that the records end, if it does.
-    data_end: Option<u64>,
+    pub(super) data_end: Option<u64>,
     unfinished: bool,
     lost_features: bool,
 }
@@ -76,24 +76,6 @@ impl<'a> PerfReader<'a> {
     /// Whether some feature sections that the header lists are not in the file.
     pub fn has_lost_features(&self) -> bool {
         self.lost_features
-    }
-
-    pub fn records(&self) -> Records<'_> {
-        Records::new(self, self.file, self.data_offset, self.data_end)
-            .with_index(self.features.auxtrace_offsets())
-    }
-
-    /// The names and mappings that were there before a system-wide recording by simpleperf. They
-    /// come before all other records, and if they are compressed, are a stream of their own.
-    pub fn initial_records(&self) -> Option<Records<'_>> {
-        let section = self.features.get(feature::SIMPLEPERF_INIT_MAP)?;
-        let start = section.as_ptr().addr() - self.file.as_ptr().addr();
-        Some(Records::new(self, self.file, start, Some((start + section.len()) as u64)))
-    }
-
-    /// The records of a `data.N` file beside this one, which has no header of its own.
-    pub fn records_of<'b>(&'b self, part: &'b [u8]) -> Records<'b> {
-        Records::new(self, part, 0, None)
     }
 
     fn read_sections(&mut self) -> Result<(), Error> {

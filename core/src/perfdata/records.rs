@@ -1,19 +1,8 @@
 //! Walks the records of a file.
 
-use std::cmp::Reverse;
-
-use super::bytes::Fields;
 use super::compressed::Inflater;
-use super::{Error, PerfReader, RawRecord, RecordHeader, kind};
-
-/// Why a file's records end before they should.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Stop {
-    /// The file ends too soon.
-    Cut,
-    /// What comes next is not a record, and nothing says where the next one starts.
-    Corrupt,
-}
+use super::framing::{Stop, frame, payload_size};
+use super::{Error, PerfReader, RawRecord, RecordHeader, feature, kind};
 
 /// The records of a file, in order, with compressed ones unpacked. The trace after an AUXTRACE
 /// record is stepped over and not read.
@@ -33,13 +22,30 @@ pub struct Records<'a> {
     skipped: u64,
 }
 
+impl PerfReader<'_> {
+    pub fn records(&self) -> Records<'_> {
+        let mut index = self.features().auxtrace_offsets();
+        index.sort_unstable();
+        index.reverse();
+        Records { index, ..Records::new(self, self.file, self.data_offset, self.data_end) }
+    }
+
+    /// The names and mappings that were there before a system-wide recording by simpleperf. They
+    /// come before all other records, and if they are compressed, are a stream of their own.
+    pub fn initial_records(&self) -> Option<Records<'_>> {
+        let section = self.features().get(feature::SIMPLEPERF_INIT_MAP)?;
+        let start = section.as_ptr().addr() - self.file.as_ptr().addr();
+        Some(Records::new(self, self.file, start, Some((start + section.len()) as u64)))
+    }
+
+    /// The records of a `data.N` file beside this one, which has no header of its own.
+    pub fn records_of<'b>(&'b self, part: &'b [u8]) -> Records<'b> {
+        Records::new(self, part, 0, None)
+    }
+}
+
 impl<'a> Records<'a> {
-    pub(super) fn new(
-        reader: &'a PerfReader,
-        file: &'a [u8],
-        start: usize,
-        end: Option<u64>,
-    ) -> Self {
+    fn new(reader: &'a PerfReader, file: &'a [u8], start: usize, end: Option<u64>) -> Self {
         let claimed = end.unwrap_or(file.len() as u64);
         let end = claimed.min(file.len() as u64);
         Self {
@@ -53,12 +59,6 @@ impl<'a> Records<'a> {
             index: Vec::new(),
             skipped: 0,
         }
-    }
-
-    pub(super) fn with_index(mut self, mut index: Vec<u64>) -> Self {
-        index.sort_unstable_by_key(|&offset| Reverse(offset));
-        self.index = index;
-        self
     }
 
     /// The next record. When there is none, [`stop`](Self::stop) tells whether all were read.
@@ -131,28 +131,4 @@ impl<'a> Records<'a> {
 
 fn is_compressed(kind: u32) -> bool {
     matches!(kind, kind::COMPRESSED | kind::COMPRESSED2)
-}
-
-/// A record's header, its body, and the bytes after it that also belong to it.
-pub(super) type RecordParts<'a> = (RecordHeader, &'a [u8], &'a [u8]);
-
-/// Takes one record off the front of `rest`.
-pub(super) fn frame<'a>(rest: &mut &'a [u8]) -> Result<RecordParts<'a>, Stop> {
-    let header = RecordHeader::parse(rest).ok_or(Stop::Cut)?;
-    if header.record_size() < RecordHeader::SIZE {
-        return Err(Stop::Corrupt);
-    }
-    let body = &rest.split_off(..header.record_size()).ok_or(Stop::Cut)?[RecordHeader::SIZE..];
-    let payload;
-    (payload, *rest) =
-        rest.split_at(payload_size(header.kind, body).min(rest.len() as u64) as usize);
-    Ok((header, body, payload))
-}
-
-fn payload_size(kind: u32, body: &[u8]) -> u64 {
-    match kind {
-        kind::AUXTRACE => Fields(body).get().unwrap_or(0),
-        kind::TRACING_DATA => Fields(body).get::<u32>().map_or(0, u64::from),
-        _ => 0,
-    }
 }

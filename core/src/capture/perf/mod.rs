@@ -58,7 +58,7 @@ impl AuxTrace {
     fn new_run(&mut self, framing: Framing, context: RunContext) -> Run {
         let (id, order) = (self.run_contexts.len(), context.interval.end);
         self.run_contexts.push(context);
-        Run { spans: Vec::new(), framing, lost_before: None, lost_after: None, order, id }
+        Run { order, id, ..Run::of(Vec::new(), framing) }
     }
 
     /// Ends the capture with a gap, since records of any buffer may be missing from `offset` on.

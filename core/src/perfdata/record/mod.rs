@@ -2,6 +2,7 @@
 
 mod code;
 mod header;
+mod sample;
 mod task;
 mod time_conv;
 mod trace;
@@ -9,12 +10,13 @@ mod trace;
 pub use code::{BuildIdRecord, FileIdentity, Ksymbol, Mmap, TextPoke};
 pub(super) use header::encode_record;
 pub use header::{RecordHeader, kind, misc};
+pub use sample::{BranchEntry, SampleRecord};
 pub use task::{Comm, Switch, Task, Thread};
 pub use time_conv::TimeConv;
 pub use trace::{Aux, Auxtrace, HwId, IdIndexEntry};
 
 use super::bytes::{Fields, Put};
-use super::{Attr, AuxtraceInfo, Error, SampleId, SampleRecord};
+use super::{Attr, AuxtraceInfo, Error, SampleId};
 
 /// A record that has not been parsed yet.
 #[derive(Clone, Copy, Debug)]

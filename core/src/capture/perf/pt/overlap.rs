@@ -6,8 +6,9 @@
 use memchr::memmem;
 
 use crate::capture::perf::buffer::ALIGNMENT;
+use crate::protocol::pt::PT;
 
-const PSB: [u8; 16] = *b"\x02\x82\x02\x82\x02\x82\x02\x82\x02\x82\x02\x82\x02\x82\x02\x82";
+const PSB: &[u8] = PT.sync;
 
 /// Enough of what follows a PSB to hold its TSC, which tells it from all others.
 const FINGERPRINT: usize = 256;
@@ -30,7 +31,7 @@ pub(super) fn find(old: &[u8], new: &[u8], hint: Option<usize>) -> Option<Overla
     let hinted = hint.filter(|&overlap| overlap >= PSB.len());
     hinted.and_then(|overlap| check(old, new, overlap)).or_else(|| {
         let certain = &old[..old.len().checked_sub(ALIGNMENT - 1)?];
-        let psb = memmem::rfind(certain, &PSB)?;
+        let psb = memmem::rfind(certain, PSB)?;
         let fingerprint = &certain[psb..certain.len().min(psb + FINGERPRINT)];
         let mut candidates = memmem::find_iter(new, fingerprint).take(MAX_CANDIDATES);
         // Either piece may begin first.

@@ -3,11 +3,11 @@
 use zerocopy::little_endian::U64;
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 
-use super::branch_sample_type::{COUNTERS, HW_INDEX};
-use super::bytes::{Fields, Put};
-use super::record::{encode_record, kind};
-use super::sample_type::*;
-use super::{Attr, SampleId};
+use super::{encode_record, kind};
+use crate::perfdata::branch_sample_type::{COUNTERS, HW_INDEX};
+use crate::perfdata::bytes::{Fields, Put};
+use crate::perfdata::sample_type::*;
+use crate::perfdata::{Attr, SampleId};
 
 /// A sample. A field that the event does not sample is not written, and reads as zero or empty.
 /// Those that are not here (counters, registers, weights) are skipped, and written as zero.
