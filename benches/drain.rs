@@ -6,6 +6,8 @@
 #[allow(dead_code)]
 #[path = "../core/src/record/perf/ring.rs"]
 mod ring;
+#[cfg(target_os = "linux")]
+use auxtrace::internals::perfdata;
 
 fn main() {
     divan::main();

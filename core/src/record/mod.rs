@@ -15,8 +15,10 @@
 //! # Ok::<(), auxtrace::record::Error>(())
 //! ```
 
-// `setup` leads a recording through its steps: `plan` turns the options into attrs, `perf` opens
-// and maps them, `session` runs until the target ends, and `file` takes what the rings hold.
+// `setup` leads a recording through its steps: `plan` turns the options into attrs, `buffers`
+// opens and maps them, `session` runs until the target ends, and `file` takes what the rings
+// hold. `perf` and `system` are what the kernel offers to all of them.
+mod buffers;
 mod command;
 mod error;
 mod file;

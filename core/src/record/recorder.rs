@@ -1,10 +1,10 @@
 //! The options of a recording.
 
 use std::ops::RangeInclusive;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
 
-use super::{Error, Mode, Notice, RecordFailure, Remote, Report, Target, setup};
+use super::{Error, Mode, RecordFailure, Remote, Target};
 use crate::event::{Catalog, Group, Sampling, TRACE_UNITS};
 
 /// The events of one `-e`, and the filters that followed it.
@@ -193,17 +193,5 @@ impl Recorder {
     /// A handle that stops the recording or takes snapshots while [`record`](Self::record) runs.
     pub fn remote(&self) -> Remote {
         self.remote.clone()
-    }
-
-    /// Records until the command or the target ends, or until [`Remote::stop`].
-    ///
-    /// If set-up fails, the command does not run and an earlier `output` is untouched; otherwise
-    /// that is kept as `.old`. This raises the process's limit on open files.
-    pub fn record(
-        self,
-        output: impl AsRef<Path>,
-        mut notify: impl FnMut(Notice),
-    ) -> Result<Report, Error> {
-        Ok(setup::record(self, output.as_ref(), &mut notify)?)
     }
 }

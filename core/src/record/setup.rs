@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use rustix::process::{Resource, getrlimit, setrlimit};
 
+use super::buffers::RingBuffers;
 use super::command::HeldCommand;
 use super::file::RecordFile;
 use super::file::binaries::Binaries;
@@ -13,7 +14,6 @@ use super::file::features::{add_clock, machine_features};
 use super::file::kcore::Kcore;
 use super::file::output::{OutputFile, Spool};
 use super::perf::abilities::Abilities;
-use super::perf::buffers::RingBuffers;
 use super::plan::{EventPlan, EventRole};
 use super::remote::Request;
 use super::session::{Session, StopReason};
@@ -21,10 +21,24 @@ use super::system::{kernel, procfs, symbols};
 use super::target::ResolvedTarget;
 use super::trigger::Breakpoints;
 use super::warning::warnings;
-use super::{Mode, Notice, RecordFailure, Recorder, Report, Snapshots, Target, Warning};
+use super::{Error, Mode, Notice, RecordFailure, Recorder, Report, Snapshots, Target, Warning};
 use crate::perfdata::feature;
 
-pub fn record(
+impl Recorder {
+    /// Records until the command or the target ends, or until [`stop`](super::Remote::stop).
+    ///
+    /// If set-up fails, the command does not run and an earlier `output` is untouched; otherwise
+    /// that is kept as `.old`. This raises the process's limit on open files.
+    pub fn record(
+        self,
+        output: impl AsRef<Path>,
+        mut notify: impl FnMut(Notice),
+    ) -> Result<Report, Error> {
+        Ok(record(self, output.as_ref(), &mut notify)?)
+    }
+}
+
+fn record(
     mut recorder: Recorder,
     path: &Path,
     notify: &mut dyn FnMut(Notice),

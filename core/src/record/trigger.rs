@@ -8,7 +8,7 @@ use rustix::io::Errno;
 
 use crate::image::BuildId;
 use crate::perfdata::{FileIdentity, Mmap, RecordHeader, kind, sample_type};
-use crate::record::perf::buffers::RingBuffer;
+use crate::record::buffers::RingBuffer;
 use crate::record::perf::descriptor::{Attachment, Descriptor, dummy};
 use crate::record::perf::refusal::explain_open;
 use crate::record::plan::EventPlan;

@@ -3,8 +3,10 @@
 pub mod binaries;
 mod binary;
 pub mod features;
+pub mod history;
 pub mod kcore;
 pub mod output;
+pub mod tally;
 
 use std::collections::HashMap;
 use std::fs::File;
@@ -12,18 +14,18 @@ use std::io;
 use std::ops::Range;
 
 use self::binaries::Binaries;
-use super::perf::buffers::{RingBuffer, RingBuffers};
+use self::history::RingState;
+use self::tally::RecordCounts;
+use super::buffers::{RingBuffer, RingBuffers};
 use super::perf::descriptor::file_attr;
 use super::plan::EventPlan;
-use super::session::history::RingState;
-use super::session::tally::RecordCounts;
 use super::system::kernel;
 use super::system::procfs::{self, Maps};
 use super::trigger::Breakpoints;
 use super::{Mode, Warning};
 use crate::perfdata::{
     Attr, Aux, Auxtrace, Comm, Features, FileIdentity, IdIndexEntry, Mmap, NONE, PerfWriter,
-    RawRecord, Record, RecordedEvent, SampleId, TimeConv, kind, misc, sample_type,
+    RawRecord, Record, RecordedEvent, SampleId, kind, misc, sample_type,
 };
 
 /// As many as fit one record.
@@ -84,15 +86,7 @@ impl RecordFile {
 
         let clock = buffers.rings[0].ring.clock();
         if clock.cap_user_time_zero {
-            file.write(&Record::TimeConv(TimeConv {
-                shift: clock.shift.into(),
-                mult: clock.mult.into(),
-                zero: clock.zero,
-                cycles: clock.cycles,
-                mask: clock.mask,
-                cap_user_time_zero: true,
-                cap_user_time_short: clock.cap_user_time_short,
-            }))?;
+            file.write(&Record::TimeConv(clock))?;
         }
         for entries in index.chunks(IDS_IN_A_RECORD) {
             file.write(&Record::IdIndex(entries.to_vec()))?;

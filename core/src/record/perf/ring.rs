@@ -15,6 +15,8 @@ use perf_event_open_sys::bindings::perf_event_mmap_page as Page;
 use rustix::mm::{MapFlags, ProtFlags, mmap, munmap};
 use rustix::param::page_size;
 
+use crate::perfdata::TimeConv;
+
 struct RingMemory {
     start: *mut u8,
     len: usize,
@@ -49,18 +51,6 @@ impl Drop for RingMemory {
         // SAFETY: it is our own mapping, and every slice of it borrows `self`.
         let _ = unsafe { munmap(self.start.cast(), self.len) };
     }
-}
-
-/// The fields of the first page that convert the CPU's counter to perf's clock.
-#[derive(Clone, Copy, Default)]
-pub struct TimeFields {
-    pub shift: u16,
-    pub mult: u32,
-    pub zero: u64,
-    pub cycles: u64,
-    pub mask: u64,
-    pub cap_user_time_zero: bool,
-    pub cap_user_time_short: bool,
 }
 
 pub struct Ring {
@@ -125,7 +115,8 @@ impl Ring {
         self.waiting_trace().end - tail + 1 >= self.aux_size()
     }
 
-    pub fn clock(&self) -> TimeFields {
+    /// What converts the CPU's counter to perf's clock.
+    pub fn clock(&self) -> TimeConv {
         // SAFETY: `lock` is an aligned u32 in the control page.
         let lock =
             unsafe { AtomicU32::from_ptr(self.data.start.add(offset_of!(Page, lock)).cast()) };
@@ -137,9 +128,9 @@ impl Ring {
             if before % 2 == 0 && lock.load(Ordering::Relaxed) == before {
                 // SAFETY: both members of the union are one u64.
                 let capabilities = unsafe { page.__bindgen_anon_1.__bindgen_anon_1 };
-                return TimeFields {
-                    shift: page.time_shift,
-                    mult: page.time_mult,
+                return TimeConv {
+                    shift: page.time_shift.into(),
+                    mult: page.time_mult.into(),
                     zero: page.time_zero,
                     cycles: page.time_cycles,
                     mask: page.time_mask,

@@ -9,7 +9,7 @@ use rustix::fs::{MemfdFlags, memfd_create};
 use rustix::param::page_size;
 
 use super::ring::Ring;
-use crate::record::session::snapshot::SnapshotEnd;
+use super::snapshot::SnapshotEnd;
 
 struct Kernel {
     memory: File,

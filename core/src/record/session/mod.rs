@@ -1,9 +1,6 @@
 //! The loop that runs while events are on: wait, drain, snapshot.
 
 mod duty;
-pub mod history;
-pub mod snapshot;
-pub mod tally;
 
 use std::io;
 use std::rc::Rc;
@@ -13,11 +10,11 @@ use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 
 use self::duty::DutyCycle;
-use self::history::RingState;
-use self::tally::RecordCounts;
+use super::buffers::RingBuffers;
 use super::command::PausedCommand;
 use super::file::RecordFile;
-use super::perf::buffers::RingBuffers;
+use super::file::history::RingState;
+use super::file::tally::RecordCounts;
 use super::perf::descriptor::Descriptor;
 use super::plan::{EventPlan, EventRole};
 use super::remote::{Remote, Request};

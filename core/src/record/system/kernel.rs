@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use rustix::param::page_size;
 
 use super::symbols::FunctionTable;
-use crate::image::{BuildId, kallsyms};
+use crate::image::{BuildId, KERNEL, kallsyms};
 
 /// kallsyms has no sizes. The last function of a module or BPF program is taken to end within this.
 const LONGEST_FUNCTION: u64 = 64 << 10;
@@ -79,7 +79,7 @@ pub struct KernelObject {
 pub fn parts() -> Option<Vec<KernelObject>> {
     let (anchor, range) = Kallsyms::read().text()?;
     let image = KernelObject {
-        name: "[kernel.kallsyms]".into(),
+        name: KERNEL.into(),
         anchor: Some(anchor),
         range,
         build_id: BuildId::in_notes("/sys/kernel/notes"),

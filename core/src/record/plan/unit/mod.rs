@@ -7,8 +7,7 @@ mod tests;
 
 use super::filter::Filter;
 use crate::event::{Event, Pmu};
-use crate::perfdata::AuxtraceInfo;
-use crate::record::perf::ring::TimeFields;
+use crate::perfdata::{AuxtraceInfo, TimeConv};
 use crate::record::{RecordFailure, Warning};
 
 /// How the unit is to be used.
@@ -123,12 +122,12 @@ impl UnitEvent {
     }
 
     /// AUXTRACE_INFO. `switches` is perf's `have_sched_switch`.
-    pub fn describe(&self, clock: TimeFields, switches: u64, filter: String) -> AuxtraceInfo {
+    pub fn describe(&self, clock: TimeConv, switches: u64, filter: String) -> AuxtraceInfo {
         let mut info = self.info.clone();
         if let AuxtraceInfo::IntelPt(info) = &mut info {
             if clock.cap_user_time_zero {
-                info.time_shift = clock.shift.into();
-                info.time_mult = clock.mult.into();
+                info.time_shift = clock.shift;
+                info.time_mult = clock.mult;
                 info.time_zero = clock.zero;
                 info.cap_user_time_zero = clock.mult != 0;
             }

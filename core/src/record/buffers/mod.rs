@@ -1,5 +1,7 @@
 //! Opens a plan's events and maps their rings: one pair for each CPU, or for each thread.
 
+mod sizes;
+
 use std::collections::BTreeMap;
 use std::io;
 use std::rc::Rc;
@@ -9,14 +11,14 @@ use perf_event_open_sys::bindings::perf_event_attr;
 use rustix::io::Errno;
 use rustix::param::page_size;
 
-use super::descriptor::{Attachment, Descriptor, dummy};
-use super::refusal::{Unmapped, explain_open};
-use super::ring::Ring;
-use super::sizes::Sizes;
-use crate::record::plan::{EventPlan, EventRole, PlannedEvent};
-use crate::record::session::snapshot;
-use crate::record::target::{Reach, ResolvedTarget};
-use crate::record::{RecordFailure, Warning};
+use self::sizes::Sizes;
+use super::perf::descriptor::{Attachment, Descriptor, dummy};
+use super::perf::refusal::{Unmapped, explain_open};
+use super::perf::ring::Ring;
+use super::perf::snapshot::SnapshotEnd;
+use super::plan::{EventPlan, EventRole, PlannedEvent};
+use super::target::{Reach, ResolvedTarget};
+use super::{RecordFailure, Warning};
 
 /// How often to start again because a thread appeared while attaching.
 const ATTACH_RETRIES: u32 = 5;
@@ -28,7 +30,7 @@ pub struct RingBuffer {
     pub writers: Vec<Rc<Descriptor>>,
     /// Those among them that trace.
     pub tracers: Vec<Rc<Descriptor>>,
-    pub cursor: snapshot::SnapshotEnd,
+    pub cursor: SnapshotEnd,
 }
 
 impl RingBuffer {
@@ -266,7 +268,7 @@ fn map<'a, 'b>(
             ring,
             tracers: tracers.map(|(_, tracer)| tracer.clone()).collect(),
             writers: writers.into_iter().map(|(_, writer)| writer).collect(),
-            cursor: snapshot::SnapshotEnd::default(),
+            cursor: SnapshotEnd::default(),
         });
     }
     Ok(buffers)

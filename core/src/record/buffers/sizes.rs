@@ -4,7 +4,7 @@ use bytesize::ByteSize;
 use rustix::io::Errno;
 use rustix::param::page_size;
 
-use super::refusal::Unmapped;
+use crate::record::perf::refusal::Unmapped;
 use crate::record::{Mode, RecordFailure};
 
 const DEFAULT: Sizes = Sizes { records: 512 << 10, trace: 4 << 20 };

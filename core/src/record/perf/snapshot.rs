@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::record::perf::ring::Ring;
+use super::ring::Ring;
 
 /// How much trace is remembered in order to notice a lap. At the default period it holds
 /// several sync points, each with the time.

@@ -3,7 +3,7 @@
 use bytesize::ByteSize;
 
 use crate::perfdata::{Aux, Record, kind};
-use crate::record::perf::buffers::RingBuffers;
+use crate::record::buffers::RingBuffers;
 use crate::record::plan::{EventPlan, EventRole};
 use crate::record::{Mode, Report, Warning};
 
