@@ -66,15 +66,13 @@ impl Input {
             InputKind::Snapshot(folder) => snapshot::open(path, folder, images),
             InputKind::Raw(bytes, raw) => raw.open(path, bytes, images),
         }?;
-        let mut machines: Vec<_> = capture
-            .sources
-            .iter()
-            .flat_map(|it| it.unit.protocol().architecture.elf_machines)
-            .copied()
-            .collect();
+        let mut machines = Vec::new();
+        for source in &capture.sources {
+            for &machine in source.unit.protocol().architecture.elf_machines {
+                machines.extend(Some(machine).filter(|it| !machines.contains(it)));
+            }
+        }
         if !machines.is_empty() {
-            machines.sort_unstable();
-            machines.dedup();
             images.expect_machines(machines);
         }
         Ok(capture)

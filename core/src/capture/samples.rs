@@ -81,10 +81,16 @@ pub(crate) enum Sampled<'a> {
 impl Samples {
     /// Finds the samples. Each is parsed only when it is looked at.
     pub(crate) fn read(capture: &Capture) -> Result<Self, perfdata::Error> {
-        let mut samples = Self::default();
-        let Some(file) = capture.system.perf_data().first() else {
-            return Ok(Self::of_instrumentation(capture));
+        let mut samples = match capture.system.perf_data().first() {
+            Some(file) => Self::of_records(capture, file)?,
+            None => Self::of_instrumentation(capture),
         };
+        samples.index.sort_by_key(|entry| entry.time);
+        Ok(samples)
+    }
+
+    fn of_records(capture: &Capture, file: &Bytes) -> Result<Self, perfdata::Error> {
+        let mut samples = Self::default();
         let reader = PerfReader::new(file)?;
         samples.tracing_data = reader.features().get(feature::TRACING_DATA).map(Vec::from);
         match samples.tracing_data.as_deref().map(TracingData::from_bytes) {
@@ -101,7 +107,7 @@ impl Samples {
             && capture.is_merged_by_time()
             && capture.system.clock().is_some()
             && !samples.events.iter().any(|event| event.attr.has_flag(attr_flag::USE_CLOCKID))
-            && samples.index.first().is_none_or(|oldest| oldest.time != 0);
+            && samples.index.iter().all(|entry| entry.time != 0);
         Ok(samples)
     }
 
@@ -116,8 +122,7 @@ impl Samples {
             *time = event.time.filter(|_| are_placed).unwrap_or(0).max(*time);
             RecordPosition { time: *time, event: 0, part: 0, offset, is_hit: false }
         };
-        let mut index: Vec<_> = instrumentation.iter().enumerate().map(position).collect();
-        index.sort_by_key(|entry| entry.time);
+        let index = instrumentation.iter().enumerate().map(position).collect();
         let warnings = Vec::from_iter((unread != 0).then(|| {
             format!(
                 "{unread} bytes of ITM or STM trace come before a sync packet or after a bad one, \
@@ -163,7 +168,6 @@ impl Samples {
                 self.index.push(RecordPosition { time, event: raw.event, part, offset, is_hit });
             }
         }
-        self.index.sort_by_key(|entry| entry.time);
         self.parts = [files, &[unpacked.into()]].concat();
         let warnings = [
             (damaged > 0).then(|| format!("{damaged} damaged samples were left out")),

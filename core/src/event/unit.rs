@@ -1,6 +1,5 @@
 //! What a machine's trace units can do, or why it has none.
 
-use std::collections::BTreeMap;
 use std::fs;
 
 use super::syntax::number;
@@ -65,12 +64,14 @@ impl Pmu {
         let entries = fs::read_dir(&self.path).into_iter().flatten().flatten();
         let cpus =
             entries.filter_map(|e| e.file_name().to_str()?.strip_prefix("cpu")?.parse().ok());
-        let sorted: BTreeMap<u32, String> = cpus.map(|cpu| (cpu, self.describe_etm(cpu))).collect();
+        let mut cpus: Vec<u32> = cpus.collect();
+        cpus.sort_unstable();
+        let units = Vec::from_iter(cpus.into_iter().map(|cpu| (cpu, self.describe_etm(cpu))));
         let row = |alike: &[(u32, String)]| match alike {
             [first, .., last] => (format!("CPUs {}-{}", first.0, last.0), first.1.clone()),
             _ => (format!("CPU {}", alike[0].0), alike[0].1.clone()),
         };
-        Vec::from_iter(sorted).chunk_by(|a, b| a.0 + 1 == b.0 && a.1 == b.1).map(row).collect()
+        units.chunk_by(|a, b| a.0 + 1 == b.0 && a.1 == b.1).map(row).collect()
     }
 
     fn describe_etm(&self, cpu: u32) -> String {

@@ -1,6 +1,5 @@
 //! A recording from start to end: set-up that can still be undone, the session, and the report.
 
-use std::collections::BTreeSet;
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -156,7 +155,7 @@ fn scope(recorder: &Recorder) -> Result<ResolvedTarget, RecordFailure> {
                     "CPU {cpu} is not online: /sys/devices/system/cpu/online lists those that are"
                 ));
             }
-            Some(BTreeSet::from_iter(chosen).into_iter().collect())
+            Some(procfs::sorted(chosen.collect()))
         }
     };
     ResolvedTarget::new(recorder.target.clone(), cpus, online)

@@ -1,7 +1,5 @@
 //! What is recorded: which threads, on which CPUs.
 
-use std::collections::BTreeSet;
-
 use super::RecordFailure;
 use super::perf::descriptor::Attachment;
 use super::system::procfs;
@@ -58,15 +56,9 @@ impl ResolvedTarget {
             Target::Command | Target::Machine => ("", &[][..]),
         };
         let process = |&id| procfs::process_of(id).ok_or(RecordFailure::NoSuchTarget { what, id });
-        let processes: BTreeSet<u32> = ids.iter().map(process).collect::<Result<_, _>>()?;
-        let mut scope = Self {
-            target,
-            cpus,
-            online,
-            processes: processes.into_iter().collect(),
-            threads: Vec::new(),
-            siblings: Vec::new(),
-        };
+        let processes = procfs::sorted(ids.iter().map(process).collect::<Result<_, _>>()?);
+        let mut scope =
+            Self { target, cpus, online, processes, threads: Vec::new(), siblings: Vec::new() };
         scope.rescan();
         Ok(scope)
     }
@@ -99,9 +91,8 @@ impl ResolvedTarget {
         if !self.is_attached() {
             return false;
         }
-        let mut now: Vec<u32> =
-            (self.processes.iter().flat_map(|&pid| procfs::threads(pid))).collect();
-        now.sort_unstable();
+        let now =
+            procfs::sorted(self.processes.iter().flat_map(|&pid| procfs::threads(pid)).collect());
         let any_new = now.iter().any(|tid| self.siblings.binary_search(tid).is_err());
         self.threads = now.clone();
         if let Target::Threads(tids) = &self.target {

@@ -130,11 +130,7 @@ impl Raw {
                 self.register(it.control_register).map(id).filter(|&id| id != 0)
             }
         };
-        let mut ids = self.trace_ids.clone();
-        ids.extend(by_register);
-        ids.sort_unstable();
-        ids.dedup();
-        ids
+        (0..=u8::MAX).filter(|id| self.trace_ids.contains(id) || by_register == Some(*id)).collect()
     }
 
     /// The ITM and STM that share the instruction trace's frames, if their registers are given.

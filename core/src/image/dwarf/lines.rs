@@ -17,15 +17,17 @@ pub struct LineRow {
 pub struct LineTable {
     files: Vec<Option<Box<str>>>,
     rows: Vec<(u64, LineRow)>,
-    /// The first of each sequence's rows, and the one after its last.
-    sequences: RangeMap<(usize, usize)>,
+    /// The indices of each sequence's rows.
+    sequences: Vec<Range<usize>>,
+    by_address: RangeMap,
 }
 
 impl LineTable {
     /// Leaves out the sequences that start below `lowest`, which the linker has discarded.
     pub fn read(unit: UnitRef, lowest: u64) -> Option<Self> {
         let mut program = unit.line_program.clone()?.rows();
-        let (mut rows, mut sequences, mut first) = (Vec::new(), Vec::new(), 0);
+        let (mut rows, mut sequences, mut ranges, mut first) =
+            (Vec::new(), Vec::new(), Vec::new(), 0);
         while let Ok(Some((_, row))) = program.next_row() {
             if !row.end_sequence() {
                 let (file, discriminator) = (row.file_index() as u32, row.discriminator() as u32);
@@ -36,7 +38,8 @@ impl LineTable {
                 }
                 rows.push((row.address(), LineRow { file, line, discriminator }));
             } else if let Some(&(start, _)) = rows.get(first).filter(|it| it.0 >= lowest) {
-                sequences.push((start..row.address(), (first, rows.len())));
+                ranges.push((start..row.address(), sequences.len() as u32));
+                sequences.push(first..rows.len());
                 first = rows.len();
             } else {
                 rows.truncate(first);
@@ -46,12 +49,11 @@ impl LineTable {
         // Before DWARF 5, files are counted from 1.
         let indices = 0..header.file_names().len() as u64 + u64::from(header.version() < 5);
         let files = indices.map(|index| path(unit, header, index)).collect();
-        Some(Self { files, rows, sequences: RangeMap::new(sequences) })
+        Some(Self { files, rows, sequences, by_address: RangeMap::new(ranges) })
     }
 
     pub fn at(&self, address: u64) -> Option<LineRow> {
-        let (first, end) = self.sequences.get(address)?;
-        let rows = &self.rows[first..end];
+        let rows = &self.rows[self.sequences[self.by_address.get(address)? as usize].clone()];
         Some(rows[..rows.partition_point(|(start, _)| *start <= address)].last()?.1)
     }
 
@@ -60,7 +62,7 @@ impl LineTable {
     }
 
     pub fn ranges(&self) -> impl Iterator<Item = Range<u64>> {
-        self.sequences.ranges()
+        self.by_address.ranges()
     }
 }
 

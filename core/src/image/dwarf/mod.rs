@@ -9,7 +9,6 @@ mod range_map;
 mod scopes;
 mod units;
 
-use std::cmp::Reverse;
 use std::ops::Range;
 use std::sync::OnceLock;
 
@@ -56,8 +55,8 @@ pub(super) struct DebugInfo {
     loaded: Loaded,
     /// The lowest address of code. Linkers point what they have discarded at 0 or 1.
     lowest: u64,
-    /// The first unit that claims each address.
-    units: RangeMap<Reverse<usize>>,
+    /// Indices are inverted, so that the first unit that claims an address counts.
+    units: RangeMap,
     tables: Vec<UnitTables>,
 }
 
@@ -85,7 +84,7 @@ impl DebugInfo {
 
     /// The file and line of the instruction at `address`.
     pub fn line(&self, address: u64) -> Option<(&str, u32)> {
-        let lines = self.lines(self.units.get(address)?.0)?;
+        let lines = self.lines(self.unit_at(address)?)?;
         let row = lines.at(address).filter(|row| row.line != 0)?;
         Some((lines.file(row)?, row.line))
     }
@@ -96,7 +95,7 @@ impl DebugInfo {
         address: u64,
         find: FindFiles,
     ) -> impl Iterator<Item = SourceFrame<'_>> + use<'_> {
-        let unit = self.units.get(address).map(|Reverse(unit)| unit);
+        let unit = self.unit_at(address);
         let lines = unit.and_then(|unit| self.lines(unit));
         let scopes = unit.and_then(|unit| self.scopes(unit, find));
         let scope = scopes.and_then(|scopes| scopes.at(address));
@@ -121,6 +120,10 @@ impl DebugInfo {
     /// A `.dwo` file that was needed so far, and not found.
     pub fn missing(&self) -> Option<&str> {
         self.tables.iter().find_map(|it| it.missing.get()).map(String::as_str)
+    }
+
+    fn unit_at(&self, address: u64) -> Option<usize> {
+        self.units.get(address).map(|inverted| !inverted as usize)
     }
 
     fn lines(&self, unit: usize) -> Option<&LineTable> {
@@ -185,7 +188,7 @@ impl DebugInfo {
 
 /// From `.debug_aranges`, which spares reading the units. clang leaves that out, and assemblers may
 /// give only a line table.
-fn unit_ranges(units: &Units, lowest: u64) -> RangeMap<Reverse<usize>> {
+fn unit_ranges(units: &Units, lowest: u64) -> RangeMap {
     let mut by_unit = vec![Vec::new(); units.len()];
     let mut headers = units.dwarf.debug_aranges.headers();
     while let Ok(Some(header)) = headers.next() {
@@ -207,7 +210,7 @@ fn unit_ranges(units: &Units, lowest: u64) -> RangeMap<Reverse<usize>> {
                 own.extend(LineTable::read(unit, lowest).iter().flat_map(LineTable::ranges));
             }
         }
-        all.extend(own.into_iter().filter(|it| it.start >= lowest).map(|it| (it, Reverse(index))));
+        all.extend(own.into_iter().filter(|it| it.start >= lowest).map(|it| (it, !index as u32)));
     }
     RangeMap::new(all)
 }

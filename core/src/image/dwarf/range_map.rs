@@ -1,14 +1,14 @@
-//! Values by address, from ranges that may overlap.
+//! Indices by address, from ranges that may overlap.
 
 use std::collections::BinaryHeap;
 use std::ops::Range;
 
 /// Each entry holds from its address to that of the next.
-pub struct RangeMap<T>(Vec<(u64, Option<T>)>);
+pub struct RangeMap(Vec<(u64, Option<u32>)>);
 
-impl<T: Copy + Ord> RangeMap<T> {
-    /// Where ranges overlap, the greatest value counts.
-    pub fn new(mut ranges: Vec<(Range<u64>, T)>) -> Self {
+impl RangeMap {
+    /// Where ranges overlap, the greatest index counts.
+    pub fn new(mut ranges: Vec<(Range<u64>, u32)>) -> Self {
         let mut edges: Vec<_> = ranges.iter().flat_map(|(it, _)| [it.start, it.end]).collect();
         edges.sort_unstable();
         ranges.sort_unstable_by_key(|(range, _)| range.start);
@@ -27,11 +27,11 @@ impl<T: Copy + Ord> RangeMap<T> {
         Self(entries)
     }
 
-    pub fn get(&self, address: u64) -> Option<T> {
+    pub fn get(&self, address: u64) -> Option<u32> {
         self.0[..self.0.partition_point(|(start, _)| *start <= address)].last()?.1
     }
 
-    /// The ranges that have a value, in order.
+    /// The ranges that have an index, in order.
     pub fn ranges(&self) -> impl Iterator<Item = Range<u64>> {
         self.0.windows(2).filter(|pair| pair[0].1.is_some()).map(|pair| pair[0].0..pair[1].0)
     }

@@ -34,7 +34,7 @@ pub struct Scopes {
     declarations: Vec<Declaration>,
     /// Each comes after its caller.
     scopes: Vec<FunctionScope>,
-    innermost: RangeMap<u32>,
+    innermost: RangeMap,
 }
 
 impl Scopes {

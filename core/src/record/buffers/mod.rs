@@ -244,7 +244,7 @@ fn map<'a, 'b>(
         ring.push((role, descriptor.clone()));
     }
     let (rings, mut buffers) = (shared.len(), Vec::new());
-    for mut writers in shared.into_values() {
+    for writers in shared.into_values() {
         let unmapped = |error, is_aux| {
             OpenFailure::Unmapped(Unmapped {
                 error,
@@ -256,7 +256,9 @@ fn map<'a, 'b>(
             })
         };
         // Only the trace unit's descriptor can map the AUX area.
-        writers.sort_by_key(|(role, _)| *role != EventRole::Trace);
+        let (tracers, others): (Vec<_>, Vec<_>) =
+            writers.into_iter().partition(|(role, _)| *role == EventRole::Trace);
+        let writers = [tracers, others].concat();
         let (role, owner) = &writers[0];
         let mut ring = Ring::map(owner, sizes.records).map_err(|error| unmapped(error, false))?;
         if *role == EventRole::Trace {

@@ -93,7 +93,8 @@ fn gather(groups: &mut Vec<Vec<FilteredEvent>>, takes_samples: bool) {
         }
         !group.is_empty()
     });
-    led.sort_by_key(|(event, _)| !event.is_trace());
+    let unit = led.iter().position(|(event, _)| event.is_trace()).unwrap_or(0);
+    led[..=unit].rotate_right(1);
     for (member, _) in &mut led[1..] {
         (member.modifiers.pinned, member.modifiers.exclusive) = (false, false);
     }

@@ -13,7 +13,7 @@ const MAX_CPUS: u32 = 1 << 16;
 
 /// The CPUs in a list such as `0-3,8`, sorted and without repeats; `None` if it is no such list.
 pub fn cpu_list(text: &str) -> Option<Vec<u32>> {
-    let mut cpus = std::collections::BTreeSet::new();
+    let mut cpus = Vec::new();
     for range in text.trim().split(',') {
         let (first, last) = range.split_once('-').unwrap_or((range, range));
         let (first, last): (u32, u32) = (first.trim().parse().ok()?, last.trim().parse().ok()?);
@@ -22,7 +22,14 @@ pub fn cpu_list(text: &str) -> Option<Vec<u32>> {
         }
         cpus.extend(first..=last);
     }
-    Some(cpus.into_iter().collect())
+    Some(sorted(cpus))
+}
+
+/// In order, and without repeats.
+pub fn sorted(mut ids: Vec<u32>) -> Vec<u32> {
+    ids.sort_unstable();
+    ids.dedup();
+    ids
 }
 
 /// The CPUs that are `online`, or `present`.
@@ -72,10 +79,7 @@ pub fn is_contained(pid: u32) -> bool {
 /// The names in a directory that are numbers, sorted.
 fn numbers(directory: &str) -> Vec<u32> {
     let entries = fs::read_dir(directory).into_iter().flatten().flatten();
-    let mut numbers: Vec<u32> =
-        entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
-    numbers.sort_unstable();
-    numbers
+    sorted(entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect())
 }
 
 pub fn processes() -> Vec<u32> {
