@@ -55,6 +55,18 @@ fn an_itm_needs_a_trace_id_of_its_own() {
 }
 
 #[test]
+fn an_archive_cannot_give_a_trace_id_of_eight_bits() {
+    let scratch = Scratch::new();
+    scratch.write("run/capture", [0x01, b'h']);
+    let raw = r#"{"protocol": "itm", "frames": false, "trace_ids": [128], "registers": []}"#;
+    scratch.write(
+        "run/trace-archive.json",
+        format!(r#"{{"version": 1, "raw": {raw}, "images": []}}"#),
+    );
+    scratch.assert_fails("show events run", 1, &["trace id 0x80 is not from 0x0 to 0x7f"]);
+}
+
+#[test]
 fn info_says_how_each_thread_ended() {
     let scratch = board();
     let info = scratch.info(&format!("{RAW} --image firmware.elf"));

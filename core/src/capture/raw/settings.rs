@@ -106,9 +106,10 @@ impl Raw {
             }
             taken.push(id);
         }
-        match self.ids().iter().find(|id| !(1..0x70).contains(*id)) {
-            Some(id) if self.framed() => Err(format!("trace id {id:#x} is not from 0x1 to 0x6f")),
-            _ => Ok(()),
+        let (first, last) = if self.framed() { (1, 0x6f) } else { (0, 0x7f) };
+        match self.ids().iter().find(|id| !(first..=last).contains(*id)) {
+            Some(id) => Err(format!("trace id {id:#x} is not from {first:#x} to {last:#x}")),
+            None => Ok(()),
         }
     }
 
