@@ -67,6 +67,22 @@ fn an_archive_cannot_give_a_trace_id_of_eight_bits() {
 }
 
 #[test]
+fn an_archives_image_has_a_path_inside_it() {
+    let scratch = board();
+    scratch.write("run/capture", scratch.read("trace.bin"));
+    scratch.write("run/boot/firmware.elf", scratch.read("firmware.elf"));
+    let name_it = |file: &str| {
+        let manifest = format!(r#"{{"version": 1, "images": [{{"file": "{file}"}}]}}"#);
+        scratch.write("run/trace-archive.json", manifest);
+    };
+    name_it("/boot/firmware.elf");
+    let info = scratch.info("run --raw etm4 --frames --trace-id 2");
+    assert_eq!(info["binaries"][0]["found"], "run/boot/firmware.elf");
+    name_it("../firmware.elf");
+    scratch.assert_fails("info run --raw etm4 --frames", 1, &["../firmware.elf", "outside"]);
+}
+
+#[test]
 fn info_says_how_each_thread_ended() {
     let scratch = board();
     let info = scratch.info(&format!("{RAW} --image firmware.elf"));

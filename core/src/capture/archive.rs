@@ -50,7 +50,12 @@ pub(super) fn open(path: &Path, folder: &Folder, options: &Options) -> Result<In
     let manifest = manifest(folder).map_err(|it| Error::description(path.join(MANIFEST), it))?;
     let mut images = options.images.for_capture(Some(folder.join("symfs")));
     for ArchivedImage { file, address, flat } in manifest.images {
-        let path = path.join(&file);
+        let path = folder.locate(&file).map_err(|error| {
+            Error::description(
+                path.join(MANIFEST),
+                format!("{file}: {error}; make the archive again"),
+            )
+        })?;
         match address.filter(|_| flat) {
             Some(address) => images.give_flat(path, address, folder.open(file))?,
             None => images.give(Given { path, address }, folder.open(file))?,
