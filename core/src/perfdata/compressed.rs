@@ -34,7 +34,7 @@ pub(crate) fn decompress_trace(
     };
     let mut trace = Vec::new();
     // What is missing after an error shows as AUX records that lack their data.
-    let _ = decoder.take(limit - *used + 1).read_to_end(&mut trace);
+    let _ = decoder.take(limit.saturating_sub(*used) + 1).read_to_end(&mut trace);
     *used += trace.len() as u64;
     if *used > limit { Err(Error::DecompressedTooLarge(limit)) } else { Ok(Some(trace)) }
 }

@@ -205,6 +205,11 @@ fn decompression_has_a_limit() {
     let frame = zstd::encode_all(&other(99, &[0; 65_000]).repeat(64)[..], 1).unwrap();
     let file = file_of(&other(kind::COMPRESSED, &frame).repeat(40));
     assert!(matches!(names(&file), Err(Error::DecompressedTooLarge(_))));
+
+    // A larger part of the same capture can have used more than this one's limit.
+    let mut used = 2000;
+    assert!(decompress_trace(&frame, &mut used, 1000).is_err());
+    assert_eq!(used, 2001);
 }
 
 #[test]
