@@ -76,3 +76,11 @@ fn a_given_file_with_hidden_addresses_is_refused() {
     let error = Images::new(file.search).err().unwrap().to_string();
     assert!(error.contains("as root"), "{error}");
 }
+
+#[test]
+fn a_long_line_is_read_once_however_often_it_holds_the_anchor() {
+    let file = capture(true);
+    let noise = "_stext".repeat(1 << 20) + "\n";
+    file.save(CACHED, &[noise.as_bytes(), &kallsyms(MOVED, MODULE, "work")].concat());
+    assert_eq!(name(&file.open().capture, MOVED + 0x100), Some(("work".into(), 0)));
+}

@@ -57,10 +57,15 @@ pub(super) fn symbols(kallsyms: &[u8]) -> Symbols {
 
 /// The address of one of the kernel's own symbols, without the cost of reading them all.
 pub fn address_of(kallsyms: &[u8], name: &str) -> Option<u64> {
-    memchr::memmem::find_iter(kallsyms, name).find_map(|at| {
-        let start = memchr::memrchr(b'\n', &kallsyms[..at]).map_or(0, |newline| newline + 1);
-        let line = kallsyms[start..].split(|&byte| byte == b'\n').next()?;
-        let line = KallsymsLine::parse(str::from_utf8(line).ok()?)?;
-        (line.name == name && line.module.is_none()).then_some(line.address)
-    })
+    let mut rest = kallsyms;
+    loop {
+        let at = memchr::memmem::find(rest, name.as_bytes())?;
+        let start = memchr::memrchr(b'\n', &rest[..at]).map_or(0, |newline| newline + 1);
+        let end = memchr::memchr(b'\n', &rest[at..]).map_or(rest.len(), |newline| at + newline);
+        let line = str::from_utf8(&rest[start..end]).ok().and_then(KallsymsLine::parse);
+        if let Some(line) = line.filter(|it| it.name == name && it.module.is_none()) {
+            return Some(line.address);
+        }
+        rest = rest.get(end + 1..)?;
+    }
 }
