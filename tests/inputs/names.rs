@@ -170,6 +170,7 @@ fn names_are_demangled_and_cannot_drive_a_terminal() {
     // Each template argument is two of the one before.
     let digits = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ".chars();
     let bomb = digits.fold("_Z1f1aIiiE".to_owned(), |name, it| name + &format!("S_IS{it}_S{it}_E"));
+    let long = format!("_RNvC1a70000{}", "b".repeat(70_000));
     let names = [
         ("_ZN5outer5inner17h0123456789abcdefE", "outer::inner"),
         ("_RNvCs15kBYyAo9fc_7mycrate7example", "mycrate::example"),
@@ -177,6 +178,7 @@ fn names_are_demangled_and_cannot_drive_a_terminal() {
         ("memcpy@@GLIBC_2.17", "memcpy"),
         ("red\x1b[31m\nline", "red\\u{1b}[31m\\nline"),
         (&bomb, &bomb),
+        (&long, &long),
     ];
     let mut assembler = Assembler::new(Arch::A64, 0x1000);
     for (name, _) in names {

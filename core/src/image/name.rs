@@ -1,5 +1,6 @@
 //! Functions' names, as linkers and as people spell them.
 
+use std::fmt::{self, Write};
 use std::sync::OnceLock;
 
 use cpp_demangle::DemangleOptions;
@@ -73,21 +74,22 @@ fn demangle(name: &str, options: DemangleOptions) -> Option<String> {
     if !name.starts_with("_R") && !name.starts_with("_Z") {
         return None;
     }
-    if let Ok(rust) = rustc_demangle::try_demangle(name) {
-        return Some(format!("{rust:#}"));
-    }
     let mut text = Bounded(String::new());
-    let symbol = cpp_demangle::Symbol::new(name).ok()?;
-    symbol.structured_demangle(&mut text, &options.no_return_type()).ok()?;
+    if let Ok(rust) = rustc_demangle::try_demangle(name) {
+        write!(text, "{rust:#}").ok()?;
+    } else {
+        let symbol = cpp_demangle::Symbol::new(name).ok()?;
+        symbol.structured_demangle(&mut text, &options.no_return_type()).ok()?;
+    }
     Some(text.0)
 }
 
 /// Back-references let a short mangled name stand for an exponentially long one.
 struct Bounded(String);
 
-impl std::fmt::Write for Bounded {
-    fn write_str(&mut self, text: &str) -> std::fmt::Result {
+impl Write for Bounded {
+    fn write_str(&mut self, text: &str) -> fmt::Result {
         self.0.push_str(text);
-        (self.0.len() < 1 << 16).then_some(()).ok_or(std::fmt::Error)
+        (self.0.len() < 1 << 16).then_some(()).ok_or(fmt::Error)
     }
 }
