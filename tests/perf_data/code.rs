@@ -141,6 +141,17 @@ fn jit_code_is_found_by_time_if_its_clock_is_known() {
     }
 }
 
+#[test]
+fn too_many_jit_loads_are_refused_before_all_are_queued() {
+    let mut file = File::pt(true);
+    file.save("jit-1.dump", &jitdump(true, &vec![(MS, 0x5000, 1); 50_000]));
+    for pid in 1..50_000 {
+        file.by(pid, pid).mmap("/jit-1.dump", 0x9000, 0x1000, 0);
+    }
+    let error = file.finish().open().err().unwrap().to_string();
+    assert!(error.contains("limit of 2097151 mappings, JIT loads"), "{error}");
+}
+
 #[derive(Clone, Copy, Debug)]
 enum Change {
     /// A mark, and the first quarter page and the number of them.

@@ -8,6 +8,7 @@ use foldhash::HashSet;
 
 use super::history::CodeHistory;
 use super::layer::{Backing, CodeEntry};
+use super::versions::MAX_CHANGES;
 use super::{Recording, TooMany};
 use crate::image::{Binary, file_name};
 
@@ -36,12 +37,22 @@ pub(super) struct Jit {
 
 impl Jit {
     /// A process mapped its dump at `now`.
-    pub fn add_dump(&mut self, now: u64, process: u32, binary: Arc<Binary>, recording: &Recording) {
+    pub fn add_dump(
+        &mut self,
+        now: u64,
+        process: u32,
+        binary: Arc<Binary>,
+        recording: &Recording,
+    ) -> Result<(), TooMany> {
         let Some(jitdump) = binary.image().ok().and_then(|image| image.jit()) else {
-            return;
+            return Ok(());
         };
         if !self.dumped.insert((process, Arc::as_ptr(&binary))) {
-            return;
+            return Ok(());
+        }
+        // Each load will be a change, so the refusal need not wait until all are in memory.
+        if self.pending.len() + jitdump.loads.len() > MAX_CHANGES as usize {
+            return Err(TooMany::CHANGES);
         }
         // A JIT reads either the CPU's counter or CLOCK_MONOTONIC, which `perf record -k` selects.
         let Recording { has_times, own_clock, clock, .. } = *recording;
@@ -53,6 +64,7 @@ impl Jit {
             self.pending.push(Reverse(PendingLoad { moment, dump: self.dumps.len(), load }));
         }
         self.dumps.push(MappedDump { process, binary, timed });
+        Ok(())
     }
 
     /// Adds to `history` all code that was made up to `now`.

@@ -282,8 +282,7 @@ impl SidebandBuilder<'_> {
             return Ok(());
         }
         if is_jitdump(&map.path) {
-            self.jit.add_dump(moment, process, binary, self.recording);
-            return Ok(());
+            return self.jit.add_dump(moment, process, binary, self.recording);
         }
         if self.launched == Some(process) {
             self.program.get_or_insert(binary.clone());
