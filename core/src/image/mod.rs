@@ -29,6 +29,7 @@ mod path;
 mod plt;
 mod search;
 mod search_path;
+mod source_frame;
 mod symbols;
 mod symfs;
 
@@ -52,11 +53,12 @@ pub use error::{Attempt, Error, Missing, Unusable};
 pub(crate) use hex::is_hex;
 pub(crate) use isa::InstructionSets;
 pub use jitdump::Jitdump;
+pub use location::Location;
 pub(crate) use location::UNKNOWN;
-pub use location::{Location, SourceFrame};
 pub use name::Name;
 pub(crate) use path::{KERNEL, file_name};
 pub use search::{Given, Images, Search};
+pub use source_frame::SourceFrame;
 use symbols::Symbols;
 pub use symbols::{Symbol, SymbolEntry};
 
