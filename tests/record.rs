@@ -160,7 +160,7 @@ fn a_loss_at_the_very_end_is_in_the_file() {
     if !run.messages.contains("lost record") {
         return oracle::skip("before Linux 6.0, the kernel does not count such records");
     }
-    run.said(0, &format!(" {lost} lost records"));
+    run.said(0, &format!(" {lost} lost record{}\n", if lost == 1 { "" } else { "s" }));
 }
 
 #[test]
