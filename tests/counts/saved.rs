@@ -3,9 +3,10 @@
 use std::fs;
 
 use auxtrace::profile::{Counts, Format};
+use auxtrace_synth::{Odds, Runner};
 use tempfile::TempDir;
 
-use crate::maker::Unit;
+use crate::maker::{Maker, Setup, Thread, Unit};
 use crate::support::{Lines, open, printed, profile, programs, record, refuses};
 
 /// Captures `a`, `b` and `c`, and their counts in `a.counts` and so on.
@@ -85,6 +86,31 @@ fn the_parts_of_a_capture_are_saved_as_one_capture() {
         capture.decoder().part(index, 3).count_branches(&mut parts).unwrap();
     }
     assert_eq!((parts.health().captures, parts.health().repeats()), (1, 0));
+    assert!(parts.to_bytes() == whole.to_bytes());
+}
+
+#[test]
+fn the_parts_keep_the_traces_of_a_program_that_starts_late() {
+    let folder = TempDir::new().unwrap();
+    let mut maker = Maker::new(folder.path(), Setup::per_cpu(Unit::pt(), 1));
+    for (tid, program) in (100..).zip(programs(&Unit::pt())) {
+        let (thread, name) = (Thread { pid: tid, tid }, format!("app{tid}"));
+        maker.exec(thread, &name);
+        maker.map(thread, &format!("/{name}"), &program);
+        maker.run(thread, 0, &Runner::new(&[program], Odds::BUSY, 1).flow(30_000));
+    }
+    let capture = open(folder.path(), maker.finish());
+    let decoder = capture.decoder().chunk_bytes(Some(256));
+    let (mut whole, mut parts) = (Counts::default(), Counts::default());
+    decoder.count_traces(&mut whole).unwrap();
+    let binaries = [0, 1, 2, 3, 4].map(|index| {
+        decoder.clone().part(index, 5).count_traces(&mut parts).unwrap();
+        parts.binaries().len()
+    });
+    assert_eq!([binaries[0], binaries[4]], [1, 2]);
+    let late = |it: &Counts| it.profile(Some("app101".as_ref()), Format::BoltTraces).unwrap().text;
+    assert!(late(&whole).starts_with("T "));
+    assert_eq!(late(&parts), late(&whole));
     assert!(parts.to_bytes() == whole.to_bytes());
 }
 

@@ -23,7 +23,7 @@ from ._result import TOTALS, Result, add_gap_kinds, describe_left_out, warn
 TASK_BYTES = 64 << 20
 # How many counts one task adds up.
 FAN_IN = 8
-# Their parts would not add up, since each step depends on those before it.
+# Stacks depend on all the flow before them, and each part of traces would reach back twice.
 INDIVISIBLE = ("bolt-traces", "folded", "svg", "pprof")
 # Whether these leave a binary out of the counts depends on how many the whole capture has.
 CONTRADICTIONS = ("mismatch", "endless-loop")

@@ -3,9 +3,14 @@
 use std::fmt;
 use std::sync::Arc;
 
-use super::traces::Trace;
 use crate::file::printable;
 use crate::image::{BuildId, Image};
+
+/// A source in another binary. llvm-profgen counts such a branch as a call of its target.
+pub const ELSEWHERE: u64 = u64::MAX;
+
+/// A branch's source and target, and the source of the next branch.
+pub type Trace = [u64; 3];
 
 /// What tells one binary from another, on any machine.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -56,7 +61,13 @@ impl<K: Copy + Ord> Table<K> {
         self.0.iter().fold(0, |total, (_, count)| total.saturating_add(*count))
     }
 
-    fn tidy(&mut self) {
+    /// The count of `key`, once tidied.
+    pub fn get_mut(&mut self, key: K) -> Option<&mut u64> {
+        let index = self.0.binary_search_by_key(&key, |(key, _)| *key).ok()?;
+        Some(&mut self.0[index].1)
+    }
+
+    pub fn tidy(&mut self) {
         // This sort merges runs that are already in order in linear time.
         self.0.sort_by_key(|(key, _)| *key);
         self.0.dedup_by(|(key, count), (kept, total)| {

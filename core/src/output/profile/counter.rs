@@ -1,13 +1,14 @@
 //! Counts one capture's flow in the workers.
 
 use std::io;
-
-use rayon::prelude::*;
+use std::sync::Mutex;
 
 use super::counted::Counted;
-use super::tally::{Position, Tallied, Tally};
+use super::position::{self, Position};
+use super::tally::{Tallied, Tally};
 use crate::capture::Capture;
 use crate::flow::{self, Lookback, Output, Reader, Report, Stretch};
+use crate::parallel::{lock, par_map};
 
 struct Counter<'a> {
     capture: &'a Capture,
@@ -31,14 +32,7 @@ impl<'a> Output for Counter<'a> {
         batch: &[Stretch],
         code: &mut Reader,
     ) -> Self::Prelude {
-        let start = |stretch: Stretch| {
-            threads.resize(threads.len().max(stretch.slot + 1), None);
-            let before = threads[stretch.slot];
-            threads[stretch.slot] =
-                position_after(before.filter(|_| !stretch.after_gap), &stretch, code);
-            before
-        };
-        Stretch::joined(batch).map(start).collect()
+        position::advance(threads, batch, code)
     }
 
     fn render(
@@ -62,23 +56,6 @@ impl<'a> Output for Counter<'a> {
     }
 }
 
-/// Looks back only as far as the stretch's last branch.
-fn position_after(
-    before: Option<Position>,
-    stretch: &Stretch,
-    code: &mut Reader,
-) -> Option<Position> {
-    let (steps, space) = (stretch.steps(), stretch.space);
-    let from_last_branch =
-        &steps[steps.iter().rposition(|step| step.branches() != 0).unwrap_or(0)..];
-    from_last_branch.iter().fold(before, |position, step| {
-        let held = position.filter(|it| it.last.1.next == step.start).map(|it| it.open);
-        let branched = code.branches(space, step).last().map(|last| (space, last.to));
-        let open = branched.or(held).unwrap_or((space, step.start));
-        Some(Position { open, last: (space, *step) })
-    })
-}
-
 /// Decodes `capture`, and gives each worker's counts of each binary.
 pub fn count(
     capture: &Capture,
@@ -93,9 +70,10 @@ pub fn count(
         let code = &mut Reader::new(&*capture.system);
         finished.carry.into_iter().flatten().for_each(|position| tally.close(position, code));
     }
-    let finish = |tally: Tally| by_binary(tally.finish());
-    let binaries = options.pool()?.install(|| tallies.into_par_iter().flat_map(finish).collect());
-    Ok((finished.report, binaries))
+    let tallies = Vec::from_iter(tallies.into_iter().map(|tally| Mutex::new(Some(tally))));
+    let finish = |tally: &Mutex<Option<Tally>>| Some(by_binary(lock(tally).take()?.finish()));
+    let binaries = options.pool()?.install(|| par_map(&tallies, finish));
+    Ok((finished.report, binaries.into_iter().flatten().flatten().collect()))
 }
 
 fn by_binary(Tallied { edges, tails, offsets }: Tallied) -> Vec<Counted> {

@@ -2,11 +2,8 @@
 
 use std::fmt::{self, Write};
 
-use super::counted::{Counted, Table};
+use super::counted::{Counted, ELSEWHERE, Table, Trace};
 use crate::image::Image;
-
-/// A source in another binary. llvm-profgen counts such a branch as a call of its target.
-pub const ELSEWHERE: u64 = u64::MAX;
 
 pub fn bolt(counted: &Counted) -> String {
     let mut text = String::new();
@@ -20,6 +17,51 @@ pub fn bolt(counted: &Counted) -> String {
         .ranges
         .print(&mut text, |(start, end), n, out| writeln!(out, "F {start:x} {end:x} {n}"));
     text
+}
+
+/// `T` records, and `B` and `F` for the branches and ranges that are in none.
+///
+/// Unless the counts `are_whole`, some came without their traces. Of those, each address's branches
+/// and ranges are paired in order, which keeps the count of each.
+pub fn bolt_traces(counted: &Counted, are_whole: bool) -> String {
+    let by_target = counted.branches.0.iter().map(|&((from, to), count)| ((to, from), count));
+    // BOLT needs the returns from other binaries too, to join each call to the code after it.
+    let entries = counted.entries.0.iter().map(|&(to, count)| ((to, ELSEWHERE), count));
+    let mut branches = Table(by_target.chain(entries).collect());
+    branches.tidy();
+    let (mut ranges, mut traces) = (Table(counted.ranges.0.clone()), Table::default());
+    let mut pair = |trace: Trace, most: u64, branch: &mut u64, range: &mut u64| {
+        if let count @ 1.. = most.min(*branch).min(*range) {
+            (*branch, *range) = (*branch - count, *range - count);
+            traces.push(trace, count);
+        }
+    };
+    for &(trace @ [from, to, end], count) in &counted.traces.0 {
+        if let Some((branch, range)) = branches.get_mut((to, from)).zip(ranges.get_mut((to, end))) {
+            pair(trace, count, branch, range);
+        }
+    }
+    for &mut ((to, from), ref mut branch) in branches.0.iter_mut().filter(|_| !are_whole) {
+        let first = ranges.0.partition_point(|((start, _), _)| *start < to);
+        for ((_, end), range) in ranges.0[first..].iter_mut().take_while(|it| it.0.0 == to) {
+            pair([from, to, *end], u64::MAX, branch, range);
+        }
+    }
+    traces.tidy();
+    let mut text = String::new();
+    traces.print(&mut text, |[from, to, end], count, out| match from {
+        ELSEWHERE => writeln!(out, "T X:0 {to:x} {end:x} {count}"),
+        _ => writeln!(out, "T {from:x} {to:x} {end:x} {count}"),
+    });
+    let mut rest = Counted::named(counted.identity.clone(), String::new());
+    for ((to, from), count) in branches.0.into_iter().filter(|(_, count)| *count != 0) {
+        match from {
+            ELSEWHERE => rest.entries.push(to, count),
+            _ => rest.branches.push((from, to), count),
+        }
+    }
+    ranges.0.retain(|(_, count)| *count != 0);
+    text + &bolt(&Counted { ranges, exits: Table(counted.exits.0.clone()), ..rest })
 }
 
 pub fn llvm(counted: &Counted) -> String {

@@ -9,6 +9,7 @@ mod health;
 mod listing;
 mod offsets;
 mod pieces;
+mod position;
 mod sampled;
 mod saved;
 mod source;
@@ -220,7 +221,7 @@ impl Counts {
             Format::Llvm => formats::llvm(counted),
             Format::Autofdo => autofdo(Image::offset)?,
             Format::Autofdo019 => autofdo(|image, address| address.checked_sub(image.base()))?,
-            Format::BoltTraces => traces::bolt(counted, !self.lacks_traces),
+            Format::BoltTraces => formats::bolt_traces(counted, !self.lacks_traces),
             Format::LlvmSample => Builds::new(chosen)?.llvm_sample()?,
             Format::Lcov => Builds::new(chosen)?.lcov()?,
             Format::Gcc => {

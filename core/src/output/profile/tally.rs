@@ -10,6 +10,7 @@ use auxtrace_flow::{Space, Step};
 use foldhash::HashMap;
 
 use super::offsets::{CodeOffset, CodeOffsets};
+use super::position::Position;
 use crate::capture::{Capture, System};
 use crate::flow::{Reader, Stretch};
 use crate::output::repeats::Repeats;
@@ -29,15 +30,6 @@ pub struct Edge {
     pub start: CodeOffset,
     pub from: CodeOffset,
     pub to: CodeOffset,
-}
-
-/// Where a thread stands between two steps.
-#[derive(Clone, Copy)]
-pub struct Position {
-    /// The start of the range that it is in.
-    pub open: (Space, u64),
-    /// The range holds if the flow goes on from this step.
-    pub last: (Space, Step),
 }
 
 /// What one worker counted.
@@ -106,7 +98,9 @@ impl<'a> Tally<'a> {
         let (space, steps) = (stretch.space, stretch.steps());
         let Some(first) = steps.first() else { return };
         let mut open = match position {
-            Some(Position { open: (space, at), last: (_, step) }) if step.next == first.start => {
+            Some(Position { open: (space, at), last: (_, step), .. })
+                if step.next == first.start =>
+            {
                 self.offsets.of(space, at)
             }
             broken => {
@@ -184,7 +178,7 @@ impl<'a> Tally<'a> {
     }
 
     /// The thread's flow does not go on from `position`.
-    pub fn close(&mut self, Position { open, last }: Position, code: &mut Reader) {
+    pub fn close(&mut self, Position { open, last, .. }: Position, code: &mut Reader) {
         let start = self.offsets.of(open.0, open.1);
         self.count_tail(start, last.0, &last.1, code);
     }

@@ -1,48 +1,23 @@
 //! Each branch together with the range that followed it, which BOLT calls a trace.
 
 use std::collections::BTreeMap;
-use std::fmt::Write;
 use std::io;
 use std::sync::Arc;
 
 use auxtrace_flow::{Space, Step};
 use foldhash::HashMap;
 
-use super::counted::{Counted, Identity, Table};
-use super::formats::{self, ELSEWHERE};
+use super::counted::{Counted, ELSEWHERE, Identity, Table, Trace};
+use super::position::{self, Position};
 use crate::capture::Capture;
-use crate::flow::{self, Output, Reader, Stretch};
+use crate::flow::{self, Lookback, Output, Reader, Stretch};
 use crate::image::Image;
 
 /// The most distinct steps that a worker holds before it spells them out.
 const MAX_STEPS: usize = 1 << 18;
 
-/// A branch's source and target, and the source of the next branch.
-pub type Trace = [u64; 3];
-
 /// A branch's source and target.
 type Edge = (u64, u64);
-
-/// Where a thread stands between two steps.
-#[derive(Clone, Copy, Default)]
-struct Position {
-    next: Option<u64>,
-    /// Its last branch, unless the flow has been broken since.
-    branch: Option<Edge>,
-}
-
-impl Position {
-    /// Moves past `step`, whose `last` branch is asked for, given the one before, if it has any.
-    fn pass(&mut self, step: &Step, last: impl FnOnce(Option<Edge>) -> Option<Edge>) {
-        let before = self.branch.filter(|_| self.next == Some(step.start));
-        let branch = if step.branches() == 0 { before } else { last(before) };
-        *self = Self { next: Some(step.next), branch };
-    }
-}
-
-fn last_branch(space: Space, step: &Step, code: &mut Reader) -> Option<Edge> {
-    code.branches(space, step).last().map(|branch| (branch.from, branch.to))
-}
 
 /// A step, and the branch before it.
 type StepKey = (Space, [u64; 3], Option<Edge>);
@@ -55,6 +30,27 @@ struct TraceTally {
 }
 
 impl TraceTally {
+    fn count(&mut self, position: Option<Position>, stretch: &Stretch, code: &mut Reader) {
+        let (space, mut next) = (stretch.space, position.map(|it| it.last.1.next));
+        let mut before = position.and_then(|it| Some((it.from?, it.open.1)));
+        for step in stretch.steps() {
+            if next.replace(step.next) != Some(step.start) {
+                before = None;
+            }
+            if step.branches() != 0 {
+                let known = self.steps.entry((space, step.words(), before));
+                let (_, last, count) = known.or_insert_with(|| {
+                    (*step, code.branches(space, step).last().map(|it| (it.from, it.to)), 0)
+                });
+                *count += 1;
+                before = *last;
+            }
+        }
+        if self.steps.len() > MAX_STEPS {
+            self.spell_out(code);
+        }
+    }
+
     fn spell_out(&mut self, code: &mut Reader) {
         for ((space, _, mut before), (step, _, count)) in self.steps.drain() {
             for branch in code.branches(space, &step) {
@@ -70,10 +66,15 @@ struct TraceCounter;
 
 impl Output for TraceCounter {
     /// By thread.
-    type Carry = HashMap<usize, Position>;
-    /// By stretch.
-    type Prelude = Vec<Position>;
+    type Carry = Vec<Option<Position>>;
+    /// By joined stretch.
+    type Prelude = Vec<Option<Position>>;
     type Tally = TraceTally;
+
+    /// A trace must be counted by the same part as its range, or that part may lack its binary.
+    fn lookback(&self) -> Lookback {
+        Lookback::LastBranch
+    }
 
     fn prepare(
         &self,
@@ -81,16 +82,7 @@ impl Output for TraceCounter {
         batch: &[Stretch],
         code: &mut Reader,
     ) -> Self::Prelude {
-        let start = |stretch: &Stretch| {
-            let (position, steps) = (threads.entry(stretch.slot).or_default(), stretch.steps());
-            let before = if stretch.after_gap { Position::default() } else { *position };
-            *position = before;
-            for step in &steps[steps.iter().rposition(|step| step.branches() != 0).unwrap_or(0)..] {
-                position.pass(step, |_| last_branch(stretch.space, step, code));
-            }
-            before
-        };
-        batch.iter().map(start).collect()
+        position::advance(threads, batch, code)
     }
 
     fn render(
@@ -101,18 +93,9 @@ impl Output for TraceCounter {
         tally: &mut TraceTally,
         _: &mut Vec<u8>,
     ) {
-        for (mut position, stretch) in positions.into_iter().zip(batch) {
-            for step in stretch.steps() {
-                position.pass(step, |before| {
-                    let known = tally.steps.entry((stretch.space, step.words(), before));
-                    let (_, last, count) =
-                        known.or_insert_with(|| (*step, last_branch(stretch.space, step, code), 0));
-                    *count += 1;
-                    *last
-                });
-            }
-            if tally.steps.len() > MAX_STEPS {
-                tally.spell_out(code);
+        for (position, stretch) in positions.into_iter().zip(Stretch::joined(batch)) {
+            if !stretch.is_early {
+                tally.count(position.filter(|_| !stretch.after_gap), &stretch, code);
             }
         }
     }
@@ -151,49 +134,4 @@ pub fn count(
         }
     }
     Ok(())
-}
-
-/// `T` records, and `B` and `F` for the branches and ranges that are in none.
-///
-/// Unless the counts `are_whole`, some came without their traces. Of those, each address's branches
-/// and ranges are paired in order, which keeps the count of each.
-pub fn bolt(counted: &Counted, are_whole: bool) -> String {
-    let by_target = counted.branches.0.iter().map(|&((from, to), count)| ((to, from), count));
-    // BOLT needs the returns from other binaries too, to join each call to the code after it.
-    let entries = counted.entries.0.iter().map(|&(to, count)| ((to, ELSEWHERE), count));
-    let mut branches: BTreeMap<_, _> = by_target.chain(entries).collect();
-    let mut ranges: BTreeMap<_, _> = counted.ranges.0.iter().copied().collect();
-    let mut traces = BTreeMap::<Trace, u64>::new();
-    let mut pair = |trace: Trace, most: u64, branch: &mut u64, range: &mut u64| {
-        let count = most.min(*branch).min(*range);
-        (*branch, *range) = (*branch - count, *range - count);
-        *traces.entry(trace).or_default() += count;
-    };
-    for &(trace @ [from, to, end], count) in &counted.traces.0 {
-        if let (Some(branch), Some(range)) =
-            (branches.get_mut(&(to, from)), ranges.get_mut(&(to, end)))
-        {
-            pair(trace, count, branch, range);
-        }
-    }
-    for (&(to, from), branch) in branches.iter_mut().filter(|_| !are_whole) {
-        for (&(_, end), range) in ranges.range_mut((to, 0)..=(to, u64::MAX)) {
-            pair([from, to, end], u64::MAX, branch, range);
-        }
-    }
-    let mut text = String::new();
-    for ([from, to, end], count) in traces.into_iter().filter(|(_, count)| *count != 0) {
-        let from = if from == ELSEWHERE { "X:0".into() } else { format!("{from:x}") };
-        writeln!(text, "T {from} {to:x} {end:x} {count}").expect("a string takes any text");
-    }
-    branches.retain(|_, count| *count != 0);
-    let (entries, branches): (Vec<_>, _) = branches.into_iter().partition(|it| it.0.1 == ELSEWHERE);
-    let rest = Counted {
-        branches: Table(branches.into_iter().map(|((to, from), n)| ((from, to), n)).collect()),
-        ranges: Table(ranges.into_iter().filter(|(_, count)| *count != 0).collect()),
-        exits: Table(counted.exits.0.clone()),
-        entries: Table(entries.into_iter().map(|((to, _), count)| (to, count)).collect()),
-        ..Counted::named(counted.identity.clone(), String::new())
-    };
-    text + &formats::bolt(&rest)
 }
