@@ -192,7 +192,7 @@ impl Sum {
             let file = fs::read(path).map_err(|error| InputError::new_err(error.to_string()))?;
             counts.add_saved(&file).map_err(exception)?;
         }
-        summary.add_saved(path, &counts);
+        summary.add_saved(path, counts.health());
         let warnings = counts.health().warnings();
         lock(&self.counts).merge(counts);
         Ok((summary, warnings, Vec::new()))

@@ -183,7 +183,7 @@ impl Decoding<'_> {
 
     /// Adds what saved counts say of their captures to the summary.
     pub fn add_saved(&mut self, path: &Path, counts: &Counts) {
-        name_repeat(self.summary.add_saved(path, counts));
+        name_repeat(self.summary.add_saved(path, counts.health()));
         for warning in counts.health().warnings() {
             message::warn(format_args!("{}: {warning}", path.display()));
         }

@@ -9,7 +9,6 @@ mod counts;
 mod decode;
 mod disassembly;
 mod ending;
-mod events;
 mod flow;
 #[cfg(unix)]
 mod gdb;

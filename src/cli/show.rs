@@ -4,7 +4,7 @@ use std::io::{self, BufWriter, Write};
 use std::process::ExitCode;
 
 use anyhow::ensure;
-use auxtrace::View;
+use auxtrace::{Itrace, View};
 
 use super::calls::CallArgs;
 use super::disassembly::disassemble;
@@ -67,7 +67,7 @@ Fields: event, detail, fields, period, callchain, brstack, ip, sym, function, ds
 line, pid, tid, comm, cpu, source, time, cycles
 
 Example:\n  trace show events perf.data --itrace=L8")]
-    Events(super::events::Args),
+    Events(EventsArgs),
     /// Each trace packet; this needs no binaries
     #[command(after_help = "\
 Fields: offset, source, cpu, size, bytes, packet
@@ -79,10 +79,10 @@ Example:\n  trace show packets dump.bin --raw etm4 --frames")]
 #[derive(clap::Args)]
 pub struct ViewArgs {
     #[command(flatten)]
-    pub capture: CaptureArg,
+    capture: CaptureArg,
 
     #[command(flatten)]
-    pub table: TableArgs,
+    table: TableArgs,
 
     /// Take inlined functions as functions: `function` is the innermost, and `calls` has them
     #[arg(long)]
@@ -94,14 +94,34 @@ pub struct ViewArgs {
     last: Option<u64>,
 
     #[command(flatten)]
-    pub flow: FlowArgs,
+    flow: FlowArgs,
 }
 
 impl ViewArgs {
-    pub fn apply(&self, view: View) -> View {
+    fn apply(&self, view: View) -> View {
         let view = view.format(self.table.format()).inline(self.inline);
         self.last.into_iter().fold(view, View::last)
     }
+}
+
+#[derive(clap::Args)]
+pub struct EventsArgs {
+    #[command(flatten)]
+    view: ViewArgs,
+
+    /// More of the flow: c, r, b a line for each call, return or branch; LN each sample's last N
+    /// branches; GN its N innermost calls
+    #[arg(long, value_name = "SPEC", value_parser = flow_letters)]
+    itrace: Option<Itrace>,
+}
+
+fn flow_letters(text: &str) -> anyhow::Result<Itrace> {
+    let itrace: Itrace = text.parse()?;
+    ensure!(
+        !text.contains(|letter: char| letter.is_alphabetic() && !"bcrLG".contains(letter)),
+        "only b, c, r, L and G apply here; `trace decode` takes the others"
+    );
+    Ok(itrace)
 }
 
 pub fn run(subject: Subject) -> anyhow::Result<ExitCode> {
@@ -114,13 +134,13 @@ pub fn run(subject: Subject) -> anyhow::Result<ExitCode> {
             flow(view.filter(calls.filter(args.inline)), &args)
         }
         Subject::Stack(args) => flow(View::stack(&args.table.fields)?, &args),
-        Subject::Events(args) => super::events::run(&args),
+        Subject::Events(args) => events(&args),
         Subject::Packets(args) => packets(&args),
     }
 }
 
 /// Lines that go down a pipe mostly end up on the terminal too, where a progress bar garbles them.
-pub fn prints_to_file() -> bool {
+fn prints_to_file() -> bool {
     std::path::Path::new("/dev/stdout").is_file()
 }
 
@@ -129,6 +149,26 @@ fn flow(view: View, args: &ViewArgs) -> anyhow::Result<ExitCode> {
     let (capture, mut out) = (decoding.open(args.capture.path())?, io::stdout());
     let listed = decoding.run(&capture, prints_to_file(), |it| it.write_text(&view, &mut out))?;
     decoding.add(&capture, listed.report)?;
+    decoding.finish(None)
+}
+
+fn events(args: &EventsArgs) -> anyhow::Result<ExitCode> {
+    let itrace = args.itrace.clone().unwrap_or_default();
+    let view = args.view.apply(View::events(&args.view.table.fields, itrace)?);
+    let mut decoding = args.view.flow.start()?;
+    let capture = decoding.open(args.view.capture.path())?;
+    let mut out = io::stdout();
+    let listed = decoding.run(&capture, prints_to_file(), |it| it.write_text(&view, &mut out))?;
+    ensure!(
+        !listed.is_empty || capture.has_trace_unit(),
+        "{}: no sample or event in it matches; `trace info` says what it holds",
+        capture.path().display()
+    );
+    decoding.summary.samples = Some(listed.report.samples).filter(|count| *count != 0);
+    match listed.is_empty {
+        true => decoding.add(&capture, listed.report)?,
+        false => decoding.add_as_is(&capture, listed.report),
+    }
     decoding.finish(None)
 }
 

@@ -6,8 +6,8 @@ use serde::Serialize;
 
 use crate::capture::Info;
 use crate::file::printable;
-use crate::output::profile::{CountedBinary, Counts, Health};
-use crate::output::summary::Summary;
+use crate::output::profile::{CountedBinary, Counts};
+use crate::output::summary::{Health, Summary};
 
 /// What `--report` writes.
 pub fn of_summary(summary: &Summary) -> String {

@@ -11,8 +11,8 @@ use crate::flow::Options;
 #[cfg(feature = "gdb")]
 pub use crate::gdb::GdbServer;
 pub use crate::output::calls::LatencyView;
-pub use crate::output::profile::{Annotation, CountedBinary, Health, HotspotView};
-pub use crate::output::summary::{GapGroup, GapTotal, Outcome, Summary, Totals};
+pub use crate::output::profile::{Annotation, CountedBinary, HotspotView};
+pub use crate::output::summary::{GapGroup, GapTotal, Health, Outcome, Summary, Totals};
 
 /// Runs `work` with `jobs` threads for its parallel parts; 0 is one for each core.
 pub fn with_jobs<T: Send>(jobs: usize, work: impl FnOnce() -> T + Send) -> Result<T, Error> {

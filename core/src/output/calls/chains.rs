@@ -7,8 +7,8 @@ use crate::flow::stack::{Backtraces, Changes, Stacks};
 use crate::flow::{Reader, Stretch};
 
 /// `PERF_CONTEXT_*`: whose the addresses that follow are.
-const CONTEXT_KERNEL: u64 = -128i64 as u64;
-const CONTEXT_USER: u64 = -512i64 as u64;
+pub(super) const CONTEXT_KERNEL: u64 = -128i64 as u64;
+pub(super) const CONTEXT_USER: u64 = -512i64 as u64;
 
 /// What passes from batch to batch.
 #[derive(Default)]
@@ -59,4 +59,9 @@ pub(crate) fn with_contexts(
         let own = if kernel.contains(address) { CONTEXT_KERNEL } else { CONTEXT_USER };
         (context.replace(own) != Some(own)).then_some(own).into_iter().chain([address])
     })
+}
+
+/// Whether an entry of a call chain is one of `PERF_CONTEXT_*` rather than an address.
+pub(crate) fn is_context_marker(entry: u64) -> bool {
+    entry >= 4095_u64.wrapping_neg()
 }

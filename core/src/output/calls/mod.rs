@@ -24,7 +24,7 @@ mod survey;
 mod tree;
 
 pub use backtrace::write_stacks;
-pub(crate) use chains::{Chains, Journal, with_contexts};
+pub(crate) use chains::{Chains, Journal, is_context_marker, with_contexts};
 pub use filter::CallFilter;
 pub use folded::Folded;
 pub use latency::{Latencies, LatencyView};

@@ -5,11 +5,11 @@ use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 
+use super::chains::{CONTEXT_KERNEL, CONTEXT_USER, is_context_marker};
 use crate::capture::{Capture, Sampled};
 use crate::file::printable;
 use crate::flow::{Options, Report};
 use crate::image::Location;
-use crate::output::samples::is_context_marker;
 use crate::perfdata::sample_type::{CALLCHAIN, STACK_USER};
 use crate::perfdata::{self, Attr, misc};
 use crate::{Error, ErrorKind};
@@ -20,8 +20,8 @@ const MAX_MISSING: usize = 5;
 /// A longer one is damage, and sums of such would overflow.
 const MAX_PERIOD: u64 = 1 << 40;
 
-/// `PERF_CONTEXT_*`, for the two modes whose code a capture's mappings describe.
-const CONTEXTS: [(u64, u16); 2] = [(-128_i64 as u64, misc::KERNEL), (-512_i64 as u64, misc::USER)];
+/// The two modes whose code a capture's mappings describe.
+const CONTEXTS: [(u64, u16); 2] = [(CONTEXT_KERNEL, misc::KERNEL), (CONTEXT_USER, misc::USER)];
 
 /// The samples of one event.
 pub struct SampledChains {

@@ -6,7 +6,7 @@ use super::{Entry, Events};
 use crate::capture::{Sample, System};
 use crate::file::printable;
 use crate::image::Location;
-use crate::output::samples::is_context_marker;
+use crate::output::calls::is_context_marker;
 use crate::output::table::Cell;
 use crate::output::views::{End, Field, Labels, Origin, Row, Rows, keep, seconds};
 use crate::perfdata::BranchEntry;

@@ -5,7 +5,6 @@ mod contradicted;
 mod counted;
 mod counter;
 mod formats;
-mod health;
 mod listing;
 mod offsets;
 mod pieces;
@@ -23,14 +22,13 @@ use std::sync::Arc;
 
 use foldhash::HashSet;
 
+use super::summary::Health;
 use crate::capture::{Capture, SAVED_COUNTS};
 use crate::flow::{self, Report};
 use crate::image::{Binary, Image, Images};
 use crate::{Error, ErrorKind};
 use choice::{Chosen, Refusal};
 use counted::{Counted, Identity};
-pub use health::Health;
-pub(super) use health::fingerprint;
 pub use listing::CountedBinary;
 use sampled::SampleCounts;
 use source::Builds;
@@ -188,7 +186,7 @@ impl Counts {
     pub fn save(&self, binary: Option<&Path>) -> Result<Vec<u8>, Error> {
         if binary.is_some() {
             let (counted, _) = self.choose(binary).map_err(|it| self.refuse(it))?;
-            return Ok(saved::write(self, [counted].into_iter()));
+            return Ok(saved::write(self, &[counted]));
         }
         let any = self.binaries.values().any(|counted| !counted.is_empty());
         any.then(|| self.to_bytes()).ok_or_else(|| self.refuse(Refusal::NoBranches))
@@ -196,7 +194,7 @@ impl Counts {
 
     /// The same for all binaries, even if none took a branch, as may be so in a part of a sum.
     pub fn to_bytes(&self) -> Vec<u8> {
-        saved::write(self, self.binaries.values())
+        saved::write(self, &Vec::from_iter(self.binaries.values()))
     }
 
     /// The profile of `binary`, or else of the traced program. If there is no such file, `binary`

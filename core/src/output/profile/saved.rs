@@ -1,8 +1,9 @@
 //! Counts as a file. `docs/profiles.md` defines it, and every version must stay readable.
 
+use super::Counts;
 use super::counted::{Counted, Identity, Table};
-use super::{Counts, Health};
 use crate::capture::SAVED_COUNTS as MAGIC;
+use crate::output::summary::Health;
 
 const VERSION: u64 = 2;
 
@@ -26,7 +27,7 @@ pub enum Unreadable {
 }
 
 /// Some `binaries` of `counts`.
-pub fn write<'a>(counts: &Counts, binaries: impl Iterator<Item = &'a Counted>) -> Vec<u8> {
+pub fn write(counts: &Counts, binaries: &[&Counted]) -> Vec<u8> {
     let mut out = Writer(MAGIC.into());
     out.number(VERSION);
     out.health(&counts.health);

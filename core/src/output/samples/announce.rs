@@ -6,10 +6,10 @@ use std::ops::Range;
 use auxtrace_flow::{Space, Thread};
 use foldhash::{HashMap, HashSet};
 
-use super::layout::Layout;
+use super::layout::{Layout, cpumode};
 use crate::capture::{Fork, Mapping};
 use crate::image::KERNEL;
-use crate::perfdata::{BuildIdRecord, Comm, Features, Mmap, NONE, Record, SampleId, Task, misc};
+use crate::perfdata::{BuildIdRecord, Comm, Features, Mmap, NONE, Record, SampleId, Task};
 
 /// Linux's `PATH_MAX`. A longer name is corrupt, and might not fit in a record.
 const MAX_NAME: usize = 4096;
@@ -127,10 +127,6 @@ impl Announcer {
             features.add_build_id(BuildIdRecord { cpumode, id: id.as_bytes(), path });
         }
     }
-}
-
-pub fn cpumode(kernel: bool) -> u16 {
-    if kernel { misc::KERNEL } else { misc::USER }
 }
 
 fn clip(name: &[u8]) -> &[u8] {

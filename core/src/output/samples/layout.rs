@@ -3,7 +3,6 @@
 //! All events share one sample layout, which AutoFDO needs. No record has a `sample_id` trailer, so
 //! perf keeps the file's order: it is the true one even where the trace has no time.
 
-use super::announce::cpumode;
 use crate::capture::{Capture, KernelSpace};
 use crate::flow::Stretch;
 use crate::perfdata::sample_type::{
@@ -166,4 +165,8 @@ impl<'a> Layout<'a> {
 
 fn input(capture: &Capture) -> Option<PerfReader<'_>> {
     PerfReader::new(capture.system.perf_data().first()?).ok()
+}
+
+pub fn cpumode(kernel: bool) -> u16 {
+    if kernel { misc::KERNEL } else { misc::USER }
 }

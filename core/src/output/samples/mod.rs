@@ -15,7 +15,7 @@ use std::io::{self, Seek, Write};
 
 pub use exact::Exact;
 pub use itrace::{Itrace, Period};
-pub(super) use lead_up::{LeadUps, is_context_marker};
+pub(super) use lead_up::LeadUps;
 pub use sampler::Sampler;
 
 use crate::capture::Capture;

@@ -1,6 +1,9 @@
 //! What came of each capture of a run: its totals and gaps, or why it was left out.
 
+mod fingerprint;
+mod health;
 mod remedy;
+mod totals;
 
 use std::path::Path;
 
@@ -8,11 +11,12 @@ use auxtrace_flow::Reason;
 use foldhash::HashMap;
 use serde::{Serialize, Serializer};
 
-use super::profile::{Counts, fingerprint};
 use crate::GapKind;
 use crate::capture::Capture;
 use crate::flow::{Options, Report};
 use crate::image::BuildId;
+pub use health::Health;
+pub use totals::{GapTotal, Totals};
 
 /// The account of a run over any number of captures. It serializes as `--report` writes it.
 ///
@@ -29,21 +33,6 @@ pub struct Summary {
     group_of: HashMap<GroupKey, (usize, usize)>,
     /// The first capture with each fingerprint.
     seen: HashMap<u64, usize>,
-}
-
-/// The sums of a [`Report`]'s fields of the same names.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
-#[allow(missing_docs)]
-pub struct Totals {
-    pub trace_bytes: u64,
-    pub decoded_bytes: u64,
-    pub padding_bytes: u64,
-    #[serde(rename = "other_source_bytes")]
-    pub other_bytes: u64,
-    pub gap_bytes: u64,
-    pub instructions: u64,
-    pub branches: u64,
 }
 
 /// What came of one capture, or file of saved counts.
@@ -66,21 +55,6 @@ pub struct Outcome {
     /// Why it was left out, with the remedy.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
-}
-
-/// All the gaps with one reason, and with one binary where that is to blame.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
-pub struct GapTotal {
-    /// As [`Reason::name`] gives it. Saved counts may have one that a later release added.
-    pub reason: String,
-    /// The binary's path, as recorded.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub file: Option<String>,
-    /// How many there are.
-    pub count: u64,
-    /// Their bytes together.
-    pub bytes: u64,
 }
 
 /// One kind of gap over all the captures, with what to do about it.
@@ -170,12 +144,15 @@ impl Summary {
         }
         let gaps = report.gap_kinds.iter().map(|kind| kind.count).sum();
         let outcome = Outcome { path, totals: Totals::of(report), gaps, ..Outcome::default() };
-        self.push(outcome, options.is_first_part().then(|| fingerprint(capture, options)))
+        self.push(
+            outcome,
+            options.is_first_part().then(|| fingerprint::of_capture(capture, options)),
+        )
     }
 
-    /// Adds the health of `counts`, which were read from `path`.
-    pub fn add_saved(&mut self, path: &Path, counts: &Counts) -> &Outcome {
-        let (path, health) = (path.to_string_lossy().into_owned(), counts.health());
+    /// Adds the `health` of counts that were read from `path`.
+    pub fn add_saved(&mut self, path: &Path, health: &Health) -> &Outcome {
+        let path = path.to_string_lossy().into_owned();
         for total in health.gaps() {
             let (GapTotal { reason, file, count, bytes }, capture) = (total.clone(), path.clone());
             self.gaps.push(ListedGap { reason, file, count, bytes, capture, ..Default::default() });
@@ -267,48 +244,5 @@ impl Serialize for Summary {
         let Self { totals, samples, gaps, captures, .. } = self;
         let (samples, gap_kinds) = (samples.unwrap_or(0), self.gap_groups());
         Fields { totals: *totals, samples, gaps, gap_kinds, captures }.serialize(out)
-    }
-}
-
-impl Totals {
-    pub(crate) fn of(report: &Report) -> Self {
-        Self {
-            trace_bytes: report.trace_bytes,
-            decoded_bytes: report.decoded_bytes,
-            padding_bytes: report.padding_bytes,
-            other_bytes: report.other_bytes,
-            gap_bytes: report.gap_bytes,
-            instructions: report.instructions,
-            branches: report.branches,
-        }
-    }
-
-    /// In the order in which saved counts have them.
-    pub(crate) fn fields(&mut self) -> [&mut u64; 7] {
-        [
-            &mut self.trace_bytes,
-            &mut self.decoded_bytes,
-            &mut self.padding_bytes,
-            &mut self.other_bytes,
-            &mut self.gap_bytes,
-            &mut self.instructions,
-            &mut self.branches,
-        ]
-    }
-
-    pub(crate) fn add(&mut self, mut other: Self) {
-        for (sum, more) in self.fields().into_iter().zip(other.fields()) {
-            *sum = sum.saturating_add(*more);
-        }
-    }
-}
-
-impl GapTotal {
-    pub(crate) fn of(GapKind { first, count, bytes, .. }: &GapKind) -> Self {
-        let file = first
-            .file()
-            .filter(|file| !file.is_empty() && !first.reason.hides_threads())
-            .map(String::from);
-        Self { reason: first.reason.name().into(), file, count: *count, bytes: *bytes }
     }
 }

@@ -8,7 +8,7 @@ use foldhash::HashMap;
 use super::itrace::Itrace;
 use crate::capture::{Capture, KernelSpace, Sample, Sampled, Samples};
 use crate::flow::{Error, Options, Report};
-use crate::output::calls::with_contexts;
+use crate::output::calls::{is_context_marker, with_contexts};
 use crate::perfdata::BranchEntry;
 
 /// The stacks that the trace gives a capture's samples.
@@ -86,9 +86,4 @@ impl LeadUps {
             branches,
         )
     }
-}
-
-/// Whether an entry of a call chain is one of `PERF_CONTEXT_*` rather than an address.
-pub fn is_context_marker(entry: u64) -> bool {
-    entry >= 4095_u64.wrapping_neg()
 }
