@@ -15,7 +15,7 @@ use crate::gdb::GdbServer;
 use crate::output::calls::sampled::SampledChains;
 use crate::output::calls::{CallFilter, Folded, Latencies, Length};
 use crate::output::profile::Counts;
-use crate::output::samples::{self, Itrace, Sampling, Seekable};
+use crate::output::samples::{self, Itrace};
 use crate::output::summary::{Outcome, Summary};
 use crate::output::table::Column;
 #[cfg(feature = "timeline")]
@@ -194,7 +194,7 @@ impl<'a> Decoder<'a> {
         itrace: &Itrace,
         out: &mut (impl Write + Seek + Send),
     ) -> Result<Report, Error> {
-        self.sample(&Sampling::Itrace(itrace.clone()), out)
+        Ok(samples::write(self.capture, &self.options, itrace, out, self.progress)?)
     }
 
     /// Writes a perf.data file of samples whose branch stacks together hold every branch exactly
@@ -204,7 +204,7 @@ impl<'a> Decoder<'a> {
         depth: usize,
         out: &mut (impl Write + Seek + Send),
     ) -> Result<Report, Error> {
-        self.sample(&Sampling::Exact(depth), out)
+        Ok(samples::write_exact(self.capture, &self.options, depth, out, self.progress)?)
     }
 
     /// Writes a Perfetto trace with a slice for each call that lasts at least `shortest`.
@@ -262,10 +262,5 @@ impl<'a> Decoder<'a> {
     /// Writes a line for each packet of the chosen CPUs, and gives their number. It needs no code.
     pub fn write_packets(&self, view: &PacketView, out: &mut impl Write) -> Result<u64, Error> {
         views::write_packets(self.capture, &self.options, &view.0, out).map_err(Error::write)
-    }
-
-    fn sample(&self, sampling: &Sampling, out: &mut dyn Seekable) -> Result<Report, Error> {
-        let written = samples::write(self.capture, &self.options, sampling, out, self.progress);
-        written.map(|(report, samples)| Report { samples, ..report }).map_err(Error::from)
     }
 }

@@ -1,7 +1,6 @@
 //! A capture's samples by call chain, for the reports and stacks that trace otherwise gives.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 
@@ -45,21 +44,22 @@ impl SampledChains {
             return Ok(None);
         }
         let mut samples = options.samples(capture).map_err(Error::input)?;
-        let (mut hits, mut lost) = (BTreeMap::<usize, u64>::new(), 0_u64);
+        let (mut is_sampled, mut lost) = (vec![false; samples.events.len()], 0_u64);
         for sample in samples.iter() {
             match sample.what {
-                Sampled::Event { event, .. } => *hits.entry(event).or_default() += 1,
+                Sampled::Event { event, .. } => is_sampled[event] = true,
                 Sampled::Lost(count) => lost = lost.saturating_add(count),
                 Sampled::Switch(_) | Sampled::Instrumentation(_) => {}
             }
         }
+        let hits = Vec::from_iter((0..is_sampled.len()).filter(|&index| is_sampled[index]));
         let name = |index: &usize| samples.events[*index].name.as_str();
-        let mut names = Vec::from_iter(hits.keys().map(|index| printable(name(index))));
+        let mut names = Vec::from_iter(hits.iter().map(|index| printable(name(index))));
         names.dedup();
         // perf adds modifiers to a name, as in `cycles:u`.
         let bare = |index| name(index).rsplit_once(':').map(|(bare, _)| bare);
-        let exact = hits.keys().find(|it| event.is_none_or(|event| name(it) == event));
-        let Some(chosen) = exact.or_else(|| hits.keys().find(|it| bare(it) == event)) else {
+        let exact = hits.iter().find(|it| event.is_none_or(|event| name(it) == event));
+        let Some(chosen) = exact.or_else(|| hits.iter().find(|it| bare(it) == event)) else {
             let selects = options.tid.is_some() || options.cpus.is_some() || options.time.is_some();
             let why = match (event.map(printable), names.join(", ")) {
                 (None, _) if !selects => return Ok(None),

@@ -29,50 +29,45 @@ use threads::Threads;
 /// About how much one batch should render to.
 const BATCH_BYTES: u64 = 1 << 20;
 
-/// Which samples to write.
-#[derive(Clone, Debug)]
-pub enum Sampling {
-    Itrace(Itrace),
-    /// Branch stacks of this depth, which together hold every branch exactly once.
-    Exact(usize),
-}
-
 /// A perf.data file's header is written last.
 pub trait Seekable: Write + Seek + Send {}
 
 impl<W: Write + Seek + Send> Seekable for W {}
 
-/// Decodes `capture` into `out`, which must be empty. Gives the number of samples too.
+/// Decodes `capture` into `out`, which must be empty.
 pub fn write(
     capture: &Capture,
     options: &Options,
-    sampling: &Sampling,
+    itrace: &Itrace,
     out: &mut dyn Seekable,
     progress: &(dyn Fn(u64) + Sync),
-) -> Result<(Report, u64), Error> {
-    match sampling {
-        Sampling::Itrace(itrace) => {
-            match itrace.period {
-                Some(Period::Instructions(_)) | None => {}
-                _ if !capture.has_timestamps() => return Err(Error::Untimed),
-                Some(Period::Nanoseconds(_)) if capture.system.clock().is_none() => {
-                    return Err(Error::NoClock);
-                }
-                Some(_) => {}
-            }
-            if itrace.adds_to_others() {
-                return write_with_others(capture, options, itrace, out, progress);
-            }
-            let sampler = Sampler::new(capture, itrace);
-            let file = File::new(&sampler.layout, itrace.skip, out)?;
-            file.fill(options, &sampler, progress, |_, _| 0)
+) -> Result<Report, Error> {
+    match itrace.period {
+        Some(Period::Instructions(_)) | None => {}
+        _ if !capture.has_timestamps() => return Err(Error::Untimed),
+        Some(Period::Nanoseconds(_)) if capture.system.clock().is_none() => {
+            return Err(Error::NoClock);
         }
-        Sampling::Exact(depth) => {
-            let exact = Exact::new(capture, (*depth).clamp(2, Itrace::MAX_DEPTH));
-            let file = File::new(&exact.layout, 0, out)?;
-            file.fill(options, &exact, progress, |threads, out| exact.finish(threads, out))
-        }
+        Some(_) => {}
     }
+    if itrace.adds_to_others() {
+        return write_with_others(capture, options, itrace, out, progress);
+    }
+    let sampler = Sampler::new(capture, itrace);
+    File::new(&sampler.layout, itrace.skip, out)?.fill(options, &sampler, progress, |_, _| 0)
+}
+
+/// Likewise, with branch stacks of this `depth` that together hold every branch exactly once.
+pub fn write_exact(
+    capture: &Capture,
+    options: &Options,
+    depth: usize,
+    out: &mut dyn Seekable,
+    progress: &(dyn Fn(u64) + Sync),
+) -> Result<Report, Error> {
+    let exact = Exact::new(capture, depth.clamp(2, Itrace::MAX_DEPTH));
+    let file = File::new(&exact.layout, 0, out)?;
+    file.fill(options, &exact, progress, |threads, out| exact.finish(threads, out))
 }
 
 /// Writes the samples that `itrace` makes, if any, and then the capture's own with their stacks.
@@ -82,7 +77,7 @@ fn write_with_others(
     itrace: &Itrace,
     out: &mut dyn Seekable,
     progress: &(dyn Fn(u64) + Sync),
-) -> Result<(Report, u64), Error> {
+) -> Result<Report, Error> {
     let mut samples = options.samples(capture)?;
     let (lead_ups, mut report) = LeadUps::find(capture, options, itrace, &mut samples, progress)?;
     let others = Others { samples, lead_ups };
@@ -105,7 +100,7 @@ fn write_with_others(
     }
     file.writer.finish(features)?;
     report.warnings.extend(others.samples.warnings);
-    Ok((report, count.saturating_sub(itrace.skip)))
+    Ok(Report { samples: count.saturating_sub(itrace.skip), ..report })
 }
 
 /// The output file. Each write to it holds whole records.
@@ -127,7 +122,7 @@ impl<'a> File<'a> {
         output: &impl Output<Carry = Threads, Tally = u64>,
         progress: &(dyn Fn(u64) + Sync),
         finish: impl FnOnce(&Threads, &mut Vec<u8>) -> u64,
-    ) -> Result<(Report, u64), Error> {
+    ) -> Result<Report, Error> {
         let (skip, mut last) = (self.skip, Vec::new());
         let finished = flow::run(self.layout.capture, options, output, &mut self, progress)?;
         let samples = finished.tallies.iter().sum::<u64>() + finish(&finished.carry, &mut last);
@@ -135,7 +130,7 @@ impl<'a> File<'a> {
         let mut features = self.layout.features(finished.carry.ran_64_bit);
         finished.carry.announcer.add_build_ids(&mut features);
         self.writer.finish(features)?;
-        Ok((finished.report, samples.saturating_sub(skip)))
+        Ok(Report { samples: samples.saturating_sub(skip), ..finished.report })
     }
 }
 

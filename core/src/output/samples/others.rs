@@ -1,6 +1,5 @@
 //! The capture's own samples, written again with the stacks that the trace gives them.
 
-use std::collections::BTreeSet;
 use std::io::{self, Write};
 
 use zerocopy::little_endian::U64;
@@ -35,10 +34,12 @@ impl Others {
         let mut all = layout.events.iter().chain(&self.samples.events);
         let addr = flag(all.any(|event| event.attr.samples(ADDR)), ADDR);
         layout.events.iter_mut().for_each(|event| event.attr.sample_type |= addr);
-        let sampled = self.samples.iter().filter_map(|sample| match sample.what {
-            Sampled::Event { event, .. } => Some(event),
-            _ => None,
-        });
+        let mut is_sampled = vec![false; self.samples.events.len()];
+        for sample in self.samples.iter() {
+            if let Sampled::Event { event, .. } = sample.what {
+                is_sampled[event] = true;
+            }
+        }
         let event = |index: usize| {
             let RecordedEvent { attr: old, name, .. } = &self.samples.events[index];
             let sample_type = IP
@@ -61,7 +62,7 @@ impl Others {
             };
             RecordedEvent { attr, ids: vec![FIRST_ID + index as u64], name: name.clone() }
         };
-        layout.events.extend(BTreeSet::from_iter(sampled).into_iter().map(event));
+        layout.events.extend((0..is_sampled.len()).filter(|&index| is_sampled[index]).map(event));
     }
 
     /// Writes the samples, and gives their number. `layout` must hold their events.

@@ -1,6 +1,5 @@
 //! Follows each thread that has samples through the trace.
 
-use std::collections::BTreeSet;
 use std::io;
 
 use auxtrace_flow::{Event, Reason, Step};
@@ -39,8 +38,8 @@ struct Finder<'a> {
     capture: &'a Capture,
     itrace: &'a Itrace,
     samples: &'a Samples,
-    /// The time of each sample that has trace, whether or not it is selected.
-    traced: BTreeSet<(Buffer, u64)>,
+    /// In order, the time of each sample that has trace, whether or not it is selected.
+    traced: HashMap<Buffer, Vec<u64>>,
 }
 
 /// A CPU, or else a thread.
@@ -54,12 +53,14 @@ fn buffer(capture: &Capture, sample: &Sample) -> Buffer {
     }
 }
 
-fn traced_samples(capture: &Capture) -> Result<BTreeSet<(Buffer, u64)>, Error> {
-    let samples = Samples::read(capture)?;
-    let traced = samples.iter().filter(
-        |sample| matches!(sample.what, Sampled::Event { record, .. } if !record.aux.is_empty()),
-    );
-    Ok(traced.filter_map(|sample| Some((buffer(capture, &sample), sample.time?))).collect())
+fn traced_samples(capture: &Capture) -> Result<HashMap<Buffer, Vec<u64>>, Error> {
+    let mut times = HashMap::<_, Vec<_>>::default();
+    for sample in Samples::read(capture)?.iter() {
+        if matches!(sample.what, Sampled::Event { record, .. } if !record.aux.is_empty()) {
+            times.entry(buffer(capture, &sample)).or_default().extend(sample.time);
+        }
+    }
+    Ok(times)
 }
 
 #[derive(Default)]
@@ -87,8 +88,9 @@ impl Finder<'_> {
             {
                 let window = (!record.aux.is_empty()).then(|| {
                     let buffer = buffer(self.capture, &sample);
-                    let earlier = self.traced.range((buffer, 0)..(buffer, time)).next_back();
-                    AuxWindow { cpu: buffer.0, start: earlier.map_or(0, |(_, time)| *time) }
+                    let times = self.traced.get(&buffer).map_or(&[][..], Vec::as_slice);
+                    let earlier = times[..times.partition_point(|&it| it < time)].last();
+                    AuxWindow { cpu: buffer.0, start: earlier.copied().unwrap_or(0) }
                 });
                 let ip = record.ip;
                 let thread = threads.entry(sample.thread.tid).or_default();
