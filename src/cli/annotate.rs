@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use super::access::Readers;
-use super::counts::Captures;
+use super::captures::CaptureArgs;
 use super::disassembly::disassemble;
 use super::flow::FlowArgs;
 use super::{message, summary};
@@ -17,7 +17,7 @@ Examples:
   trace annotate week.counts --function Parser::parse --source ~/checkout")]
 pub struct Args {
     #[command(flatten)]
-    captures: Captures,
+    captures: CaptureArgs,
 
     /// A name as `trace report` prints it, with or without its parameters, or a symbol
     #[arg(long, value_name = "NAME")]
@@ -36,9 +36,9 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let (mut decoding, batch) = args.captures.start(&args.flow)?;
+    let (mut decoding, captures) = args.captures.start(&args.flow)?;
     let mut out = decoding.create(&args.output, Readers::Usual)?;
-    let counts = batch.count_with_binaries(&mut decoding)?;
+    let counts = captures.count_with_binaries(&mut decoding)?;
     let annotation =
         args.flow.in_parallel(|| counts.annotate(&args.function, &args.source, disassemble))?;
     annotation.warnings.iter().for_each(message::warn);

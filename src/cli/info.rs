@@ -12,7 +12,7 @@ use bytesize::ByteSize;
 use indicatif::HumanCount;
 
 use super::input::{CaptureArg, InputArgs};
-use super::{counts, summary};
+use super::{captures, summary};
 
 /// So much trace takes about a second to decode.
 const QUICK_BYTES: u64 = 64 << 20;
@@ -42,7 +42,7 @@ pub struct Args {
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let (opener, path) = (args.input.opener()?, args.capture.path());
     let text = if inputs::is_saved(path) {
-        let counts = &counts::read_saved(path)?;
+        let counts = &captures::read_saved(path)?;
         if args.json {
             json::of_saved(path, counts)
         } else {

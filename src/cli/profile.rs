@@ -11,7 +11,7 @@ use clap::ValueEnum;
 use indicatif::HumanCount;
 
 use super::access::Readers;
-use super::counts::{Batch, Captures, EventArg};
+use super::captures::{CaptureArgs, CaptureList, EventArg};
 use super::flow::{Decoding, FlowArgs};
 use super::staged::Staged;
 use super::{message, staged, summary};
@@ -27,7 +27,7 @@ Examples:
   trace profile perf.data --format svg -o flames.svg")]
 pub struct Args {
     #[command(flatten)]
-    captures: Captures,
+    captures: CaptureArgs,
 
     /// What to write
     #[arg(long, ignore_case = true)]
@@ -117,16 +117,16 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         Format::Pprof => staged::spare_terminal(&args.output, "a profile for pprof")?,
         _ => {}
     }
-    let (mut decoding, batch) = args.captures.start(&args.flow)?;
+    let (mut decoding, captures) = args.captures.start(&args.flow)?;
     let binary = args.binary.as_deref().inspect(|binary| staged::protect(binary));
     let mut out = decoding.create(&args.output, Readers::Usual)?;
 
-    let mut count = || count(args.format, &batch, &mut decoding);
+    let mut count = || count(args.format, &captures, &mut decoding);
     let (bytes, note) = match (args.format, args.format.of_binary()) {
         (_, Some(format)) => describe(&args, &count()?, format)?,
         (Format::Counts, _) => (count()?.save(binary)?, String::new()),
         _ => {
-            fold(&args, &batch, &mut decoding, &mut out)?;
+            fold(&args, &captures, &mut decoding, &mut out)?;
             Default::default()
         }
     };
@@ -136,13 +136,17 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     Ok(status)
 }
 
-fn count(format: Format, batch: &Batch, decoding: &mut Decoding) -> anyhow::Result<Counts> {
+fn count(
+    format: Format,
+    captures: &CaptureList,
+    decoding: &mut Decoding,
+) -> anyhow::Result<Counts> {
     let counts = match format {
         Format::Autofdo | Format::Autofdo019 | Format::LlvmSample | Format::Gcc | Format::Lcov => {
-            batch.count_with_binaries(decoding)
+            captures.count_with_binaries(decoding)
         }
-        Format::BoltTraces => batch.count(decoding, |it, counts| it.count_traces(counts)),
-        _ => batch.count(decoding, |it, counts| it.count_branches(counts)),
+        Format::BoltTraces => captures.count(decoding, |it, counts| it.count_traces(counts)),
+        _ => captures.count(decoding, |it, counts| it.count_branches(counts)),
     }?;
     if format == Format::Lcov && decoding.summary.has_gaps() {
         message::warn(
@@ -164,8 +168,8 @@ fn fill_folder(args: &Args) -> anyhow::Result<ExitCode> {
         !staged::is_standard(folder) && (folder.is_dir() || !folder.exists()),
         complain(format!("needs a folder for -o, which {} is not", folder.display()))
     );
-    let (mut decoding, batch) = args.captures.start(&args.flow)?;
-    let counts = count(args.format, &batch, &mut decoding)?;
+    let (mut decoding, captures) = args.captures.start(&args.flow)?;
+    let counts = count(args.format, &captures, &mut decoding)?;
     let mut written = 0;
     for binary in counts.binaries() {
         let profile = match args.flow.in_parallel(|| binary.profile(format)) {
@@ -193,7 +197,7 @@ fn fill_folder(args: &Args) -> anyhow::Result<ExitCode> {
 
 fn fold(
     args: &Args,
-    batch: &Batch,
+    captures: &CaptureList,
     decoding: &mut Decoding,
     out: &mut Staged,
 ) -> anyhow::Result<()> {
@@ -205,7 +209,8 @@ fn fold(
         _ if args.inline => Folded::with_inlined(),
         _ => Folded::default(),
     };
-    batch.decode(decoding, "call stacks", |it| args.event.apply(it).count_stacks(&mut folded))?;
+    captures
+        .decode(decoding, "call stacks", |it| args.event.apply(it).count_stacks(&mut folded))?;
     match args.format {
         Format::Svg => {
             let mut image = Vec::new();

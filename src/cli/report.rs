@@ -9,7 +9,7 @@ use auxtrace::profile::{Grouping, Hotspots, Latencies};
 use auxtrace::unstable::{HotspotView, LatencyView};
 
 use super::access::Readers;
-use super::counts::{Batch, Captures, EventArg};
+use super::captures::{CaptureArgs, CaptureList, EventArg};
 use super::flow::FlowArgs;
 use super::table::TableArgs;
 use super::{message, summary};
@@ -26,7 +26,7 @@ Examples:
   trace report new.data --baseline old.counts")]
 pub struct Args {
     #[command(flatten)]
-    captures: Captures,
+    captures: CaptureArgs,
 
     /// What a row is
     #[arg(long, ignore_case = true, default_value = "function")]
@@ -76,9 +76,9 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let before = now.another(&args.baseline, &mut decoding)?;
     let mut out = decoding.create(&args.output, Readers::Usual)?;
 
-    let mut count = |batch: &Batch| {
+    let mut count = |captures: &CaptureList| {
         let mut counts =
-            batch.count(&mut decoding, |it, to| args.event.apply(it).count_hotspots(to))?;
+            captures.count(&mut decoding, |it, to| args.event.apply(it).count_hotspots(to))?;
         decoding.opener.find_binaries(&mut counts)?;
         anyhow::Ok(counts)
     };
@@ -95,10 +95,10 @@ fn by_call(args: &Args) -> anyhow::Result<ExitCode> {
     ensure!(args.baseline.is_empty(), message::usage("--baseline needs --by function or line"));
     ensure!(!args.event.is_given(), message::usage("--event needs --by function or line"));
     let view = LatencyView::new(&args.table.fields, args.table.format())?;
-    let (mut decoding, batch) = args.captures.start(&args.flow)?;
+    let (mut decoding, captures) = args.captures.start(&args.flow)?;
     let mut out = decoding.create(&args.output, Readers::Usual)?;
     let mut latencies = Latencies::default();
-    batch.decode(&mut decoding, "calls", |it| it.time_calls(&mut latencies))?;
+    captures.decode(&mut decoding, "calls", |it| it.time_calls(&mut latencies))?;
     out.write_with(|out| out.write_all(&view.text(&latencies)))?;
     let status = decoding.finish(Some(out))?;
     message::note(summary::lack(&decoding.summary, "report"));

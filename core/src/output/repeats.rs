@@ -22,7 +22,7 @@ const RECENT: usize = 8;
 
 /// A byte of code, and all that its name depends on.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-struct Site {
+struct CodeSite {
     /// The addresses in memory of the binary and of the code, which a patch has of its own.
     owners: (usize, usize),
     offset: u64,
@@ -30,23 +30,23 @@ struct Site {
 }
 
 /// Addresses whose sites follow one another.
-struct Window {
+struct SiteRange {
     space: Space,
     addresses: Range<u64>,
-    first: Site,
+    first: CodeSite,
 }
 
 #[derive(PartialEq, Eq, Hash)]
-struct Key {
-    start: Site,
-    next: Site,
+struct RepeatKey {
+    start: CodeSite,
+    next: CodeSite,
     /// A file can be mapped twice.
     stays_in_window: bool,
     rest: u64,
     context: u64,
 }
 
-struct Known {
+struct Original {
     number: u32,
     /// How far its instructions reach below and above its start.
     reach: (u64, u64),
@@ -58,8 +58,8 @@ struct Known {
 pub struct Repeats {
     spaces: HashSet<Space>,
     /// The most recently used first.
-    recent: Vec<Window>,
-    known: HashMap<Key, Known>,
+    recent: Vec<SiteRange>,
+    known: HashMap<RepeatKey, Original>,
 }
 
 impl Repeats {
@@ -82,9 +82,9 @@ impl Repeats {
         let (stays_in_window, [.., rest]) = (window.contains(&step.next), step.words());
         let room = (step.start - window.start, window.end - step.start);
         let fits = |(below, above)| below <= room.0 && above <= room.1;
-        match self.known.entry(Key { start, next, stays_in_window, rest, context }) {
+        match self.known.entry(RepeatKey { start, next, stays_in_window, rest, context }) {
             Entry::Occupied(entry) => {
-                let Known { number, reach, streak } = entry.into_mut();
+                let Original { number, reach, streak } = entry.into_mut();
                 *streak = (space, if streak.0 == space { streak.1 + 1 } else { 0 });
                 (streak.1 < OFTEN && fits(*reach)).then_some(*number)
             }
@@ -97,7 +97,7 @@ impl Repeats {
                     (own.0.max(below), own.1.max(above))
                 });
                 if fits(reach) {
-                    entry.insert(Known { number, reach, streak: (space, 0) });
+                    entry.insert(Original { number, reach, streak: (space, 0) });
                 }
                 None
             }
@@ -108,21 +108,21 @@ impl Repeats {
         self.known.clear();
     }
 
-    fn site(&mut self, system: &dyn System, space: Space, address: u64) -> (Site, Range<u64>) {
-        let holds = |it: &Window| it.space == space && it.addresses.contains(&address);
+    fn site(&mut self, system: &dyn System, space: Space, address: u64) -> (CodeSite, Range<u64>) {
+        let holds = |it: &SiteRange| it.space == space && it.addresses.contains(&address);
         let index = self.recent.iter().position(holds).unwrap_or_else(|| {
             self.recent.truncate(RECENT - 1);
-            self.recent.push(Window::around(system, space, address));
+            self.recent.push(SiteRange::around(system, space, address));
             self.recent.len() - 1
         });
         self.recent.swap(0, index);
-        let Window { addresses, first, .. } = &self.recent[0];
+        let SiteRange { addresses, first, .. } = &self.recent[0];
         let offset = first.offset.wrapping_add(address - addresses.start);
-        (Site { offset, ..*first }, addresses.clone())
+        (CodeSite { offset, ..*first }, addresses.clone())
     }
 }
 
-impl Window {
+impl SiteRange {
     fn around(system: &dyn System, space: Space, address: u64) -> Self {
         let (mut addresses, code) = match system.region(space, address) {
             Ok(region) => (region.addresses, std::ptr::from_ref(region.code).addr()),
@@ -131,7 +131,7 @@ impl Window {
         // Other code can lie over a part of a mapping, but not of a region.
         let mapping = system.mapping(space, address);
         let is_kernel = Mapping::is_kernel(mapping.as_ref(), address);
-        let mut first = Site { owners: (0, code), offset: 0, is_kernel };
+        let mut first = CodeSite { owners: (0, code), offset: 0, is_kernel };
         if let Some(it) = &mapping {
             addresses =
                 addresses.start.max(it.addresses.start)..addresses.end.min(it.addresses.end);

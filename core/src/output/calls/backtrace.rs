@@ -11,7 +11,7 @@ use crate::image::{Location, SourceFrame, UNKNOWN};
 use crate::output::table::Cell;
 use crate::output::views::{End, Field, Label, Labels, Layout, Origin, Row, Rows, keep, seconds};
 
-struct Last {
+struct LastStack {
     origin: Origin,
     address: u64,
     frames: Vec<OpenFrame>,
@@ -40,7 +40,7 @@ pub fn write_stacks(
     )?;
     let (names, mut labels, mut text) = (stacks.names(), Labels::default(), Vec::new());
     let mut rows = Rows::new(capture, layout, &mut labels, &mut text);
-    for (index, Last { origin, address, frames }) in threads.iter().flatten().enumerate() {
+    for (index, LastStack { origin, address, frames }) in threads.iter().flatten().enumerate() {
         if let Some(out) = rows.for_people() {
             heading(capture, origin, index == 0, out)?;
         }
@@ -73,13 +73,13 @@ pub fn write_stacks(
     Ok(report)
 }
 
-fn last(capture: &Capture, stretch: &Stretch, backtraces: &mut Backtraces) -> Option<Last> {
+fn last(capture: &Capture, stretch: &Stretch, backtraces: &mut Backtraces) -> Option<LastStack> {
     let (system, step) = (&*capture.system, stretch.steps().last()?);
     let address = Reader::new(system).replay(stretch.space, step).last()?.last;
     let time = stretch.last_time().map(|ticks| system.nanoseconds(ticks));
     let frames =
         backtraces.at(stretch.slot, stretch.instructions_before + stretch.instructions - 1);
-    Some(Last {
+    Some(LastStack {
         origin: Origin { time, ..Origin::of(capture, stretch) },
         address,
         frames: frames.into(),

@@ -31,13 +31,13 @@ impl CallFilter {
 
 /// One thread's frames, as far as they are within the function that is wanted.
 #[derive(Default)]
-pub(super) struct Chosen {
+pub(super) struct ChosenFrames {
     frames: Vec<(Moment, Change)>,
     /// How many have lasted long enough to be passed on. A caller lasts at least as long as its callee.
     passed: usize,
 }
 
-impl Chosen {
+impl ChosenFrames {
     /// `wanted` is by function, if one is asked for.
     #[inline]
     pub fn note(

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use super::{CallFilter, Length, Survey, View};
+use super::{CallFilter, CallSink, CallSurvey, Length};
 use crate::Error;
 use crate::capture::Capture;
 use crate::flow::stack::{Change, Function, FunctionId, Moment, by_slot};
@@ -17,13 +17,13 @@ use crate::output::views::seconds;
 /// The durations of each function's calls, on the timeline's axis, over any number of captures.
 #[derive(Debug, Default)]
 pub struct Latencies {
-    functions: HashMap<Arc<Function>, Calls>,
+    functions: HashMap<Arc<Function>, TimedCalls>,
     /// One unit of the axis, once there is a call.
     unit: Option<Length>,
 }
 
 #[derive(Debug, Default)]
-struct Calls {
+struct TimedCalls {
     /// How many have each duration.
     durations: HashMap<u64, u64>,
     /// With callees. A recursive call's count once.
@@ -32,7 +32,7 @@ struct Calls {
     longest: Option<(u64, Reverse<u64>, i32)>,
 }
 
-impl Calls {
+impl TimedCalls {
     fn add(&mut self, other: Self) {
         for (duration, count) in other.durations {
             *self.durations.entry(duration).or_default() += count;
@@ -67,7 +67,7 @@ impl Latencies {
         progress: &(dyn Fn(u64) + Sync),
     ) -> Result<Report, flow::Error> {
         let filter = CallFilter::default();
-        let (ref survey, calls) = Survey::new(capture, options, &filter, progress)?;
+        let (ref survey, calls) = CallSurvey::new(capture, options, &filter, progress)?;
         let unit = survey.axis().length()(1);
         if survey.ends().next().is_some() && *self.unit.get_or_insert(unit) != unit {
             return Err(flow::Error::MixedAxes(survey.axis().to_string()));
@@ -113,7 +113,7 @@ impl Latencies {
     }
 }
 
-fn cell<'a>(field: Field, function: &'a Function, calls: &Calls) -> Cell<'a> {
+fn cell<'a>(field: Field, function: &'a Function, calls: &TimedCalls) -> Cell<'a> {
     let (_, Reverse(start), tid) = calls.longest.unwrap_or_default();
     match field {
         Field::Instructions => Cell::Number(calls.instructions),
@@ -198,25 +198,25 @@ impl LatencyView {
     }
 }
 
-struct Timer<'a>(&'a Survey<'a>);
+struct Timer<'a>(&'a CallSurvey<'a>);
 
 #[derive(Default)]
 struct Timed {
     /// By slot.
-    threads: Vec<Open>,
+    threads: Vec<TimedFrames>,
     /// By function.
-    functions: Vec<Calls>,
+    functions: Vec<TimedCalls>,
 }
 
 #[derive(Default)]
-struct Open {
+struct TimedFrames {
     /// Each frame, unless it was not seen to be entered.
     frames: Vec<Option<(FunctionId, Moment)>>,
     /// How many of them each function has.
     depths: HashMap<FunctionId, u32>,
 }
 
-impl View for Timer<'_> {
+impl CallSink for Timer<'_> {
     type State = Timed;
     type Item = ();
 
@@ -238,7 +238,7 @@ impl View for Timer<'_> {
                 *depth -= 1;
                 calls.instructions += if *depth == 0 { at.position - start.position } else { 0 };
             }
-            Change::End => *open = Open::default(),
+            Change::End => *open = TimedFrames::default(),
             _ => {}
         }
     }

@@ -5,7 +5,7 @@
 //! | `folded` | Counts instructions by stack. |
 //! | `sampled` | Reads the stacks that a capture's own samples have. |
 //! | `chains`, `backtrace` | Give the stack at one instruction: for perf, and for people. |
-//! | `survey`, `kept` | Decode a capture for a [`View`], which takes each call in order. |
+//! | `survey`, `kept` | Decode a capture for a [`CallSink`], which takes each call in order. |
 //! | `late`, `pace`, `inlined`, `filter` | Give those calls their callers, their times and their inlined frames, and choose among them. |
 //! | `tree`, `latency` | Are views, as is the timeline. |
 
@@ -29,7 +29,7 @@ pub use filter::CallFilter;
 pub use folded::Folded;
 pub use latency::{Latencies, LatencyView};
 pub use length::Length;
-pub(crate) use survey::{Axis, Survey, View};
+pub(crate) use survey::{Axis, CallSink, CallSurvey};
 pub use tree::write_tree;
 
 /// Keeps what a batch's calls are written as to a few megabytes.

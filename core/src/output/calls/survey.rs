@@ -8,7 +8,7 @@ use std::io::{self, Write};
 
 use auxtrace_flow::Thread;
 
-use super::filter::Chosen;
+use super::filter::ChosenFrames;
 use super::inlined::InlinedFrames;
 use super::kept::Kept;
 use super::late::{Findings, LateCallers};
@@ -24,7 +24,7 @@ const WRITTEN: usize = 1 << 12;
 
 /// Consumes the calls, returns, gaps and values of every thread, each with a time of its own.
 /// A thread's last change is a [`Change::End`].
-pub(crate) trait View: Sync {
+pub(crate) trait CallSink: Sync {
     type State: Default + Send;
     /// Something to write.
     type Item: Send;
@@ -73,7 +73,7 @@ impl fmt::Display for Axis<'_> {
 }
 
 /// What the first pass has learnt.
-pub(crate) struct Survey<'a> {
+pub(crate) struct CallSurvey<'a> {
     capture: &'a Capture,
     options: &'a Options,
     filter: &'a CallFilter,
@@ -87,7 +87,7 @@ pub(crate) struct Survey<'a> {
 }
 
 /// Where the calls are to come from.
-pub(crate) struct Calls {
+pub(crate) struct CallSource {
     kept: Option<Kept>,
     stacks: Stacks,
     report: Report,
@@ -95,16 +95,16 @@ pub(crate) struct Calls {
 
 /// What one thread's changes go through, in this order.
 #[derive(Default)]
-struct Stages(LateCallers, Pace, InlinedFrames, Chosen);
+struct Stages(LateCallers, Pace, InlinedFrames, ChosenFrames);
 
-impl<'a> Survey<'a> {
+impl<'a> CallSurvey<'a> {
     /// Makes the first pass, which is the first half of the progress.
     pub fn new(
         capture: &'a Capture,
         options: &'a Options,
         filter: &'a CallFilter,
         progress: &'a (dyn Fn(u64) + Sync),
-    ) -> Result<(Self, Calls), Error> {
+    ) -> Result<(Self, CallSource), Error> {
         let detail = if filter.inline { Detail::Inlined } else { Detail::Functions };
         let mut stacks = Stacks::new(detail, filter.fewest_instructions());
         if filter.cycles {
@@ -143,12 +143,12 @@ impl<'a> Survey<'a> {
         if filter.cycles && survey.ends().map(|end| end.time).max() == Some(1) {
             return Err(Error::NoCycles);
         }
-        Ok((survey, Calls { kept, stacks, report }))
+        Ok((survey, CallSource { kept, stacks, report }))
     }
 
-    pub fn show<V: View>(
+    pub fn show<V: CallSink>(
         &self,
-        Calls { kept, stacks, report }: Calls,
+        CallSource { kept, stacks, report }: CallSource,
         view: &V,
         out: &mut (dyn Write + Send),
     ) -> Result<(Report, V::State), Error> {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use auxtrace_flow::Cause;
 
-use super::{Axis, CallFilter, Survey, View};
+use super::{Axis, CallFilter, CallSink, CallSurvey};
 use crate::capture::Capture;
 use crate::flow::stack::{Change, Function, FunctionId, Moment, by_slot};
 use crate::flow::{Error, Options, Report, Tails};
@@ -22,7 +22,7 @@ pub fn write_tree(
     out: &mut (dyn Write + Send),
     progress: &(dyn Fn(u64) + Sync),
 ) -> Result<Report, Error> {
-    let (ref survey, calls) = Survey::new(capture, options, filter, progress)?;
+    let (ref survey, calls) = CallSurvey::new(capture, options, filter, progress)?;
     if layout.is_for_people() && survey.axis() != Axis::Instructions {
         writeln!(out, "# tid, CPU, {}, duration, instructions", survey.axis())?;
     }
@@ -31,20 +31,20 @@ pub fn write_tree(
         return Ok(survey.show(calls, tree, out)?.0);
     };
     let ((report, (_, tails)), mut text) =
-        (survey.show(calls, &Last { tree, count }, out)?, Vec::new());
+        (survey.show(calls, &LastLines { tree, count }, out)?, Vec::new());
     tree.write(&Vec::from_iter(tails.into_rows()), &mut text);
     out.write_all(&text)?;
     Ok(report)
 }
 
 /// Holds back each thread's last lines, and drops the others.
-struct Last<'a> {
+struct LastLines<'a> {
     tree: &'a Tree<'a>,
     count: u64,
 }
 
-impl View for Last<'_> {
-    type State = (Vec<Open>, Tails<usize, Line>);
+impl CallSink for LastLines<'_> {
+    type State = (Vec<TreeFrames>, Tails<usize, Line>);
     type Item = Line;
 
     fn note(
@@ -61,7 +61,7 @@ impl View for Last<'_> {
 
 struct Tree<'a> {
     capture: &'a Capture,
-    survey: &'a Survey<'a>,
+    survey: &'a CallSurvey<'a>,
     layout: &'a Layout,
     max_depth: usize,
 }
@@ -90,7 +90,7 @@ struct Line {
 }
 
 #[derive(Default)]
-struct Open {
+struct TreeFrames {
     frames: Vec<Call>,
     /// A call whose line waits, as it may turn out to be a leaf.
     held: Option<Line>,
@@ -98,12 +98,18 @@ struct Open {
     stub: Option<Line>,
 }
 
-impl View for Tree<'_> {
+impl CallSink for Tree<'_> {
     /// By slot.
-    type State = Vec<Open>;
+    type State = Vec<TreeFrames>;
     type Item = Line;
 
-    fn note(&self, threads: &mut Vec<Open>, at: Moment, change: Change, lines: &mut Vec<Line>) {
+    fn note(
+        &self,
+        threads: &mut Vec<TreeFrames>,
+        at: Moment,
+        change: Change,
+        lines: &mut Vec<Line>,
+    ) {
         let (open, max_depth) = (by_slot(threads, at.slot), self.max_depth);
         let (depth, is_plain) = (open.frames.len(), !self.layout.is_for_people());
         let mut at = at;
@@ -148,7 +154,7 @@ impl View for Tree<'_> {
                 lines.extend(open.held.take());
                 lines.push(line(depth.min(max_depth), Text::Gap(cause)));
             }
-            Change::End => *open = Open::default(),
+            Change::End => *open = TreeFrames::default(),
             _ => {}
         }
     }

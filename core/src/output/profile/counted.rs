@@ -44,15 +44,15 @@ impl fmt::Display for Identity {
 }
 
 /// Counts by key. Once tidied, they are in order and each key comes once.
-pub struct Table<K>(pub Vec<(K, u64)>);
+pub struct CountTable<K>(pub Vec<(K, u64)>);
 
-impl<K> Default for Table<K> {
+impl<K> Default for CountTable<K> {
     fn default() -> Self {
         Self(Vec::new())
     }
 }
 
-impl<K: Copy + Ord> Table<K> {
+impl<K: Copy + Ord> CountTable<K> {
     pub fn push(&mut self, key: K, count: u64) {
         self.0.push((key, count));
     }
@@ -91,15 +91,15 @@ pub struct Counted {
     /// The file, unless all its counts were saved ones.
     pub image: Option<Arc<Image>>,
     /// The first and last of consecutive instructions. Every one that ran is in one range.
-    pub ranges: Table<(u64, u64)>,
+    pub ranges: CountTable<(u64, u64)>,
     /// Those with both ends in this binary.
-    pub branches: Table<(u64, u64)>,
+    pub branches: CountTable<(u64, u64)>,
     /// The sources of branches to other code.
-    pub exits: Table<u64>,
+    pub exits: CountTable<u64>,
     /// The targets of branches from other code.
-    pub entries: Table<u64>,
+    pub entries: CountTable<u64>,
     /// Only if they were asked for.
-    pub traces: Table<Trace>,
+    pub traces: CountTable<Trace>,
 }
 
 impl Counted {

@@ -10,12 +10,12 @@ use crate::capture::Capture;
 use crate::flow::{self, Lookback, Output, Reader, Report, Stretch};
 use crate::parallel::{lock, par_map};
 
-struct Counter<'a> {
+struct BranchCounter<'a> {
     capture: &'a Capture,
     trace_bytes: u64,
 }
 
-impl<'a> Output for Counter<'a> {
+impl<'a> Output for BranchCounter<'a> {
     /// By thread.
     type Carry = Vec<Option<Position>>;
     /// By joined stretch.
@@ -62,7 +62,7 @@ pub fn count(
     options: &flow::Options,
     progress: &(dyn Fn(u64) + Sync),
 ) -> Result<(Report, Vec<Counted>), flow::Error> {
-    let counter = Counter { capture, trace_bytes: capture.trace_bytes() };
+    let counter = BranchCounter { capture, trace_bytes: capture.trace_bytes() };
     let finished = flow::run(capture, options, &counter, &mut io::sink(), progress)?;
     let mut tallies: Vec<_> = finished.tallies.into_iter().flatten().collect();
     // A range is counted by the part that sees it end.

@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Write};
 
-use super::counted::{Counted, ELSEWHERE, Table, Trace};
+use super::counted::{CountTable, Counted, ELSEWHERE, Trace};
 use crate::image::Image;
 
 pub fn bolt(counted: &Counted) -> String {
@@ -27,9 +27,9 @@ pub fn bolt_traces(counted: &Counted, are_whole: bool) -> String {
     let by_target = counted.branches.0.iter().map(|&((from, to), count)| ((to, from), count));
     // BOLT needs the returns from other binaries too, to join each call to the code after it.
     let entries = counted.entries.0.iter().map(|&(to, count)| ((to, ELSEWHERE), count));
-    let mut branches = Table(by_target.chain(entries).collect());
+    let mut branches = CountTable(by_target.chain(entries).collect());
     branches.tidy();
-    let (mut ranges, mut traces) = (Table(counted.ranges.0.clone()), Table::default());
+    let (mut ranges, mut traces) = (CountTable(counted.ranges.0.clone()), CountTable::default());
     let mut pair = |trace: Trace, most: u64, branch: &mut u64, range: &mut u64| {
         if let count @ 1.. = most.min(*branch).min(*range) {
             (*branch, *range) = (*branch - count, *range - count);
@@ -61,12 +61,12 @@ pub fn bolt_traces(counted: &Counted, are_whole: bool) -> String {
         }
     }
     ranges.0.retain(|(_, count)| *count != 0);
-    text + &bolt(&Counted { ranges, exits: Table(counted.exits.0.clone()), ..rest })
+    text + &bolt(&Counted { ranges, exits: CountTable(counted.exits.0.clone()), ..rest })
 }
 
 pub fn llvm(counted: &Counted) -> String {
     let entries = counted.entries.0.iter().map(|&(to, count)| ((ELSEWHERE, to), count));
-    let branches = Table(counted.branches.0.iter().copied().chain(entries).collect());
+    let branches = CountTable(counted.branches.0.iter().copied().chain(entries).collect());
     section(&counted.ranges, "-") + &section(&branches, "->")
 }
 
@@ -76,24 +76,24 @@ pub fn autofdo(
     image: &Image,
     number: fn(&Image, u64) -> Option<u64>,
 ) -> Option<String> {
-    let renumbered = |table: &Table<(u64, u64)>| {
+    let renumbered = |table: &CountTable<(u64, u64)>| {
         let row = |&((first, second), count): &((u64, u64), u64)| {
             Some(((number(image, first)?, number(image, second)?), count))
         };
-        table.0.iter().map(row).collect::<Option<_>>().map(Table)
+        table.0.iter().map(row).collect::<Option<_>>().map(CountTable)
     };
     let (ranges, branches) = (renumbered(&counted.ranges)?, renumbered(&counted.branches)?);
     // The section between them, of single addresses, is for profiles that have no ranges.
     Some(section(&ranges, "-") + "0\n" + &section(&branches, "->"))
 }
 
-fn section(table: &Table<(u64, u64)>, separator: &str) -> String {
+fn section(table: &CountTable<(u64, u64)>, separator: &str) -> String {
     let mut text = format!("{}\n", table.0.len());
     table.print(&mut text, |(a, b), count, out| writeln!(out, "{a:x}{separator}{b:x}:{count}"));
     text
 }
 
-impl<K: Copy> Table<K> {
+impl<K: Copy> CountTable<K> {
     fn print(&self, text: &mut String, line: impl Fn(K, u64, &mut String) -> fmt::Result) {
         let printed = self.0.iter().try_for_each(|&(key, count)| line(key, count, text));
         printed.expect("a string takes any text");

@@ -1,7 +1,7 @@
 //! Counts as a file. `docs/profiles.md` defines it, and every version must stay readable.
 
 use super::Counts;
-use super::counted::{Counted, Identity, Table};
+use super::counted::{CountTable, Counted, Identity};
 use crate::capture::SAVED_COUNTS as MAGIC;
 use crate::output::summary::Health;
 
@@ -28,7 +28,7 @@ pub enum Unreadable {
 
 /// Some `binaries` of `counts`.
 pub fn write(counts: &Counts, binaries: &[&Counted]) -> Vec<u8> {
-    let mut out = Writer(MAGIC.into());
+    let mut out = CountsWriter(MAGIC.into());
     out.number(VERSION);
     out.health(&counts.health);
     for binary in binaries {
@@ -58,7 +58,7 @@ pub fn write(counts: &Counts, binaries: &[&Counted]) -> Vec<u8> {
 
 pub fn read(file: &[u8]) -> Result<Counts, Unreadable> {
     let (body, crc) = file.split_last_chunk().ok_or(Unreadable::Damaged)?;
-    let mut input = Reader(body.strip_prefix(MAGIC).ok_or(Unreadable::Damaged)?);
+    let mut input = CountsReader(body.strip_prefix(MAGIC).ok_or(Unreadable::Damaged)?);
     let (health, flags) = match input.number() {
         Some(version) if version > VERSION => return Err(Unreadable::Later(version)),
         _ if crc32fast::hash(body).to_le_bytes() != *crc => return Err(Unreadable::Damaged),
@@ -78,9 +78,9 @@ pub fn read(file: &[u8]) -> Result<Counts, Unreadable> {
     Ok(Counts { binaries, health, lacks_traces, ..Counts::default() })
 }
 
-struct Writer(Vec<u8>);
+struct CountsWriter(Vec<u8>);
 
-impl Writer {
+impl CountsWriter {
     fn number(&mut self, number: u64) {
         leb128::write::unsigned(&mut self.0, number).expect("a vector takes any bytes");
     }
@@ -107,11 +107,15 @@ impl Writer {
             self.number(count);
             self.number(bytes);
         }
-        let fingerprints = Table(health.fingerprints.clone().into_iter().collect());
+        let fingerprints = CountTable(health.fingerprints.clone().into_iter().collect());
         self.table(&fingerprints, |fingerprint| [fingerprint]);
     }
 
-    fn table<K: Copy, const N: usize>(&mut self, table: &Table<K>, addresses: fn(K) -> [u64; N]) {
+    fn table<K: Copy, const N: usize>(
+        &mut self,
+        table: &CountTable<K>,
+        addresses: fn(K) -> [u64; N],
+    ) {
         self.number(table.0.len() as u64);
         let mut previous = 0;
         for &(key, count) in &table.0 {
@@ -124,9 +128,9 @@ impl Writer {
     }
 }
 
-struct Reader<'a>(&'a [u8]);
+struct CountsReader<'a>(&'a [u8]);
 
-impl<'a> Reader<'a> {
+impl<'a> CountsReader<'a> {
     fn number(&mut self) -> Option<u64> {
         leb128::read::unsigned(&mut self.0).ok()
     }
@@ -177,19 +181,22 @@ impl<'a> Reader<'a> {
             branches: self.table(pair)?,
             exits: self.table(|_, address| Some(address))?,
             entries: self.table(|_, address| Some(address))?,
-            traces: if has_traces { self.table(trace)? } else { Table::default() },
+            traces: if has_traces { self.table(trace)? } else { CountTable::default() },
             ..Counted::named(identity, path)
         };
         Some((counted, has_traces))
     }
 
-    fn table<K: Ord>(&mut self, key: impl Fn(&mut Self, u64) -> Option<K>) -> Option<Table<K>> {
+    fn table<K: Ord>(
+        &mut self,
+        key: impl Fn(&mut Self, u64) -> Option<K>,
+    ) -> Option<CountTable<K>> {
         let mut first = 0_u64;
         let rows = (0..self.number()?).map(|_| {
             first = first.checked_add(self.number()?)?;
             Some((key(self, first)?, self.number()?))
         });
         let rows: Vec<_> = rows.collect::<Option<_>>()?;
-        rows.is_sorted_by(|a, b| a.0 < b.0).then_some(Table(rows))
+        rows.is_sorted_by(|a, b| a.0 < b.0).then_some(CountTable(rows))
     }
 }

@@ -43,7 +43,7 @@ pub struct Tallied<'a> {
 /// A step that has been spelt out.
 #[derive(Clone, Copy, Default)]
 #[repr(align(64))]
-struct Known {
+struct KnownStep {
     step: [u64; 3],
     space: Space,
     /// Where its first range began when it first ran, and its last branch's target.
@@ -54,7 +54,7 @@ struct Known {
     edges: (u32, u32),
 }
 
-impl Known {
+impl KnownStep {
     /// A word at a time, with no branch between them.
     #[inline]
     fn is(&self, space: Space, step: &Step) -> bool {
@@ -68,7 +68,7 @@ pub struct Tally<'a> {
     slots: Box<[u32]>,
     /// In the order in which they first ran, so that those that run together lie together. The
     /// first stands for none, and matches no step.
-    known: Vec<Known>,
+    known: Vec<KnownStep>,
     /// The numbers of the edges of all those, end to end.
     spelling: Vec<u32>,
     numbers: HashMap<Edge, u32>,
@@ -86,7 +86,7 @@ impl<'a> Tally<'a> {
         let slots = (trace_bytes / TRACE_BYTES_PER_SLOT).clamp(MIN_SLOTS, MAX_SLOTS);
         let slots = slots.next_power_of_two() as usize;
         let mut known = Vec::with_capacity(slots / 2);
-        known.push(Known::default());
+        known.push(KnownStep::default());
         let (spelling, numbers, edges, tails, repeats, weights) = Default::default();
         let system = &*capture.system;
         let (slots, offsets) = (vec![0; slots].into(), CodeOffsets::new(system));
@@ -222,7 +222,7 @@ impl<'a> Tally<'a> {
         step: &Step,
         open: CodeOffset,
         code: &mut Reader,
-    ) -> &mut Known {
+    ) -> &mut KnownStep {
         if self.known.len() == self.slots.len() / 2 {
             self.settle();
             self.slots.fill(0);
@@ -254,7 +254,7 @@ impl<'a> Tally<'a> {
             start = to;
         }
         let edges = (first, self.spelling.len() as u32);
-        self.known.push(Known {
+        self.known.push(KnownStep {
             step: step.words(),
             space,
             open,
@@ -267,7 +267,7 @@ impl<'a> Tally<'a> {
     /// Hands each step's runs on to its edges, and forgets the steps.
     fn settle(&mut self) {
         for index in 1..self.known.len() {
-            let Known { runs, edges: (first, end), .. } = self.known[index];
+            let KnownStep { runs, edges: (first, end), .. } = self.known[index];
             (first..end).for_each(|edge| self.add(self.spelling[edge as usize], runs));
         }
         self.known.truncate(1);

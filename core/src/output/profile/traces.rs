@@ -7,7 +7,7 @@ use std::sync::Arc;
 use auxtrace_flow::{Space, Step};
 use foldhash::HashMap;
 
-use super::counted::{Counted, ELSEWHERE, Identity, Table, Trace};
+use super::counted::{CountTable, Counted, ELSEWHERE, Identity, Trace};
 use super::position::{self, Position};
 use crate::capture::Capture;
 use crate::flow::{self, Lookback, Output, Reader, Stretch};
@@ -17,15 +17,15 @@ use crate::image::Image;
 const MAX_STEPS: usize = 1 << 18;
 
 /// A branch's source and target.
-type Edge = (u64, u64);
+type BranchEnds = (u64, u64);
 
 /// A step, and the branch before it.
-type StepKey = (Space, [u64; 3], Option<Edge>);
+type StepKey = (Space, [u64; 3], Option<BranchEnds>);
 
 #[derive(Default)]
 struct TraceTally {
     /// Each with its last branch, and its count.
-    steps: HashMap<StepKey, (Step, Option<Edge>, u64)>,
+    steps: HashMap<StepKey, (Step, Option<BranchEnds>, u64)>,
     traces: HashMap<(Space, Trace), u64>,
 }
 
@@ -109,7 +109,7 @@ pub fn count(
 ) -> Result<(), flow::Error> {
     let finished = flow::run(capture, options, &TraceCounter, &mut io::sink(), &|_| {})?;
     let code = &mut Reader::new(&*capture.system);
-    let mut found = HashMap::<*const Image, (Arc<Image>, Table<Trace>)>::default();
+    let mut found = HashMap::<*const Image, (Arc<Image>, CountTable<Trace>)>::default();
     let mut place = |(space, trace): (Space, Trace), count| {
         let mapping = capture.system.linked_mapping(space, trace[1])?;
         let image = mapping.binary.image().ok()?;
@@ -120,7 +120,7 @@ pub fn count(
         };
         let trace = [own(trace[0]).unwrap_or(ELSEWHERE), own(trace[1])?, own(trace[2])?];
         let entry = found.entry(Arc::as_ptr(image));
-        entry.or_insert_with(|| (image.clone(), Table::default())).1.push(trace, count);
+        entry.or_insert_with(|| (image.clone(), CountTable::default())).1.push(trace, count);
         Some(())
     };
     for mut tally in finished.tallies {

@@ -6,7 +6,7 @@ use std::ops::Range;
 use auxtrace_flow::{Space, Thread};
 use foldhash::{HashMap, HashSet};
 
-use super::layout::{Layout, cpumode};
+use super::layout::{SampleLayout, cpumode};
 use crate::capture::{Fork, Mapping};
 use crate::image::KERNEL;
 use crate::perfdata::{BuildIdRecord, Comm, Features, Mmap, NONE, Record, SampleId, Task};
@@ -32,7 +32,13 @@ pub struct Announcer {
 
 impl Announcer {
     /// Appends what a reader has yet to learn about a thread that runs in `space`.
-    pub fn announce(&mut self, layout: &Layout, thread: Thread, space: Space, out: &mut Vec<u8>) {
+    pub fn announce(
+        &mut self,
+        layout: &SampleLayout,
+        thread: Thread,
+        space: Space,
+        out: &mut Vec<u8>,
+    ) {
         // perf takes a guest's kernel from its own --guestvmlinux.
         if !space.is_host() {
             return;
@@ -62,7 +68,7 @@ impl Announcer {
     }
 
     /// Makes a process a copy of its template, after any templates that this needs.
-    fn fork(&mut self, layout: &Layout, pid: u32, fork: Fork, out: &mut Vec<u8>) {
+    fn fork(&mut self, layout: &SampleLayout, pid: u32, fork: Fork, out: &mut Vec<u8>) {
         let mut line = vec![(pid, fork)];
         while let Some(template) = line.last().and_then(|(_, fork)| fork.template)
             && self.templates.insert(template.number)
@@ -85,7 +91,13 @@ impl Announcer {
         }
     }
 
-    fn map_all(&mut self, layout: &Layout, thread: [u32; 2], all: Vec<Mapping>, out: &mut Vec<u8>) {
+    fn map_all(
+        &mut self,
+        layout: &SampleLayout,
+        thread: [u32; 2],
+        all: Vec<Mapping>,
+        out: &mut Vec<u8>,
+    ) {
         for mut mapping in all {
             mapping.kernel |= layout.is_kernel(mapping.addresses.start);
             let key = || (mapping.addresses.clone(), mapping.binary.path().into());
@@ -95,7 +107,13 @@ impl Announcer {
         }
     }
 
-    fn map(&mut self, layout: &Layout, thread: [u32; 2], mapping: &Mapping, out: &mut Vec<u8>) {
+    fn map(
+        &mut self,
+        layout: &SampleLayout,
+        thread: [u32; 2],
+        mapping: &Mapping,
+        out: &mut Vec<u8>,
+    ) {
         let Mapping { addresses, offset, binary, kernel } = mapping;
         if let Some(id) = binary.build_id().or_else(|| binary.image().ok()?.build_id()) {
             self.build_ids.insert((binary.path().into(), *kernel), id);

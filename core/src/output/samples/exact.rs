@@ -3,23 +3,23 @@
 //! A sample is written at each thread's Nth, 2Nth, … branch, and wherever its stack starts afresh.
 
 use super::BATCH_BYTES;
-use super::layout::{Counter, Layout, Stamp};
-use super::threads::{Prelude, Running, Threads};
+use super::layout::{Counter, SampleLayout, Stamp};
+use super::threads::{Prelude, Running, Trails};
 use crate::capture::Capture;
 use crate::flow::{Output, Reader, Stretch};
 use crate::perfdata::{BranchEntry, SampleRecord};
 
 pub struct Exact<'a> {
-    pub layout: Layout<'a>,
+    pub layout: SampleLayout<'a>,
 }
 
 impl<'a> Exact<'a> {
     pub fn new(capture: &'a Capture, depth: usize) -> Self {
-        Self { layout: Layout::new(capture, &[(Counter::Branches, depth as u64)], depth) }
+        Self { layout: SampleLayout::new(capture, &[(Counter::Branches, depth as u64)], depth) }
     }
 
     /// Writes what is left in each thread's stack, and gives the number of samples.
-    pub fn finish(&self, threads: &Threads, out: &mut Vec<u8>) -> u64 {
+    pub fn finish(&self, threads: &Trails, out: &mut Vec<u8>) -> u64 {
         let flush = |latest: &super::threads::Latest| {
             self.write(&latest.trail.branches, latest.branches % self.depth(), latest.stamp, out)
         };
@@ -48,7 +48,7 @@ impl<'a> Exact<'a> {
 }
 
 impl Output for Exact<'_> {
-    type Carry = Threads;
+    type Carry = Trails;
     type Prelude = Prelude;
     /// The number of samples.
     type Tally = u64;
@@ -61,7 +61,7 @@ impl Output for Exact<'_> {
         false
     }
 
-    fn prepare(&self, threads: &mut Threads, batch: &[Stretch], code: &mut Reader) -> Prelude {
+    fn prepare(&self, threads: &mut Trails, batch: &[Stretch], code: &mut Reader) -> Prelude {
         threads.pass(&self.layout, batch, code)
     }
 

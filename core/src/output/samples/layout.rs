@@ -54,7 +54,7 @@ pub struct Stamp {
     in_guest: bool,
 }
 
-pub struct Layout<'a> {
+pub struct SampleLayout<'a> {
     pub capture: &'a Capture,
     pub events: Vec<RecordedEvent>,
     /// Of branch stacks.
@@ -64,7 +64,7 @@ pub struct Layout<'a> {
     pub kernel: KernelSpace,
 }
 
-impl<'a> Layout<'a> {
+impl<'a> SampleLayout<'a> {
     /// Each counter comes with its period.
     pub fn new(capture: &'a Capture, counters: &[(Counter, u64)], depth: usize) -> Self {
         let flag = |set: bool, bits: u64| if set { bits } else { 0 };

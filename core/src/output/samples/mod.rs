@@ -22,9 +22,9 @@ use crate::capture::Capture;
 use crate::flow::{self, Error, Options, Output, Report};
 use crate::perfdata::{PerfWriter, RawRecord, feature, kind};
 use announce::Announcer;
-use layout::Layout;
+use layout::SampleLayout;
 use others::Others;
-use threads::Threads;
+use threads::Trails;
 
 /// About how much one batch should render to.
 const BATCH_BYTES: u64 = 1 << 20;
@@ -54,7 +54,7 @@ pub fn write(
         return write_with_others(capture, options, itrace, out, progress);
     }
     let sampler = Sampler::new(capture, itrace);
-    File::new(&sampler.layout, itrace.skip, out)?.fill(options, &sampler, progress, |_, _| 0)
+    SampleFile::new(&sampler.layout, itrace.skip, out)?.fill(options, &sampler, progress, |_, _| 0)
 }
 
 /// Likewise, with branch stacks of this `depth` that together hold every branch exactly once.
@@ -66,7 +66,7 @@ pub fn write_exact(
     progress: &(dyn Fn(u64) + Sync),
 ) -> Result<Report, Error> {
     let exact = Exact::new(capture, depth.clamp(2, Itrace::MAX_DEPTH));
-    let file = File::new(&exact.layout, 0, out)?;
+    let file = SampleFile::new(&exact.layout, 0, out)?;
     file.fill(options, &exact, progress, |threads, out| exact.finish(threads, out))
 }
 
@@ -84,7 +84,7 @@ fn write_with_others(
     let mut sampler = Sampler::new(capture, itrace);
     others.add_events(&mut sampler.layout, itrace);
 
-    let mut file = File::new(&sampler.layout, itrace.skip, out)?;
+    let mut file = SampleFile::new(&sampler.layout, itrace.skip, out)?;
     let (mut count, mut features) = (0, sampler.layout.features(true));
     if itrace.makes_samples() {
         let finished = flow::run(capture, options, &sampler, &mut file, progress)?;
@@ -104,24 +104,24 @@ fn write_with_others(
 }
 
 /// The output file. Each write to it holds whole records.
-struct File<'a> {
-    layout: &'a Layout<'a>,
+struct SampleFile<'a> {
+    layout: &'a SampleLayout<'a>,
     writer: PerfWriter<&'a mut dyn Seekable>,
     /// How many more samples to leave out.
     skip: u64,
 }
 
-impl<'a> File<'a> {
-    fn new(layout: &'a Layout, skip: u64, out: &'a mut dyn Seekable) -> io::Result<Self> {
+impl<'a> SampleFile<'a> {
+    fn new(layout: &'a SampleLayout, skip: u64, out: &'a mut dyn Seekable) -> io::Result<Self> {
         Ok(Self { layout, writer: PerfWriter::new(out, layout.events.clone())?, skip })
     }
 
     fn fill(
         mut self,
         options: &Options,
-        output: &impl Output<Carry = Threads, Tally = u64>,
+        output: &impl Output<Carry = Trails, Tally = u64>,
         progress: &(dyn Fn(u64) + Sync),
-        finish: impl FnOnce(&Threads, &mut Vec<u8>) -> u64,
+        finish: impl FnOnce(&Trails, &mut Vec<u8>) -> u64,
     ) -> Result<Report, Error> {
         let (skip, mut last) = (self.skip, Vec::new());
         let finished = flow::run(self.layout.capture, options, output, &mut self, progress)?;
@@ -134,7 +134,7 @@ impl<'a> File<'a> {
     }
 }
 
-impl Write for File<'_> {
+impl Write for SampleFile<'_> {
     fn write(&mut self, records: &[u8]) -> io::Result<usize> {
         let first = RawRecord::new(records, self.layout.attr()).filter(|_| self.skip != 0);
         let size = first.map_or(records.len(), |record| record.header.size.into());

@@ -6,7 +6,7 @@ use zerocopy::little_endian::U64;
 
 use super::announce::Announcer;
 use super::itrace::Itrace;
-use super::layout::Layout;
+use super::layout::SampleLayout;
 use super::lead_up::LeadUps;
 use crate::capture::{Sampled, Samples};
 use crate::perfdata::sample_type::{
@@ -29,7 +29,7 @@ pub struct Others {
 impl Others {
     /// Adds the events that have samples. All get the same leading fields, since a reader must find
     /// every sample's id in the same place.
-    pub fn add_events(&self, layout: &mut Layout, itrace: &Itrace) {
+    pub fn add_events(&self, layout: &mut SampleLayout, itrace: &Itrace) {
         let flag = |set: bool, bits: u64| if set { bits } else { 0 };
         let mut all = layout.events.iter().chain(&self.samples.events);
         let addr = flag(all.any(|event| event.attr.samples(ADDR)), ADDR);
@@ -68,7 +68,7 @@ impl Others {
     /// Writes the samples, and gives their number. `layout` must hold their events.
     pub fn write(
         &self,
-        layout: &Layout,
+        layout: &SampleLayout,
         announcer: &mut Announcer,
         out: &mut impl Write,
     ) -> io::Result<u64> {

@@ -5,8 +5,8 @@ use std::ops::Range;
 use auxtrace_flow::{Event, Step, Visit};
 
 use super::itrace::{Itrace, Period};
-use super::layout::{Counter, Layout};
-use super::threads::{Prelude, Running, Threads};
+use super::layout::{Counter, SampleLayout};
+use super::threads::{Prelude, Running, Trails};
 use super::{BATCH_BYTES, events};
 use crate::capture::Capture;
 use crate::flow::{Output, Reader, Stretch};
@@ -14,7 +14,7 @@ use crate::output::calls::{BATCH_INSTRUCTIONS, Journal};
 use crate::perfdata::SampleRecord;
 
 pub struct Sampler<'a> {
-    pub layout: Layout<'a>,
+    pub layout: SampleLayout<'a>,
     itrace: &'a Itrace,
 }
 
@@ -29,7 +29,7 @@ impl<'a> Sampler<'a> {
             counters.push((Counter::Instructions, 1));
         }
         Self {
-            layout: Layout::new(capture, &counters, itrace.stack_depth)
+            layout: SampleLayout::new(capture, &counters, itrace.stack_depth)
                 .with_chains(itrace.chain_depth),
             itrace,
         }
@@ -48,7 +48,7 @@ impl<'a> Sampler<'a> {
 }
 
 impl Output for Sampler<'_> {
-    type Carry = Threads;
+    type Carry = Trails;
     type Prelude = Prelude;
     /// The number of samples.
     type Tally = u64;
@@ -72,7 +72,7 @@ impl Output for Sampler<'_> {
         self.layout.chain_depth != 0
     }
 
-    fn prepare(&self, threads: &mut Threads, batch: &[Stretch], code: &mut Reader) -> Prelude {
+    fn prepare(&self, threads: &mut Trails, batch: &[Stretch], code: &mut Reader) -> Prelude {
         threads.pass(&self.layout, batch, code)
     }
 

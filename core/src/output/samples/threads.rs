@@ -4,7 +4,7 @@ use auxtrace_flow::Step;
 use foldhash::HashMap;
 
 use super::announce::Announcer;
-use super::layout::{Layout, Stamp};
+use super::layout::{SampleLayout, Stamp};
 use super::trail::{Saved, Trail};
 use crate::flow::{Reader, Stretch};
 use crate::output::calls::{Chains, Journal};
@@ -22,7 +22,7 @@ pub struct Latest {
 }
 
 #[derive(Default)]
-pub struct Threads {
+pub struct Trails {
     pub announcer: Announcer,
     /// By slot.
     pub latest: Vec<Latest>,
@@ -58,9 +58,9 @@ impl Prelude {
     }
 }
 
-impl Threads {
+impl Trails {
     /// Moves on past a batch, and gives what rendering it takes.
-    pub fn pass(&mut self, layout: &Layout, batch: &[Stretch], code: &mut Reader) -> Prelude {
+    pub fn pass(&mut self, layout: &SampleLayout, batch: &[Stretch], code: &mut Reader) -> Prelude {
         let (mut prelude, mut trails) = (Prelude::default(), HashMap::default());
         for stretch in batch {
             if self.latest.len() <= stretch.slot {

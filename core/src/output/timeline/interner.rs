@@ -13,7 +13,7 @@ const MAX_CALLS: usize = 1 << 16;
 
 /// A slice's interned name and category.
 #[derive(Clone, Copy)]
-pub struct Name {
+pub struct SliceName {
     pub name_iid: u64,
     pub category_iid: u64,
 }
@@ -24,8 +24,8 @@ pub struct Interner {
     /// What must be written before the numbers that have been given out.
     pub unwritten: Option<Box<InternedData>>,
     /// By function, once it has had a slice.
-    functions: Vec<Option<Name>>,
-    interruptions: HashMap<String, Name>,
+    functions: Vec<Option<SliceName>>,
+    interruptions: HashMap<String, SliceName>,
     names: u64,
     categories: HashMap<String, u64>,
     lines: HashMap<(String, u32), u64>,
@@ -34,7 +34,7 @@ pub struct Interner {
 }
 
 impl Interner {
-    pub fn function(&mut self, id: FunctionId, function: &Function) -> Name {
+    pub fn function(&mut self, id: FunctionId, function: &Function) -> SliceName {
         let known = *by_slot(&mut self.functions, id.0 as usize);
         known.unwrap_or_else(|| {
             let name = self.name(&function.name, &function.binary);
@@ -43,7 +43,7 @@ impl Interner {
     }
 
     /// For a slice that is no call.
-    pub fn interruption(&mut self, text: &str) -> Name {
+    pub fn interruption(&mut self, text: &str) -> SliceName {
         self.interruptions.get(text).copied().unwrap_or_else(|| {
             let name = self.name(text, "interruption");
             self.interruptions.insert(text.into(), name);
@@ -69,7 +69,7 @@ impl Interner {
     }
 
     #[cold]
-    fn name(&mut self, name: &str, category: &str) -> Name {
+    fn name(&mut self, name: &str, category: &str) -> SliceName {
         let (data, next) =
             (self.unwritten.get_or_insert_default(), self.categories.len() as u64 + 1);
         let category_iid = *self.categories.entry(category.into()).or_insert_with(|| {
@@ -78,6 +78,6 @@ impl Interner {
         });
         self.names += 1;
         data.event_names.push(Interned::new(self.names, name));
-        Name { name_iid: self.names, category_iid }
+        SliceName { name_iid: self.names, category_iid }
     }
 }

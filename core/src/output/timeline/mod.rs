@@ -15,7 +15,7 @@ use proto::{Interned, InternedData, TrackEvent};
 use slices::Slices;
 use tracks::Tracks;
 
-use super::calls::{Axis, CallFilter, Length, Survey};
+use super::calls::{Axis, CallFilter, CallSurvey, Length};
 use crate::capture::Capture;
 use crate::flow::stack::by_slot;
 use crate::flow::{Error, Options, Report};
@@ -78,7 +78,7 @@ pub fn write(
     out: &mut (dyn Write + Send),
     progress: &(dyn Fn(u64) + Sync),
 ) -> Result<Timeline, Error> {
-    let (ref survey, calls) = Survey::new(capture, options, filter, progress)?;
+    let (ref survey, calls) = CallSurvey::new(capture, options, filter, progress)?;
     let axis = survey.axis();
     let (mut tracks, mut head) = (Tracks::new(capture), Vec::new());
     let debug_annotation_names = vec![Interned::new(INSTRUCTIONS_IID, "instructions")];

@@ -6,30 +6,30 @@ use std::sync::Mutex;
 use auxtrace_flow::{Cause, Thread};
 use foldhash::HashMap;
 
-use super::interner::{Interner, Name};
+use super::interner::{Interner, SliceName};
 use super::off_cpu::OffCpu;
 use super::proto::{DebugAnnotation, InternedData, SLICE_BEGIN, SLICE_END, TrackEvent};
-use super::tracks::{Row, Tracks};
+use super::tracks::{TrackPair, Tracks};
 use super::{INSTRUCTIONS_IID, Length, Size};
 use crate::capture::Capture;
 use crate::flow::stack::{Change, Entry, FunctionId, Moment, Trap, by_slot};
-use crate::output::calls::{CallFilter, Survey, View};
+use crate::output::calls::{CallFilter, CallSink, CallSurvey};
 use crate::parallel::lock;
 
 pub struct Slices<'a> {
     pub capture: &'a Capture,
-    pub survey: &'a Survey<'a>,
+    pub survey: &'a CallSurvey<'a>,
     pub filter: &'a CallFilter,
     /// By slot.
-    pub rows: Vec<Row>,
+    pub rows: Vec<TrackPair>,
     pub off_cpu: OffCpu,
     pub tracks: Mutex<Tracks<'a>>,
 }
 
 #[derive(Default)]
-pub struct State {
+pub struct SliceState {
     /// By slot.
-    threads: Vec<Open>,
+    threads: Vec<OpenSlices>,
     interner: Interner,
     /// By slot.
     subtracks: HashMap<(usize, Subtrack), u64>,
@@ -46,15 +46,15 @@ enum Subtrack {
 
 /// One thread's slices that have yet to end.
 #[derive(Default)]
-struct Open {
-    calls: Vec<Call>,
+struct OpenSlices {
+    calls: Vec<CallSlice>,
     /// One whose handler has just ended. It goes on if that was by a tail call.
     ending: Option<(Interruption, Moment)>,
     paused_at: Option<u64>,
     task: usize,
 }
 
-struct Call {
+struct CallSlice {
     start: Moment,
     track: u64,
     /// How many handlers it is within.
@@ -75,7 +75,7 @@ pub enum What {
     /// A track's descriptor, likewise.
     Describe(Vec<u8>),
     Begin {
-        name: Name,
+        name: SliceName,
         line_iid: Option<u64>,
     },
     End {
@@ -85,20 +85,20 @@ pub enum What {
     Value(u64),
 }
 
-pub struct Item {
+pub struct SliceItem {
     track: u64,
     time: u64,
     what: What,
 }
 
-impl View for Slices<'_> {
-    type State = State;
-    type Item = Item;
+impl CallSink for Slices<'_> {
+    type State = SliceState;
+    type Item = SliceItem;
 
-    fn note(&self, state: &mut State, at: Moment, change: Change, items: &mut Vec<Item>) {
-        let State { threads, interner, subtracks, size } = state;
+    fn note(&self, state: &mut SliceState, at: Moment, change: Change, items: &mut Vec<SliceItem>) {
+        let SliceState { threads, interner, subtracks, size } = state;
         let (open, time) = (by_slot(threads, at.slot), self.survey.axis().of(at));
-        let mut writer = Writer { view: self, at, time, open, interner, subtracks, items };
+        let mut writer = Slicer { view: self, at, time, open, interner, subtracks, items };
         match change {
             Change::Enter { function, return_to, entry, trap } => {
                 // A handler returns to what it interrupted, which did not call it.
@@ -115,14 +115,14 @@ impl View for Slices<'_> {
             Change::Value(value) => writer.add(self.rows[at.slot].marks, time, What::Value(value)),
             Change::End => {
                 writer.end_interruption();
-                *writer.open = Open::default();
+                *writer.open = OpenSlices::default();
             }
             _ => {}
         }
     }
 
-    fn write(&self, items: &[Item], out: &mut Vec<u8>) {
-        for &Item { track, time, ref what } in items {
+    fn write(&self, items: &[SliceItem], out: &mut Vec<u8>) {
+        for &SliceItem { track, time, ref what } in items {
             match *what {
                 What::Define(ref data) => data.clone().write(false, out),
                 What::Describe(ref packet) => out.extend_from_slice(packet),
@@ -139,18 +139,18 @@ impl View for Slices<'_> {
 }
 
 /// Turns one change into items.
-struct Writer<'a, 'b> {
+struct Slicer<'a, 'b> {
     view: &'a Slices<'b>,
     at: Moment,
     /// On the axis.
     time: u64,
-    open: &'a mut Open,
+    open: &'a mut OpenSlices,
     interner: &'a mut Interner,
     subtracks: &'a mut HashMap<(usize, Subtrack), u64>,
-    items: &'a mut Vec<Item>,
+    items: &'a mut Vec<SliceItem>,
 }
 
-impl Writer<'_, '_> {
+impl Slicer<'_, '_> {
     fn enter(&mut self, id: FunctionId, return_to: Option<u64>, trap: Option<Trap>) {
         let (Slices { capture, survey, .. }, at) = (self.view, self.at);
         let function = survey.function(id);
@@ -178,13 +178,13 @@ impl Writer<'_, '_> {
         let name = self.interner.function(id, function);
         let line_iid = return_to.and_then(|to| self.interner.call(&*capture.system, at.space, to));
         self.add(track, self.time, What::Begin { name, line_iid });
-        self.open.calls.push(Call { start: at, track, level, interruption });
+        self.open.calls.push(CallSlice { start: at, track, level, interruption });
     }
 
     /// Gives the call's length.
     fn leave(&mut self) -> Option<u64> {
         self.end_interruption();
-        let Call { start, track, interruption, .. } = self.open.calls.pop()?;
+        let CallSlice { start, track, interruption, .. } = self.open.calls.pop()?;
         self.add(track, self.time, What::End { instructions: self.at.position - start.position });
         self.open.ending = interruption.map(|it| (it, self.at));
         Some(self.time - self.view.survey.axis().of(start))
@@ -248,20 +248,20 @@ impl Writer<'_, '_> {
         *self.subtracks.entry((self.at.slot, subtrack)).or_insert_with(|| {
             let (parent, mut packet) = (self.view.rows[self.at.slot].calls, Vec::new());
             let track = lock(&self.view.tracks).named(name(), Some(parent), &mut packet);
-            self.items.push(Item { track, time: self.time, what: What::Describe(packet) });
+            self.items.push(SliceItem { track, time: self.time, what: What::Describe(packet) });
             track
         })
     }
 
     fn add(&mut self, track: u64, time: u64, what: What) {
         if let Some(data) = self.interner.unwritten.take() {
-            self.items.push(Item { track, time, what: What::Define(data) });
+            self.items.push(SliceItem { track, time, what: What::Define(data) });
         }
-        self.items.push(Item { track, time, what });
+        self.items.push(SliceItem { track, time, what });
     }
 }
 
-fn begin(name: Name, source_location_iid: Option<u64>) -> TrackEvent {
+fn begin(name: SliceName, source_location_iid: Option<u64>) -> TrackEvent {
     let (name_iid, category_iid) = (Some(name.name_iid), Some(name.category_iid));
     let kind = Some(SLICE_BEGIN);
     TrackEvent { kind, name_iid, category_iid, source_location_iid, ..TrackEvent::default() }

@@ -9,7 +9,7 @@ use crate::file::printable;
 
 /// A thread's two tracks. Marks have their own, so that nothing comes between the calls.
 #[derive(Clone, Copy, Default)]
-pub struct Row {
+pub struct TrackPair {
     pub calls: u64,
     pub marks: u64,
 }
@@ -18,7 +18,7 @@ pub struct Row {
 pub struct Tracks<'a> {
     capture: &'a Capture,
     count: u64,
-    rows: HashMap<(Thread, Option<usize>), Row>,
+    rows: HashMap<(Thread, Option<usize>), TrackPair>,
 }
 
 impl<'a> Tracks<'a> {
@@ -33,7 +33,7 @@ impl<'a> Tracks<'a> {
         space: Space,
         source: Option<usize>,
         out: &mut Vec<u8>,
-    ) -> Row {
+    ) -> TrackPair {
         let key = (thread, source.filter(|_| thread.tid <= 0));
         if let Some(&row) = self.rows.get(&key) {
             return row;
@@ -43,7 +43,7 @@ impl<'a> Tracks<'a> {
             0 => self.named(format!("{}, idle", self.place(source)), None, out),
             _ => self.named(self.place(source), None, out),
         };
-        let row = Row { calls, marks: self.named("events".into(), Some(calls), out) };
+        let row = TrackPair { calls, marks: self.named("events".into(), Some(calls), out) };
         self.rows.insert(key, row);
         row
     }

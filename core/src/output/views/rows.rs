@@ -10,10 +10,10 @@ use crate::output::table::{Cell, Column, RowWriter, TableFormat, Type};
 pub struct Rows<'a> {
     layout: &'a Layout,
     cells: Cells<'a>,
-    sink: Sink<'a>,
+    sink: RowSink<'a>,
 }
 
-enum Sink<'a> {
+enum RowSink<'a> {
     Lines(Lines<'a>),
     Table(RowWriter<'a>),
     Columns(Columns<'a>),
@@ -57,17 +57,17 @@ impl<'a> Rows<'a> {
         let mut cells = Cells::new(capture, layout, labels);
         let sink = match (&layout.handover, layout.format) {
             (Some(handover), _) => {
-                Sink::Columns(Columns { columns: layout.columns(), handover, out })
+                RowSink::Columns(Columns { columns: layout.columns(), handover, out })
             }
-            (_, TableFormat::Text) => Sink::Lines(Lines::new(layout, &mut cells, out)),
-            (_, format) => Sink::Table(RowWriter::new(format, &layout.names, out)),
+            (_, TableFormat::Text) => RowSink::Lines(Lines::new(layout, &mut cells, out)),
+            (_, format) => RowSink::Table(RowWriter::new(format, &layout.names, out)),
         };
         Self { layout, cells, sink }
     }
 
     /// Makes room for so many rows.
     pub fn reserve(&mut self, rows: usize) {
-        if let Sink::Columns(sink) = &mut self.sink {
+        if let RowSink::Columns(sink) = &mut self.sink {
             sink.columns.iter_mut().for_each(|column| column.reserve(rows));
         }
     }
@@ -76,19 +76,19 @@ impl<'a> Rows<'a> {
     pub fn write(&mut self, origin: &Origin, rows: &[impl Row]) {
         let has_moved = self.cells.move_to(origin);
         match &mut self.sink {
-            Sink::Lines(lines) => {
+            RowSink::Lines(lines) => {
                 if has_moved {
                     lines.share(&mut self.cells);
                 }
                 rows.iter().for_each(|row| lines.write(&mut self.cells, row));
             }
-            Sink::Table(table) => rows.iter().for_each(|row| {
+            RowSink::Table(table) => rows.iter().for_each(|row| {
                 for definition in &self.layout.fields {
                     table.cell(self.cells.get(definition.field, row));
                 }
                 table.end_row();
             }),
-            Sink::Columns(sink) => {
+            RowSink::Columns(sink) => {
                 for (definition, column) in self.layout.fields.iter().zip(&mut sink.columns) {
                     match definition.field {
                         Field::Origin(shared) => column.push(self.cells.shared(shared), rows.len()),
@@ -107,7 +107,7 @@ impl<'a> Rows<'a> {
     /// Where to write the lines that only people get, if the layout is for them.
     pub fn for_people(&mut self) -> Option<&mut Vec<u8>> {
         match &mut self.sink {
-            Sink::Lines(lines) if self.layout.is_for_people() => Some(lines.out),
+            RowSink::Lines(lines) if self.layout.is_for_people() => Some(lines.out),
             _ => None,
         }
     }

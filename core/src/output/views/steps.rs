@@ -77,7 +77,8 @@ impl Output for Steps<'_> {
             _ => self.spell(batch, &cycles, rows, |stretch, step, instructions| {
                 for visit in code.replay(stretch.space, step) {
                     let (isa, disassembler) = (visit.isa, self.disassembler);
-                    let row = |(address, bytes)| Instruction { address, bytes, isa, disassembler };
+                    let row =
+                        |(address, bytes)| InstructionRow { address, bytes, isa, disassembler };
                     instructions.extend(code.instructions(stretch.space, &visit).map(row));
                 }
             }),
@@ -184,14 +185,14 @@ impl Row for Visit {
     }
 }
 
-struct Instruction<'a> {
+struct InstructionRow<'a> {
     address: u64,
     bytes: &'a [u8],
     isa: Isa,
     disassembler: Disassembler,
 }
 
-impl Row for Instruction<'_> {
+impl Row for InstructionRow<'_> {
     #[inline]
     fn address(&self, _: End) -> Option<u64> {
         Some(self.address)

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 
-use super::{Folded, Label};
+use super::{Folded, NodeLabel};
 use crate::Error;
 use crate::flow::Report;
 use crate::flow::stack::{Detail, Function};
@@ -36,7 +36,7 @@ impl Folded {
     }
 }
 
-fn label(location: &Location, detail: Detail) -> Label {
+fn label(location: &Location, detail: Detail) -> NodeLabel {
     let mut label = vec![(Arc::new(Function::at(location)), None)];
     if detail == Detail::Functions {
         return label;

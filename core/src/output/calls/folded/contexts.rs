@@ -111,7 +111,7 @@ impl ContextTree {
 }
 
 /// Reads several trees as one.
-pub struct Walk<'a> {
+pub struct MergedTrees<'a> {
     trees: &'a [ContextTree],
     /// By label: the rank of a frame's own count among its siblings', and that of its callees.
     /// Labels of one rank are taken as one.
@@ -120,7 +120,7 @@ pub struct Walk<'a> {
     pending: Vec<(u32, bool, u32, u32)>,
 }
 
-impl<'a> Walk<'a> {
+impl<'a> MergedTrees<'a> {
     pub fn new(trees: &'a [ContextTree], ranks: &'a [[u32; 2]]) -> Self {
         let pending = (0..).zip(trees).map(|(index, it)| (0, true, index, it.root)).collect();
         Self { trees, ranks, pending }

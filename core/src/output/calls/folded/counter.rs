@@ -30,7 +30,7 @@ pub fn count(
     let total = Mutex::new(Total { merged: ContextTree::with_root(), largest: Vec::new() });
     let report = stacks.decode(
         (capture, options),
-        |_, changes, _| Batch::new(changes, &mut threads),
+        |_, changes, _| UncountedBatch::new(changes, &mut threads),
         |batch, _| batch.count(detail, &total),
         (&mut io::sink(), progress),
     )?;
@@ -89,7 +89,7 @@ impl Total {
     }
 }
 
-struct Batch {
+struct UncountedBatch {
     changes: Changes,
     /// For each of the stacks before it: its counts, and how many callers they have by then.
     before: Vec<(Arc<Unrooted>, usize)>,
@@ -97,7 +97,7 @@ struct Batch {
     restarts: Vec<Arc<Unrooted>>,
 }
 
-impl Batch {
+impl UncountedBatch {
     fn new(changes: Changes, threads: &mut Vec<Arc<Unrooted>>) -> Self {
         let before = changes.before.iter().map(|(at, _)| {
             let counts = by_slot(threads, at.slot);
@@ -124,14 +124,14 @@ impl Batch {
     fn count(self, detail: Detail, total: &Mutex<Total>) {
         let mut waiting = HashMap::default();
         for ((at, frames), (counts, callers)) in self.changes.before.iter().zip(self.before) {
-            let mut counter = Counter::new(counts, callers, at.position);
+            let mut counter = StackCounter::new(counts, callers, at.position);
             for frame in frames {
                 counter.enter(frame.function);
                 counter.move_to(frame.scope, detail);
             }
             waiting.insert(at.slot, counter);
         }
-        let (mut slot, mut counter) = (usize::MAX, Counter::new(Arc::default(), 0, 0));
+        let (mut slot, mut counter) = (usize::MAX, StackCounter::new(Arc::default(), 0, 0));
         let mut restarts = self.restarts.into_iter();
         self.changes.for_each(
             #[inline(always)]
@@ -157,7 +157,7 @@ impl Batch {
 }
 
 /// One thread's place in a worker's tree.
-struct Counter {
+struct StackCounter {
     counts: Arc<Unrooted>,
     own: OpenTree,
     callers: usize,
@@ -168,7 +168,7 @@ struct Counter {
     position: u64,
 }
 
-impl Counter {
+impl StackCounter {
     fn new(counts: Arc<Unrooted>, callers: usize, position: u64) -> Self {
         let mut trees = lock(&counts.trees);
         let index = trees.iter().position(|it| it.0 == rayon::current_thread_index());

@@ -13,7 +13,7 @@ use std::fmt;
 use std::io::{self, Write};
 use std::sync::Arc;
 
-use contexts::{ContextTree, Walk};
+use contexts::{ContextTree, MergedTrees};
 use counter::SCOPE;
 use foldhash::HashMap;
 
@@ -25,7 +25,7 @@ use crate::flow::{Error, Options, Report};
 const PIECE_BYTES: usize = 1 << 17;
 
 /// A node's function, and those inlined into it, outermost first. Each may have a file and line.
-type Label = Vec<(Arc<Function>, Option<(String, u32)>)>;
+type NodeLabel = Vec<(Arc<Function>, Option<(String, u32)>)>;
 
 /// How many instructions ran in each call stack, over any number of captures; or for samples, the
 /// sum of their periods.
@@ -34,7 +34,7 @@ pub struct Folded {
     detail: Detail,
     /// What was sampled, if the counts are not of traced instructions.
     event: Option<String>,
-    labels: HashMap<Label, u32>,
+    labels: HashMap<NodeLabel, u32>,
     /// They add up to the counts.
     trees: Vec<ContextTree>,
 }
@@ -87,7 +87,7 @@ impl Folded {
         self.number(label)
     }
 
-    fn number(&mut self, label: Label) -> u32 {
+    fn number(&mut self, label: NodeLabel) -> u32 {
         let next = self.labels.len() as u32;
         *self.labels.entry(label).or_insert(next)
     }
@@ -138,7 +138,7 @@ fn write_lines(
 ) -> io::Result<()> {
     // The callers' names, and where each depth's starts.
     let (mut callers, mut starts, mut text) = (Vec::new(), vec![0], Vec::new());
-    Walk::new(trees, ranks).run(|depth, label, count| {
+    MergedTrees::new(trees, ranks).run(|depth, label, count| {
         let word = words[ranks[label as usize][usize::from(count.is_none())] as usize].as_bytes();
         callers.truncate(starts[depth]);
         starts.truncate(depth + 1);

@@ -7,8 +7,8 @@ use flate2::write::GzEncoder;
 use foldhash::HashMap;
 use prost::Message;
 
-use super::contexts::Walk;
-use super::{Folded, Label};
+use super::contexts::MergedTrees;
+use super::{Folded, NodeLabel};
 
 /// A text is an index into `string_table`. Ids count from 1.
 #[derive(Message)]
@@ -102,7 +102,7 @@ impl Tables {
         })
     }
 
-    fn location(&mut self, label: &Label) -> u64 {
+    fn location(&mut self, label: &NodeLabel) -> u64 {
         let mut line = Vec::new();
         for (function, place) in label.iter().rev() {
             let (file, number) = place.as_ref().map_or(("", 0), |it| (&it.0, it.1));
@@ -137,7 +137,7 @@ fn write(Folded { trees, labels, event, .. }: &Folded, out: &mut dyn Write) -> i
     tables.profile.sample_type.push(ValueType { kind, unit });
     let mut out = BufWriter::new(GzEncoder::new(out, Compression::fast()));
     let (mut ids, mut stack, mut bytes) = (vec![None; sorted.len()], Vec::new(), Vec::new());
-    Walk::new(trees, &ranks).run(|depth, label, count| {
+    MergedTrees::new(trees, &ranks).run(|depth, label, count| {
         let rank = ranks[label as usize][0] as usize / 2;
         stack.truncate(depth);
         stack.push(*ids[rank].get_or_insert_with(|| tables.location(sorted[rank].0)));

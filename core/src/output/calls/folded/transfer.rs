@@ -6,17 +6,17 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::Folded;
-use super::contexts::Walk;
+use super::contexts::MergedTrees;
 use crate::Error;
 use crate::flow::stack::Function;
 
 /// A function's name and binary, whether it is inlined, and its file and line.
-type Frame = (String, String, bool, Option<(String, u32)>);
+type FlatFrame = (String, String, bool, Option<(String, u32)>);
 
 #[derive(Default, Serialize, Deserialize)]
 struct Flat {
     event: Option<String>,
-    labels: Vec<Vec<Frame>>,
+    labels: Vec<Vec<FlatFrame>>,
     /// Each node's depth and label, and its count or else `None` before its callees.
     nodes: Vec<(usize, u32, Option<u64>)>,
 }
@@ -34,7 +34,7 @@ impl Folded {
             flat.labels[number as usize] = frames.collect();
         }
         let ranks = Vec::from_iter((0..self.labels.len() as u32).map(|it| [2 * it, 2 * it + 1]));
-        let Ok(()) = Walk::new(&self.trees, &ranks).run(|depth, label, count| {
+        let Ok(()) = MergedTrees::new(&self.trees, &ranks).run(|depth, label, count| {
             flat.nodes.push((depth, label, count));
             Ok::<_, Infallible>(())
         });

@@ -58,7 +58,7 @@ impl Counts {
         }
         listings.sort_by_cached_key(|it| (it.inlined.is_some(), Reverse(total(&it.instructions))));
         let all = code.iter().map(CountedCode::total).fold(0, u64::saturating_add);
-        let mut writer = Writer {
+        let mut writer = Annotator {
             text: String::new(),
             sources: HashMap::default(),
             source_folders,
@@ -139,7 +139,7 @@ fn why_absent(code: &[CountedCode], wanted: &str) -> String {
     )
 }
 
-struct Writer<'w, 'a> {
+struct Annotator<'w, 'a> {
     text: String,
     /// The lines of each file that was needed, if it could be read.
     sources: HashMap<&'a str, Option<Vec<String>>>,
@@ -149,7 +149,7 @@ struct Writer<'w, 'a> {
     all: u64,
 }
 
-impl<'a> Writer<'_, 'a> {
+impl<'a> Annotator<'_, 'a> {
     fn listing(&mut self, listing: &Listing<'_, 'a>) -> fmt::Result {
         let Listing { code, instructions, .. } = listing;
         self.heading(listing)?;

@@ -31,7 +31,7 @@ fn name<'a>(frame: &SourceFrame<'a>) -> Option<&'a str> {
 }
 
 pub fn write(profile: &SampleProfile) -> Vec<u8> {
-    let mut functions = Writer::default();
+    let mut functions = AfdoWriter::default();
     // GCC takes index 0 for no name.
     functions.index("");
     functions.word(profile.len() as u32);
@@ -39,13 +39,13 @@ pub fn write(profile: &SampleProfile) -> Vec<u8> {
         functions.count(function.entries);
         functions.function(name, function);
     }
-    let mut names = Writer::default();
+    let mut names = AfdoWriter::default();
     names.word(functions.names.len() as u32);
     for name in &functions.names {
         names.word(name.len() as u32 + 1);
         names.bytes.extend(name.bytes().chain([0]));
     }
-    let mut file = Writer::default();
+    let mut file = AfdoWriter::default();
     [MAGIC, VERSION, 0].into_iter().for_each(|word| file.word(word));
     for (tag, bytes) in [(NAMES, names.bytes), (FUNCTIONS, functions.bytes), (MODULES, vec![0; 4])]
     {
@@ -57,13 +57,13 @@ pub fn write(profile: &SampleProfile) -> Vec<u8> {
 }
 
 #[derive(Default)]
-struct Writer<'a> {
+struct AfdoWriter<'a> {
     bytes: Vec<u8>,
     names: Vec<&'a str>,
     indices: HashMap<&'a str, u32>,
 }
 
-impl<'a> Writer<'a> {
+impl<'a> AfdoWriter<'a> {
     fn word(&mut self, word: u32) {
         self.bytes.extend(word.to_le_bytes());
     }

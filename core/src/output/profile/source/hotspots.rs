@@ -72,8 +72,8 @@ impl<'a> Hotspots<'a> {
         })
     }
 
-    fn rows(&self) -> Vec<Row<'_>> {
-        let mut rows = HashMap::<Spot, Row>::default();
+    fn rows(&self) -> Vec<SpotRow<'_>> {
+        let mut rows = HashMap::<Spot, SpotRow>::default();
         for (side, spots) in [&self.spots].into_iter().chain(&self.baseline).enumerate() {
             for (spot, count) in spots.iter() {
                 let row = rows.entry(spot.row()).or_default();
@@ -91,7 +91,7 @@ impl<'a> Hotspots<'a> {
 }
 
 #[derive(Default)]
-struct Row<'a> {
+struct SpotRow<'a> {
     /// Of those that make up the row, the one with the `most` instructions.
     spot: Spot<'a>,
     most: u64,
@@ -100,7 +100,7 @@ struct Row<'a> {
     source: Option<String>,
 }
 
-impl Row<'_> {
+impl SpotRow<'_> {
     fn change(&self) -> i128 {
         i128::from(self.counts[0]) - i128::from(self.counts[1])
     }
@@ -205,9 +205,9 @@ impl HotspotView {
         }
     }
 
-    fn cells<'a>(&self, rows: &'a [Row]) -> Vec<Vec<Cell<'a>>> {
+    fn cells<'a>(&self, rows: &'a [SpotRow]) -> Vec<Vec<Cell<'a>>> {
         let total = rows.iter().map(|row| row.counts[0] as f64).sum::<f64>().max(1.0);
-        let cells = |row: &'a Row| self.fields.iter().map(|it| row.cell(it.1, total)).collect();
+        let cells = |row: &'a SpotRow| self.fields.iter().map(|it| row.cell(it.1, total)).collect();
         rows.iter().map(cells).collect()
     }
 }

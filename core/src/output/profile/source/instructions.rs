@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 use auxtrace_isa::{Instructions, Isa, Kind};
 
 use crate::image::{Image, InstructionSets, SourceFrame, Symbol};
-use crate::output::profile::counted::{Counted, Table};
+use crate::output::profile::counted::{CountTable, Counted};
 use crate::parallel::par_map;
 
 #[derive(Clone, Copy)]
@@ -203,7 +203,7 @@ impl<'a> CountedCode<'a> {
     }
 }
 
-pub fn count_at(table: &Table<u64>, address: u64) -> u64 {
+pub fn count_at(table: &CountTable<u64>, address: u64) -> u64 {
     table.0.binary_search_by_key(&address, |(key, _)| *key).map_or(0, |index| table.0[index].1)
 }
 

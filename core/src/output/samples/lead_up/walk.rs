@@ -21,10 +21,10 @@ pub fn find(
     samples: &Samples,
     progress: &(dyn Fn(u64) + Sync),
 ) -> Result<(LeadUps, Report), Error> {
-    let finder = Finder { capture, itrace, samples, traced: traced_samples(capture)? };
+    let finder = LeadUpFinder { capture, itrace, samples, traced: traced_samples(capture)? };
     // What led up to a sample may have run earlier, or on another CPU, than what is selected.
     let options = Options { cpus: None, time: None, ..options.clone() };
-    let Finished { report, carry: Search { threads, mut found, .. }, .. } =
+    let Finished { report, carry: LeadUpSearch { threads, mut found, .. }, .. } =
         flow::run(capture, &options, &finder, &mut io::sink(), progress)?;
     for mut thread in threads.into_iter().flatten().map(|(_, thread)| thread) {
         let calls = chain(&thread.callers, thread.pending.latest, itrace);
@@ -34,7 +34,7 @@ pub fn find(
     Ok((found, report))
 }
 
-struct Finder<'a> {
+struct LeadUpFinder<'a> {
     capture: &'a Capture,
     itrace: &'a Itrace,
     samples: &'a Samples,
@@ -64,7 +64,7 @@ fn traced_samples(capture: &Capture) -> Result<HashMap<Buffer, Vec<u64>>, Error>
 }
 
 #[derive(Default)]
-struct Search {
+struct LeadUpSearch {
     /// By tid, once the first batch has come.
     threads: Option<HashMap<i32, SampledThread>>,
     found: LeadUps,
@@ -78,7 +78,7 @@ struct SampledThread {
     pending: Pending,
 }
 
-impl Finder<'_> {
+impl LeadUpFinder<'_> {
     fn threads(&self) -> HashMap<i32, SampledThread> {
         let mut threads = HashMap::<i32, SampledThread>::default();
         for (index, sample) in self.samples.iter().enumerate() {
@@ -108,8 +108,8 @@ impl Finder<'_> {
 }
 
 /// A thread, while it follows one stretch.
-struct Walk<'p, 't> {
-    finder: &'t Finder<'t>,
+struct Follower<'p, 't> {
+    finder: &'t LeadUpFinder<'t>,
     stretch: &'p Stretch,
     trail: Trail<'p>,
     callers: &'t mut Callers,
@@ -118,7 +118,7 @@ struct Walk<'p, 't> {
     found: &'t mut LeadUps,
 }
 
-impl<'p> Walk<'p, '_> {
+impl<'p> Follower<'p, '_> {
     fn follow(mut self, code: &mut Reader) -> Saved {
         let (stretch, system) = (self.stretch, &self.finder.capture.system);
         if stretch.after_gap {
@@ -150,7 +150,7 @@ impl<'p> Walk<'p, '_> {
         let (Some(first), Some(last)) = (steps.first(), steps.last()) else {
             return;
         };
-        let (Finder { capture, itrace, .. }, latest) = (self.finder, self.pending.latest);
+        let (LeadUpFinder { capture, itrace, .. }, latest) = (self.finder, self.pending.latest);
         let resumes = latest.is_some_and(|latest| latest.next == first.start);
         self.pending.settle(time, resumes, self.found, || LeadUp {
             branches: branches(&mut self.trail, code),
@@ -190,17 +190,17 @@ fn branches(trail: &mut Trail, code: &mut Reader) -> Vec<BranchEntry> {
     trail.branches().to_vec()
 }
 
-impl Output for Finder<'_> {
-    type Carry = Search;
+impl Output for LeadUpFinder<'_> {
+    type Carry = LeadUpSearch;
     type Prelude = ();
     type Tally = ();
 
-    fn prepare(&self, search: &mut Search, batch: &[Stretch], code: &mut Reader) {
+    fn prepare(&self, search: &mut LeadUpSearch, batch: &[Stretch], code: &mut Reader) {
         let threads = search.threads.get_or_insert_with(|| self.threads());
         for stretch in batch {
             let thread = threads.get_mut(&stretch.thread.tid);
             if let Some(thread) = thread.filter(|thread| !thread.pending.samples.is_empty()) {
-                let walk = Walk {
+                let walk = Follower {
                     finder: self,
                     stretch,
                     trail: Trail::new(self.itrace.other_stack_depth, &thread.trail),

@@ -13,7 +13,7 @@ use super::flow::{Decoding, FlowArgs};
 use super::{message, staged};
 
 #[derive(clap::Args)]
-pub struct Captures {
+pub struct CaptureArgs {
     /// Captures of any kind, and files of saved counts; all are summed. @FILE stands for those that
     /// FILE lists, one to a line [default: perf.data]
     #[arg(value_name = "CAPTURE")]
@@ -47,48 +47,48 @@ impl EventArg {
 
 /// Captures that are to be summed.
 #[derive(Default)]
-pub struct Batch {
+pub struct CaptureList {
     paths: Vec<PathBuf>,
     keeps_going: bool,
-    /// Whether this batch, or one before it, reads standard input.
+    /// Whether this list, or one before it, reads standard input.
     is_piped: bool,
 }
 
-impl Captures {
-    pub fn start<'a>(&self, flow: &'a FlowArgs) -> anyhow::Result<(Decoding<'a>, Batch)> {
+impl CaptureArgs {
+    pub fn start<'a>(&self, flow: &'a FlowArgs) -> anyhow::Result<(Decoding<'a>, CaptureList)> {
         let mut named = [&self.captures[..], &self.input].concat();
         named.extend(named.is_empty().then(|| "perf.data".into()));
         let mut decoding = flow.start()?;
-        let none = Batch { keeps_going: self.keep_going, ..Batch::default() };
-        let batch = none.another(&named, &mut decoding)?;
-        Ok((decoding, batch))
+        let none = CaptureList { keeps_going: self.keep_going, ..CaptureList::default() };
+        let captures = none.another(&named, &mut decoding)?;
+        Ok((decoding, captures))
     }
 }
 
-impl Batch {
-    /// A second batch of the same command.
+impl CaptureList {
+    /// A second list of the same command.
     pub fn another(&self, named: &[PathBuf], decoding: &mut Decoding) -> anyhow::Result<Self> {
-        let mut batch = Self { paths: Vec::new(), ..*self };
+        let mut captures = Self { paths: Vec::new(), ..*self };
         for name in named {
             // A capture's own name may begin with `@`.
             match name.to_str().and_then(|it| it.strip_prefix('@')).filter(|_| !name.exists()) {
                 Some(list) => {
-                    batch.reserve(list.as_ref())?;
-                    batch.paths.extend(listed(list.as_ref()).context(format!("@{list}"))?);
+                    captures.reserve(list.as_ref())?;
+                    captures.paths.extend(listed(list.as_ref()).context(format!("@{list}"))?);
                 }
-                None => batch.paths.push(name.clone()),
+                None => captures.paths.push(name.clone()),
             }
         }
         // Wrong options are no one capture's fault.
         decoding.opener.check()?;
-        for path in batch.paths.clone() {
-            batch.reserve(&path)?;
+        for path in captures.paths.clone() {
+            captures.reserve(&path)?;
             // A mistyped name should not wait for all the captures before it to be decoded.
-            if !batch.keeps_going && !staged::is_standard(&path) && !path.exists() {
+            if !captures.keeps_going && !staged::is_standard(&path) && !path.exists() {
                 decoding.open(&path)?;
             }
         }
-        Ok(batch)
+        Ok(captures)
     }
 
     fn reserve(&mut self, input: &Path) -> anyhow::Result<()> {
