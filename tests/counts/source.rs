@@ -293,6 +293,18 @@ fn annotate_has_source_counts_targets_and_loops() {
 }
 
 #[test]
+fn annotate_names_the_same_missing_source_file_every_time() {
+    let Some(folder) = Folder::new(&[GCC]) else { return };
+    let lines =
+        (10..40).rev().map(|file| format!("#line 1 \"/absent/{file}.h\"\nsink = {file};\n"));
+    let source = format!("volatile int sink;\nint main() {{\n{}}}\n", String::from_iter(lines));
+    fs::write(folder.0.path().join("shapes.cc"), source).unwrap();
+    folder.build("a", GCC, 1);
+    let (_, warning) = folder.trace("annotate a/perf.data --function main", 0);
+    assert_has(&warning, &["the source file /absent/10.h and 29 more"]);
+}
+
+#[test]
 fn a_build_that_lacks_something_gets_the_remedy() {
     let Some(folder) = Folder::new(&[CLANG]) else { return };
     let refused = |name: &str, format: &str, phrase| {

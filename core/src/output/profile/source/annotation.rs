@@ -74,7 +74,7 @@ impl Counts {
             warnings.extend(code.lacks_split_file());
         }
         let absent: Vec<_> = writer.sources.iter().filter(|it| it.1.is_none()).collect();
-        warnings.extend(absent.first().map(|(path, _)| {
+        warnings.extend(absent.iter().map(|(path, _)| path).min().map(|path| {
             let more = match absent.len() - 1 {
                 0 => String::new(),
                 more => format!(" and {more} more"),
