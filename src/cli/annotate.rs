@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use super::access::Readers;
-use super::captures::CaptureArgs;
+use super::captures::{CaptureArgs, OutputArg};
 use super::disassembly::disassemble;
 use super::flow::FlowArgs;
 use super::{message, summary};
@@ -27,9 +27,8 @@ pub struct Args {
     #[arg(long, value_name = "DIR")]
     source: Vec<PathBuf>,
 
-    /// The file to write; - is standard output
-    #[arg(short, long, value_name = "OUT", default_value = "-")]
-    output: PathBuf,
+    #[command(flatten)]
+    output: OutputArg,
 
     #[command(flatten)]
     flow: FlowArgs,
@@ -37,7 +36,7 @@ pub struct Args {
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let (mut decoding, captures) = args.captures.start(&args.flow)?;
-    let mut out = decoding.create(&args.output, Readers::Usual)?;
+    let mut out = decoding.create(&args.output.path, Readers::Usual)?;
     let counts = captures.count_with_binaries(&mut decoding)?;
     let annotation =
         args.flow.in_parallel(|| counts.annotate(&args.function, &args.source, disassemble))?;

@@ -9,7 +9,8 @@ use auxtrace::profile::Counts;
 use auxtrace::unstable::inputs::{self, is_saved};
 use auxtrace::{Decoder, ErrorKind, Report};
 
-use super::flow::{Decoding, FlowArgs};
+use super::decoding::Decoding;
+use super::flow::FlowArgs;
 use super::{message, staged};
 
 #[derive(clap::Args)]
@@ -26,6 +27,13 @@ pub struct CaptureArgs {
     /// Name each capture that cannot be used, and go on without it
     #[arg(long)]
     keep_going: bool,
+}
+
+#[derive(clap::Args)]
+pub struct OutputArg {
+    /// The file to write; - is standard output
+    #[arg(id = "output", short = 'o', long = "output", value_name = "OUT", default_value = "-")]
+    pub path: PathBuf,
 }
 
 #[derive(clap::Args)]
@@ -58,7 +66,7 @@ impl CaptureArgs {
     pub fn start<'a>(&self, flow: &'a FlowArgs) -> anyhow::Result<(Decoding<'a>, CaptureList)> {
         let mut named = [&self.captures[..], &self.input].concat();
         named.extend(named.is_empty().then(|| "perf.data".into()));
-        let mut decoding = flow.start()?;
+        let mut decoding = Decoding::start(flow)?;
         let none = CaptureList { keeps_going: self.keep_going, ..CaptureList::default() };
         let captures = none.another(&named, &mut decoding)?;
         Ok((decoding, captures))
@@ -126,7 +134,7 @@ impl CaptureList {
             let mut counts = Counts::default();
             if is_saved(path) {
                 ensure!(
-                    !decoding.args.selects(),
+                    decoding.args.selections().is_empty(),
                     "{}: saved counts have no threads, CPUs or times; give --tid, --cpu and --time \
                      to the run that saves them",
                     path.display()

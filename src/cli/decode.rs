@@ -7,6 +7,7 @@ use anyhow::ensure;
 use auxtrace::Itrace;
 
 use super::access::Readers;
+use super::decoding::Decoding;
 use super::flow::FlowArgs;
 use super::input::CaptureArg;
 use super::{message, staged};
@@ -42,7 +43,7 @@ pub struct Args {
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let is_periodic = args.exact || args.itrace.is_periodic();
     let lists_gaps = args.itrace.lists_gaps();
-    let mut decoding = args.flow.start()?;
+    let mut decoding = Decoding::start(&args.flow)?;
     let capture = decoding.open(args.capture.path())?;
     let mut out = decoding.create(&args.output, Readers::Owner)?;
     ensure!(

@@ -12,6 +12,7 @@ use std::thread;
 use anyhow::{Context, bail};
 use auxtrace::unstable::GdbServer;
 
+use super::decoding::Decoding;
 use super::flow::FlowArgs;
 use super::input::CaptureArg;
 use super::{ending, message};
@@ -36,7 +37,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    let mut decoding = args.flow.start()?;
+    let mut decoding = Decoding::start(&args.flow)?;
     let capture = decoding.open(args.capture.path())?;
     let (server, report) = args.flow.decoder(&capture).gdb_server()?;
     ending::leftovers().folder = server.as_ref().map(|it| it.folder().into());

@@ -7,6 +7,7 @@ mod calls;
 mod captures;
 mod completions;
 mod decode;
+mod decoding;
 mod disassembly;
 mod ending;
 mod flow;

@@ -11,8 +11,9 @@ use clap::ValueEnum;
 use indicatif::HumanCount;
 
 use super::access::Readers;
-use super::captures::{CaptureArgs, CaptureList, EventArg};
-use super::flow::{Decoding, FlowArgs};
+use super::captures::{CaptureArgs, CaptureList, EventArg, OutputArg};
+use super::decoding::Decoding;
+use super::flow::FlowArgs;
 use super::staged::Staged;
 use super::{message, staged, summary};
 
@@ -45,9 +46,8 @@ pub struct Args {
     #[arg(long)]
     inline: bool,
 
-    /// The file to write; - is standard output
-    #[arg(short, long, value_name = "OUT", default_value = "-")]
-    output: PathBuf,
+    #[command(flatten)]
+    output: OutputArg,
 
     #[command(flatten)]
     event: EventArg,
@@ -112,14 +112,14 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         return fill_folder(&args);
     }
     match args.format {
-        Format::Counts => staged::spare_terminal(&args.output, "a file of saved counts")?,
-        Format::Gcc => staged::spare_terminal(&args.output, "a profile for GCC")?,
-        Format::Pprof => staged::spare_terminal(&args.output, "a profile for pprof")?,
+        Format::Counts => staged::spare_terminal(&args.output.path, "a file of saved counts")?,
+        Format::Gcc => staged::spare_terminal(&args.output.path, "a profile for GCC")?,
+        Format::Pprof => staged::spare_terminal(&args.output.path, "a profile for pprof")?,
         _ => {}
     }
     let (mut decoding, captures) = args.captures.start(&args.flow)?;
     let binary = args.binary.as_deref().inspect(|binary| staged::protect(binary));
-    let mut out = decoding.create(&args.output, Readers::Usual)?;
+    let mut out = decoding.create(&args.output.path, Readers::Usual)?;
 
     let mut count = || count(args.format, &captures, &mut decoding);
     let (bytes, note) = match (args.format, args.format.of_binary()) {
@@ -158,7 +158,7 @@ fn count(
 
 /// Writes the profile of each binary that can have one.
 fn fill_folder(args: &Args) -> anyhow::Result<ExitCode> {
-    let (folder, name) = (&args.output, args.format.to_possible_value().unwrap_or_default());
+    let (folder, name) = (&args.output.path, args.format.to_possible_value().unwrap_or_default());
     let (extension, complain) =
         (name.get_name(), |text| message::usage(format!("--all-binaries {text}")));
     let format = args.format.of_binary().ok_or_else(|| {

@@ -9,7 +9,7 @@ use auxtrace::profile::{Grouping, Hotspots, Latencies};
 use auxtrace::unstable::{HotspotView, LatencyView};
 
 use super::access::Readers;
-use super::captures::{CaptureArgs, CaptureList, EventArg};
+use super::captures::{CaptureArgs, CaptureList, EventArg, OutputArg};
 use super::flow::FlowArgs;
 use super::table::TableArgs;
 use super::{message, summary};
@@ -43,9 +43,8 @@ pub struct Args {
     #[command(flatten)]
     table: TableArgs,
 
-    /// The file to write; - is standard output
-    #[arg(short, long, value_name = "OUT", default_value = "-")]
-    output: PathBuf,
+    #[command(flatten)]
+    output: OutputArg,
 
     #[command(flatten)]
     event: EventArg,
@@ -74,7 +73,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let view = HotspotView::new(grouping, compares, &args.table.fields, args.table.format())?;
     let (mut decoding, now) = args.captures.start(&args.flow)?;
     let before = now.another(&args.baseline, &mut decoding)?;
-    let mut out = decoding.create(&args.output, Readers::Usual)?;
+    let mut out = decoding.create(&args.output.path, Readers::Usual)?;
 
     let mut count = |captures: &CaptureList| {
         let mut counts =
@@ -96,7 +95,7 @@ fn by_call(args: &Args) -> anyhow::Result<ExitCode> {
     ensure!(!args.event.is_given(), message::usage("--event needs --by function or line"));
     let view = LatencyView::new(&args.table.fields, args.table.format())?;
     let (mut decoding, captures) = args.captures.start(&args.flow)?;
-    let mut out = decoding.create(&args.output, Readers::Usual)?;
+    let mut out = decoding.create(&args.output.path, Readers::Usual)?;
     let mut latencies = Latencies::default();
     captures.decode(&mut decoding, "calls", |it| it.time_calls(&mut latencies))?;
     out.write_with(|out| out.write_all(&view.text(&latencies)))?;

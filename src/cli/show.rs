@@ -7,6 +7,7 @@ use anyhow::ensure;
 use auxtrace::{Itrace, View};
 
 use super::calls::CallArgs;
+use super::decoding::Decoding;
 use super::disassembly::disassemble;
 use super::flow::FlowArgs;
 use super::input::CaptureArg;
@@ -145,7 +146,7 @@ fn prints_to_file() -> bool {
 }
 
 fn flow(view: View, args: &ViewArgs) -> anyhow::Result<ExitCode> {
-    let (view, mut decoding) = (args.apply(view), args.flow.start()?);
+    let (view, mut decoding) = (args.apply(view), Decoding::start(&args.flow)?);
     let (capture, mut out) = (decoding.open(args.capture.path())?, io::stdout());
     let listed = decoding.run(&capture, prints_to_file(), |it| it.write_text(&view, &mut out))?;
     decoding.add(&capture, listed.report)?;
@@ -155,7 +156,7 @@ fn flow(view: View, args: &ViewArgs) -> anyhow::Result<ExitCode> {
 fn events(args: &EventsArgs) -> anyhow::Result<ExitCode> {
     let itrace = args.itrace.clone().unwrap_or_default();
     let view = args.view.apply(View::events(&args.view.table.fields, itrace)?);
-    let mut decoding = args.view.flow.start()?;
+    let mut decoding = Decoding::start(&args.view.flow)?;
     let capture = decoding.open(args.view.capture.path())?;
     let mut out = io::stdout();
     let listed = decoding.run(&capture, prints_to_file(), |it| it.write_text(&view, &mut out))?;
@@ -174,7 +175,7 @@ fn events(args: &EventsArgs) -> anyhow::Result<ExitCode> {
 
 fn packets(args: &ViewArgs) -> anyhow::Result<ExitCode> {
     let view = args.apply(View::packets(&args.table.fields)?);
-    let mut decoding = args.flow.start()?;
+    let mut decoding = Decoding::start(&args.flow)?;
     let capture = decoding.open(args.capture.path())?;
     if args.flow.selects_flow() {
         message::warn("--tid and --time do not select packets; only --cpu does");

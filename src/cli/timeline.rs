@@ -8,6 +8,7 @@ use indicatif::HumanCount;
 
 use super::access::Readers;
 use super::calls::CallArgs;
+use super::decoding::Decoding;
 use super::flow::FlowArgs;
 use super::input::CaptureArg;
 use super::{message, staged};
@@ -41,7 +42,7 @@ pub struct Args {
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     staged::spare_terminal(&args.output, "a timeline")?;
-    let mut decoding = args.flow.start()?;
+    let mut decoding = Decoding::start(&args.flow)?;
     let capture = decoding.open(args.capture.path())?;
     let mut out = decoding.create(&args.output, Readers::Usual)?;
     let filter = args.calls.filter(args.inline);

@@ -1,101 +1,102 @@
-//! One binary's counts, as the text that an optimiser reads.
+//! Makes a binary's profile, in the format that is asked for.
 
-use std::fmt::{self, Write};
+use std::path::Path;
 
-use super::counted::{CountTable, Counted, ELSEWHERE, Trace};
+use super::choice::{Chosen, Refusal};
+use super::source::{self, Builds};
+use super::{Counts, addresses};
+use crate::Error;
 use crate::image::Image;
 
-pub fn bolt(counted: &Counted) -> String {
-    let mut text = String::new();
-    // The last number is that of mispredictions, of which a trace says nothing.
-    counted
-        .branches
-        .print(&mut text, |(from, to), n, out| writeln!(out, "B {from:x} {to:x} {n} 0"));
-    counted.exits.print(&mut text, |from, n, out| writeln!(out, "B {from:x} X:0 {n} 0"));
-    counted.entries.print(&mut text, |to, n, out| writeln!(out, "B X:0 {to:x} {n} 0"));
-    counted
-        .ranges
-        .print(&mut text, |(start, end), n, out| writeln!(out, "F {start:x} {end:x} {n}"));
-    text
+/// Who is to read a profile.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Format {
+    /// `perf2bolt --pa`.
+    Bolt,
+    /// `llvm-profgen --unsymbolized-profile --use-offset=0`.
+    Llvm,
+    /// AutoFDO's `--profiler=text`, which takes file offsets.
+    Autofdo,
+    /// The same for AutoFDO 0.19, which counts from the address of the first segment.
+    Autofdo019,
+    /// Newer BOLT's `perf2bolt --pa`: each branch with the range after it. Which range that was is
+    /// known from [`Decoder::count_traces`](crate::Decoder::count_traces), and otherwise is assumed.
+    BoltTraces,
+    /// `clang -fprofile-sample-use` and rustc. This and the next two add up the builds of a program.
+    LlvmSample,
+    /// `gcc -fauto-profile`, from GCC 12 on. It is not text: see [`Profile::into_bytes`].
+    Gcc,
+    /// genhtml and other readers of lcov's tracefiles.
+    Lcov,
 }
 
-/// `T` records, and `B` and `F` for the branches and ranges that are in none.
-///
-/// Unless the counts `are_whole`, some came without their traces. Of those, each address's branches
-/// and ranges are paired in order, which keeps the count of each.
-pub fn bolt_traces(counted: &Counted, are_whole: bool) -> String {
-    let by_target = counted.branches.0.iter().map(|&((from, to), count)| ((to, from), count));
-    // BOLT needs the returns from other binaries too, to join each call to the code after it.
-    let entries = counted.entries.0.iter().map(|&(to, count)| ((to, ELSEWHERE), count));
-    let mut branches = CountTable(by_target.chain(entries).collect());
-    branches.tidy();
-    let (mut ranges, mut traces) = (CountTable(counted.ranges.0.clone()), CountTable::default());
-    let mut pair = |trace: Trace, most: u64, branch: &mut u64, range: &mut u64| {
-        if let count @ 1.. = most.min(*branch).min(*range) {
-            (*branch, *range) = (*branch - count, *range - count);
-            traces.push(trace, count);
-        }
-    };
-    for &(trace @ [from, to, end], count) in &counted.traces.0 {
-        if let Some((branch, range)) = branches.get_mut((to, from)).zip(ranges.get_mut((to, end))) {
-            pair(trace, count, branch, range);
-        }
-    }
-    for &mut ((to, from), ref mut branch) in branches.0.iter_mut().filter(|_| !are_whole) {
-        let first = ranges.0.partition_point(|((start, _), _)| *start < to);
-        for ((_, end), range) in ranges.0[first..].iter_mut().take_while(|it| it.0.0 == to) {
-            pair([from, to, *end], u64::MAX, branch, range);
-        }
-    }
-    traces.tidy();
-    let mut text = String::new();
-    traces.print(&mut text, |[from, to, end], count, out| match from {
-        ELSEWHERE => writeln!(out, "T X:0 {to:x} {end:x} {count}"),
-        _ => writeln!(out, "T {from:x} {to:x} {end:x} {count}"),
-    });
-    let mut rest = Counted::named(counted.identity.clone(), String::new());
-    for ((to, from), count) in branches.0.into_iter().filter(|(_, count)| *count != 0) {
-        match from {
-            ELSEWHERE => rest.entries.push(to, count),
-            _ => rest.branches.push((from, to), count),
-        }
-    }
-    ranges.0.retain(|(_, count)| *count != 0);
-    text + &bolt(&Counted { ranges, exits: CountTable(counted.exits.0.clone()), ..rest })
+/// One binary's profile. It is never empty.
+#[non_exhaustive]
+pub struct Profile {
+    /// The contents of the file, if it is text.
+    pub text: String,
+    bytes: Option<Vec<u8>>,
+    /// The binary's recorded path and build id, for people.
+    pub binary: String,
+    /// How many branches its code took.
+    pub branches: u64,
+    /// The binary that took the most branches, if that is another, and how many.
+    pub busiest: Option<(String, u64)>,
+    /// What it lacks, or why no tool can use it, each with the remedy.
+    pub warnings: Vec<String>,
 }
 
-pub fn llvm(counted: &Counted) -> String {
-    let entries = counted.entries.0.iter().map(|&(to, count)| ((ELSEWHERE, to), count));
-    let branches = CountTable(counted.branches.0.iter().copied().chain(entries).collect());
-    section(&counted.ranges, "-") + &section(&branches, "->")
+impl Profile {
+    /// The contents of the file, in any format.
+    pub fn into_bytes(self) -> Vec<u8> {
+        self.bytes.unwrap_or(self.text.into())
+    }
 }
 
-/// `None` if `number` fails for some address.
-pub fn autofdo(
-    counted: &Counted,
-    image: &Image,
-    number: fn(&Image, u64) -> Option<u64>,
-) -> Option<String> {
-    let renumbered = |table: &CountTable<(u64, u64)>| {
-        let row = |&((first, second), count): &((u64, u64), u64)| {
-            Some(((number(image, first)?, number(image, second)?), count))
+impl Counts {
+    /// The profile of `binary`, or else of the traced program. If there is no such file, `binary`
+    /// is taken as a recorded path, or the end of one.
+    pub fn profile(&self, binary: Option<&Path>, format: Format) -> Result<Profile, Error> {
+        let chosen = match format {
+            Format::LlvmSample | Format::Gcc | Format::Lcov => self.choose_builds(binary),
+            _ => self.choose(binary).map(|one| vec![one]),
         };
-        table.0.iter().map(row).collect::<Option<_>>().map(CountTable)
-    };
-    let (ranges, branches) = (renumbered(&counted.ranges)?, renumbered(&counted.branches)?);
-    // The section between them, of single addresses, is for profiles that have no ranges.
-    Some(section(&ranges, "-") + "0\n" + &section(&branches, "->"))
-}
+        chosen.and_then(|chosen| self.profile_of(&chosen, format)).map_err(|it| self.refuse(it))
+    }
 
-fn section(table: &CountTable<(u64, u64)>, separator: &str) -> String {
-    let mut text = format!("{}\n", table.0.len());
-    table.print(&mut text, |(a, b), count, out| writeln!(out, "{a:x}{separator}{b:x}:{count}"));
-    text
-}
-
-impl<K: Copy> CountTable<K> {
-    fn print(&self, text: &mut String, line: impl Fn(K, u64, &mut String) -> fmt::Result) {
-        let printed = self.0.iter().try_for_each(|&(key, count)| line(key, count, text));
-        printed.expect("a string takes any text");
+    pub(super) fn profile_of(&self, chosen: &[Chosen], format: Format) -> Result<Profile, Refusal> {
+        let (counted, image) = &chosen[0];
+        let autofdo = |number| {
+            let text = image.as_ref().and_then(|image| addresses::autofdo(counted, image, number));
+            text.ok_or_else(|| Refusal::NeedsLayout(counted.to_string()))
+        };
+        let mut bytes = None;
+        let text = match format {
+            Format::Bolt => addresses::bolt(counted),
+            Format::Llvm => addresses::llvm(counted),
+            Format::Autofdo => autofdo(Image::offset)?,
+            Format::Autofdo019 => autofdo(|image, address| address.checked_sub(image.base()))?,
+            Format::BoltTraces => addresses::bolt_traces(counted, !self.lacks_traces),
+            Format::LlvmSample => Builds::new(chosen)?.llvm_sample()?,
+            Format::Lcov => Builds::new(chosen)?.lcov()?,
+            Format::Gcc => {
+                bytes = Some(Builds::new(chosen)?.gcc()?);
+                String::new()
+            }
+        };
+        let branches = chosen.iter().map(|(it, _)| it.taken()).fold(0, u64::saturating_add);
+        let busiest = self.binaries.values().max_by_key(|other| other.taken());
+        let busiest = busiest.map(|other| (other.to_string(), other.taken()));
+        let busiest = busiest.filter(|&(_, taken)| taken > branches);
+        let split =
+            chosen.iter().filter_map(|(it, image)| source::lacks_split_file(it, image.as_ref()?));
+        let kcore = Path::new(&counted.path).ends_with("kcore_dir/kcore").then_some(
+            "the profile has the addresses at which the kernel and its modules happened to run, \
+             which no tool can use; for the kernel's own, give --vmlinux FILE --binary FILE",
+        );
+        let warnings = split.chain(kcore.map(String::from)).collect();
+        let binary = Vec::from_iter(chosen.iter().map(|(it, _)| it.to_string())).join(" and ");
+        Ok(Profile { text, bytes, binary, branches, busiest, warnings })
     }
 }
