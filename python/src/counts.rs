@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use auxtrace::profile::{self, Format, Grouping, Hotspots};
 use auxtrace::Decoder;
+use auxtrace::profile::{self, Format, Grouping, Hotspots};
 use pyo3::prelude::*;
 
 use crate::capture::{Capture, Opener};
