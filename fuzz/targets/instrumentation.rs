@@ -23,7 +23,7 @@ fn parse(mut parser: Parser, trace: &[u8], stride: usize) -> Vec<Packet> {
             packets.push(packet);
         });
     }
-    // How the bytes that hold no packet are divided, and which of them are padding, depends on cuts.
-    packets.retain(|packet| !matches!(packet, Packet::Padding | Packet::Unsynced));
+    packets
+        .dedup_by(|next, last| next == last && matches!(last, Packet::Padding | Packet::Unsynced));
     packets
 }

@@ -5,26 +5,28 @@ use auxtrace_etm::instrumentation::{Packet, Parser};
 const ITM_SYNC: &[u8] = &[0, 0, 0, 0, 0, 0x80];
 const ASYNC: &str = "fffffffffffffffffffff0";
 
-/// Gives the parser `step` bytes at a time. How skipped bytes are divided is left open.
-fn parse(mut parser: Parser, bytes: &[u8], step: usize) -> Vec<String> {
+/// Gives the parser `step` bytes at a time. A run of skipped bytes counts as one packet.
+fn parse(mut parser: Parser, bytes: &[u8], step: usize) -> Vec<Packet> {
     let (mut packets, mut rest) = (Vec::new(), Vec::new());
     for part in bytes.chunks(step) {
         rest.extend(part);
-        let reached = parser.parse(&rest, &mut |_, packet| {
-            if !matches!(packet, Packet::Padding | Packet::Unsynced) {
-                packets.push(packet.to_string());
-            }
-        });
+        let reached = parser.parse(&rest, &mut |_, packet| packets.push(packet));
         rest.drain(..reached);
         assert!(rest.len() < 20, "more than a packet is left");
     }
+    packets.dedup_by(|next, last| next == last && is_skipped(last));
     packets
+}
+
+fn is_skipped(packet: &Packet) -> bool {
+    matches!(packet, Packet::Padding | Packet::Unsynced)
 }
 
 #[track_caller]
 fn assert_parses(parser: Parser, bytes: &[u8], expected: &[&str]) {
     for step in [1, 3, bytes.len()] {
-        assert_eq!(parse(parser.clone(), bytes, step), expected, "{step} at a time");
+        let packets = parse(parser.clone(), bytes, step).into_iter().filter(|it| !is_skipped(it));
+        assert_eq!(Vec::from_iter(packets.map(|it| it.to_string())), expected, "{step} at a time");
     }
 }
 
@@ -93,6 +95,16 @@ fn stm_at_either_half_of_a_byte() {
     for before in ["12", "123"] {
         let bytes = stp(&(before.to_owned() + &packets.map(|it| it.0).concat()));
         assert_parses(Parser::stm(), &bytes, &packets.map(|it| it.1));
+    }
+}
+
+#[test]
+fn what_lengthens_a_sync_is_padding_after_unsynced_bytes_too() {
+    let itm = [&[0x41, 0, 0, 0], ITM_SYNC].concat();
+    let stm = stp(&format!("12ffff{ASYNC}"));
+    for (parser, bytes) in [(Parser::itm(0, false), itm), (Parser::stm(), stm)] {
+        let expected = [Packet::Unsynced, Packet::Padding, Packet::Sync];
+        assert_eq!(parse(parser, &bytes, bytes.len()), expected);
     }
 }
 

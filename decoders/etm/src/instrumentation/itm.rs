@@ -2,8 +2,6 @@
 
 use std::ops::Range;
 
-use memchr::memmem;
-
 use super::{Fault, Packet, update};
 
 const SYNC: [u8; 6] = [0, 0, 0, 0, 0, 0x80];
@@ -67,7 +65,8 @@ impl Parser {
             return Ok(Packet::Padding);
         } else if !self.is_aligned {
             let last_zeros = || rest.iter().rev().take(5).take_while(|&&byte| byte == 0).count();
-            let end = memmem::find(rest, &SYNC).unwrap_or_else(|| rest.len() - last_zeros());
+            let found = rest.windows(SYNC.len()).position(|it| it == SYNC || it == [0; 6]);
+            let end = found.unwrap_or_else(|| rest.len() - last_zeros());
             *rest = &rest[end..];
             return Ok(Packet::Unsynced);
         }

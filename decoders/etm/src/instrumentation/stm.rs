@@ -66,23 +66,27 @@ impl Parser {
         at / 2
     }
 
-    /// Reads an ASYNC, or all that comes before the place where one can start.
+    /// Reads an ASYNC, the ones that lengthen it, or all that comes before where those can start.
     fn seek(&mut self, rest: &mut Nibbles) -> Result<Packet, Fault> {
-        let (start, mut ones) = (rest.at, 0);
+        let (start, mut length) = (*rest, 0);
         let is_found = rest.any(|nibble| {
-            let ends_async = nibble == 0 && ones >= ASYNC_ONES;
-            ones = if nibble == 0xf || ends_async { ones + 1 } else { 0 };
-            ends_async
+            let is_last = length == ASYNC_ONES && matches!(nibble, 0 | 0xf);
+            length = if nibble == 0xf || is_last { length + 1 } else { 0 };
+            is_last
         });
-        let async_start = rest.at - ones.min(ASYNC_ONES + usize::from(is_found));
-        if async_start > start {
-            // Further ones only lengthen an ASYNC.
-            let is_padding = rest.at - start == ones;
-            rest.at = async_start;
-            return Ok(if is_padding { Packet::Padding } else { Packet::Unsynced });
+        if rest.at - length > start.at {
+            rest.at -= length;
+            return Ok(Packet::Unsynced);
+        } else if !is_found {
+            return Err(Fault::Incomplete);
         }
-        self.is_aligned |= is_found;
-        is_found.then_some(Packet::Sync).ok_or(Fault::Incomplete)
+        let further = start.take_while(|&nibble| nibble == 0xf).count() - ASYNC_ONES;
+        if further != 0 {
+            rest.at = start.at + further;
+            return Ok(Packet::Padding);
+        }
+        self.is_aligned = true;
+        Ok(Packet::Sync)
     }
 
     fn packet(&mut self, rest: &mut Nibbles) -> Result<Packet, Fault> {
