@@ -10,6 +10,7 @@ use auxtrace_synth::{Arch, Program};
 use crate::{corpus, seed};
 
 const KALLSYMS: &[u8] = b"0000000000400000 T _text\n0000000000400040 t work\t[module]\n";
+const ADD_SYMBOLS: &str = "objcopy --add-section .gnu_debugdata=a.xz out";
 
 pub fn images() {
     for arch in [Arch::A64, Arch::X86_64] {
@@ -22,14 +23,19 @@ pub fn images() {
     let source = "int away(int); static int near(int n) { return away(n) + 1; }
                   int _ZN1a1bEi(int n) { return n ? near(n) : 0; }";
     fs::write(folder.path().join("a.c"), source).unwrap();
-    for (name, options) in [
-        ("module", "-c"),
-        ("library", "-shared -fPIC -g -nostdlib -Wl,-z,noseparate-code,-z,norelro"),
+    let library = "cc a.c -shared -fPIC -nostdlib -Wl,-z,noseparate-code,-z,norelro";
+    for (name, command) in [
+        ("module", "cc a.c -c -o out".into()),
+        ("library", format!("{library} -g -o out")),
+        ("inlined", format!("{library} -O2 -gdwarf-4 -o out")),
+        ("ranges", format!("{library} -O2 -gdwarf-5 -ffunction-sections -o out")),
+        ("split", format!("{library} -O2 -g -gsplit-dwarf -o out")),
+        ("compressed", format!("{library} -O2 -g -gz -o out")),
+        ("stripped", format!("{library} -o a && xz a && {library} -s -o out && {ADD_SYMBOLS}")),
     ] {
-        let mut cc = Command::new("cc");
-        cc.args(options.split(' ')).args(["a.c", "-o", name]);
-        assert!(cc.current_dir(&folder).status().unwrap().success());
-        seed("image", name, &[&fs::read(folder.path().join(name)).unwrap()]);
+        let status = Command::new("sh").args(["-c", &command]).current_dir(&folder).status();
+        assert!(status.unwrap().success(), "{command}");
+        seed("image", name, &[&fs::read(folder.path().join("out")).unwrap()]);
     }
 
     let words = |words: &[u64]| Vec::from_iter(words.iter().flat_map(|word| word.to_le_bytes()));
@@ -111,4 +117,19 @@ pub fn texts() {
     }
     seed("text", "event-list", &[b"event list", b"a.b:u", EVENT_LIST.as_bytes()]);
     seed("text", "itrace", &[b"itrace", b"i100usl64s3bcr"]);
+    seed("text", "length", &[b"length", b"1.5us"]);
+}
+
+pub fn gdb_requests() {
+    let begin = |command| format!("qRcmd,{}", hex::encode(format!("begin {command} 1 4096")));
+    let sessions = [
+        "qSupported:swbreak+ QStartNoAckMode ? qC qXfer:threads:read::0,fff Hg3e8 T3e8 g".into(),
+        "qXfer:features:read:target.xml:0,40 qXfer:libraries:read::0,fff m401000,8 X0,0: D".into(),
+        format!("{} Z0,401136,1 bc g z0,401136,1 Hc-1 c C0b k", begin("continue")),
+        format!("{} bs bs g bc {} s s S05 g", begin("finish"), begin("step")),
+    ];
+    for (number, session) in (0..).zip(sessions) {
+        let requests: String = session.split(' ').map(|it| format!("${it}#00")).collect();
+        seed("gdb", &number.to_string(), &[&[number], requests.as_bytes()]);
+    }
 }

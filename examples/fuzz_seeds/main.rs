@@ -18,6 +18,7 @@ fn main() {
     perf_data::captures();
     files::images();
     files::texts();
+    files::gdb_requests();
     eprintln!("wrote {}", corpus("").display());
 }
 

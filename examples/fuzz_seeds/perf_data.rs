@@ -68,7 +68,8 @@ pub fn captures() {
         let path = maker.finish();
         let file = fs::read(&path).unwrap();
         seed_counts(&path, &folder, number);
-        fs::remove_file(path).unwrap();
+        // The last one stays, for GDB's requests.
+        fs::rename(path, corpus("fixtures/threads.data")).unwrap();
         seed("perf_data", &format!("file-{number}"), &[&file]);
         seed("perf_data", &format!("pipe-{number}"), &[&dialects::piped(&file, number % 2 == 0)]);
         let android = dialects::simpleperf(&file, number % 4 == 1, 16);

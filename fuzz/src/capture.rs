@@ -27,7 +27,7 @@ fn decode(capture: &Capture) {
     // One output for each input keeps the fuzzer quick.
     let mut out = io::Cursor::new(Vec::new());
     let text = |view: View| decoder.write_text(&view, &mut io::sink()).unwrap().report;
-    let report = match counted.trace_bytes.wrapping_add(counted.instructions) % 11 {
+    let report = match counted.trace_bytes.wrapping_add(counted.instructions) % 14 {
         0 => decoder.write_exact_samples(8, &mut out).unwrap(),
         1 => decoder.write_samples(&"i50il4".parse().unwrap(), &mut out).unwrap(),
         2 => text(View::ranges(&[]).unwrap()),
@@ -55,6 +55,30 @@ fn decode(capture: &Capture) {
             assert_eq!(backwards(&decoder.clone().chunk_bytes(Some(64))), counted.instructions);
             counted.clone()
         }
+        10 => {
+            debug(&decoder, b"$?#$g#$bs#$bs#$g#$bc#$g#$s#$c#$c#$g#$qXfer:libraries:read::0,fff#");
+            counted.clone()
+        }
+        11 => {
+            let part =
+                |index| decoder.clone().chunk_bytes(Some(64)).part(index, 3).report().unwrap();
+            let instructions = (0..3).map(|index| part(index).instructions).sum::<u64>();
+            assert_eq!(instructions, counted.instructions, "the parts do not add up");
+            counted.clone()
+        }
+        12 => {
+            let mut times = Vec::new();
+            decoder.for_each(|flow| times.extend(flow.time())).unwrap();
+            if let Some(&middle) = times.get(times.len() / 2) {
+                let window = decoder.clone().time(middle..=middle.saturating_add(1000));
+                // It is refused if the capture's registers say that there are no timestamps.
+                let listed = window.write_text(&View::calls(&[], 1000).unwrap(), &mut io::sink());
+                assert!(
+                    listed.ok().is_none_or(|it| it.report.instructions <= counted.instructions)
+                );
+            }
+            counted.clone()
+        }
         _ => {
             capture.info_with_threads().unwrap().to_string();
             decoder.write_packets(&PacketView::new(&[]).unwrap(), &mut io::sink()).unwrap();
@@ -63,6 +87,15 @@ fn decode(capture: &Capture) {
         }
     };
     assert_eq!(totals(&counted), totals(&report), "chunks change the totals");
+}
+
+/// Gives GDB's `requests` to a server, if there can be one, and returns what it answers.
+pub fn debug(decoder: &Decoder, requests: &[u8]) -> Option<Vec<u8>> {
+    let (mut server, mut replies) = (decoder.gdb_server().ok()?.0?, Vec::new());
+    server.serve(io::Cursor::new(requests.to_vec()), &mut replies).unwrap();
+    let count = |wanted| replies.iter().filter(|&&byte| byte == wanted).count();
+    assert_eq!(count(b'$'), count(b'#'), "a reply is not escaped");
+    Some(replies)
 }
 
 /// The instructions that a cursor meets on its way from the end to the start.

@@ -4,10 +4,10 @@
 
 use std::sync::LazyLock;
 
-use auxtrace::Itrace;
 use auxtrace::event::Catalog;
 use auxtrace::profile::Counts;
 use auxtrace::tracepoint::{Decoder, Tracefs, TracingData};
+use auxtrace::{Itrace, Length};
 use auxtrace_fuzz::{capture, fixture, scratch, split};
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
@@ -36,6 +36,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
             capture::profiles(&counts);
         }
         b"itrace" => drop(text.parse::<Itrace>()),
+        b"length" => drop(text.parse::<Length>()),
         _ => {}
     }
 });
