@@ -4,31 +4,12 @@ use std::hint::select_unpredictable;
 
 use auxtrace_isa::Kind;
 
-use crate::memo::MIXER;
-use crate::{Branch, CodeReader, Path, Space, Step};
+use crate::reader::{BranchCache, CachedPath};
+use crate::{Branch, CodeReader, MIXER, Path, Space, Step};
 
 const SLOT_BITS: u32 = 15;
 /// When there are this many branches, all paths are forgotten.
 const MAX_BRANCHES: usize = 1 << 17;
-
-#[derive(Clone, Copy, Default)]
-#[repr(align(32))]
-struct CachedPath {
-    space: Space,
-    start: u64,
-    path: Path,
-    /// Where its branches begin.
-    first: u32,
-    /// Whether the last of them goes to the step's `next`, which may differ each time.
-    is_open: bool,
-}
-
-/// A direct-mapped cache of paths, which grows with its use.
-#[derive(Default)]
-pub(crate) struct BranchCache {
-    slots: Vec<CachedPath>,
-    branches: Vec<Branch>,
-}
 
 impl CodeReader<'_> {
     /// The branches of [`replay`](Self::replay), several times sooner.

@@ -6,8 +6,8 @@ use std::sync::{Mutex, OnceLock, PoisonError};
 
 use foldhash::HashMap;
 
-use crate::Reason;
 use crate::block::BlockMap;
+use crate::{Reason, Space};
 
 /// Machine code, with the blocks that have been decoded from it. All threads share one.
 pub struct Code {
@@ -38,24 +38,6 @@ impl Code {
 
     pub(crate) fn blocks(&self) -> &BlockMap {
         self.blocks.get_or_init(|| BlockMap::new(self.bytes.len()))
-    }
-}
-
-/// Names one arrangement of code in memory: a process at some moment, say, or one exception level.
-///
-/// The value is the [`Memory`]'s own. A space never changes: new mappings make a new space.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Space(pub u64);
-
-impl Space {
-    /// That of virtual machines. No memory may use this value, or the next, for the host.
-    pub const GUEST: Self = Self(u64::MAX - 1);
-    /// It holds no code, as either the host or a guest may be running.
-    pub const UNKNOWN_MACHINE: Self = Self(u64::MAX - 2);
-
-    #[inline]
-    pub fn is_host(self) -> bool {
-        self != Self::GUEST && self != Self::UNKNOWN_MACHINE
     }
 }
 

@@ -68,6 +68,7 @@ pub enum Event {
 impl Event {
     /// The clock's reading, if this is one.
     #[inline]
+    #[doc(hidden)]
     pub fn time(self) -> Option<u64> {
         if let Event::Time(ticks) = self { Some(ticks) } else { None }
     }

@@ -31,6 +31,7 @@ mod routine;
 mod scope;
 mod step;
 mod tape;
+mod visit;
 mod walker;
 
 pub use auxtrace_isa::{Isa, Kind};
@@ -39,21 +40,24 @@ pub use decoder::{Decoder, Lister};
 pub use event::{Event, Power, Transaction};
 pub use follow::{Element, follow};
 pub use gap::{Cause, Gap, Reason};
-pub use replay::Branch;
 pub use scope::Thread;
+pub use visit::Branch;
 
 #[doc(hidden)]
 pub use {
     block::Block,
-    code::{Absent, Region, Space},
+    code::{Absent, Region},
     exception::ExceptionName,
     outcomes::Outcomes,
     plan::{Plan, Rules},
     reader::CodeReader,
-    replay::Visit,
     routine::{Burst, History, Lookahead, Routine, word_at},
-    scope::{Context, HostOrGuest, Scheduler, Scope, Security, SliceId, SwitchHint, Time},
+    scope::{Context, HostOrGuest, Scheduler, Scope, Security, SliceId, Space, SwitchHint, Time},
     step::{Ending, Path, Step},
     tape::{Opening, Segment, Tape, Totals},
+    visit::Visit,
     walker::{Walker, WalkerState, Workspace},
 };
+
+/// Multiplying by it scatters a key into the top bits, which index each of the caches.
+const MIXER: u64 = 0x9e37_79b9_7f4a_7c15;

@@ -8,9 +8,7 @@ use std::hint::select_unpredictable;
 use foldhash::HashMap;
 
 use crate::plan::Planner;
-use crate::{Ending, Outcomes, Plan, Space, Step};
-
-pub(crate) const MIXER: u64 = 0x9e37_79b9_7f4a_7c15;
+use crate::{Ending, MIXER, Outcomes, Plan, Space, Step};
 
 /// A larger memo misses less, but falls out of the processor's cache. A fuzzer should see plans
 /// collide.

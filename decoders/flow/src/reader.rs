@@ -2,9 +2,8 @@
 
 use auxtrace_isa::{Error, Instructions, Isa};
 
-use crate::branches::BranchCache;
 use crate::regions::{CachedRegion, RegionCache};
-use crate::{Absent, Block, Cause, Memory, Reason, Space};
+use crate::{Absent, Block, Branch, Cause, Memory, Path, Reason, Space};
 
 /// In bytes; it is one of x86.
 const LONGEST_INSTRUCTION: usize = 15;
@@ -13,6 +12,25 @@ const LONGEST_INSTRUCTION: usize = 15;
 pub struct CodeReader<'a> {
     pub(crate) regions: RegionCache<'a>,
     pub(crate) cache: BranchCache,
+}
+
+#[derive(Clone, Copy, Default)]
+#[repr(align(32))]
+pub(crate) struct CachedPath {
+    pub space: Space,
+    pub start: u64,
+    pub path: Path,
+    /// Where its branches begin.
+    pub first: u32,
+    /// Whether the last of them goes to the step's `next`, which may differ each time.
+    pub is_open: bool,
+}
+
+/// A direct-mapped cache of paths, which grows with its use.
+#[derive(Default)]
+pub(crate) struct BranchCache {
+    pub slots: Vec<CachedPath>,
+    pub branches: Vec<Branch>,
 }
 
 impl<'a> CodeReader<'a> {

@@ -104,7 +104,7 @@ impl<'a> RegionCache<'a> {
 
     #[inline(always)]
     fn slot(&self, space: Space, address: u64) -> &Cell<CachedRegion<'a>> {
-        let mixed = (address >> GRANULE_BITS ^ space.0).wrapping_mul(crate::memo::MIXER);
+        let mixed = (address >> GRANULE_BITS ^ space.0).wrapping_mul(crate::MIXER);
         &self.slots[(mixed >> (u64::BITS - SLOT_BITS)) as usize]
     }
 

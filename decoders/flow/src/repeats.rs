@@ -6,11 +6,10 @@
 
 use std::hint::select_unpredictable;
 
-use crate::memo::MIXER;
 use crate::returns::ReturnStack;
 use crate::routine::{History, LOOKAHEAD, Routine, lookahead, word_at};
 use crate::tape::Copied;
-use crate::{Space, Step, Tape};
+use crate::{MIXER, Space, Step, Tape};
 
 const SLOT_BITS: u32 = 12;
 /// A slot holds an index of so many bits, and above it more of the hash.

@@ -1,6 +1,22 @@
 //! Whose code the trace is in.
 
-use crate::Space;
+/// Names one arrangement of code in memory: a process at some moment, say, or one exception level.
+///
+/// The value is the [`Memory`](crate::Memory)'s own. A space never changes: new mappings make a new space.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Space(pub u64);
+
+impl Space {
+    /// That of virtual machines. No memory may use this value, or the next, for the host.
+    pub const GUEST: Self = Self(u64::MAX - 1);
+    /// It holds no code, as either the host or a guest may be running.
+    pub const UNKNOWN_MACHINE: Self = Self(u64::MAX - 2);
+
+    #[inline]
+    pub fn is_host(self) -> bool {
+        self != Self::GUEST && self != Self::UNKNOWN_MACHINE
+    }
+}
 
 /// Arm's security states.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]

@@ -2,18 +2,7 @@
 
 use std::ops::Range;
 
-use crate::Errata;
-
-/// An Intel processor, by CPUID's display family and model.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Cpu {
-    /// With the extended family added.
-    pub family: u16,
-    /// With the extended model above it.
-    pub model: u8,
-    /// The revision.
-    pub stepping: u8,
-}
+use crate::{Cpu, Errata};
 
 /// All that decoding needs to know besides the trace. The default suits a bare dump.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

@@ -1,6 +1,15 @@
 //! Processors' known departures from the manual.
 
-use crate::Cpu;
+/// An Intel processor, by CPUID's display family and model.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Cpu {
+    /// With the extended family added.
+    pub family: u16,
+    /// With the extended model above it.
+    pub model: u8,
+    /// The revision.
+    pub stepping: u8,
+}
 
 /// A fault in some processors' trace, by its first name in Intel's specification updates.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -42,8 +42,8 @@ mod packet;
 
 #[doc(hidden)]
 pub use clock::Clock;
-pub use config::{Config, Cpu};
-pub use errata::{Errata, Erratum};
+pub use config::Config;
+pub use errata::{Cpu, Errata, Erratum};
 pub use flow::Decoder;
 #[doc(hidden)]
 pub use flow::{gives_mode, is_within_guest};
