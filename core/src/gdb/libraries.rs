@@ -35,9 +35,9 @@ impl Libraries {
         Self { folder: folder.into(), copies: Vec::new(), loaded: Vec::new() }
     }
 
-    /// Puts a mapping's file in place of those at its addresses, and says whether that is a change.
-    pub fn load(&mut self, mapping: &Mapping) -> io::Result<bool> {
-        let (count, placed) = (self.loaded.len(), placement(mapping));
+    /// Puts a mapping's file in place of those at its addresses.
+    pub fn load(&mut self, mapping: &Mapping) -> io::Result<()> {
+        let placed = placement(mapping);
         let is_same = |it: &Library| {
             placed.is_some_and(|(image, bias)| Arc::ptr_eq(image, &it.image) && bias == it.bias)
         };
@@ -49,9 +49,8 @@ impl Libraries {
         } else if let Some((image, bias)) = placed {
             let path = self.path_of(image, mapping.binary.path())?;
             self.loaded.push(Library { image: image.clone(), bias, addresses: start..end, path });
-            return Ok(true);
         }
-        Ok(self.loaded.len() != count)
+        Ok(())
     }
 
     /// Whether GDB takes `address` for part of another file than the one that `mapping` holds.

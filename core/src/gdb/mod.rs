@@ -3,7 +3,7 @@
 //! | Module | Does |
 //! |---|---|
 //! | `connection`, `session` | Frame GDB's requests, and answer them. |
-//! | `command`, `replay` | Move the threads, on a cursor. |
+//! | `replay` | Moves the threads, on a cursor. |
 //! | `threads` | Finds the threads, and the fault that each may end in. |
 //! | `unwind` | Lets GDB unwind the inferred stacks. |
 //! | `architecture`, `libraries` | Describe the registers and the binaries. |
@@ -12,7 +12,6 @@
 //! no text while the program runs, which a gap needs.
 
 mod architecture;
-mod command;
 mod connection;
 mod libraries;
 mod replay;
@@ -150,6 +149,6 @@ fn files(architecture: Architecture) -> std::io::Result<TempDir> {
     builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
     let folder = builder.prefix("trace-gdb-").tempdir()?;
     fs::write(folder.path().join(UNWIND_FILE), unwind::file(architecture))?;
-    fs::write(folder.path().join(SCRIPT), command::script())?;
+    fs::write(folder.path().join(SCRIPT), session::script())?;
     Ok(folder)
 }

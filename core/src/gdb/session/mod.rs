@@ -1,11 +1,12 @@
 //! Answers GDB's requests.
 
+mod command;
+
 use std::collections::BTreeSet;
 
 use auxtrace_flow::{Isa, Space};
 
 use super::architecture::{Architecture, Role};
-use super::command::Command;
 use super::connection::{Connection, PACKET_SIZE, xml_text};
 use super::libraries::{self, Libraries};
 use super::replay::{Instruction, Replay, Stop};
@@ -14,19 +15,21 @@ use super::unwind::Stack;
 use crate::Error;
 use crate::capture::System;
 use crate::sideband::Mapping;
+use command::Command;
+pub use command::script;
 
 const OK: &str = "OK";
 const REFUSED: &str = "E01";
 
 pub struct Session<'c> {
-    pub system: &'c dyn System,
-    pub architecture: Architecture,
-    pub replay: Replay<'c>,
-    pub libraries: Libraries,
-    pub breakpoints: BTreeSet<u64>,
-    pub command: Command,
+    system: &'c dyn System,
+    architecture: Architecture,
+    replay: Replay<'c>,
+    libraries: Libraries,
+    breakpoints: BTreeSet<u64>,
+    command: Command,
     /// The threads that stopped last, that GDB reads from, and that it has chosen to resume.
-    pub stopped: usize,
+    stopped: usize,
     selected: usize,
     resumed: Option<usize>,
     /// A stop that is held back while GDB reads the list of libraries anew.
@@ -257,7 +260,7 @@ impl<'c> Session<'c> {
         Ok(known != self.libraries.xml())
     }
 
-    pub fn stack(&mut self, thread: usize) -> Result<&Stack, Error> {
+    fn stack(&mut self, thread: usize) -> Result<&Stack, Error> {
         let position = self.replay.threads[thread].position;
         let known = self.stack.take().filter(|it| (it.0, it.1) == (thread, position));
         let stack = match known {
@@ -269,14 +272,14 @@ impl<'c> Session<'c> {
         Ok(&self.stack.insert((thread, position, stack)).2)
     }
 
-    pub fn mapping(&mut self, thread: usize) -> Result<Option<Mapping>, Error> {
+    fn mapping(&mut self, thread: usize) -> Result<Option<Mapping>, Error> {
         let Instruction { address, space, .. } = self.replay.instruction(thread)?;
         Ok(self.system.mapping(space, address))
     }
 
     /// The stack pointer, and the link register if GDB needs it. In a few places GDB unwinds by
     /// rules of its own, and there they are as those rules expect.
-    pub fn frame_registers(&mut self, thread: usize) -> Result<(u64, Option<u64>), Error> {
+    fn frame_registers(&mut self, thread: usize) -> Result<(u64, Option<u64>), Error> {
         const RET: [u8; 1] = [0xc3];
         const BX_LR: [&[u8]; 2] = [&[0x70, 0x47], &[0x1e, 0xff, 0x2f, 0xe1]];
         let Instruction { address, isa, .. } = self.replay.instruction(thread)?;

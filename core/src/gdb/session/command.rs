@@ -6,11 +6,11 @@
 
 use std::collections::BTreeSet;
 
-use super::libraries::is_dynamic_linker;
-use super::replay::Stop;
-use super::session::Session;
-use super::threads::Direction;
+use super::Session;
 use crate::Error;
+use crate::gdb::libraries::is_dynamic_linker;
+use crate::gdb::replay::Stop;
+use crate::gdb::threads::Direction;
 
 /// The `reverse-` commands run the same hooks.
 const HOOKS: [&str; 7] = ["step", "next", "nexti", "finish", "until", "advance", "continue"];
@@ -36,7 +36,7 @@ pub struct Command {
 
 impl Session<'_> {
     /// Takes a hook's message, and says whether it is one.
-    pub fn begin(&mut self, message: &str) -> Result<bool, Error> {
+    pub(super) fn begin(&mut self, message: &str) -> Result<bool, Error> {
         self.command = Command::default();
         let ["begin", name, number, pointer] = message.split(' ').collect::<Vec<_>>()[..] else {
             return Ok(message == "end");
@@ -55,7 +55,11 @@ impl Session<'_> {
         Ok(true)
     }
 
-    pub fn step(&mut self, thread: usize, direction: Direction) -> Result<(usize, Stop), Error> {
+    pub(super) fn step(
+        &mut self,
+        thread: usize,
+        direction: Direction,
+    ) -> Result<(usize, Stop), Error> {
         if !self.command.is_local || self.is_in_linker(thread)? {
             return Ok((thread, self.replay.step(thread, direction)?));
         }
@@ -81,7 +85,7 @@ impl Session<'_> {
     }
 
     /// Runs the `resumed` thread or, if GDB names none, all.
-    pub fn run(
+    pub(super) fn run(
         &mut self,
         resumed: Option<usize>,
         direction: Direction,
