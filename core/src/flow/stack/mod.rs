@@ -6,7 +6,7 @@
 //! | `effects` | anywhere | Says what each distinct step calls, returns from or jumps into. |
 //! | `settle` | in parallel | Follows runs of plain calls and returns, over a base that it does not know. |
 //! | `machine` | in order | Holds one thread's stack. It adopts those runs, and follows the steps between them. |
-//! | `threads`, `exits` | in order | Feed each thread's machine, for as long as the thread lives. |
+//! | `threads`, `piece`, `exits` | in order | Feed each thread's machine, for as long as the thread lives. |
 //! | `follow` | | Decodes a capture for a reader of those stacks. |
 //! | `changes` | anywhere | Holds what a batch does to the stacks. |
 //! | `frames`, `checkpoints` | | Give the library's users calls and returns, and a cursor's backtraces. |
@@ -20,6 +20,7 @@ mod follow;
 mod frames;
 mod functions;
 mod machine;
+mod piece;
 mod settle;
 mod sites;
 mod threads;

@@ -1,19 +1,19 @@
 //! Every thread's call stack.
 
-use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
-use auxtrace_flow::{Event, Kind, Thread};
+use auxtrace_flow::Thread;
 use foldhash::HashSet;
 use rayon::prelude::*;
 
-use super::changes::{Changes, Splice};
+use super::changes::Changes;
 use super::effects::Effects;
 use super::exits::Exits;
 use super::functions::{Detail, Function, FunctionId, Functions, Names};
 use super::machine::Stack;
-use super::settle::{Run, Settled};
-use super::{Change, Log, Moment};
+use super::piece::PieceWalk;
+use super::settle::Settled;
+use super::{Log, Moment};
 use crate::capture::{Capture, System};
 use crate::flow::{Reader, Report, Stretch};
 use crate::parallel::lock;
@@ -122,7 +122,7 @@ impl Stacks {
                 let start = self.shown_from(system, piece);
                 let (time, unshown, changes) = (&mut self.time, &mut self.unshown, &mut changes);
                 let cycles_ahead = self.cycles_ahead.as_ref().map(|it| it[piece.source]);
-                Feed {
+                PieceWalk {
                     system,
                     piece,
                     start,
@@ -223,132 +223,5 @@ impl Stacks {
             Some(ticks) => self.start.min(system.nanoseconds(ticks)),
             None => self.start,
         }
-    }
-}
-
-/// Takes one stack through one piece of its thread's flow.
-struct Feed<'a> {
-    system: &'a dyn System,
-    piece: &'a Stretch,
-    /// The time from which the stack is shown.
-    start: u64,
-    /// As in [`Stacks`], for the piece's source.
-    cycles_ahead: Option<bool>,
-    stack: &'a mut Stack,
-    latest: &'a mut u64,
-    unshown: &'a mut (u64, u64),
-    changes: &'a mut Changes,
-}
-
-impl Feed<'_> {
-    fn follow(mut self, settled: &Settled, effects: &mut Effects, code: &mut Reader) {
-        let (piece, system, steps) = (self.piece, self.system, self.piece.steps());
-        if piece.after_gap {
-            self.stack.resume_after_gap(&mut self.changes.log);
-        }
-        if piece.after_pause || self.stack.now.source != piece.source {
-            self.stack.go_untraced(&mut self.changes.log);
-        }
-        (self.stack.now.source, self.stack.now.space) = (piece.source, piece.space);
-        let mut time = piece.time.map_or(*self.latest, |ticks| system.nanoseconds(ticks));
-        self.set_time(time);
-        let is_hidden = self.start == u64::MAX && !self.stack.is_shown();
-        if is_hidden {
-            *self.unshown = (self.unshown.0 + piece.instructions, self.unshown.1 + piece.branches);
-        }
-        let (mut events, mut runs) = (piece.events().peekable(), settled.runs.iter().peekable());
-        let mut done = 0;
-        loop {
-            while let Some((_, event)) = events.next_if(|it| it.0 == done) {
-                match event {
-                    Event::Time(ticks) => {
-                        time = system.nanoseconds(ticks);
-                        self.set_time(time);
-                    }
-                    Event::Cycles(cycles) if self.cycles_ahead.is_some() && !self.stack.is_off => {
-                        self.stack.cycles = self.stack.cycles.saturating_add(cycles);
-                        if self.cycles_ahead == Some(false) {
-                            self.stack.tick_cycles(&mut self.changes.log);
-                        }
-                    }
-                    event => self.stack.event(event, &mut self.changes.log),
-                }
-            }
-            let Some(step) = steps.get(done) else { break };
-            if std::mem::take(&mut self.stack.is_off) {
-                self.set_time(time);
-            }
-            self.stack.end_pause(&mut self.changes.log);
-            // A stack that may come to be shown at any timestamp is followed step by step.
-            let is_steady = is_hidden || self.stack.is_shown();
-            if let Some(run) = runs.next_if(|run| run.steps.start == done)
-                && is_steady
-                && self.stack.cycles == 0
-                && self.stack.admits(run, step.start, &mut self.changes.log)
-            {
-                done = run.steps.end;
-                let times = std::iter::from_fn(|| events.next_if(|it| it.0 < done)?.1.time());
-                let times = times.map(|ticks| system.nanoseconds(ticks)).inspect(|it| time = *it);
-                self.adopt(settled, run, times);
-                continue;
-            }
-            let counted = (self.stack.cycles != 0).then_some(done + 1);
-            let stops =
-                [events.peek().map(|it| it.0), runs.peek().map(|run| run.steps.start), counted];
-            let end = stops.into_iter().flatten().fold(steps.len(), usize::min);
-            let steps = &steps[std::mem::replace(&mut done, end)..end];
-            self.stack.run(steps, effects, (system, code), &mut self.changes.log);
-            // A direct call has no packet, so the branch that a count leads up to is yet to come.
-            if counted.is_some()
-                && code.replay(piece.space, &steps[0]).last().is_none_or(|it| it.kind != Kind::Call)
-            {
-                self.stack.tick_cycles(&mut self.changes.log);
-            }
-            for step in steps.iter().take_while(|_| !is_steady) {
-                self.unshown.0 += u64::from(step.instructions());
-                self.unshown.1 += u64::from(step.branches());
-            }
-        }
-        self.stack.note(Change::Skipped(0), &mut self.changes.log);
-    }
-
-    fn adopt(&mut self, settled: &Settled, run: &Run, times: impl Iterator<Item = u64>) {
-        let (start, mut rest, mut number) = (self.stack.now.position, run.changes.clone(), 0);
-        for (time, offset) in times.zip(&settled.ticks[run.first_tick..]) {
-            let count =
-                settled.changes[rest.clone()].partition_point(|it| it.0.changes < offset.changes);
-            self.splice(start, rest.start..rest.start + count, number..offset.changes);
-            (rest.start, number) = (rest.start + count, offset.changes);
-            self.stack.now.position = start + u64::from(offset.instructions);
-            self.set_time(time);
-        }
-        self.splice(start, rest, number..run.length.changes);
-        self.stack.now.position = start + u64::from(run.length.instructions);
-        let next = self.piece.steps()[run.steps.end - 1].next;
-        self.stack.adopt(&settled.open[run.open.clone()], run.scopes.1, next);
-    }
-
-    fn splice(&mut self, position: u64, changes: Range<usize>, numbers: Range<u32>) {
-        let Changes { log, settled, splices, .. } = self.changes;
-        if self.stack.is_shown() && !numbers.is_empty() {
-            let (at, changes) = (Moment { position, ..self.stack.now }, (settled.len(), changes));
-            splices.push(Splice { before: log.len(), at, changes, numbers });
-        }
-    }
-
-    fn set_time(&mut self, time: u64) {
-        // A CPU's clock runs on while its tracing is off, and the thread may be on another by then.
-        if self.stack.is_off {
-            return;
-        }
-        let (start, now) = match self.cycles_ahead.is_some() {
-            true => (self.stack.now.time.max(1), 0),
-            false => (self.start, time),
-        };
-        if time >= self.start && self.start != u64::MAX && !self.stack.is_shown() {
-            self.stack.show(start, &mut self.changes.log);
-        }
-        self.stack.tick(now, &mut self.changes.log);
-        *self.latest = time.max(*self.latest);
     }
 }

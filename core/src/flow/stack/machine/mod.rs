@@ -1,10 +1,11 @@
-//! One thread's call stack. The modules hold the rules for flow that is no plain call or return.
+//! One thread's call stack. The modules hold the rules for all that is no plain call or return.
 
 mod arrival;
+mod events;
 mod landing;
 mod tasks;
 
-use auxtrace_flow::{Event, Reason, Step};
+use auxtrace_flow::Step;
 
 use super::effects::{Effects, Move};
 use super::functions::{Role, ScopeId};
@@ -13,6 +14,7 @@ use super::sites::AddressInfo;
 use super::{Change, Entry, Log, MAX_DEPTH, Moment, OpenFrame, Trap};
 use crate::capture::System;
 use crate::flow::Reader;
+use events::Pause;
 
 /// How many suspended coroutines or tasks a thread remembers, and how deep a coroutine may be.
 const MAX_PARKED: usize = 64;
@@ -93,13 +95,6 @@ struct SinceStep {
     is_due: bool,
 }
 
-#[derive(Clone, Copy, Default)]
-struct Pause {
-    /// The exception that began it.
-    trap: Option<Trap>,
-    is_untraced: bool,
-}
-
 #[derive(Clone)]
 pub(super) struct Stack {
     pub now: Moment,
@@ -165,107 +160,6 @@ impl Stack {
     /// Whether changes are logged.
     pub fn is_shown(&self) -> bool {
         self.is_shown
-    }
-
-    /// Starts to log, with the frames that are open at `time`.
-    pub fn show(&mut self, time: u64, log: &mut Log) {
-        (self.is_shown, self.now.time) = (true, time);
-        self.wait();
-        if self.task != 0 {
-            self.note(Change::Task(self.task), log);
-        }
-        for frame in std::mem::take(&mut self.frames) {
-            self.push(frame, log);
-        }
-        if self.pause.is_some() {
-            self.note(Change::Pause, log);
-        }
-    }
-
-    pub fn tick(&mut self, time: u64, log: &mut Log) {
-        if time > self.now.time {
-            self.now.time = time;
-            let waited_at = self.waited_at.take();
-            self.note(Change::Tick { waited_at }, log);
-        }
-    }
-
-    pub fn tick_cycles(&mut self, log: &mut Log) {
-        if self.cycles != 0 {
-            let time = self.now.time.max(1).saturating_add(std::mem::take(&mut self.cycles));
-            self.tick(time, log);
-        }
-    }
-
-    /// Time may pass here that the thread's instructions do not account for.
-    pub fn wait(&mut self) {
-        self.waited_at = Some(self.now.position);
-    }
-
-    fn pause(&mut self, log: &mut Log) -> &mut Pause {
-        if self.pause.is_none() && !self.frames.is_empty() {
-            self.note(Change::Pause, log);
-        }
-        self.pause.get_or_insert_default()
-    }
-
-    /// The thread is off its CPU, or in code that is not traced.
-    pub fn go_untraced(&mut self, log: &mut Log) {
-        self.pause(log).is_untraced = true;
-        self.wait();
-    }
-
-    /// A step comes next.
-    pub fn end_pause(&mut self, log: &mut Log) {
-        if let Some(Pause { trap, is_untraced: true }) = self.pause.take()
-            && let Some(top) = self.frames.last()
-        {
-            // When the kernel stops Intel PT, that looks like an interrupt into untraced code.
-            let is_stop = top.place.is_kernel && trap == Some(Trap::Exception(None));
-            self.note(Change::Resume(trap.filter(|_| !is_stop)), log);
-        }
-    }
-
-    fn take_trap(&mut self, trap: Trap, log: &mut Log) {
-        (self.since_step.exception, self.since_step.trap) = (true, Some(trap));
-        self.pause(log).trap.get_or_insert(trap);
-    }
-
-    pub fn event(&mut self, event: Event, log: &mut Log) {
-        match event {
-            Event::Exception { number, .. } => self.take_trap(Trap::Exception(number), log),
-            Event::SystemCall(_) => self.take_trap(Trap::SystemCall, log),
-            Event::ExceptionReturn => self.since_step.exception_return = true,
-            Event::TraceOn(_) => {
-                self.since_step.paused = true;
-                self.go_untraced(log);
-            }
-            Event::Gap(cause) => {
-                self.note(Change::Gap(Some(cause)), log);
-                // Code that we lack still returns to its callers. Lost trace can hide anything.
-                if matches!(cause.reason, Reason::MissingCode | Reason::NoMapping) {
-                    self.since_step.blind = true;
-                } else {
-                    self.restart(log);
-                }
-            }
-            Event::TraceOff => {
-                self.is_off = true;
-                self.go_untraced(log);
-            }
-            Event::Power(_) => {}
-            Event::Value(value) => return self.note(Change::Value(value), log),
-            _ => return,
-        }
-        self.wait();
-    }
-
-    pub fn resume_after_gap(&mut self, log: &mut Log) {
-        self.wait();
-        if !self.since_step.blind && !self.frames.is_empty() {
-            self.note(Change::Gap(None), log);
-            self.restart(log);
-        }
     }
 
     fn restart(&mut self, log: &mut Log) {
