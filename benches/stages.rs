@@ -71,7 +71,7 @@ fn packets(bencher: Bencher, protocol: &str) {
 /// Joining the tapes.
 #[divan::bench(args = PROTOCOLS, sample_count = 10)]
 fn stitch(bencher: Bencher, protocol: &str) {
-    let workers = Workers::new(capture(protocol), 1);
+    let workers = Workers::new(capture(protocol));
     let workspace = || Workspace::new(&*workers.capture.system);
     let mut own = workspace();
     bencher

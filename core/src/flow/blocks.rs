@@ -92,7 +92,7 @@ impl Blocks {
         let (mut this, mut next) = (self.cut(mark.cut), self.cut(mark.cut + 1));
         let from = extent.from.max(&this);
         let extent = &Extent { own: from.clone(), from, ..extent.clone() };
-        let workers = Workers::new(&self.capture, self.pool.current_num_threads());
+        let workers = Workers::new(&self.capture);
         self.pool.scope_fifo(|scope| {
             let mut feed = Feed::new(scope, &workers, index, Some(&self.proved), extent);
             let (mut stretches, mut last_sound_cut) = (Vec::new(), usize::MAX);

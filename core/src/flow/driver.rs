@@ -26,8 +26,7 @@ pub fn run<O: Output>(
         needs_pauses: output.needs_pauses(),
         batch_instructions: output.batch_instructions().max(1),
     };
-    let tallies = PerThread::new(driver.pool.current_num_threads());
-    let shared = Shared { system: &*capture.system, output, tallies };
+    let shared = Shared { system: &*capture.system, output, tallies: PerThread::default() };
     let mut ordered = Ordered { shared: &shared, carry: O::Carry::default() };
     let report = driver.drive(&mut ordered, out, progress)?;
     let tallies = shared.tallies.take_all().map(|(_, tally)| tally).collect();
@@ -93,7 +92,7 @@ impl Driver<'_> {
         let &Self { capture, options, lookback, .. } = self;
         let Plan { index, extent } = &Plan::new(capture, options, lookback)?;
         let jobs = self.pool.current_num_threads();
-        let (workers, buffers) = (Workers::new(capture, jobs), &Pool::<Vec<u8>>::default());
+        let (workers, buffers) = (Workers::new(capture), &Pool::<Vec<u8>>::default());
         let mut threads = Threads::new(options, !extent.from.is_start(), !self.needs_pauses);
         self.pool.scope_fifo(|scope| {
             let mut feed = Feed::new(scope, &workers, index, None, extent);

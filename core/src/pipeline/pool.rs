@@ -44,24 +44,28 @@ impl<T: Default> Drop for Pooled<T> {
     }
 }
 
-/// Each of a rayon pool's threads has its own, made when needed. It needs a second only if it waits
-/// within rayon, which then gives it another task.
-pub struct PerThread<T>(Vec<Mutex<Vec<T>>>);
+/// Each of a rayon pool's threads has its own, made when needed, so that it stays in one core's
+/// cache. It needs a second only if it waits within rayon, which then gives it another task.
+pub struct PerThread<T>(Mutex<Vec<(Option<usize>, Box<T>)>>);
+
+impl<T> Default for PerThread<T> {
+    fn default() -> Self {
+        Self(Mutex::default())
+    }
+}
 
 impl<T> PerThread<T> {
-    pub fn new(threads: usize) -> Self {
-        Self((0..threads).map(|_| Mutex::default()).collect())
-    }
-
     pub fn with<R>(&self, make: impl FnOnce() -> T, work: impl FnOnce(&mut T) -> R) -> R {
-        let idle = &self.0[rayon::current_thread_index().unwrap_or(0) % self.0.len()];
-        let mut item = lock(idle).pop().unwrap_or_else(make);
+        let (thread, mut idle) = (rayon::current_thread_index(), lock(&self.0));
+        let own = idle.iter().position(|it| it.0 == thread).map(|index| idle.swap_remove(index).1);
+        drop(idle);
+        let mut item = own.unwrap_or_else(|| Box::new(make()));
         let result = work(&mut item);
-        lock(idle).push(item);
+        lock(&self.0).push((thread, item));
         result
     }
 
     pub fn take_all(&self) -> impl Iterator<Item = T> {
-        self.0.iter().flat_map(|idle| std::mem::take(&mut *lock(idle)))
+        std::mem::take(&mut *lock(&self.0)).into_iter().map(|it| *it.1)
     }
 }

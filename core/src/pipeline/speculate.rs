@@ -52,13 +52,13 @@ pub struct Speculation {
 }
 
 impl<'a> Workers<'a> {
-    pub fn new(capture: &'a Capture, threads: usize) -> Self {
+    pub fn new(capture: &'a Capture) -> Self {
         let guesses = capture.sources.iter().map(|source| source.unit.decoder().into());
         Self {
             capture,
             guesses: guesses.collect(),
             ids: capture.streams.iter().map(|_| Mutex::default()).collect(),
-            workspaces: PerThread::new(threads),
+            workspaces: PerThread::default(),
             tapes: Pool::default(),
             unpacked: Pool::default(),
         }

@@ -1,6 +1,6 @@
 //! Every thread's call stack.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use auxtrace_flow::Thread;
 use foldhash::HashSet;
@@ -16,7 +16,7 @@ use super::settle::Settled;
 use super::{Log, Moment};
 use crate::capture::{Capture, System};
 use crate::flow::{Reader, Report, Stretch};
-use crate::parallel::lock;
+use crate::pipeline::PerThread;
 
 /// The most steps that a worker settles at a time. Their changes stay in its cache.
 const PIECE_STEPS: usize = 1 << 13;
@@ -39,36 +39,17 @@ pub struct Stacks {
     exits: Exits,
     /// Those of an earlier pass over the same flow, which tell where each thread ends.
     earlier: Option<Exits>,
-    workers: Workers,
+    functions: Arc<Functions>,
+    effects: Arc<PerThread<Effects>>,
     /// The latest time of any thread.
     time: u64,
     /// The instructions and branches that were followed only to learn the callers.
     unshown: (u64, u64),
 }
 
-#[derive(Default)]
-struct Workers {
-    functions: Arc<Functions>,
-    /// Each with its thread's index, so that it stays in one core's cache.
-    idle: Mutex<Vec<(Option<usize>, Box<Effects>)>>,
-}
-
-impl Workers {
-    fn with<T>(&self, work: impl FnOnce(&mut Effects) -> T) -> T {
-        let (thread, mut idle) = (rayon::current_thread_index(), lock(&self.idle));
-        let own = idle.iter().position(|it| it.0 == thread).map(|index| idle.swap_remove(index).1);
-        drop(idle);
-        let mut effects = own.unwrap_or_else(|| Box::new(Effects::new(self.functions.clone())));
-        let result = work(&mut effects);
-        lock(&self.idle).push((thread, effects));
-        result
-    }
-}
-
 impl Stacks {
     pub fn new(detail: Detail, shortest: u64) -> Self {
-        let workers = Workers { functions: Arc::new(Functions::new(detail)), ..Workers::default() };
-        Self { shortest, workers, ..Self::default() }
+        Self { shortest, functions: Arc::new(Functions::new(detail)), ..Self::default() }
     }
 
     /// Measures time in cycles, and not by the timestamps.
@@ -79,8 +60,8 @@ impl Stacks {
 
     /// For a second pass, which numbers threads and functions as this one did.
     pub fn again(self, shortest: u64) -> Self {
-        let Self { workers, exits, cycles_ahead, .. } = self;
-        Self { shortest, cycles_ahead, workers, earlier: Some(exits), ..Self::default() }
+        let Self { functions, effects, exits, cycles_ahead, .. } = self;
+        Self { shortest, cycles_ahead, functions, effects, earlier: Some(exits), ..Self::default() }
     }
 
     /// Moves on past a batch. Within a pool of threads, they all take part.
@@ -92,17 +73,18 @@ impl Stacks {
             }
             pieces.push(rest);
         }
+        let (functions, effects) = (self.functions.clone(), self.effects.clone());
+        let make = || Effects::new(functions.clone());
         let settle = |code: &mut Reader, piece: &Stretch| match self.is_serial {
             true => Settled::default(),
-            false => self.workers.with(|it| Settled::of(piece, self.shortest, it, (system, code))),
+            false => effects.with(make, |it| Settled::of(piece, self.shortest, it, (system, code))),
         };
         let settled: Vec<_> = match rayon::current_thread_index() {
             Some(_) => pieces.par_iter().map_init(|| Reader::new(system), settle).collect(),
             None => pieces.iter().map(|piece| settle(code, piece)).collect(),
         };
         let (mut changes, mut seen) = (Changes::default(), HashSet::default());
-        let workers = std::mem::take(&mut self.workers);
-        workers.with(|effects| {
+        effects.with(make, |effects| {
             for (piece, settled) in pieces.iter().zip(settled) {
                 let Stretch { slot, thread, instructions_before: position, .. } = *piece;
                 let gone = self.exits.before(system, piece);
@@ -140,7 +122,6 @@ impl Stacks {
                 }
             }
         });
-        self.workers = workers;
         changes
     }
 
@@ -154,18 +135,17 @@ impl Stacks {
 
     /// Takes such a copy through some of its thread's flow, and leaves all else as it is.
     pub(super) fn follow_alone(
-        &mut self,
+        &self,
         slot: usize,
         stack: Option<Box<Stack>>,
         flow: &[Stretch],
         code: &mut Reader,
     ) -> (Option<Box<Stack>>, Changes) {
-        let workers = std::mem::take(&mut self.workers);
-        let mut alone = Self { shortest: self.shortest, workers, ..Self::default() };
+        let (functions, effects) = (self.functions.clone(), self.effects.clone());
+        let mut alone = Self { shortest: self.shortest, functions, effects, ..Self::default() };
         alone.threads.resize_with(slot + 1, || (Thread::UNKNOWN, None));
         alone.threads[slot].1 = stack;
         let changes = alone.follow(code.system(), flow, code);
-        self.workers = alone.workers;
         (alone.threads[slot].1.take(), changes)
     }
 
@@ -189,11 +169,11 @@ impl Stacks {
     }
 
     pub fn names(&self) -> Names {
-        self.workers.functions.names()
+        self.functions.names()
     }
 
     pub(super) fn function(&self, id: FunctionId) -> Arc<Function> {
-        self.workers.functions.get(id)
+        self.functions.get(id)
     }
 
     pub(super) fn thread(&self, slot: usize) -> Thread {
