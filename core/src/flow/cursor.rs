@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use auxtrace_flow::{Event, Thread};
 
-use super::blocks::{Blocks, Decoding, Mark};
+use super::sections::{ReadAhead, SectionStart, Sections};
 use super::stack::{Checkpoints, Frame};
 use super::{Flow, Item, Options, Reader, Report, Stretch};
 use crate::Error;
 use crate::capture::Capture;
 
-/// On average, the state of at most this many threads is kept for each block.
-const THREADS_PER_BLOCK: usize = 64;
+/// On average, the state of at most this many threads is kept for each section.
+const THREADS_PER_SECTION: usize = 64;
 
 /// A place in a capture's flow, which moves forwards and backwards by batches.
 ///
@@ -30,26 +30,26 @@ const THREADS_PER_BLOCK: usize = 64;
 /// The first visit to a place decodes all that is selected before it, on the decoder's threads, so
 /// that instructions have their numbers. After that, a move decodes only around where it ends.
 pub struct Cursor {
-    blocks: Arc<Blocks>,
-    /// The blocks that have been met, and the one after them.
-    known: Vec<Known>,
-    /// With the number of the block that it gives next, and whether it began at the start.
-    decoding: Option<(Decoding, usize, bool)>,
-    /// How many blocks there are, and the threads' totals, once the end has been met.
+    sections: Arc<Sections>,
+    /// The sections that have been met, and the one after them.
+    known: Vec<KnownSection>,
+    /// With the number of the section that it gives next, and whether it began at the start.
+    decoding: Option<(ReadAhead, usize, bool)>,
+    /// How many sections there are, and the threads' totals, once the end has been met.
     end: Option<(usize, Vec<(Thread, u64)>)>,
     report: Option<Report>,
-    /// The block at hand, and its flow on each side of the cursor.
-    block: Option<usize>,
+    /// The section at hand, and its flow on each side of the cursor.
+    section: Option<usize>,
     before: Vec<Stretch>,
     after: Vec<Stretch>,
     /// Once call stacks are wanted.
     checkpoints: Option<Checkpoints>,
 }
 
-struct Known {
+struct KnownSection {
     /// If decoding can start here.
-    mark: Option<Mark>,
-    /// The latest time in the blocks before, in ticks.
+    start: Option<SectionStart>,
+    /// The latest time in the sections before, in ticks.
     time: Option<u64>,
 }
 
@@ -79,41 +79,51 @@ impl Batch {
 
 impl Cursor {
     pub(crate) fn new(capture: Arc<Capture>, options: Options) -> Result<Self, Error> {
-        let blocks = Arc::new(Blocks::new(capture, options)?);
-        let known = vec![Known { mark: Some(blocks.start()), time: None }];
-        let (decoding, end, report, block, before, after) = Default::default();
-        Ok(Self { blocks, known, decoding, end, report, block, before, after, checkpoints: None })
+        let sections = Arc::new(Sections::new(capture, options)?);
+        let known = vec![KnownSection { start: Some(sections.start()), time: None }];
+        let (decoding, end, report, section, before, after) = Default::default();
+        Ok(Self {
+            sections,
+            known,
+            decoding,
+            end,
+            report,
+            section,
+            before,
+            after,
+            checkpoints: None,
+        })
     }
 
     /// Moves forwards over some flow, and gives it. None at the end.
     pub fn next_batch(&mut self) -> Result<Option<Batch>, Error> {
         while self.after.is_empty() {
-            if !self.load(self.block.map_or(0, |block| block + 1))? {
+            if !self.load(self.section.map_or(0, |section| section + 1))? {
                 return Ok(None);
             }
         }
         let stretches = std::mem::take(&mut self.after);
         self.before.extend_from_slice(&stretches);
-        Ok(Some(Batch { capture: self.blocks.capture.clone(), stretches }))
+        Ok(Some(Batch { capture: self.sections.capture.clone(), stretches }))
     }
 
     /// Moves backwards over some flow, and gives it, still oldest first. None at the start.
     pub fn previous_batch(&mut self) -> Result<Option<Batch>, Error> {
         while self.before.is_empty() {
-            let Some(block) = self.block.and_then(|block| block.checked_sub(1)) else {
+            let Some(section) = self.section.and_then(|section| section.checked_sub(1)) else {
                 return Ok(None);
             };
-            self.load(block)?;
+            self.load(section)?;
             self.before.append(&mut self.after);
         }
         let stretches = std::mem::take(&mut self.before);
         self.after.splice(..0, stretches.iter().cloned());
-        Ok(Some(Batch { capture: self.blocks.capture.clone(), stretches }))
+        Ok(Some(Batch { capture: self.sections.capture.clone(), stretches }))
     }
 
     /// Moves to before all the flow.
     pub fn seek_start(&mut self) {
-        (self.block, self.before, self.after) = Default::default();
+        (self.section, self.before, self.after) = Default::default();
     }
 
     /// Moves to after all the flow.
@@ -124,7 +134,7 @@ impl Cursor {
     /// Moves to before the first flow whose [time](Flow::time) is `time` or later. If there is none
     /// it moves to the end, and gives false.
     pub fn seek_time(&mut self, time: u64) -> Result<bool, Error> {
-        let system = self.blocks.capture.system.clone();
+        let system = self.sections.capture.system.clone();
         let is_reached = |ticks| system.nanoseconds(ticks) >= time;
         let first = self.known.partition_point(|known| !known.time.is_some_and(is_reached));
         self.seek(first - 1, |stretch| {
@@ -158,11 +168,11 @@ impl Cursor {
         is_meant: impl Fn(usize, Thread) -> bool,
         number: u64,
     ) -> Result<bool, Error> {
-        let marks =
-            self.known.iter().enumerate().filter_map(|(at, it)| Some((at, it.mark.as_ref()?)));
-        let marks: Vec<_> = marks.collect();
-        let is_past = |mark: &Mark| mark.threads.has_passed(&is_meant, number);
-        let first = marks[marks.partition_point(|(_, mark)| !is_past(mark)) - 1].0;
+        let starts =
+            self.known.iter().enumerate().filter_map(|(at, it)| Some((at, it.start.as_ref()?)));
+        let starts: Vec<_> = starts.collect();
+        let is_past = |start: &SectionStart| start.threads.has_passed(&is_meant, number);
+        let first = starts[starts.partition_point(|(_, start)| !is_past(start)) - 1].0;
         self.seek(first, |stretch| {
             let mut left = number.checked_sub(stretch.instructions_before)?;
             (is_meant(stretch.slot, stretch.thread) && left < stretch.instructions).then(|| {
@@ -182,7 +192,7 @@ impl Cursor {
     /// innermost first. None if there is no such instruction.
     ///
     /// It has the callers that are known by then: not those that the trace starts in, until they
-    /// are returned to. A copy of the stack is kept for each block in which a thread runs.
+    /// are returned to. A copy of the stack is kept at up to a few thousand places.
     pub fn backtrace(&mut self, thread: Thread, number: u64) -> Result<Option<Vec<Frame>>, Error> {
         self.backtrace_of(|_, it| it == thread, number)
     }
@@ -205,16 +215,16 @@ impl Cursor {
         if !self.seek_number(&is_meant, number)? {
             return Ok(None);
         }
-        let (block, passed) =
-            (self.block.unwrap_or(0), self.checkpoints.as_ref().map_or(0, |it| it.blocks));
-        if passed <= block {
-            // The block at hand, too, has to come by again.
+        let (section, passed) =
+            (self.section.unwrap_or(0), self.checkpoints.as_ref().map_or(0, |it| it.sections));
+        if passed <= section {
+            // The section at hand, too, has to come by again.
             self.seek_start();
-            (passed..=block).try_for_each(|block| self.load(block).map(drop))?;
+            (passed..=section).try_for_each(|section| self.load(section).map(drop))?;
             self.seek_number(&is_meant, number)?;
         }
-        let stretches = (block, self.before.iter().chain(&self.after));
-        let code = &mut Reader::new(&*self.blocks.capture.system);
+        let stretches = (section, self.before.iter().chain(&self.after));
+        let code = &mut Reader::new(&*self.sections.capture.system);
         let found = self.checkpoints.as_mut().zip(self.after.first());
         Ok(found.map(|(it, stretch)| it.backtrace(stretches, (stretch.slot, number), code)))
     }
@@ -230,15 +240,15 @@ impl Cursor {
         self.report.as_ref()
     }
 
-    /// Moves to the first stretch, from `block` on, for which `find` gives something. That is what
+    /// Moves to the first stretch, from `section` on, for which `find` gives something. That is what
     /// it has taken off the stretch's front, if anything.
     fn seek(
         &mut self,
-        block: usize,
+        section: usize,
         mut find: impl FnMut(&mut Stretch) -> Option<Option<Stretch>>,
     ) -> Result<bool, Error> {
-        let mut block = self.end.as_ref().map_or(block, |end| block.min(end.0 - 1));
-        while self.load(block)? {
+        let mut section = self.end.as_ref().map_or(section, |end| section.min(end.0 - 1));
+        while self.load(section)? {
             let found =
                 self.after.iter_mut().enumerate().find_map(|(at, it)| Some((at, find(it)?)));
             if let Some((index, front)) = found {
@@ -246,57 +256,60 @@ impl Cursor {
                 return Ok(true);
             }
             self.before.append(&mut self.after);
-            block += 1;
+            section += 1;
         }
         Ok(false)
     }
 
-    /// Moves to the start of a block. False if there is no such block.
+    /// Moves to the start of a section. False if there is no such section.
     fn load(&mut self, wanted: usize) -> Result<bool, Error> {
-        if self.block == Some(wanted) {
+        if self.section == Some(wanted) {
             self.after.splice(..0, self.before.drain(..));
             return Ok(true);
         }
         if self.end.as_ref().is_some_and(|end| wanted >= end.0) {
             return Ok(false);
         }
-        // A mark is only known to be sound once its own block has been met.
-        let marks =
+        // A start is only known to be sound once its own section has been met.
+        let starts =
             self.known[..=wanted.min(self.known.len().saturating_sub(2))].iter().enumerate();
-        let nearest = marks.rev().find_map(|(at, known)| Some((at, known.mark.clone()?)));
-        let (first, mark) = nearest.unwrap_or_else(|| (0, self.blocks.start()));
+        let nearest = starts.rev().find_map(|(at, known)| Some((at, known.start.clone()?)));
+        let (first, start) = nearest.unwrap_or_else(|| (0, self.sections.start()));
         let running = self.decoding.take().filter(|it| (first..=wanted).contains(&it.1));
         let (mut decoding, mut number, is_whole) = match running {
             Some(running) => running,
-            None => (self.blocks.decode_from(mark)?, first, first == 0),
+            None => (self.sections.decode_from(start)?, first, first == 0),
         };
         while number <= wanted
-            && let Some(block) = decoding.next()
+            && let Some(section) = decoding.next()
         {
             if let Some(checkpoints) = &mut self.checkpoints {
-                let code = &mut Reader::new(&*self.blocks.capture.system);
-                checkpoints.pass(number, &block.stretches, code);
+                let code = &mut Reader::new(&*self.sections.capture.system);
+                checkpoints.pass(number, &section.stretches, code);
             }
             number += 1;
             if number == self.known.len() {
                 for known in &mut self.known {
-                    known.mark.take_if(|mark| mark.cut > block.last_sound_cut);
+                    known.start.take_if(|start| start.cut > section.last_sound_cut);
                 }
-                let times =
-                    block.stretches.iter().flat_map(|it| it.times().map(|it| it.1).chain(it.time));
+                let times = section
+                    .stretches
+                    .iter()
+                    .flat_map(|it| it.times().map(|it| it.1).chain(it.time));
                 let time = times.max().max(self.known[number - 1].time);
-                if block.report.is_some() {
+                if section.report.is_some() {
                     let mut threads: Vec<_> =
-                        block.end.threads.totals().filter(|it| it.1 != 0).collect();
+                        section.end.threads.totals().filter(|it| it.1 != 0).collect();
                     threads.sort_unstable();
                     self.end = Some((number, threads));
                 }
-                let period = block.end.threads.count() / THREADS_PER_BLOCK + 1;
-                let is_kept = number.is_multiple_of(period) && block.report.is_none();
-                self.known.push(Known { mark: is_kept.then_some(block.end), time });
+                let period = section.end.threads.count() / THREADS_PER_SECTION + 1;
+                let is_kept = number.is_multiple_of(period) && section.report.is_none();
+                self.known.push(KnownSection { start: is_kept.then_some(section.end), time });
             }
-            self.report = self.report.take().or(block.report.filter(|_| is_whole));
-            (self.block, self.before, self.after) = (Some(number - 1), Vec::new(), block.stretches);
+            self.report = self.report.take().or(section.report.filter(|_| is_whole));
+            (self.section, self.before, self.after) =
+                (Some(number - 1), Vec::new(), section.stretches);
         }
         self.decoding = Some((decoding, number, is_whole));
         if number <= wanted {

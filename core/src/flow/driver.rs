@@ -4,7 +4,7 @@ use std::io::{self, Write};
 use std::ops::ControlFlow;
 
 use super::plan::Plan;
-use super::threads::Threads;
+use super::threads::ThreadTracker;
 use super::{Error, Finished, Lookback, Options, Output, Reader, Report, Stretch};
 use crate::capture::{Capture, System};
 use crate::pipeline::{Feed, PerThread, Pool, Queue, Workers};
@@ -93,7 +93,7 @@ impl Driver<'_> {
         let Plan { index, extent } = &Plan::new(capture, options, lookback)?;
         let jobs = self.pool.current_num_threads();
         let (workers, buffers) = (Workers::new(capture), &Pool::<Vec<u8>>::default());
-        let mut threads = Threads::new(options, !extent.from.is_start(), !self.needs_pauses);
+        let mut threads = ThreadTracker::new(options, !extent.from.is_start(), !self.needs_pauses);
         self.pool.scope_fifo(|scope| {
             let mut feed = Feed::new(scope, &workers, index, None, extent);
             let (mut rendering, mut goes_on) = (Queue::new(), true);

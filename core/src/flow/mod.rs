@@ -1,6 +1,5 @@
 //! The decoded flow, thread by thread: all that outputs see.
 
-mod blocks;
 mod copies;
 mod cursor;
 mod driver;
@@ -9,6 +8,7 @@ mod options;
 mod output;
 mod plan;
 mod reader;
+mod sections;
 pub mod stack;
 mod stretch;
 mod threads;

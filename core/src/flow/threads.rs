@@ -27,7 +27,7 @@ struct ThreadState {
 }
 
 #[derive(Clone, Default)]
-pub struct Threads {
+pub struct ThreadTracker {
     slots: HashMap<ThreadKey, usize>,
     latest: Option<(ThreadKey, usize)>,
     /// By slot.
@@ -46,7 +46,7 @@ pub struct Threads {
     open: Option<usize>,
 }
 
-impl Threads {
+impl ThreadTracker {
     pub fn new(options: &Options, is_late: bool, joins: bool) -> Self {
         let (window, joins) =
             (options.start().map(WindowStart::new), joins && options.time.is_none());

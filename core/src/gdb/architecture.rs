@@ -14,7 +14,7 @@ pub enum Architecture {
 
 /// What a register is to the server.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Role {
+pub enum Register {
     ProgramCounter,
     StackPointer,
     Link,
@@ -65,8 +65,8 @@ impl Architecture {
     }
 
     /// The first registers in GDB's order, each of one word. It takes the rest as unavailable.
-    pub fn registers(self) -> Vec<Role> {
-        use Role::{Link, ProgramCounter, StackPointer, Status, Unavailable};
+    pub fn registers(self) -> Vec<Register> {
+        use Register::{Link, ProgramCounter, StackPointer, Status, Unavailable};
         let unknown = |count| vec![Unavailable; count];
         let aarch32 = |thumb| vec![StackPointer, Link, ProgramCounter, Status { thumb }];
         match self {

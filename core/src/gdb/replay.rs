@@ -14,7 +14,7 @@ use crate::flow::stack::Frame;
 use crate::flow::{Batch, Cursor, Reader, Stretch};
 
 /// So many instructions on each side of a position are spelled out at once.
-const WINDOW: u64 = 1 << 10;
+const NEAR: u64 = 1 << 10;
 /// A search for a breakpoint looks at ever larger parts of a stretch, up to this many instructions.
 const LARGEST_PART: u64 = 1 << 18;
 
@@ -39,7 +39,7 @@ pub struct Instruction {
 
 /// Consecutive instructions of one thread, with no gap among them.
 #[derive(Default)]
-struct Window {
+struct NearbyInstructions {
     thread: usize,
     first: u64,
     instructions: Vec<Instruction>,
@@ -51,12 +51,18 @@ pub struct Replay<'c> {
     reader: Reader<'c>,
     /// The methods' `thread` is an index into these.
     pub threads: Vec<Traced>,
-    window: Window,
+    nearby: NearbyInstructions,
 }
 
 impl<'c> Replay<'c> {
     pub fn new(system: &'c dyn System, cursor: Cursor, threads: Vec<Traced>) -> Self {
-        Self { system, cursor, reader: Reader::new(system), threads, window: Window::default() }
+        Self {
+            system,
+            cursor,
+            reader: Reader::new(system),
+            threads,
+            nearby: NearbyInstructions::default(),
+        }
     }
 
     /// The one at which the thread stands.
@@ -177,7 +183,7 @@ impl<'c> Replay<'c> {
     }
 
     fn spell(&mut self, thread: usize, number: u64) -> Result<Instruction, Error> {
-        if let Some(instruction) = self.window.get(thread, number) {
+        if let Some(instruction) = self.nearby.get(thread, number) {
             return Ok(instruction);
         }
         let traced = &self.threads[thread];
@@ -196,13 +202,13 @@ impl<'c> Replay<'c> {
                 space,
             }));
         });
-        self.window = Window { thread, first: part.numbers().start, instructions };
-        self.window.get(thread, number).ok_or_else(changed)
+        self.nearby = NearbyInstructions { thread, first: part.numbers().start, instructions };
+        self.nearby.get(thread, number).ok_or_else(changed)
     }
 
     /// The stop, if flow may be missing between this instruction and the one before.
     fn gap_before(&mut self, thread: usize, number: u64) -> Result<Option<Stop>, Error> {
-        if [number - 1, number].iter().all(|&it| self.window.get(thread, it).is_some()) {
+        if [number - 1, number].iter().all(|&it| self.nearby.get(thread, it).is_some()) {
             return Ok(None);
         }
         let (traced, mut is_cut, mut cause) = (&self.threads[thread], false, None);
@@ -220,7 +226,7 @@ impl<'c> Replay<'c> {
     }
 }
 
-impl Window {
+impl NearbyInstructions {
     fn get(&self, thread: usize, number: u64) -> Option<Instruction> {
         let index = number.checked_sub(self.first).filter(|_| thread == self.thread)?;
         self.instructions.get(index as usize).copied()
@@ -228,7 +234,7 @@ impl Window {
 }
 
 fn around(number: u64) -> Range<u64> {
-    number.saturating_sub(WINDOW)..number + WINDOW
+    number.saturating_sub(NEAR)..number + NEAR
 }
 
 fn changed() -> Error {
@@ -325,7 +331,7 @@ fn search(
     breakpoints: &BTreeSet<u64>,
     reader: &mut Reader,
 ) -> Option<u64> {
-    let mut size = WINDOW;
+    let mut size = NEAR;
     while !numbers.is_empty() && !breakpoints.is_empty() {
         size = (4 * size).min(LARGEST_PART).min(numbers.end - numbers.start);
         let Range { start, end } = numbers;

@@ -20,7 +20,7 @@ const MAX_DEPTH: usize = ((STACK - 2 * MARGIN) / FRAME) as usize;
 const SYMBOL: &str = "address_not_in_trace";
 
 /// A call stack, as GDB reads it.
-pub struct Stack {
+pub struct Backtrace {
     architecture: Architecture,
     /// Outermost first.
     return_addresses: Vec<u64>,
@@ -31,7 +31,7 @@ fn lowest_address(architecture: Architecture) -> u64 {
     if architecture.word() == 8 { 0x55 << 48 } else { 0xe400_0000 }
 }
 
-impl Stack {
+impl Backtrace {
     /// `return_addresses` come innermost first.
     pub fn new(architecture: Architecture, return_addresses: impl Iterator<Item = u64>) -> Self {
         let mut return_addresses: Vec<_> = return_addresses.take(MAX_DEPTH).collect();

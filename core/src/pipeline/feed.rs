@@ -117,17 +117,17 @@ impl<'f, 's, 'a> Feed<'f, 's, 'a> {
 
     /// The trace that is in the report so far.
     pub fn bytes(&self) -> u64 {
-        self.stitcher.ledger.report.trace_bytes
+        self.stitcher.reporting.report.trace_bytes
     }
 
     /// The report, with the time that this thread has spent on tasks or waiting for them.
     pub fn finish(mut self) -> (Report, Duration) {
-        let report = &mut self.stitcher.ledger.report;
+        let report = &mut self.stitcher.reporting.report;
         for (state, _) in self.stitcher.streams.iter().zip(&self.streams).filter(|it| it.1.0) {
             report.trace_bytes -= state.carried_bytes();
             report.decoded_bytes -= state.carried_bytes();
         }
-        (self.stitcher.ledger.finish(), self.decoding.waited)
+        (self.stitcher.reporting.finish(), self.decoding.waited)
     }
 
     fn stitch(&mut self, decoded: DecodedChunk<'a>) {
@@ -146,12 +146,12 @@ impl<'f, 's, 'a> Feed<'f, 's, 'a> {
             *is_reported = true;
             state.forget_gaps();
             // A packet belongs to the part that it ends in.
-            stitcher.ledger.report.trace_bytes += state.carried_bytes();
-            stitcher.ledger.report.decoded_bytes += state.carried_bytes();
+            stitcher.reporting.report.trace_bytes += state.carried_bytes();
+            stitcher.reporting.report.decoded_bytes += state.carried_bytes();
         }
         let mut swap = |stitcher: &mut Stitcher<'s, 'a>| {
             if !*is_reported {
-                std::mem::swap(&mut stitcher.ledger, &mut self.unreported);
+                std::mem::swap(&mut stitcher.reporting, &mut self.unreported);
             }
         };
         swap(stitcher);

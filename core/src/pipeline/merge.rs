@@ -17,7 +17,7 @@ const MAX_UNDATED: usize = 256;
 pub type SharedTape = Arc<Pooled<Tape>>;
 
 /// A source, and the stream that holds this part of its trace.
-type Origin = (usize, usize);
+type SourceInStream = (usize, usize);
 
 /// A segment whose turn has come.
 pub struct Merged<'m> {
@@ -47,7 +47,7 @@ pub struct MergeKey {
 struct Segments {
     tape: SharedTape,
     indices: Range<usize>,
-    origin: Origin,
+    origin: SourceInStream,
     chunk: usize,
     is_first: bool,
 }
@@ -55,7 +55,7 @@ struct Segments {
 /// Where one source has got to in time.
 #[derive(Clone)]
 pub struct SourceClock {
-    origin: Origin,
+    origin: SourceInStream,
     /// The time of its latest segment.
     time: Option<u64>,
     /// After a pause, an ETM gives the time only some way into the flow. The time before the pause
@@ -101,9 +101,9 @@ pub struct Merge {
     timed: bool,
     /// The number of the chunk that is being stitched.
     pub(super) chunk: usize,
-    waiting: BTreeMap<Origin, Waiting>,
+    waiting: BTreeMap<SourceInStream, Waiting>,
     /// Each origin that has something waiting, under the time of its next segment.
-    fronts: BTreeSet<(u64, Origin)>,
+    fronts: BTreeSet<(u64, SourceInStream)>,
     held_steps: usize,
 }
 
@@ -221,7 +221,7 @@ impl Merge {
         }
     }
 
-    fn change(&mut self, origin: Origin, change: impl FnOnce(&mut Waiting)) {
+    fn change(&mut self, origin: SourceInStream, change: impl FnOnce(&mut Waiting)) {
         let origin = self.sharing(origin);
         let waiting = self.waiting.entry(origin).or_default();
         waiting.times.front().inspect(|&time| _ = self.fronts.remove(&(time, origin)));
@@ -230,8 +230,8 @@ impl Merge {
     }
 
     /// Without time, all wait in one line.
-    fn sharing(&self, origin: Origin) -> Origin {
-        if self.timed { origin } else { Origin::default() }
+    fn sharing(&self, origin: SourceInStream) -> SourceInStream {
+        if self.timed { origin } else { SourceInStream::default() }
     }
 }
 

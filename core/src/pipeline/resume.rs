@@ -88,10 +88,10 @@ fn lead_in(
     let mut stitcher = Stitcher::new(workers, Merge::new(capture.is_merged_by_time()));
     workers.with_workspace(|workspace| {
         stitcher.stitch(workers.decode(first, workspace), workspace);
-        let unproved = stitcher.ledger.report.serial_bytes;
+        let unproved = stitcher.reporting.report.serial_bytes;
         stitcher.streams[stream].is_settled().then_some(())?;
         stitcher.stitch(workers.decode(second, workspace), workspace);
-        let agrees = stitcher.ledger.report.serial_bytes == unproved;
+        let agrees = stitcher.reporting.report.serial_bytes == unproved;
         Some(stitcher.streams.swap_remove(stream)).filter(|state| agrees && state.is_dated())
     })
 }

@@ -133,7 +133,7 @@ impl<'a> Workers<'a> {
         for horizon in (seam + WARM_UP_STRIDE..=bytes.len()).step_by(WARM_UP_STRIDE) {
             seam = state.decode(site, &bytes[..horizon], seam, workspace, scratch);
             scratch.clear();
-            if state.decoder.is_settled() && !state.track.is_lost() {
+            if state.decoder.is_settled() && !state.walker_state.is_lost() {
                 return Some((state, seam, horizon));
             }
         }

@@ -29,7 +29,7 @@ impl Scheduler for SourceInRun<'_> {
 #[derive(Clone, PartialEq)]
 pub struct DecoderState {
     pub decoder: AnyDecoder,
-    pub track: WalkerState,
+    pub walker_state: WalkerState,
 }
 
 impl DecoderState {
@@ -39,7 +39,7 @@ impl DecoderState {
     }
 
     pub fn with(decoder: AnyDecoder, site: SourceInRun) -> Self {
-        Self { decoder, track: WalkerState::new(&site) }
+        Self { decoder, walker_state: WalkerState::new(&site) }
     }
 
     /// Lets `walk` move on from `start` to the position that it returns, appending to `tape`.
@@ -51,10 +51,11 @@ impl DecoderState {
         tape: &mut Tape,
         walk: impl FnOnce(&mut AnyDecoder, &mut Walker) -> usize,
     ) -> usize {
-        let (track, rules) = (std::mem::take(&mut self.track), self.decoder.rules());
-        let mut walker = Walker::new(track, rules, start, &site, workspace, std::mem::take(tape));
+        let (walker_state, rules) = (std::mem::take(&mut self.walker_state), self.decoder.rules());
+        let mut walker =
+            Walker::new(walker_state, rules, start, &site, workspace, std::mem::take(tape));
         let reached = walk(&mut self.decoder, &mut walker);
-        (self.track, *tape) = walker.suspend(reached);
+        (self.walker_state, *tape) = walker.suspend(reached);
         reached
     }
 

@@ -49,7 +49,7 @@ pub struct StreamState {
 pub struct Stitcher<'s, 'a> {
     workers: &'s Workers<'a>,
     pub streams: Vec<StreamState>,
-    pub ledger: ReportBuilder<'a>,
+    pub reporting: ReportBuilder<'a>,
     pub merge: Merge,
 }
 
@@ -59,7 +59,7 @@ impl<'s, 'a> Stitcher<'s, 'a> {
         Self {
             workers,
             streams: streams.collect(),
-            ledger: ReportBuilder::new(workers.capture),
+            reporting: ReportBuilder::new(workers.capture),
             merge,
         }
     }
@@ -72,12 +72,12 @@ impl<'s, 'a> Stitcher<'s, 'a> {
         }
         let (chunk, run) = (&decoded.chunk, decoded.chunk.run);
         self.merge.chunk = chunk.number;
-        self.ledger.report.trace_bytes += chunk.len as u64;
+        self.reporting.report.trace_bytes += chunk.len as u64;
         if let Some(loss) = run.lost_before.filter(|_| chunk.is_first) {
             self.note_loss(run, loss, &mut state, workspace);
         }
         for (contents, speculations) in decoded.demuxed {
-            self.ledger.report.other_bytes += contents.other_bytes as u64;
+            self.reporting.report.other_bytes += contents.other_bytes as u64;
             for unclaimed in &contents.unclaimed {
                 self.note_unclaimed(chunk, unclaimed, &mut state);
             }
@@ -152,7 +152,7 @@ impl<'s, 'a> Stitcher<'s, 'a> {
                 carried + speculation.reached
             }
             None => {
-                self.ledger.report.serial_bytes += bytes.len() as u64;
+                self.reporting.report.serial_bytes += bytes.len() as u64;
                 let reached = advance(self, source, bytes.len());
                 source.rest = head[reached..].to_vec();
                 reached
@@ -161,7 +161,7 @@ impl<'s, 'a> Stitcher<'s, 'a> {
         source.rest_offsets = (reached..carried + bytes.len()).map(offset).collect();
         source.end =
             (carried + bytes.len()).checked_sub(1).map_or(source.end, |last| offset(last) + 1);
-        self.ledger.report.decoded_bytes += bytes.len() as u64;
+        self.reporting.report.decoded_bytes += bytes.len() as u64;
         *lock(&self.workers.guesses[site.source]) = source.decoding.decoder.guess();
     }
 
@@ -175,9 +175,14 @@ impl<'s, 'a> Stitcher<'s, 'a> {
     ) {
         for gap in &tape.gaps {
             let id = source.gap.filter(|_| gap.continued).unwrap_or_else(|| {
-                self.ledger.open(gap.cause, offset(gap.bytes.start), Some((index, gap.scope)), None)
+                self.reporting.open(
+                    gap.cause,
+                    offset(gap.bytes.start),
+                    Some((index, gap.scope)),
+                    None,
+                )
             });
-            self.ledger.extend(id, gap.bytes.len());
+            self.reporting.extend(id, gap.bytes.len());
             source.gap = Some(id);
         }
         self.merge.add(&mut source.clock, tape);
@@ -187,14 +192,14 @@ impl<'s, 'a> Stitcher<'s, 'a> {
         self.end_sources(chunk.run, state, workspace);
         let torn = if chunk.run.is_framed() { chunk.len % FRAME } else { 0 };
         if torn != 0 {
-            let id = self.ledger.open(
+            let id = self.reporting.open(
                 Reason::Truncated.into(),
                 chunk.offset(chunk.len - torn),
                 None,
                 None,
             );
-            self.ledger.report.decoded_bytes += torn as u64;
-            self.ledger.extend(id, torn);
+            self.reporting.report.decoded_bytes += torn as u64;
+            self.reporting.extend(id, torn);
         }
         if let Some(loss) = chunk.run.lost_after {
             state.just_lost = false;
@@ -223,11 +228,12 @@ impl<'s, 'a> Stitcher<'s, 'a> {
 
     fn note_unclaimed(&mut self, chunk: &Chunk, unclaimed: &Unclaimed, state: &mut StreamState) {
         let reason = if unclaimed.id.is_some() { Reason::UnknownSource } else { Reason::NoSync };
-        let open =
-            || self.ledger.open(reason.into(), chunk.offset(unclaimed.index), None, unclaimed.id);
+        let open = || {
+            self.reporting.open(reason.into(), chunk.offset(unclaimed.index), None, unclaimed.id)
+        };
         let id = *state.unclaimed.entry(unclaimed.id).or_insert_with(open);
-        self.ledger.report.decoded_bytes += unclaimed.bytes as u64;
-        self.ledger.extend(id, unclaimed.bytes);
+        self.reporting.report.decoded_bytes += unclaimed.bytes as u64;
+        self.reporting.extend(id, unclaimed.bytes);
     }
 
     /// Trace is missing. The gap goes on a tape like any other, so that outputs see it.
@@ -243,7 +249,7 @@ impl<'s, 'a> Stitcher<'s, 'a> {
         }
         let Loss { cause, offset } = loss;
         let Some(index) = any_source(run) else {
-            self.ledger.open(cause, offset, None, None);
+            self.reporting.open(cause, offset, None, None);
             return;
         };
         let (site, mut tape) = (self.site(run, index), self.workers.tape(0));
@@ -282,7 +288,7 @@ impl StreamState {
     /// Whether every source is following the flow, and has learnt what its packets carry forward.
     pub fn is_settled(&self) -> bool {
         let mut states = self.sources.values().map(|source| &source.decoding);
-        states.all(|state| state.decoder.is_settled() && !state.track.is_lost())
+        states.all(|state| state.decoder.is_settled() && !state.walker_state.is_lost())
     }
 
     /// The time of the source that is furthest behind.

@@ -13,17 +13,17 @@ use crate::flow::{Reader, Stretch};
 const NEAR: u64 = 1 << 13;
 
 pub struct Checkpoints {
-    /// They have been through this many blocks.
+    /// They have been through this many sections.
     stacks: Stacks,
-    pub blocks: usize,
-    /// By block and slot: the stack before the thread's first stretch there, if it had one.
+    pub sections: usize,
+    /// By section and slot: the stack before the thread's first stretch there, if it had one.
     saved: HashMap<(usize, usize), Box<Stack>>,
-    near: Option<Near>,
+    near: Option<NearbyFlow>,
     frames: Frames,
 }
 
 /// One thread's flow around the latest instruction that was asked for, and its stack before that.
-struct Near {
+struct NearbyFlow {
     slot: usize,
     numbers: Range<u64>,
     stack: Option<Box<Stack>>,
@@ -34,31 +34,31 @@ impl Default for Checkpoints {
     fn default() -> Self {
         let (stacks, (saved, near, frames)) =
             (Stacks::new(Detail::Functions, u64::MAX), Default::default());
-        Self { stacks, blocks: 0, saved, near, frames }
+        Self { stacks, sections: 0, saved, near, frames }
     }
 }
 
 impl Checkpoints {
-    /// Takes note of a block, if it is the next.
-    pub fn pass(&mut self, block: usize, stretches: &[Stretch], code: &mut Reader) {
-        if block != self.blocks {
+    /// Takes note of a section, if it is the next.
+    pub fn pass(&mut self, section: usize, stretches: &[Stretch], code: &mut Reader) {
+        if section != self.sections {
             return;
         }
         let mut seen = foldhash::HashSet::default();
         for stretch in stretches {
             if seen.insert(stretch.slot) {
                 let stack = self.stacks.before(code.system(), stretch);
-                self.saved.extend(stack.map(|stack| ((block, stretch.slot), stack)));
+                self.saved.extend(stack.map(|stack| ((section, stretch.slot), stack)));
             }
             self.stacks.follow(code.system(), std::slice::from_ref(stretch), code);
         }
-        self.blocks += 1;
+        self.sections += 1;
     }
 
-    /// The stack, innermost first, of an instruction among the `stretches` of a block that has been passed.
+    /// The stack, innermost first, of an instruction among the `stretches` of a section that has been passed.
     pub fn backtrace<'a>(
         &mut self,
-        (block, stretches): (usize, impl Iterator<Item = &'a Stretch>),
+        (section, stretches): (usize, impl Iterator<Item = &'a Stretch>),
         (slot, number): (usize, u64),
         code: &mut Reader,
     ) -> Vec<Frame> {
@@ -66,12 +66,12 @@ impl Checkpoints {
         let near = near.unwrap_or_else(|| {
             let mut stretches: Vec<_> = stretches.filter(|it| it.slot == slot).cloned().collect();
             let far = take_through(&mut stretches, number.checked_sub(NEAR));
-            let stack = self.saved.get(&(block, slot)).cloned();
+            let stack = self.saved.get(&(section, slot)).cloned();
             let (stack, _) = self.stacks.follow_alone(slot, stack, &far, code);
             let stretches = take_through(&mut stretches, Some(number + NEAR));
             let ends =
                 [stretches.first(), stretches.last()].map(|it| it.map_or(0..0, Stretch::numbers));
-            Near { slot, numbers: ends[0].start..ends[1].end, stack, stretches }
+            NearbyFlow { slot, numbers: ends[0].start..ends[1].end, stack, stretches }
         });
         let flow = take_through(&mut near.stretches.clone(), Some(number));
         let (_, changes) = self.stacks.follow_alone(slot, near.stack.clone(), &flow, code);

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use auxtrace_flow::{Ending, Kind, Space, Step, Visit};
 
 use super::functions::{Detail, FunctionId, Functions, Role, ScopeId};
-use super::sites::{AddressInfo, Sites, Window};
+use super::sites::{AddressInfo, SiteRange, Sites};
 use crate::capture::System;
 use crate::flow::Reader;
 
@@ -18,9 +18,9 @@ const ANYWHERE: u64 = u64::MAX;
 
 /// An address near a step, as its distance from the step's start.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) struct Near(i32);
+pub(super) struct StepAddress(i32);
 
-impl Near {
+impl StepAddress {
     fn new(step: &Step, address: u64) -> Self {
         Self(address.wrapping_sub(step.start) as i32)
     }
@@ -35,14 +35,14 @@ impl Near {
 pub(super) enum Move {
     Call {
         callee: AddressInfo,
-        return_to: Near,
+        return_to: StepAddress,
     },
     /// A call of a retpoline, with its return address. The callee is where that returns to.
-    CallThunk(Near),
+    CallThunk(StepAddress),
     /// A call of code that is not traced, with its return address.
-    CallOut(Near),
+    CallOut(StepAddress),
     /// A return to an address within the step, or else to where the step leads.
-    Return(Option<Near>),
+    Return(Option<StepAddress>),
     /// A return to code that is not traced.
     ReturnOut,
     /// An indirect jump out of the function, to where the step leads.
@@ -63,7 +63,7 @@ pub(super) enum Needs {
     /// It must lead to that frame's return address.
     Return,
     /// It must lead to the return address of a call of its own.
-    ReturnTo(Near),
+    ReturnTo(StepAddress),
     /// It does more than plain calls and returns.
     Stack,
 }
@@ -113,21 +113,21 @@ impl Effects {
         if self.list.len() >= MAX_EFFECTS {
             *self = Self::new(self.sites.functions.clone());
         }
-        let mut window = Window::default();
+        let mut range = SiteRange::default();
         for (step, index) in steps.iter().zip(indices) {
-            let start = window.site(step.start).unwrap_or_else(|| {
+            let start = range.site(step.start).unwrap_or_else(|| {
                 let site;
-                (window, site) = self.sites.find(system, space, step.start);
+                (range, site) = self.sites.find(system, space, step.start);
                 site
             });
-            let next = match (window.site(step.next), returns(step)) {
+            let next = match (range.site(step.next), returns(step)) {
                 (Some(next), returns) => std::hint::select_unpredictable(returns, ANYWHERE, next.0),
                 (None, true) => ANYWHERE,
                 (None, false) => self.sites.find(system, space, step.next).1.0,
             };
             let key = [start.0, next, step.words()[2]];
             *index = match self.slots[self.slot(key)] {
-                0 => self.add((system, code), (space, window), step, key),
+                0 => self.add((system, code), (space, range), step, key),
                 number => number - 1,
             };
         }
@@ -165,7 +165,7 @@ impl Effects {
     fn add(
         &mut self,
         (system, code): (&dyn System, &mut Reader),
-        (space, window): (Space, Window),
+        (space, range): (Space, SiteRange),
         step: &Step,
         mut key: [u64; 3],
     ) -> u32 {
@@ -180,8 +180,8 @@ impl Effects {
                 return index;
             }
         }
-        // What lies past its window may differ in the next process, so the step is never found again.
-        if visits.iter().any(|it| window.site(it.start).and(window.site(it.last)).is_none()) {
+        // What lies past its range may differ in the next process, so the step is never found again.
+        if visits.iter().any(|it| range.site(it.start).and(range.site(it.last)).is_none()) {
             key = [ANYWHERE, self.list.len() as u64, 0];
         }
         let first = self.moves.len() as u32;
@@ -230,7 +230,7 @@ impl Effects {
                 }
             }
             done += visit.instructions;
-            let return_to = Near::new(step, visit.end);
+            let return_to = StepAddress::new(step, visit.end);
             let action = match (visit.kind, visit.target) {
                 // A thunk's calls only steer the processor's speculation.
                 (Kind::Call, _) if here.role.is_thunk() => continue,
@@ -251,7 +251,7 @@ impl Effects {
                 }
                 (Kind::Call | Kind::IndirectCall, None) if visit.taken => Move::CallOut(return_to),
                 (Kind::Return, Some(address)) => {
-                    let to = (index + 1 < visits.len()).then(|| Near::new(step, address));
+                    let to = (index + 1 < visits.len()).then(|| StepAddress::new(step, address));
                     here.body = plain.return_to(to).unwrap_or(here.body);
                     Move::Return(to)
                 }
@@ -285,7 +285,7 @@ fn returns(step: &Step) -> bool {
 struct Plainness {
     needs: Needs,
     /// The step's own calls that are open: the return address, and the function there.
-    calls: Vec<(Near, FunctionId)>,
+    calls: Vec<(StepAddress, FunctionId)>,
 }
 
 impl Plainness {
@@ -300,7 +300,7 @@ impl Plainness {
         }
     }
 
-    fn call(&mut self, caller: AddressInfo, callee: AddressInfo, back: (Near, FunctionId)) {
+    fn call(&mut self, caller: AddressInfo, callee: AddressInfo, back: (StepAddress, FunctionId)) {
         self.require([caller.role, callee.role] == [Role::Plain; 2] && back.1 == caller.body);
         self.calls.push(back);
     }
@@ -315,7 +315,7 @@ impl Plainness {
     }
 
     /// Gives the function that is then sure to be running, if there is one.
-    fn return_to(&mut self, to: Option<Near>) -> Option<FunctionId> {
+    fn return_to(&mut self, to: Option<StepAddress>) -> Option<FunctionId> {
         self.needs = match (self.needs, self.calls.pop(), to) {
             (Needs::Stack, ..) => Needs::Stack,
             (_, Some((back, body)), Some(to)) if back == to => return Some(body),

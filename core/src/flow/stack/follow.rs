@@ -25,23 +25,23 @@ impl Stacks {
     ) -> Result<Report, Error> {
         self.start = options.time.as_ref().map_or(0, |time| *time.start());
         let options = Options { keeps_early: true, ..options.clone() };
-        let follower = Follower { capture, in_order: Mutex::new((self, prepare)), render };
-        let report = flow::run(capture, &options, &follower, out, progress)?.report;
-        let ((stacks, prepare), mut last) = (&mut *lock(&follower.in_order), Vec::new());
+        let output = StackOutput { capture, in_order: Mutex::new((self, prepare)), render };
+        let report = flow::run(capture, &options, &output, out, progress)?.report;
+        let ((stacks, prepare), mut last) = (&mut *lock(&output.in_order), Vec::new());
         let changes = stacks.finish();
-        (follower.render)(prepare(stacks, changes, &[]), &mut last);
+        (output.render)(prepare(stacks, changes, &[]), &mut last);
         out.write_all(&last)?;
         Ok(stacks.correct(report))
     }
 }
 
-struct Follower<'a, F, R> {
+struct StackOutput<'a, F, R> {
     capture: &'a Capture,
     in_order: Mutex<(&'a mut Stacks, F)>,
     render: R,
 }
 
-impl<P: Send, F, R> Output for Follower<'_, F, R>
+impl<P: Send, F, R> Output for StackOutput<'_, F, R>
 where
     F: FnMut(&mut Stacks, Changes, &[Stretch]) -> P + Send,
     R: Fn(P, &mut Vec<u8>) + Sync,

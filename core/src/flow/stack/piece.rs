@@ -7,7 +7,7 @@ use auxtrace_flow::{Event, Kind};
 use super::changes::{Changes, Splice};
 use super::effects::Effects;
 use super::machine::Stack;
-use super::settle::{Run, Settled};
+use super::settle::{PlainRun, Settled};
 use super::{Change, Moment};
 use crate::capture::System;
 use crate::flow::{Reader, Stretch};
@@ -97,7 +97,7 @@ impl PieceWalk<'_> {
         self.stack.note(Change::Skipped(0), &mut self.changes.log);
     }
 
-    fn adopt(&mut self, settled: &Settled, run: &Run, times: impl Iterator<Item = u64>) {
+    fn adopt(&mut self, settled: &Settled, run: &PlainRun, times: impl Iterator<Item = u64>) {
         let (start, mut rest, mut number) = (self.stack.now.position, run.changes.clone(), 0);
         for (time, offset) in times.zip(&settled.ticks[run.first_tick..]) {
             let count =

@@ -43,7 +43,7 @@ pub(super) struct OpenCall {
 }
 
 /// Steps that change nothing of the stack that they start on, but for its innermost scope.
-pub(super) struct Run {
+pub(super) struct PlainRun {
     pub steps: Range<usize>,
     pub start: AddressInfo,
     /// At the start and at the end.
@@ -59,7 +59,7 @@ pub(super) struct Run {
 
 #[derive(Default)]
 pub(super) struct Settled {
-    pub runs: Vec<Run>,
+    pub runs: Vec<PlainRun>,
     pub changes: Vec<(Offset, PlainChange)>,
     pub open: Vec<OpenCall>,
     /// Where each timestamp within a run comes.
@@ -67,7 +67,7 @@ pub(super) struct Settled {
 }
 
 impl Settled {
-    /// Calls of fewer than `shortest` instructions leave no changes, if they are settled.
+    /// SettleLoop of fewer than `shortest` instructions leave no changes, if they are settled.
     pub fn of(
         stretch: &Stretch,
         shortest: u64,
@@ -77,8 +77,8 @@ impl Settled {
         // The calls that are open at the last instruction are never left out.
         let steps = stretch.steps().split_last().map_or(&[][..], |(_, rest)| rest);
         let mut events = stretch.events().peekable();
-        let mut follower = Follower { shortest, ..Follower::default() };
-        follower.settled.changes.reserve(if shortest == 0 { 2 * steps.len() } else { 0 });
+        let mut settler = Settler { shortest, ..Settler::default() };
+        settler.settled.changes.reserve(if shortest == 0 { 2 * steps.len() } else { 0 });
         let mut indices = [0; LOOKED_UP];
         for (first, steps) in (0..).step_by(LOOKED_UP).zip(steps.chunks(LOOKED_UP)) {
             effects.find((system, code), stretch.space, steps, &mut indices);
@@ -86,41 +86,41 @@ impl Settled {
             while done < steps.len() {
                 while let Some((_, event)) = events.next_if(|it| it.0 == first + done) {
                     match event {
-                        Event::Time(_) => follower.settled.ticks.push(follower.state.now),
-                        _ => follower.end_run(first + done),
+                        Event::Time(_) => settler.settled.ticks.push(settler.progress.now),
+                        _ => settler.end_run(first + done),
                     }
                 }
                 let end = events.peek().map_or(usize::MAX, |it| it.0 - first).min(steps.len());
-                if follower.run.is_none() {
-                    follower.start_run(first + done, &steps[done], effects.get(indices[done]));
+                if settler.run.is_none() {
+                    settler.start_run(first + done, &steps[done], effects.get(indices[done]));
                 }
-                let had_run = follower.run.as_ref().map(|run| run.steps.start);
+                let had_run = settler.run.as_ref().map(|run| run.steps.start);
                 if had_run.is_some() {
-                    done += follower.follow(&steps[done..end], &indices[done..end], effects);
+                    done += settler.follow(&steps[done..end], &indices[done..end], effects);
                 }
                 if done < end {
-                    follower.end_run(first + done);
+                    settler.end_run(first + done);
                     // A step that ends one run may yet start the next.
                     done += usize::from(had_run.is_none_or(|start| start == first + done));
                 }
             }
         }
-        follower.end_run(steps.len());
-        follower.settled
+        settler.end_run(steps.len());
+        settler.settled
     }
 }
 
 #[derive(Default)]
-struct Follower {
+struct Settler {
     settled: Settled,
     shortest: u64,
-    run: Option<Run>,
+    run: Option<PlainRun>,
     open: Vec<OpenCall>,
-    state: State,
+    progress: Progress,
 }
 
 #[derive(Clone, Copy, Default)]
-struct State {
+struct Progress {
     now: Offset,
     next: u64,
     body: FunctionId,
@@ -128,15 +128,16 @@ struct State {
     depth: usize,
 }
 
-impl Follower {
+impl Settler {
     fn start_run(&mut self, index: usize, step: &Step, (effect, moves): (&Effect, &[(u16, Move)])) {
         let (start, Settled { changes, ticks, .. }) = (effect.start, &self.settled);
         let scope = match moves.first() {
             Some(&(0, Move::Scope(scope))) => scope,
             _ => ScopeId::default(),
         };
-        self.state = State { next: step.start, body: start.body, scope, ..State::default() };
-        self.run = (start.role == Role::Plain).then_some(Run {
+        self.progress =
+            Progress { next: step.start, body: start.body, scope, ..Progress::default() };
+        self.run = (start.role == Role::Plain).then_some(PlainRun {
             steps: index..index,
             start,
             scopes: (scope, scope),
@@ -150,9 +151,9 @@ impl Follower {
 
     fn end_run(&mut self, index: usize) {
         let Some(mut run) = self.run.take().filter(|run| run.steps.start < index) else { return };
-        let (Settled { runs, changes, open, .. }, state) = (&mut self.settled, self.state);
-        (run.steps.end, run.changes.end, run.scopes.1) = (index, changes.len(), state.scope);
-        (run.length, run.depth) = (state.now, state.depth);
+        let (Settled { runs, changes, open, .. }, progress) = (&mut self.settled, self.progress);
+        (run.steps.end, run.changes.end, run.scopes.1) = (index, changes.len(), progress.scope);
+        (run.length, run.depth) = (progress.now, progress.depth);
         run.open = open.len()..open.len() + self.open.len();
         open.append(&mut self.open);
         runs.push(run);
@@ -161,23 +162,23 @@ impl Follower {
     /// Gives the number of steps that it could follow.
     fn follow(&mut self, steps: &[Step], indices: &[u32], effects: &Effects) -> usize {
         let Self { settled: Settled { changes, .. }, open, shortest, .. } = self;
-        let mut calls = Calls { changes, open, shortest: *shortest, state: self.state };
+        let mut calls = SettleLoop { changes, open, shortest: *shortest, progress: self.progress };
         let stops = |(step, &index)| !calls.step(step, effects.get(index));
         let count = steps.iter().zip(indices).position(stops);
-        self.state = calls.state;
+        self.progress = calls.progress;
         count.unwrap_or(steps.len())
     }
 }
 
-/// A follower at work, with its state where it can stay in registers.
-struct Calls<'a> {
+/// A settler at work, with its progress where that can stay in registers.
+struct SettleLoop<'a> {
     changes: &'a mut Vec<(Offset, PlainChange)>,
     open: &'a mut Vec<OpenCall>,
     shortest: u64,
-    state: State,
+    progress: Progress,
 }
 
-impl Calls<'_> {
+impl SettleLoop<'_> {
     /// Follows the whole step, or none of it.
     #[inline(always)]
     fn step(&mut self, step: &Step, (effect, moves): (&Effect, &[(u16, Move)])) -> bool {
@@ -188,41 +189,41 @@ impl Calls<'_> {
             Needs::ReturnTo(address) => address.address(step) == step.next,
             Needs::Stack => false,
         };
-        if !can_follow || step.start != self.state.next {
+        if !can_follow || step.start != self.progress.next {
             return false;
         }
-        if effect.start.body != self.state.body && effect.start.role != Role::ReturnThunk {
+        if effect.start.body != self.progress.body && effect.start.role != Role::ReturnThunk {
             if self.open.is_empty() {
                 return false;
             }
             self.tail_call(effect.start);
         }
-        let before = self.state.now.instructions;
+        let before = self.progress.now.instructions;
         for (done, action) in moves {
-            self.state.now.instructions = before + u32::from(*done);
+            self.progress.now.instructions = before + u32::from(*done);
             match *action {
                 Move::Call { callee, return_to } => self.call(callee, return_to.address(step)),
                 Move::Return(_) => _ = self.leave(),
                 Move::TailCall(to) | Move::Jump(to)
-                    if to.body != self.state.body && to.role != Role::ReturnThunk =>
+                    if to.body != self.progress.body && to.role != Role::ReturnThunk =>
                 {
                     self.tail_call(to);
                 }
-                Move::Scope(scope) if scope != self.state.scope => {
-                    self.state.scope = scope;
+                Move::Scope(scope) if scope != self.progress.scope => {
+                    self.progress.scope = scope;
                     self.note(PlainChange::Scope(scope));
                 }
                 _ => {}
             }
         }
-        self.state.now.instructions = before + u32::from(step.instructions());
-        self.state.next = step.next;
+        self.progress.now.instructions = before + u32::from(step.instructions());
+        self.progress.next = step.next;
         true
     }
 
     #[inline(always)]
     fn call(&mut self, callee: AddressInfo, return_to: u64) {
-        let State { now, body, scope, depth, .. } = &mut self.state;
+        let Progress { now, body, scope, depth, .. } = &mut self.progress;
         let entered = (self.changes.len() as u32, now.instructions);
         self.open.push(OpenCall { callee, return_to, caller: (*body, *scope), entered });
         (*body, *scope, *depth) = (callee.body, ScopeId::default(), self.open.len().max(*depth));
@@ -234,10 +235,10 @@ impl Calls<'_> {
     fn leave(&mut self) -> u64 {
         let OpenCall { caller, entered, return_to, .. } =
             self.open.pop().expect("what the step needs has been checked");
-        (self.state.body, self.state.scope) = caller;
-        if u64::from(self.state.now.instructions - entered.1) < self.shortest {
+        (self.progress.body, self.progress.scope) = caller;
+        if u64::from(self.progress.now.instructions - entered.1) < self.shortest {
             self.changes.truncate(entered.0 as usize);
-            self.state.now.changes += 1;
+            self.progress.now.changes += 1;
         } else {
             self.note(PlainChange::Leave);
         }
@@ -252,7 +253,7 @@ impl Calls<'_> {
 
     #[inline(always)]
     fn note(&mut self, change: PlainChange) {
-        self.changes.push((self.state.now, change));
-        self.state.now.changes += 1;
+        self.changes.push((self.progress.now, change));
+        self.progress.now.changes += 1;
     }
 }

@@ -15,7 +15,7 @@ use crate::image::{Binary, Image, Location};
 /// Flow moves among a few libraries at a time.
 const RECENT: usize = 8;
 
-/// A byte of code, wherever it is loaded: the number of its [`Code`], and 32 bits of offset.
+/// A byte of code, wherever it is loaded: the number of its [`MappedCode`], and 32 bits of offset.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) struct Site(pub u64);
 
@@ -44,14 +44,14 @@ impl AddressInfo {
 
 /// Addresses whose sites follow one another.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Window {
+pub(super) struct SiteRange {
     space: Space,
     start: u64,
     length: u64,
     first: u64,
 }
 
-impl Window {
+impl SiteRange {
     #[inline]
     pub fn site(&self, address: u64) -> Option<Site> {
         let offset = address.wrapping_sub(self.start);
@@ -59,8 +59,8 @@ impl Window {
     }
 }
 
-/// What a window shows.
-struct Code {
+/// The code that a range of sites is in.
+struct MappedCode {
     binary: Option<Arc<Binary>>,
     offset: u64,
     is_kernel: bool,
@@ -85,8 +85,8 @@ enum Naming {
 pub(super) struct Sites {
     pub functions: Arc<Functions>,
     /// The latest first.
-    recent: [Window; RECENT],
-    codes: Vec<Code>,
+    recent: [SiteRange; RECENT],
+    codes: Vec<MappedCode>,
     /// By the addresses in memory of the binary and of the code, which a patch has of its own; the
     /// offset and length; and whether it is the kernel's.
     numbers: HashMap<(usize, usize, u64, u64, bool), u64>,
@@ -104,17 +104,17 @@ impl Sites {
         Self { functions, ..Self::default() }
     }
 
-    /// The window that holds `address`, and its site.
+    /// The range that holds `address`, and its site.
     #[inline]
-    pub fn find(&mut self, system: &dyn System, space: Space, address: u64) -> (Window, Site) {
-        let site = |it: &Window| it.site(address).filter(|_| it.space == space);
-        let found = self.recent.iter().find_map(|window| Some((*window, site(window)?)));
+    pub fn find(&mut self, system: &dyn System, space: Space, address: u64) -> (SiteRange, Site) {
+        let site = |it: &SiteRange| it.site(address).filter(|_| it.space == space);
+        let found = self.recent.iter().find_map(|range| Some((*range, site(range)?)));
         found.unwrap_or_else(|| self.open(system, space, address))
     }
 
     /// The system's answer can take a search through all of a process's ancestors.
     #[cold]
-    fn open(&mut self, system: &dyn System, space: Space, address: u64) -> (Window, Site) {
+    fn open(&mut self, system: &dyn System, space: Space, address: u64) -> (SiteRange, Site) {
         let (region, code) = match system.region(space, address) {
             Ok(region) => (region.addresses, std::ptr::from_ref(region.code).addr()),
             Err(absent) => (absent.addresses, 0),
@@ -135,11 +135,11 @@ impl Sites {
         });
         let key = (address_of(binary.as_ref()), code, offset, length, is_kernel);
         let number = *self.numbers.entry(key).or_insert_with(|| {
-            self.codes.push(Code { binary, offset, is_kernel });
+            self.codes.push(MappedCode { binary, offset, is_kernel });
             self.codes.len() as u64 - 1
         });
         self.recent.rotate_right(1);
-        self.recent[0] = Window { space, start, length, first: number << 32 };
+        self.recent[0] = SiteRange { space, start, length, first: number << 32 };
         (self.recent[0], Site(number << 32 | (address - start)))
     }
 
@@ -203,7 +203,7 @@ impl Sites {
     }
 }
 
-impl Code {
+impl MappedCode {
     fn offset(&self, site: Site) -> u64 {
         self.offset.wrapping_add(site.0 & 0xffff_ffff)
     }

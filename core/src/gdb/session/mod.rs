@@ -6,12 +6,12 @@ use std::collections::BTreeSet;
 
 use auxtrace_flow::{Isa, Space};
 
-use super::architecture::{Architecture, Role};
+use super::architecture::{Architecture, Register};
 use super::connection::{Connection, PACKET_SIZE, xml_text};
 use super::libraries::{self, Libraries};
 use super::replay::{Instruction, Replay, Stop};
 use super::threads::{Direction, Position};
-use super::unwind::Stack;
+use super::unwind::Backtrace;
 use crate::Error;
 use crate::capture::System;
 use crate::sideband::Mapping;
@@ -36,7 +36,7 @@ pub struct Session<'c> {
     pending: Option<Stop>,
     /// The space whose mappings GDB knows, and the stack that it last read.
     space: Option<Space>,
-    stack: Option<(usize, Position, Stack)>,
+    stack: Option<(usize, Position, Backtrace)>,
 }
 
 impl<'c> Session<'c> {
@@ -260,13 +260,13 @@ impl<'c> Session<'c> {
         Ok(known != self.libraries.xml())
     }
 
-    fn stack(&mut self, thread: usize) -> Result<&Stack, Error> {
+    fn stack(&mut self, thread: usize) -> Result<&Backtrace, Error> {
         let position = self.replay.threads[thread].position;
         let known = self.stack.take().filter(|it| (it.0, it.1) == (thread, position));
         let stack = match known {
             Some((.., stack)) => stack,
             None => {
-                Stack::new(self.architecture, self.replay.return_addresses(thread)?.into_iter())
+                Backtrace::new(self.architecture, self.replay.return_addresses(thread)?.into_iter())
             }
         };
         Ok(&self.stack.insert((thread, position, stack)).2)
@@ -307,12 +307,12 @@ impl<'c> Session<'c> {
         let Instruction { address, isa, .. } = self.replay.instruction(self.selected)?;
         let ((pointer, link), word) =
             (self.frame_registers(self.selected)?, self.architecture.word());
-        let value = |role| match role {
-            Role::ProgramCounter => Some(address),
-            Role::StackPointer => Some(pointer),
-            Role::Link => link,
-            Role::Status { thumb } => Some(if isa == Isa::T32 { thumb.into() } else { 0 }),
-            Role::Unavailable => None,
+        let value = |register| match register {
+            Register::ProgramCounter => Some(address),
+            Register::StackPointer => Some(pointer),
+            Register::Link => link,
+            Register::Status { thumb } => Some(if isa == Isa::T32 { thumb.into() } else { 0 }),
+            Register::Unavailable => None,
         };
         let text = |value: Option<u64>| {
             value.map_or("xx".repeat(word), |value| hex::encode(&value.to_le_bytes()[..word]))

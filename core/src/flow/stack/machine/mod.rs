@@ -9,7 +9,7 @@ use auxtrace_flow::Step;
 
 use super::effects::{Effects, Move};
 use super::functions::{Role, ScopeId};
-use super::settle::{LOOKED_UP, OpenCall, Run};
+use super::settle::{LOOKED_UP, OpenCall, PlainRun};
 use super::sites::AddressInfo;
 use super::{Change, Entry, Log, MAX_DEPTH, Moment, OpenFrame, Trap};
 use crate::capture::System;
@@ -200,7 +200,7 @@ impl Stack {
     }
 
     /// Goes to the start of a run, at `address`, and says whether the worker's result holds there.
-    pub fn admits(&mut self, run: &Run, address: u64, log: &mut Log) -> bool {
+    pub fn admits(&mut self, run: &PlainRun, address: u64, log: &mut Log) -> bool {
         self.arrive(Target { address, place: run.start }, log);
         self.set_scope(run.scopes.0, log);
         self.frames.len() + run.depth <= MAX_DEPTH
