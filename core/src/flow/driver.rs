@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 use std::ops::ControlFlow;
 
-use super::plan::Plan;
+use super::selection::Selection;
 use super::threads::ThreadTracker;
 use super::{Error, Finished, Lookback, Options, Output, Reader, Report, Stretch};
 use crate::capture::{Capture, System};
@@ -90,7 +90,8 @@ impl Driver<'_> {
         progress: &(dyn Fn(u64) + Sync),
     ) -> Result<Report, Error> {
         let &Self { capture, options, lookback, .. } = self;
-        let Plan { index, extent } = &Plan::new(capture, options, lookback)?;
+        let Selection { index, extent } = &Selection::new(capture, options, lookback)?;
+        let has_lead_in = options.part.as_ref().is_some_and(|it| it.lead_in != 0);
         let jobs = self.pool.current_num_threads();
         let (workers, buffers) = (Workers::new(capture), &Pool::<Vec<u8>>::default());
         let mut threads = ThreadTracker::new(options, !extent.from.is_start(), !self.needs_pauses);
@@ -100,8 +101,7 @@ impl Driver<'_> {
             while goes_on {
                 let mut stretches = Vec::new();
                 goes_on = feed.advance(|merged| {
-                    let leads_in =
-                        lookback == Lookback::LastBranch && !extent.own.precedes(merged.key);
+                    let leads_in = has_lead_in && !extent.own.precedes(merged.key);
                     threads.admit((capture, options), merged, leads_in, &mut stretches);
                 });
                 for batch in batches(stretches, self.batch_instructions) {

@@ -4,6 +4,7 @@ use std::ops::{Range, RangeInclusive};
 
 use super::Error;
 use crate::capture::{Capture, Samples};
+use crate::pipeline::default_chunk_bytes;
 
 /// How to decode, and which part of the flow to keep.
 #[derive(Clone, Debug, Default)]
@@ -24,8 +25,6 @@ pub struct Options {
     pub keeps_early: bool,
     /// Only this part.
     pub part: Option<Part>,
-    /// Whether the report also covers the chunks that the part shares with the one before.
-    pub reports_overlap: bool,
 }
 
 /// These of a number of equal shares of the trace.
@@ -33,13 +32,21 @@ pub struct Options {
 pub struct Part {
     pub shares: Range<u64>,
     pub whole: u64,
+    /// So many shares before them come first, marked as early and not counted.
+    pub lead_in: u64,
+    /// Whether the report also covers the chunks that the part shares with the one before.
+    pub reports_overlap: bool,
 }
 
 impl Part {
+    pub fn new(shares: Range<u64>, whole: u64) -> Self {
+        Self { shares, whole, lead_in: 0, reports_overlap: false }
+    }
+
     /// The shares are far finer than the parts, so that a part can be lengthened by a little.
     pub fn nth(index: u32, count: u32) -> Self {
         let [index, count] = [index, count].map(|it| u64::from(it) << 24);
-        Self { shares: index..index + (1 << 24), whole: count }
+        Self::new(index..index + (1 << 24), count)
     }
 }
 
@@ -47,6 +54,10 @@ impl Options {
     /// The start of the time, if that leaves anything out.
     pub(super) fn start(&self) -> Option<u64> {
         self.time.as_ref().map(|time| *time.start()).filter(|&start| start != 0)
+    }
+
+    pub(super) fn chunk_bytes(&self, capture: &Capture) -> usize {
+        self.chunk_bytes.unwrap_or_else(|| default_chunk_bytes(capture))
     }
 
     /// Whether no part comes before.

@@ -66,9 +66,6 @@ pub enum Lookback {
     Nothing,
     /// Only where flow is missing.
     Gaps,
-    /// Each thread's flow since its last branch, which comes first and is marked as early.
-    #[doc(hidden)]
-    LastBranch,
     /// It cannot be made in [parts](crate::Decoder::part): the first gets all the flow.
     Everything,
 }

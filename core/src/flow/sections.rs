@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use std::thread::{self, JoinHandle};
 
-use super::plan::Plan;
+use super::selection::Selection;
 use super::threads::ThreadTracker;
 use super::{Error, Lookback, Options, Report, Stretch};
 use crate::capture::Capture;
@@ -20,7 +20,7 @@ const MAX_SECTIONS: usize = 1 << 12;
 pub struct Sections {
     pub capture: Arc<Capture>,
     options: Options,
-    plan: Plan,
+    selection: Selection,
     proved: Proved,
     pool: rayon::ThreadPool,
 }
@@ -66,12 +66,13 @@ impl Drop for ReadAhead {
 
 impl Sections {
     pub fn new(capture: Arc<Capture>, options: Options) -> Result<Self, Error> {
-        let (plan, pool) = (Plan::new(&capture, &options, Lookback::Gaps)?, options.pool()?);
-        Ok(Self { capture, options, plan, proved: Proved::default(), pool })
+        let (selection, pool) =
+            (Selection::new(&capture, &options, Lookback::Gaps)?, options.pool()?);
+        Ok(Self { capture, options, selection, proved: Proved::default(), pool })
     }
 
     pub fn start(&self) -> SectionStart {
-        let is_late = !self.plan.extent.from.is_start();
+        let is_late = !self.selection.extent.from.is_start();
         SectionStart { cut: 0, threads: ThreadTracker::new(&self.options, is_late, true) }
     }
 
@@ -82,12 +83,12 @@ impl Sections {
     }
 
     fn cut(&self, number: usize) -> Cut {
-        let index = &self.plan.index;
+        let index = &self.selection.index;
         index.cut(&self.capture, number as u64, index.count().clamp(1, MAX_SECTIONS) as u64)
     }
 
     fn decode(&self, mut start: SectionStart, sender: &SyncSender<Section>) {
-        let Plan { index, extent } = &self.plan;
+        let Selection { index, extent } = &self.selection;
         let (mut this, mut next) = (self.cut(start.cut), self.cut(start.cut + 1));
         let from = extent.from.max(&this);
         let extent = &Extent { own: from.clone(), from, ..extent.clone() };

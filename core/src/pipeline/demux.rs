@@ -4,7 +4,7 @@ use auxtrace_etm::frames::{self, CONTENT, FRAME, Unpacked};
 
 use super::chunk::Chunk;
 use super::pool::{Pool, Pooled};
-use crate::capture::{Framing, Owner};
+use crate::capture::{Framing, Owner, Run};
 
 /// One source's bytes in a chunk.
 pub struct SourceBytes<'a> {
@@ -73,6 +73,16 @@ impl Demuxed<'_> {
             None => self.unclaimed.push(Unclaimed { id, index, bytes }),
         }
     }
+}
+
+/// The sources that a run can hold.
+pub fn sources(run: &Run) -> impl Iterator<Item = usize> {
+    let (bare, owners) = match &run.framing {
+        Framing::Bare(source) => (Some(*source), &[][..]),
+        Framing::Frames(owners) => (None, &owners[..]),
+    };
+    let source = |owner: &Owner| if let Owner::Source(it) = *owner { Some(it) } else { None };
+    bare.into_iter().chain(owners.iter().filter_map(source))
 }
 
 /// `id` is the trace id in force, before and after.

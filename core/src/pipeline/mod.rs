@@ -27,6 +27,7 @@ mod speculate;
 mod state;
 mod stitch;
 
+pub use demux::sources;
 pub use feed::{Extent, Feed};
 pub use index::{Cut, Index, default_chunk_bytes};
 pub use merge::{Merged, SharedTape};

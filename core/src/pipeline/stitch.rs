@@ -11,13 +11,13 @@ use auxtrace_flow::{Decoder, Reason, Tape, Workspace};
 use foldhash::HashMap;
 
 use super::chunk::Chunk;
-use super::demux::{SourceBytes, Unclaimed};
+use super::demux::{SourceBytes, Unclaimed, sources};
 use super::merge::{Merge, SourceClock};
 use super::pool::Pooled;
 use super::report::{GapId, ReportBuilder};
 use super::speculate::{DecodedChunk, Speculation, Workers};
 use super::state::{DecoderState, SourceInRun};
-use crate::capture::{Framing, Loss, Owner, Run};
+use crate::capture::{Loss, Run};
 use crate::parallel::lock;
 
 /// One source, in the run that is being stitched.
@@ -248,7 +248,7 @@ impl<'s, 'a> Stitcher<'s, 'a> {
             return;
         }
         let Loss { cause, offset } = loss;
-        let Some(index) = any_source(run) else {
+        let Some(index) = sources(run).next() else {
             self.reporting.open(cause, offset, None, None);
             return;
         };
@@ -302,15 +302,5 @@ impl SourceState {
         let (rest, rest_offsets) = Default::default();
         let clock = SourceClock::new(site.source, stream, time);
         Self { decoding: DecoderState::fresh(site), rest, rest_offsets, end: 0, gap: None, clock }
-    }
-}
-
-fn any_source(run: &Run) -> Option<usize> {
-    match &run.framing {
-        Framing::Bare(source) => Some(*source),
-        Framing::Frames(owners) => owners.iter().find_map(|owner| match owner {
-            Owner::Source(source) => Some(*source),
-            _ => None,
-        }),
     }
 }

@@ -23,7 +23,7 @@ impl<'a> Output for BranchCounter<'a> {
     type Tally = Option<Tally<'a>>;
 
     fn lookback(&self) -> Lookback {
-        Lookback::LastBranch
+        Lookback::Gaps
     }
 
     fn prepare(

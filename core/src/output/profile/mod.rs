@@ -59,6 +59,7 @@ impl Counts {
         with_traces: bool,
         progress: &(dyn Fn(u64) + Sync),
     ) -> Result<Report, flow::Error> {
+        let options = &flow::with_last_branches(capture, options)?;
         let (mut report, mut binaries) = counter::count(capture, options, progress)?;
         let warnings = contradicted::leave_out(&mut binaries, &report);
         self.left_out = warnings.first().cloned().or(self.left_out.take());

@@ -73,7 +73,7 @@ impl Output for TraceCounter {
 
     /// A trace must be counted by the same part as its range, or that part may lack its binary.
     fn lookback(&self) -> Lookback {
-        Lookback::LastBranch
+        Lookback::Gaps
     }
 
     fn prepare(
