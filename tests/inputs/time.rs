@@ -36,10 +36,13 @@ fn any_start_keeps_what_ran_from_about_then_on() {
     let end = maker.nanoseconds();
     let capture = Opener::new().symfs(folder.path()).open(maker.finish()).unwrap();
 
-    let starts = (ran[0].0..end).step_by(331);
-    for (start, chunk_bytes) in starts.flat_map(|start| [(start, None), (start, Some(64))]) {
-        let (decoder, mut found) = (capture.decoder().chunk_bytes(chunk_bytes), Vec::new());
-        decoder.time(start..=end).for_each(|flow| found.extend(flow.instructions())).unwrap();
+    for start in (ran[0].0..end).step_by(331) {
+        let [found, chunked] = [None, Some(64)].map(|chunk_bytes| {
+            let (decoder, mut found) = (capture.decoder().chunk_bytes(chunk_bytes), Vec::new());
+            decoder.time(start..=end).for_each(|flow| found.extend(flow.instructions())).unwrap();
+            found
+        });
+        assert!(found == chunked, "{start}: {} and {}", found.len(), chunked.len());
         let since = |time| ran.iter().filter(|it| it.0 > time).count();
         // Times between timestamps are estimates, and what ran just before a pause has a margin.
         let allowed = since(start + PERIOD / 4)..=since(start - 8 * PERIOD);

@@ -15,9 +15,8 @@ pub mod stack;
 mod stretch;
 mod tails;
 mod threads;
-mod trim;
+mod time;
 mod view;
-mod window;
 
 use std::io;
 

@@ -3,8 +3,7 @@
 use auxtrace_flow::{Event, Opening, Segment, Thread};
 use foldhash::HashMap;
 
-use super::trim::Trim;
-use super::window::WindowStart;
+use super::time::TimeFilter;
 use super::{Options, Report, Stretch};
 use crate::capture::Capture;
 use crate::pipeline::Merged;
@@ -32,8 +31,7 @@ pub struct ThreadTracker {
     latest: Option<(ThreadKey, usize)>,
     /// By slot.
     states: Vec<ThreadState>,
-    window: Option<WindowStart>,
-    trim: Option<Trim>,
+    time: Option<TimeFilter>,
     /// Counts the gaps in which any thread may have run.
     blackouts: u64,
     /// Selected or not.
@@ -48,9 +46,8 @@ pub struct ThreadTracker {
 
 impl ThreadTracker {
     pub fn new(options: &Options, is_late: bool, joins: bool) -> Self {
-        let (window, joins) =
-            (options.start().map(WindowStart::new), joins && options.time.is_none());
-        Self { window, trim: Trim::new(options), is_late, joins, ..Self::default() }
+        let (time, joins) = (TimeFilter::new(options), joins && options.time.is_none());
+        Self { time, is_late, joins, ..Self::default() }
     }
 
     pub fn count(&self) -> usize {
@@ -86,33 +83,27 @@ impl ThreadTracker {
         leads_in: bool,
         out: &mut Vec<Stretch>,
     ) {
-        let mut ready = Vec::new();
-        match (merged.segment, &mut self.window) {
-            (None, Some(window)) => window.leave(merged.source, &mut ready),
-            (None, None) => {}
-            (Some(segment), _) => {
-                match (self.follow(&merged, segment, leads_in, out), &mut self.window) {
-                    (None, _) => {}
-                    (Some(stretch), Some(window)) => {
-                        window.sort(&*capture.system, stretch, &mut ready)
-                    }
-                    (Some(stretch), None) if self.trim.is_some() => ready.push(stretch),
-                    (Some(stretch), None) => {
-                        let is_redated = merged.time != segment.time.ticks();
-                        let index = out.len();
-                        out.extend(self.tally(capture, options, stretch, leads_in));
-                        self.open = Some(index).filter(|_| self.joins && !is_redated && !leads_in);
-                    }
-                }
+        let stretch = merged.segment.and_then(|it| self.follow(&merged, it, leads_in, out));
+        let (index, system) = (out.len(), &*capture.system);
+        let mut tally = |mut stretch: Stretch, is_in_time: bool| {
+            let source = &capture.sources[stretch.source];
+            (stretch.cpu, stretch.trace_id) = (source.cpu, source.trace_id);
+            let is_selected = is_in_time
+                && options.tid.is_none_or(|tid| tid == stretch.thread.tid)
+                && options.has_cpu(source.cpu);
+            out.extend(self.states[stretch.slot].tally(stretch, is_selected, leads_in));
+        };
+        match (stretch, &mut self.time) {
+            (Some(stretch), None) => {
+                tally(stretch, true);
+                let is_redated = merged.segment.is_some_and(|it| merged.time != it.time.ticks());
+                self.open = Some(index).filter(|_| self.joins && !is_redated && !leads_in);
             }
-        }
-        let Some(trim) = &mut self.trim else { return };
-        ready.into_iter().for_each(|stretch| trim.add(&*capture.system, stretch));
-        if merged.segment.is_none() {
-            trim.leave(merged.source);
-        }
-        while let Some(stretch) = self.trim.as_mut().and_then(Trim::next) {
-            out.extend(self.tally(capture, options, stretch, leads_in));
+            (Some(stretch), Some(time)) => time.add(system, stretch, &mut tally),
+            (None, Some(time)) if merged.segment.is_none() => {
+                time.leave(system, merged.source, &mut tally)
+            }
+            (None, _) => {}
         }
     }
 
@@ -167,46 +158,28 @@ impl ThreadTracker {
         self.latest = Some((key, slot));
         slot
     }
+}
 
-    /// Counts what is selected of a stretch into its thread's totals.
+impl ThreadState {
+    /// Numbers a stretch and counts it, if it is selected.
+    #[inline]
     fn tally(
         &mut self,
-        capture: &Capture,
-        options: &Options,
-        stretch: Stretch,
+        mut stretch: Stretch,
+        is_selected: bool,
         leads_in: bool,
     ) -> Option<Stretch> {
-        let (state, cuts) =
-            (&mut self.states[stretch.slot], stretch.after_gap || stretch.instructions != 0);
-        let Some(mut stretch) = select(capture, options, stretch) else {
-            state.skipped |= cuts;
+        if !is_selected {
+            self.skipped |= stretch.after_gap || stretch.instructions != 0;
             return None;
-        };
-        stretch.after_gap |= std::mem::take(&mut state.skipped);
+        }
+        stretch.after_gap |= std::mem::take(&mut self.skipped);
         stretch.is_early |= leads_in;
-        (stretch.instructions_before, stretch.branches_before) =
-            (state.instructions, state.branches);
+        (stretch.instructions_before, stretch.branches_before) = (self.instructions, self.branches);
         if !leads_in {
-            state.instructions += stretch.instructions;
-            state.branches += stretch.branches;
+            self.instructions += stretch.instructions;
+            self.branches += stretch.branches;
         }
         Some(stretch)
     }
-}
-
-/// The part of a stretch that the options ask for.
-fn select(capture: &Capture, options: &Options, mut stretch: Stretch) -> Option<Stretch> {
-    let source = &capture.sources[stretch.source];
-    (stretch.cpu, stretch.trace_id) = (source.cpu, source.trace_id);
-    if options.tid.is_some_and(|tid| tid != stretch.thread.tid) || !options.has_cpu(source.cpu) {
-        return None;
-    }
-    let Some(time) = &options.time else {
-        return Some(stretch);
-    };
-    let past = |ticks| capture.system.nanoseconds(ticks) > *time.end();
-    if stretch.is_early && !options.keeps_early || stretch.time.is_some_and(past) {
-        return None;
-    }
-    Some(stretch.split_at_time(past).unwrap_or(stretch))
 }
