@@ -232,7 +232,19 @@ fn each_thread_s_last_rows() {
     each_case(2, |decoder, rng, about| _ = last_rows(decoder, rng, about));
     let mut shares = Vec::new();
     each_long_case(|decoder, rng, about| shares.push(last_rows(decoder, rng, about)));
-    assert!(shares[0] < 0.25 && shares.iter().all(|&share| share > 0.0), "{shares:?}");
+    assert!(shares[0] < 0.15 && shares.iter().all(|&share| share > 0.0), "{shares:?}");
+}
+
+#[test]
+fn the_last_rows_before_a_time() {
+    let mut shares = Vec::new();
+    each_long_case(|decoder, rng, about| {
+        let times = lines(&decoder, &View::branches(&fields("time")).unwrap());
+        let end: u64 = times[times.len() * 3 / 4].parse().unwrap();
+        // It is no timestamp, so that it cuts the flow between two.
+        shares.push(last_rows(decoder.time(0..=end + 100), rng, about));
+    });
+    assert!(shares[..2].iter().all(|share| (0.01..0.4).contains(share)), "{shares:?}");
 }
 
 #[test]
@@ -250,10 +262,10 @@ fn a_selection_reads_little_and_gives_the_same_rows() {
             let (start, end) = (start.min(end), start.max(end));
             let window = decoder.clone().time(start as u64..=end as u64);
             // It also has what each thread ran from its last timestamp before the start.
-            let (early, got): (Vec<_>, _) =
-                lines(&window, &view).into_iter().partition(|it| field(it, 0) < start);
+            let (mut got, mut rest) = (lines(&window, &view), all.iter());
+            assert!(got.iter().all(|line| rest.any(|it| it == line)), "out of order in {about}");
+            got.retain(|it| field(it, 0) >= start);
             assert_rows(&got, &filtered(0, start..=end), about);
-            assert!(early.iter().all(|line| all.contains(line)), "{about}");
             let report = window.report().unwrap();
             assert!(report.skipped_bytes > report.trace_bytes, "{report:?} in {about}");
         }

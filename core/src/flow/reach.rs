@@ -1,11 +1,14 @@
 //! Finds how far back decoding must start to give some rows of every thread, by trying.
 
+use std::ops::RangeInclusive;
+
 use foldhash::{HashMap, HashSet};
 
 use super::rows::{RowCounter, RowKind};
 use super::selection::{SMALL_CHUNK, tids};
 use super::{Error, Lookback, Options, Part};
 use crate::capture::Capture;
+use crate::pipeline::Index;
 
 /// Each try goes so many times further than the one before.
 const GROWTH: u64 = 8;
@@ -30,8 +33,11 @@ pub fn for_last(
     rows: u64,
     counter: &RowCounter,
 ) -> Result<Options, Error> {
-    if options.time.is_some() || counter.lookback == Lookback::Everything {
+    if counter.lookback == Lookback::Everything {
         return Ok(options.clone());
+    }
+    if let Some(time) = &options.time {
+        return Ok(later_start(capture, options, time, rows, counter)?.unwrap_or(options.clone()));
     }
     let mut narrow = options.clone();
     // Otherwise the size of chunks decides how sources take turns.
@@ -46,6 +52,24 @@ pub fn for_last(
         None => narrow.chunk_bytes = options.chunk_bytes,
     }
     Ok(Options { part: Some(part), ..narrow })
+}
+
+/// A time is not narrowed to a part, which could begin after the timestamp that its end is cut by.
+fn later_start(
+    capture: &Capture,
+    options: &Options,
+    time: &RangeInclusive<u64>,
+    rows: u64,
+    counter: &RowCounter,
+) -> Result<Option<Options>, Error> {
+    let times = || Index::new(capture, options.chunk_bytes(capture)).times(capture);
+    let Some(times) = capture.is_merged_by_time().then(times).flatten() else { return Ok(None) };
+    let [first, last] = times.map(|ticks| capture.system.nanoseconds(ticks));
+    let end = last.min(*time.end());
+    let lengths = (end.saturating_sub(first.max(*time.start())), last.saturating_sub(first));
+    let ending = |back| Options { time: Some(end - back..=*time.end()), ..options.clone() };
+    // The start can cut a thread's first row short.
+    Ok(reach_back(capture, options, lengths, &ending, rows.saturating_add(1), counter)?.map(ending))
 }
 
 /// How many of the last shares of `part` have the rows.

@@ -147,6 +147,13 @@ impl Index {
         })
     }
 
+    /// The times of the first and the last chunk that have one.
+    pub fn times(&self, capture: &Capture) -> Option<[u64; 2]> {
+        let time = |chunk| self.time(capture, chunk);
+        let first = self.streams.iter().filter_map(|it| it.iter().find_map(time)).min()?;
+        Some([first, self.streams.iter().filter_map(|it| it.iter().rev().find_map(time)).max()?])
+    }
+
     pub fn start(&self) -> Cut {
         Cut::before(self.streams.iter().map(|_| 0))
     }
