@@ -103,8 +103,7 @@ fn decode<'a>(
 }
 
 fn render<O: Output>(bencher: Bencher, capture: &Capture, output: &O) {
-    let (keep, options) = (Keep(output.batch_instructions()), pipeline::Options::default());
-    let kept = pipeline::run(capture, &options, &keep, &mut std::io::sink(), &|_| {}).unwrap();
+    let kept = pipeline::run(capture, &Keep(output.batch_instructions())).unwrap();
     let (mut code, mut out) = (capture.reader(), Vec::new());
     bencher.counter(ItemsCount::new(kept.report.instructions)).bench_local(|| {
         let (mut carry, mut tally) = Default::default();

@@ -20,6 +20,23 @@ pub mod file {
 
 pub mod flow {
     pub use crate::flow::{Options, stack};
+
+    impl stack::Stacks {
+        pub fn for_each_batch(
+            &mut self,
+            capture: &super::capture::Capture,
+            options: &Options,
+            mut visit: impl FnMut(stack::Changes) + Send,
+        ) -> Result<crate::Report, crate::Error> {
+            let prepare = |_: &mut _, changes, _: &[_]| visit(changes);
+            Ok(self.decode(
+                (capture, options),
+                prepare,
+                |(), _| {},
+                (&mut std::io::sink(), &|_| {}),
+            )?)
+        }
+    }
 }
 
 pub mod image {
@@ -31,10 +48,17 @@ pub mod output {
 }
 
 pub mod pipeline {
-    pub use crate::flow::{Options, Output, Reader, Stretch, run};
+    pub use crate::flow::{Output, Reader, Stretch};
     pub use crate::pipeline::{
         DecodedChunk, Index, Merge, Stitcher, Workers, default_chunk_bytes, list_packets,
     };
+
+    pub fn run<O: Output>(
+        capture: &super::capture::Capture,
+        output: &O,
+    ) -> Result<crate::Finished<O>, crate::Error> {
+        Ok(crate::flow::run(capture, &Default::default(), output, &mut std::io::sink(), &|_| {})?)
+    }
 }
 
 pub mod perfdata {

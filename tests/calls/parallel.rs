@@ -1,7 +1,5 @@
 //! What workers settle, against the machine that follows every step in order.
 
-use std::io;
-
 use auxtrace::internals::capture::{Capture, Options as Opening};
 use auxtrace::internals::flow::Options;
 use auxtrace::internals::flow::stack::{Change, Detail, Stacks};
@@ -23,15 +21,10 @@ fn changes(scene: &Scene, mut stacks: Stacks, options: &Options) -> (Vec<String>
     let opening = Opening { images: Images::new(search).unwrap(), raw: None };
     let capture = Capture::open(&scene.path("perf.data"), &opening).unwrap();
     let (mut log, mut in_order) = (Vec::new(), 0);
-    let decoded = stacks.decode(
-        (&capture, options),
-        |_, changes, _| {
-            changes.for_each(|at, change| log.push((at, change)));
-            in_order += changes.log.len();
-        },
-        |(), _| {},
-        (&mut io::sink(), &|_| {}),
-    );
+    let decoded = stacks.for_each_batch(&capture, options, |changes| {
+        changes.for_each(|at, change| log.push((at, change)));
+        in_order += changes.log.len();
+    });
     decoded.unwrap();
     let (names, settled) = (stacks.names(), log.len() - in_order);
     let text = |(at, change)| match change {

@@ -11,7 +11,7 @@ use crate::pipeline::{Feed, PerThread, Pool, Queue, Workers};
 
 /// Decodes `capture` into `output`, and writes what that renders to `out`. `progress` is told how
 /// many bytes of trace are done.
-pub fn run<O: Output>(
+pub(crate) fn run<O: Output>(
     capture: &Capture,
     options: &Options,
     output: &O,

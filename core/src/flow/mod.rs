@@ -21,7 +21,7 @@ mod view;
 use std::io;
 
 pub use cursor::{Batch, Cursor};
-pub use driver::run;
+pub(crate) use driver::run;
 pub use last::run_last;
 pub use options::{Options, Part};
 pub use output::{Finished, Lookback, Output};
@@ -36,8 +36,7 @@ pub use crate::pipeline::{ListedPacket, Report, list_packets};
 
 /// Why decoding stopped. Bad trace never does that: it becomes a gap in the [`Report`].
 #[derive(Debug, thiserror::Error)]
-#[allow(unnameable_types, reason = "only its conversion is public")]
-pub enum Error {
+pub(crate) enum Error {
     #[error("cannot write the output")]
     Write(#[from] io::Error),
     #[error("cannot start the worker threads; ask for fewer with -j")]

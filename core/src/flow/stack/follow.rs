@@ -16,7 +16,7 @@ impl Stacks {
     /// only so are the callers known.
     ///
     /// `prepare` and `render` are as in [`Output`]. In a last batch with no flow, every thread ends.
-    pub fn decode<P: Send>(
+    pub(crate) fn decode<P: Send>(
         &mut self,
         (capture, options): (&Capture, &Options),
         prepare: impl FnMut(&mut Self, Changes, &[Stretch]) -> P + Send,
