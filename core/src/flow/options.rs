@@ -13,7 +13,7 @@ pub struct Options {
     pub jobs: Option<usize>,
     /// The trace in one unit of parallel work. The result does not depend on it, except for how
     /// sources that share a buffer and have no timestamps are interleaved, and for the pace that
-    /// tells whether flow that paused just before `time` may have run into it.
+    /// tells whether slow flow that paused just before `time` may have run into it.
     pub chunk_bytes: Option<usize>,
     /// Only this thread.
     pub tid: Option<i32>,

@@ -193,8 +193,9 @@ impl ThreadClock {
     /// Stops, and says whether all the flow so far is taken to be early.
     fn stop(&mut self, Bounds { start, .. }: Bounds) -> bool {
         let (count, (time, timed)) = (u128::from(self.instructions - self.timed), self.pace);
-        // Calls take a unit of time for each instruction until their pace is known.
-        let longest = count.max(MARGIN * count * u128::from(time) / u128::from(timed.max(1)));
+        // The pace rests on where reading began. With a floor, that of calls until theirs is known,
+        // it has no say in faster flow.
+        let longest = MARGIN * count.max(count * u128::from(time) / u128::from(timed.max(1)));
         self.has_arrived |= self.time != 0 && u128::from(self.time) + longest >= u128::from(start);
         self.has_stopped = true;
         !self.has_arrived
