@@ -77,6 +77,16 @@ fn the_times_of_a_call_select_it_among_the_calls() {
 }
 
 #[test]
+fn the_clock_of_a_cpu_that_a_thread_has_left_does_not_start_its_flow() {
+    let folder = format!("{}/testdata/pt", env!("CARGO_MANIFEST_DIR"));
+    let capture = Opener::new().symfs(&folder).open(format!("{folder}/perf.data")).unwrap();
+    // The thread has been on CPU 0 for 75 microseconds, and CPU 1's next timestamp is later still.
+    let report = capture.decoder().time(549_761_100_850..=549_761_100_950).report().unwrap();
+    // About two run in a nanosecond.
+    assert!((150..300).contains(&report.instructions), "{}", report.instructions);
+}
+
+#[test]
 fn windows_that_meet_share_only_the_instructions_of_that_moment() {
     for unit in ["etm", "pt"] {
         let folder = format!("{}/testdata/{unit}", env!("CARGO_MANIFEST_DIR"));

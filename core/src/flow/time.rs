@@ -8,8 +8,8 @@ use std::collections::VecDeque;
 use std::ops::Range;
 
 use auxtrace_flow::Event;
-use foldhash::HashMap;
 
+use super::stack::by_slot;
 use super::{Options, Stretch};
 use crate::capture::System;
 
@@ -24,12 +24,19 @@ type Sink<'a> = &'a mut dyn FnMut(Stretch, bool);
 #[derive(Clone)]
 pub struct TimeFilter {
     bounds: Bounds,
-    /// In the order in which they came, numbered by all their thread's instructions.
+    /// In the order in which they came, numbered by all their thread's instructions. Here
+    /// `is_early` says only that one may be.
     held: VecDeque<Stretch>,
     /// By slot.
     threads: Vec<ThreadClock>,
-    /// The slot that each source ran last.
-    running: HashMap<usize, usize>,
+    sources: Vec<Running>,
+}
+
+/// The thread that a source ran last, and whether its tracing has gone off since.
+#[derive(Clone, Default)]
+struct Running {
+    slot: Option<usize>,
+    is_off: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -61,24 +68,62 @@ struct ThreadClock {
 impl TimeFilter {
     pub fn new(options: &Options) -> Option<Self> {
         let (start, end) = options.time.clone()?.into_inner();
-        let (held, threads, running) = Default::default();
+        let (held, threads, sources) = Default::default();
         let bounds = Bounds { start, end, keeps_early: options.keeps_early };
-        Some(Self { bounds, held, threads, running })
+        Some(Self { bounds, held, threads, sources })
     }
 
     pub fn add(&mut self, system: &dyn System, mut stretch: Stretch, out: Sink) {
+        let Bounds { start, keeps_early, .. } = self.bounds;
+        let (slot, source) = (stretch.slot, stretch.source);
+        let thread = by_slot(&mut self.threads, slot);
+        thread.has_arrived |= start == 0;
+        (stretch.instructions_before, stretch.is_early) = (thread.instructions, true);
+        let is_off = &mut by_slot(&mut self.sources, source).is_off;
+        *is_off &= stretch.instructions == 0 && !stretch.after_pause;
+        if !*is_off {
+            self.follow(system, &mut stretch, out);
+        }
+        // A CPU's clock runs on while its tracing is off, and the thread may be on another by then.
+        // So those times select the events among them, and say nothing of the thread.
+        if self.sources[source].is_off && !self.threads[slot].has_arrived {
+            let is_reached = |ticks| system.nanoseconds(ticks) >= start;
+            if !stretch.time.is_some_and(is_reached) {
+                let Some(early) = stretch.split_at_time(is_reached) else {
+                    out(stretch, keeps_early);
+                    return self.release(system, out);
+                };
+                out(early, keeps_early);
+            }
+            stretch.is_early = false;
+        }
+        self.held.push_back(stretch);
+        self.release(system, out);
+    }
+
+    /// The thread that `source` ran last stops there.
+    pub fn leave(&mut self, system: &dyn System, source: usize, out: Sink) {
+        if let Some(slot) = std::mem::take(by_slot(&mut self.sources, source)).slot
+            && self.threads[slot].source == source
+            && self.threads[slot].stop(self.bounds)
+        {
+            self.release_early(slot, out);
+        }
+        self.release(system, out);
+    }
+
+    /// Takes a thread's clock through a stretch, and passes on what that shows to be early.
+    fn follow(&mut self, system: &dyn System, stretch: &mut Stretch, out: Sink) {
         let (slot, source, bounds) = (stretch.slot, stretch.source, self.bounds);
-        let clock = ThreadClock { has_arrived: bounds.start == 0, ..ThreadClock::default() };
-        self.threads.resize(self.threads.len().max(slot + 1), clock);
-        let is_switch = self.running.get(&source) != Some(&slot);
+        let is_switch = self.sources[source].slot != Some(slot);
         if is_switch {
             self.leave(system, source, out);
-            self.running.insert(source, slot);
+            self.sources[source].slot = Some(slot);
         }
         let thread = &mut self.threads[slot];
         let resumes = stretch.after_pause || is_switch || thread.source != source;
         let mut was_early = resumes && thread.stop(bounds);
-        (thread.source, stretch.instructions_before) = (source, thread.instructions);
+        thread.source = source;
         thread.has_gap |= stretch.after_gap;
         was_early |= thread.tick(bounds, stretch.time.map_or(0, |ticks| system.nanoseconds(ticks)));
 
@@ -94,48 +139,42 @@ impl TimeFilter {
                 };
                 early_events = is_early.then_some(index).or(early_events);
             }
+            if matches!(event, Event::TraceOff) && step == stretch.steps().len() {
+                self.sources[source].is_off = true;
+                break;
+            }
         }
         thread.instructions = stretch.numbers().end;
         if was_early || early_events.is_some() {
             self.release_early(slot, out);
         }
         if let Some(count) = early_events {
-            out(Stretch { is_early: true, ..stretch.split_events(count) }, bounds.keeps_early);
+            out(stretch.split_events(count), bounds.keeps_early);
         }
-        self.held.push_back(stretch);
-        self.release(system, out);
-    }
-
-    /// The thread that `source` ran last stops there.
-    pub fn leave(&mut self, system: &dyn System, source: usize, out: Sink) {
-        if let Some(slot) = self.running.remove(&source)
-            && self.threads[slot].source == source
-            && self.threads[slot].stop(self.bounds)
-        {
-            self.release_early(slot, out);
-        }
-        self.release(system, out);
     }
 
     /// Early flow does not wait its turn, since only each thread's own order matters there.
     fn release_early(&mut self, slot: usize, out: Sink) {
         self.held.retain(|stretch| {
-            if stretch.slot == slot {
-                out(Stretch { is_early: true, ..stretch.clone() }, self.bounds.keeps_early);
+            let is_early = stretch.slot == slot && stretch.is_early;
+            if is_early {
+                out(stretch.clone(), self.bounds.keeps_early);
             }
-            stretch.slot != slot
+            !is_early
         });
     }
 
     fn release(&mut self, system: &dyn System, out: Sink) {
         let Bounds { end, keeps_early, .. } = self.bounds;
         let is_past = |ticks| system.nanoseconds(ticks) > end;
-        while let Some(stretch) = self.take_due() {
+        while (self.held.len() >= MAX_HELD || !self.held.front().is_some_and(|it| self.waits(it)))
+            && let Some(stretch) = self.held.pop_front()
+        {
             let ThreadClock { has_arrived, first, ref late, .. } = self.threads[stretch.slot];
             let pieces = stretch.cut(system, first).into_iter();
             for mut piece in pieces.flat_map(|it| it.cut(system, late.start)) {
                 let number = piece.instructions_before;
-                piece.is_early = !has_arrived || number < first;
+                piece.is_early &= !has_arrived || number < first;
                 let is_late = late.contains(&number) || piece.time.is_some_and(is_past);
                 if is_late || piece.is_early && !keeps_early {
                     out(piece, false);
@@ -146,19 +185,11 @@ impl TimeFilter {
         }
     }
 
-    /// The next stretch, once no timestamp to come can cut it.
-    fn take_due(&mut self) -> Option<Stretch> {
-        if self.held.len() >= MAX_HELD {
-            return self.held.pop_front();
-        }
-        // A CPU whose tracing went off before the start may say no more for a long time.
-        let is_idle = |it: &Stretch| it.instructions == 0 && !self.threads[it.slot].has_arrived;
-        let index = self.held.iter().position(|it| !is_idle(it))?;
-        let (stretch, end) = (&self.held[index], self.bounds.end);
-        let thread = &self.threads[stretch.slot];
+    /// Whether a timestamp to come can cut it.
+    fn waits(&self, stretch: &Stretch) -> bool {
+        let (thread, end) = (&self.threads[stretch.slot], self.bounds.end);
         let may_end = end != u64::MAX && thread.time < end && thread.is_steady();
-        let waits = !thread.has_arrived || may_end && thread.timed < stretch.numbers().end;
-        if waits { None } else { self.held.remove(index) }
+        stretch.is_early && !thread.has_arrived || may_end && thread.timed < stretch.numbers().end
     }
 }
 
