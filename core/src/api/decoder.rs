@@ -68,7 +68,7 @@ impl<'a> Decoder<'a> {
     ///
     /// The parts' rows follow one another, and their counts and reports add up to the whole's.
     /// [Numbers](Flow::numbers) start again in each. Where the work cannot be divided, the first part
-    /// has all the flow: with a start in [`time`](Self::time), and for outputs that need their
+    /// has all the flow: with a [`time`](Self::time), and for outputs that need their
     /// whole [past](crate::Lookback), such as samples and call stacks.
     ///
     /// # Panics
