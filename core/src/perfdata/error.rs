@@ -2,7 +2,6 @@
 
 /// Why a perf.data file, or one of its records, cannot be read.
 #[derive(Debug, thiserror::Error)]
-#[allow(unnameable_types, reason = "only its conversion is public")]
 pub enum Error {
     #[error("it is not a perf.data file: it does not start with PERFILE2")]
     NotPerfData,
