@@ -87,6 +87,7 @@ pub enum Transaction {
 
 /// A change in a core's speed or sleep. C-states are numbered as in their names.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Power {
     /// The core runs at this multiple of the bus clock.
     Ratio(u8),

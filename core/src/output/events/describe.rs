@@ -68,5 +68,6 @@ fn describe_power(power: Power) -> (&'static str, String) {
             let states = format!("last=C{last_state} deepest=C{deepest_state}");
             ("power-wake", format!("{states} reason={}", reasons.join("|")))
         }
+        other => ("other", format!("{other:?}")),
     }
 }
