@@ -87,6 +87,30 @@ fn a_build_id_finds_the_apk_anywhere_and_refuses_another() {
 }
 
 #[test]
+fn many_mappings_of_an_apk_with_many_members_are_read_quickly() {
+    const COUNT: u64 = 20_000;
+    let (scratch, mut bytes) = (Scratch::new(), Vec::new());
+    let mut zip = rawzip::ZipArchiveWriter::new(&mut bytes);
+    for index in 0..COUNT {
+        let (mut entry, config) = zip.new_file(format!("{index}.png")).start().unwrap();
+        let (_, descriptor) = config.wrap(&mut entry).finish().unwrap();
+        entry.finish(descriptor).unwrap();
+    }
+    zip.finish().unwrap();
+    scratch.write(&format!("root{APK}"), bytes);
+    let mut maker = Maker::new(&scratch.path(""), Setup::per_cpu(Unit::etm(), 1));
+    maker.exec(THREAD, "app");
+    for page in 1..=COUNT {
+        maker.map_file(THREAD, APK, page << 12..(page + 1) << 12, page);
+    }
+    maker.run(THREAD, 0, &flow(&[program(1)], 1));
+    maker.finish();
+    let mut command = assert_cmd::Command::new(env!("CARGO_BIN_EXE_trace"));
+    command.args(["info", "--symfs", "root"]).current_dir(scratch.path(""));
+    command.timeout(std::time::Duration::from_secs(20)).assert().success();
+}
+
+#[test]
 fn a_stripped_library_has_names_in_gnu_debugdata() {
     if !["gcc", "objcopy", "xz"].into_iter().all(oracle::available) {
         return;
