@@ -34,6 +34,14 @@ impl Etm3 {
         }
     }
 
+    /// The block at `start`, and its length in atoms. A timestamp can put other code there after
+    /// some are `spent`.
+    fn block(&self, start: u64, spent: u32, walker: &mut Walker) -> Result<(Block, u32), Cause> {
+        let block = walker.block(start)?;
+        let length = self.length(block, walker);
+        if spent < length { Ok((block, length)) } else { Err(Reason::Mismatch.at(start)) }
+    }
+
     fn spend(&mut self, mut atoms: Outcomes, walker: &mut Walker, at: usize) {
         while !atoms.is_empty() {
             let Some(start) = start_of_atom(walker, at) else {
@@ -52,8 +60,7 @@ impl Etm3 {
         atoms: &mut Outcomes,
         walker: &mut Walker,
     ) -> Result<(), Cause> {
-        let block = walker.block(start)?;
-        let length = self.length(block, walker);
+        let (block, length) = self.block(start, self.spent, walker)?;
         let count = atoms.len().min(length - self.spent);
         let (own, first) = (atoms.take(count).stopped(), self.spent);
         *atoms = atoms.skip(count);
@@ -86,6 +93,9 @@ impl Etm3 {
         let Some(start) = walker.address().filter(|_| left != 0) else {
             return;
         };
+        if let Err(cause) = self.block(start, left as u32, walker) {
+            return walker.lose(cause, at);
+        }
         let (halves, mut count, mut end) = (self.counts_halves(walker), 0, start);
         for (_, bytes) in walker.instructions(start) {
             let Some(rest) = left.checked_sub(if halves { bytes.len() / 2 } else { 1 }) else {

@@ -1,7 +1,10 @@
 //! ETMv3 and PTM packets that the generator does not write, and trace that contradicts the code.
 
-use auxtrace_etm::{Config, Lister, Protocol};
-use auxtrace_flow::{Event, Lister as _, Reason};
+use auxtrace_etm::{Config, Decoder, Lister, Protocol};
+use auxtrace_flow::{
+    Absent, Code, Context, Decoder as _, Event, Lister as _, Memory, Reason, Region, Scheduler,
+    Scope, Space, Tape, Time, Walker, WalkerState, Workspace,
+};
 
 use crate::Flow;
 
@@ -235,4 +238,39 @@ fn packets_are_listed_by_their_names() {
         "VMID 7",
     ];
     assert_eq!(lines, expected);
+}
+
+/// Other code is mapped once the trace has given a time.
+struct Remapped([Vec<(u64, Code)>; 2]);
+
+impl Memory for Remapped {
+    fn region(&self, space: Space, address: u64) -> Result<Region<'_>, Absent> {
+        self.0[space.0 as usize].region(space, address)
+    }
+}
+
+impl Scheduler for Remapped {
+    fn scope(&self, _: &Context, time: Time) -> Scope {
+        Scope { space: Space(time.ticks().is_some().into()), ..Scope::default() }
+    }
+}
+
+#[test]
+fn atoms_that_were_spent_on_a_longer_block_than_is_now_mapped_are_a_mismatch() {
+    let code = |words: &[u32]| {
+        vec![(0x1000, Code::new(Vec::from_iter(words.iter().flat_map(|it| it.to_le_bytes()))))]
+    };
+    let system = Remapped([code(&[A32[0]; 16]), code(&A32)]);
+    let timestamp = [0x42, 0x81, 0x80, 0x80, 0x80, 0x80, 0x80, 0x80, 0x80, 0];
+    let cancelling_irq = long_branch(0, &[0x48, 0x3d]);
+    for (before, after) in [(4, &executed(1)[..]), (6, &executed(1)), (6, &cancelling_irq)] {
+        let trace = [&sync(&etm3(), 0)[..], &executed(before), &timestamp, after].concat();
+        let (mut decoder, mut workspace) = (Decoder::new(&etm3()), Workspace::new(&system));
+        let (track, rules) = (WalkerState::new(&system), decoder.rules());
+        let mut walker = Walker::new(track, rules, 0, &system, &mut workspace, Tape::default());
+        walker.end(|walker| decoder.finish(&trace, walker));
+        let (_, tape) = walker.suspend(trace.len());
+        let causes = Vec::from_iter(tape.gaps.iter().map(|gap| gap.cause));
+        assert_eq!((causes, tape.steps), (vec![Reason::Mismatch.at(0x1000)], vec![]));
+    }
 }
