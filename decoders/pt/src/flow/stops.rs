@@ -9,7 +9,7 @@ use super::{Decoder, OutOfOrder, PacketContext, Tracing};
 use crate::Erratum;
 
 impl Decoder {
-    /// TIP.PGD. Its target is given only if the flow left an address filter.
+    /// TIP.PGD. Its target is given only if an unconditional branch left an address filter.
     pub(super) fn disable(
         &mut self,
         target: Option<u64>,
@@ -56,6 +56,12 @@ impl Decoder {
                 walker.run_part(load.start, 1, load.end);
                 return Ok(());
             }
+            // The filter says more than the packet, which has no target for a conditional branch,
+            // nor under SKL014 for any direct one.
+            let to = block.target(start, walker.isa());
+            let filters = &self.config.filters;
+            let outside = !filters.is_empty() && !filters.iter().any(|range| range.contains(&to));
+            let target = target.or((outside && block.kind().is_direct()).then_some(to));
             if walker.needs_trace(block) {
                 let is_traced = !self.is_untraced(block);
                 if is_traced && target.is_none() && !block.kind().is_far() && self.lacks_filters() {
@@ -67,11 +73,7 @@ impl Decoder {
                 walker.run_to(here, start)?;
                 return leave_by(start, block, target, walker);
             }
-            // The filter says more than the packet, which SKL014 robs of its target.
-            let to = block.target(start, walker.isa());
-            let filters = &self.config.filters;
-            let outside = !filters.is_empty() && !filters.iter().any(|range| range.contains(&to));
-            if block.kind().is_direct() && target.map_or(outside, |target| target == to) {
+            if block.kind().is_direct() && target == Some(to) {
                 walker.run_to(here, start)?;
                 return leave_by(start, block, Some(to), walker);
             }

@@ -140,6 +140,14 @@ fn a_direct_call_that_leaves_the_filter_is_the_last_instruction() {
 }
 
 #[test]
+fn a_conditional_branch_leaves_the_filter_without_giving_its_target() {
+    let mut s = Scene::new("a: nop; b: jz cold; c: ret; cold: syscall");
+    s.config.filters.push(s.at("a")..s.at("cold"));
+    let outcome = s.expect(s.from("a").pgd(None), "a b", &[]);
+    assert_eq!(outcome.branches(), [(s.at("b"), s.at("cold"))]);
+}
+
+#[test]
 fn an_int_instruction_retires_unless_event_trace_says_otherwise() {
     let s = Scene::new("a: nop; int: cd 80; b: nop");
     let outcome = s.expect(s.from("a").fup(s.at("int")).pgd(None), "a int", &[]);
