@@ -30,17 +30,21 @@ impl Decoder {
     }
 
     /// The packets that `bytes` start with, apart from padding and timing.
-    pub(super) fn packets_in<'a>(
+    pub(super) fn packets_in<'a>(&self, bytes: &'a [u8]) -> impl Iterator<Item = Packet> + use<'a> {
+        use Packet::*;
+        let all = self.all_packets_in(bytes);
+        all.filter(|it| !matches!(it, Pad | Tsc(_) | Tma { .. } | Mtc(_) | Cyc(_) | Cbr(_)))
+    }
+
+    pub(super) fn all_packets_in<'a>(
         &self,
         mut bytes: &'a [u8],
     ) -> impl Iterator<Item = Packet> + use<'a> {
-        use Packet::*;
         let mut parser = self.parser;
-        let all = std::iter::from_fn(move || {
+        std::iter::from_fn(move || {
             let (packet, size) = parser.parse(bytes).ok()?;
             bytes = &bytes[size..];
             Some(packet)
-        });
-        all.filter(|it| !matches!(it, Pad | Tsc(_) | Tma { .. } | Mtc(_) | Cyc(_) | Cbr(_)))
+        })
     }
 }

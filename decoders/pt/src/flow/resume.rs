@@ -102,8 +102,10 @@ impl Decoder {
             let block = at.walker.block(target.wrapping_sub(size));
             block.is_ok_and(|block| block.kind().is_call() && block.size() == size)
         };
+        // A CYC only comes with another packet, but an MTC or a CBR can force out a TNT.
+        let is_own = |packet: &Packet| !matches!(packet, Packet::Pad | Packet::Cyc(_));
         doubt.was_forced
-            && matches!(self.packets_in(at.ahead).next(), Some(Packet::Tnt(_)))
+            && matches!(self.all_packets_in(at.ahead).find(is_own), Some(Packet::Tnt(_)))
             && (2..=8).any(is_call)
     }
 

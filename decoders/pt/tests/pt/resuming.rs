@@ -122,6 +122,16 @@ fn a_tip_is_a_return_if_it_follows_a_call_and_forced_out_the_tnt() {
 }
 
 #[test]
+fn a_tip_is_no_return_if_a_timing_packet_can_have_forced_out_the_tnt() {
+    let s = Scene::new("a: call *; b: jz d; c: jz c; e: syscall; d: jz d; f: syscall");
+    let back = s.from("a").tip(ELSEWHERE).tnt("T").tip(s.at("b")).mtc(1).clone();
+    let gap = Reason::NoMapping.at(ELSEWHERE);
+    s.expect(back.clone().tnt("NN").pgd(None), "a b c e", &[gap]);
+    // Here the T can only be that of `b`.
+    s.expect(back.clone().tnt("N").pgd(None), "a b d f", &[gap]);
+}
+
+#[test]
 fn without_tnt_the_flow_is_kept_up_to_each_branch_that_left_no_trace() {
     let mut s = Scene::new("a: call f; b: jmp *; c: syscall; f: nop; g: jz f; r: ret");
     s.config.no_tnt = true;
