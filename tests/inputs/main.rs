@@ -8,6 +8,7 @@ mod for_perf;
 mod frames;
 mod interrupted;
 mod kernel;
+mod limits;
 mod machine;
 mod names;
 mod other_build;

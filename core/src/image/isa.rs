@@ -33,7 +33,8 @@ impl InstructionSets {
 /// From the mapping symbols `$a`, `$t` and `$d`.
 fn arm_runs(image: &Image) -> Vec<(u64, &'static [Isa])> {
     let names = image.names_file();
-    let Ok(file) = object::File::parse(&**names.as_ref().unwrap_or(image.file())) else {
+    let elf = &**names.as_ref().unwrap_or(image.file());
+    let Ok(file) = object::File::parse(elf) else {
         return Vec::new();
     };
     let run = |symbol: object::Symbol| {
@@ -47,7 +48,7 @@ fn arm_runs(image: &Image) -> Vec<(u64, &'static [Isa])> {
         let is_marker = symbol.kind() != SymbolKind::Text && super::symbols::is_code(&section);
         is_marker.then_some((symbol.address(), sets))
     };
-    let mut runs: Vec<_> = file.symbols().filter_map(run).collect();
+    let mut runs: Vec<_> = super::symbols::listed(&file, elf.len()).filter_map(run).collect();
     runs.sort_by_cached_key(|(start, _)| *start);
     runs
 }

@@ -6,6 +6,7 @@
 mod apk;
 mod binary;
 mod binary_file;
+mod budget;
 mod build_id;
 mod bundle;
 #[cfg(unix)]

@@ -14,7 +14,7 @@ use object::{
 
 use super::Unusable;
 use super::elf::CodeSegment;
-use super::symbols::{SymbolEntry, Symbols, is_code};
+use super::symbols::{SymbolEntry, Symbols, is_code, listed};
 
 /// The kernel aligns no text more coarsely than its largest page.
 const MAX_ALIGNMENT: u64 = 1 << 16;
@@ -139,5 +139,5 @@ pub(super) fn symbols(bytes: &[u8], sections: &[TextSection]) -> Symbols {
     let entry = |symbol: object::Symbol| {
         SymbolEntry::of(&file, &symbol, start_of(sections, symbol.section_index()?)?)
     };
-    Symbols::new(file.symbols().filter_map(entry).collect())
+    Symbols::new(listed(&file, bytes.len()).filter_map(entry).collect())
 }

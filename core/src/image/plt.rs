@@ -8,6 +8,7 @@ use object::elf::{FileHeader32, FileHeader64, SHF_ALLOC};
 use object::read::elf::{ElfFile, FileHeader, Rel, Rela, SectionHeader, Sym};
 use object::{Architecture, Endianness, Object, ObjectSection, SymbolIndex};
 
+use super::budget::Budget;
 use super::symbols::SymbolEntry;
 
 struct Stub {
@@ -30,7 +31,17 @@ fn entries<Elf: FileHeader<Endian = Endianness>>(
 ) -> Vec<SymbolEntry> {
     let got = file.section_by_name(".got.plt").or(file.section_by_name(".got"));
     let got = got.map_or(0, |it| it.address());
-    let names = slot_names(file, functions);
+    let (targets, symbols) = (slot_targets(file, functions), file.elf_dynamic_symbol_table());
+    let mut budget = Budget::for_size(file.data().len());
+    let mut named = |stub: Stub| {
+        let &(index, resolver) = targets.get(&stub.slot).filter(|_| !budget.is_spent())?;
+        let name = match symbols.symbol(SymbolIndex(index as usize)) {
+            Ok(symbol) => symbol.name(file.endian(), symbols.strings()).ok(),
+            Err(_) => Some(resolver?.as_bytes()),
+        };
+        budget.spend(name.map_or(file.data().len(), <[u8]>::len));
+        Some(SymbolEntry::sized(stub.range, format!("{}@plt", String::from_utf8_lossy(name?))))
+    };
     let mut entries = Vec::new();
     for name in [".plt", ".plt.sec", ".plt.got", ".iplt"] {
         let Some(section) = file.section_by_name(name) else {
@@ -53,23 +64,17 @@ fn entries<Elf: FileHeader<Endian = Endianness>>(
         }
         // What resolves lazily bound calls has no name of its own.
         entries.push(SymbolEntry { sized: false, ..SymbolEntry::sized(start..end, name) });
-        entries.extend(stubs.into_iter().filter_map(|stub| {
-            Some(SymbolEntry::sized(stub.range, format!("{}@plt", names.get(&stub.slot)?)))
-        }));
+        entries.extend(stubs.into_iter().filter_map(&mut named));
     }
     entries
 }
 
-fn slot_names<Elf: FileHeader<Endian = Endianness>>(
+/// By slot: the index of its dynamic symbol, and the name of the function that resolves it.
+fn slot_targets<'a, Elf: FileHeader<Endian = Endianness>>(
     file: &ElfFile<Elf>,
-    functions: &[SymbolEntry],
-) -> HashMap<u64, String> {
-    let (endian, data, symbols) = (file.endian(), file.data(), file.elf_dynamic_symbol_table());
-    let symbol = |index: u32| {
-        let symbol = symbols.symbol(SymbolIndex(index as usize)).ok()?;
-        let name = symbol.name(endian, symbols.strings()).ok()?;
-        Some(String::from_utf8_lossy(name).into_owned())
-    };
+    functions: &'a [SymbolEntry],
+) -> HashMap<u64, (u32, Option<&'a str>)> {
+    let (endian, data) = (file.endian(), file.data());
     let mut by_address = HashMap::<u64, &str>::default();
     for entry in functions {
         let name = by_address.entry(entry.range.start).or_insert(entry.name.linkage());
@@ -77,25 +82,28 @@ fn slot_names<Elf: FileHeader<Endian = Endianness>>(
             *name = entry.name.linkage();
         }
     }
-    let mut names = HashMap::default();
+    let mut targets = HashMap::default();
+    let mut add = |slot: u64, target| {
+        if target != (0, None) {
+            targets.insert(slot, target);
+        }
+    };
     for section in file.elf_section_table().iter() {
         if section.sh_flags(endian).into() & u64::from(SHF_ALLOC) == 0 {
             continue;
         }
         if let Ok(Some((relocations, _))) = section.rela(endian, data) {
-            names.extend(relocations.iter().filter_map(|it| {
-                let resolver = || by_address.get(&(it.r_addend(endian).into() as u64));
-                let name =
-                    symbol(it.r_sym(endian, false)).or_else(|| Some(resolver()?.to_string()));
-                Some((it.r_offset(endian).into(), name?))
-            }));
+            for it in relocations {
+                let resolver = by_address.get(&(it.r_addend(endian).into() as u64)).copied();
+                add(it.r_offset(endian).into(), (it.r_sym(endian, false), resolver));
+            }
         } else if let Ok(Some((relocations, _))) = section.rel(endian, data) {
-            let named =
-                relocations.iter().map(|it| (it.r_offset(endian), symbol(it.r_sym(endian))));
-            names.extend(named.filter_map(|(slot, name)| Some((slot.into(), name?))));
+            for it in relocations {
+                add(it.r_offset(endian).into(), (it.r_sym(endian), None));
+            }
         }
     }
-    names
+    targets
 }
 
 fn stub(start: u64, slot: u64) -> Stub {
@@ -117,7 +125,7 @@ fn a64(start: u64, code: &[u8]) -> Vec<Stub> {
             let pages = i64::from((adrp << 8) as i32 >> 13) << 2 | i64::from(adrp >> 29 & 3);
             let page = (address & !0xfff).wrapping_add_signed(pages << 12);
             let landing_pad = if words[..index].last() == Some(&BTI_C) { 4 } else { 0 };
-            stub(address - landing_pad, page + u64::from(ldr >> 10 & 0xfff) * 8)
+            stub(address - landing_pad, page.wrapping_add(u64::from(ldr >> 10 & 0xfff) * 8))
         })
     });
     found.collect()

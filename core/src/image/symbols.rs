@@ -8,6 +8,7 @@ use lzma_rust2::XzReader;
 use object::{Architecture, Object, ObjectSection, ObjectSymbol, SectionFlags, SymbolKind};
 
 use super::Name;
+use super::budget::Budget;
 
 /// A function, or a PLT stub, in its image's own addresses.
 #[derive(Debug)]
@@ -109,13 +110,26 @@ impl Symbols {
     }
 }
 
+/// The symbols and dynamic symbols of a file of `size` bytes, as far as its budget goes.
+pub(super) fn listed<'a, 'f>(
+    file: &'f object::File<'a>,
+    size: usize,
+) -> impl Iterator<Item = object::Symbol<'a, 'f>> {
+    let (symbols, mut budget) =
+        (file.symbols().chain(file.dynamic_symbols()), Budget::for_size(size));
+    // A name with no end is sought through all of its table.
+    symbols.take_while(move |it| budget.spend(it.name_bytes().map_or(size, <[u8]>::len)))
+}
+
 /// The symbols of an ELF file and of its separate debug file, or else of the one inside it.
 pub(super) fn of_elf(code: &[u8], debug: Option<&[u8]>) -> Vec<SymbolEntry> {
     let inside = debug.is_none().then(|| mini_debug_file(code)).flatten();
     let (debug, mut entries) = (debug.or(inside.as_deref()), Vec::new());
-    for file in [Some(code), debug].into_iter().flatten().flat_map(object::File::parse) {
-        let symbols = file.symbols().chain(file.dynamic_symbols());
-        entries.extend(symbols.filter_map(|symbol| SymbolEntry::of(&file, &symbol, 0)));
+    for elf in [Some(code), debug].into_iter().flatten() {
+        let Ok(file) = object::File::parse(elf) else { continue };
+        entries.extend(
+            listed(&file, elf.len()).filter_map(|symbol| SymbolEntry::of(&file, &symbol, 0)),
+        );
     }
     entries
 }
@@ -132,7 +146,7 @@ fn mini_debug_file(elf: &[u8]) -> Option<Vec<u8>> {
 
 pub(super) fn address_of(elf: &[u8], name: &str) -> Option<u64> {
     let file = object::File::parse(elf).ok()?;
-    let mut symbols = file.symbols().chain(file.dynamic_symbols());
+    let mut symbols = listed(&file, elf.len());
     let symbol = symbols.find(|it| !it.is_undefined() && it.name_bytes() == Ok(name.as_bytes()))?;
     Some(symbol.address())
 }

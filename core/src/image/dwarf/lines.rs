@@ -5,6 +5,7 @@ use std::ops::Range;
 use super::range_map::RangeMap;
 use super::{Slice, UnitRef};
 use crate::file::printable;
+use crate::image::budget::Budget;
 
 /// A place in the source. Line 0 is none.
 #[derive(Clone, Copy, Default)]
@@ -24,8 +25,10 @@ pub struct LineTable {
 
 impl LineTable {
     /// Leaves out the sequences that start below `lowest`, which the linker has discarded.
-    pub fn read(unit: UnitRef, lowest: u64) -> Option<Self> {
-        let mut program = unit.line_program.clone()?.rows();
+    pub fn read(unit: UnitRef, lowest: u64, budget: &mut Budget) -> Option<Self> {
+        let program =
+            unit.line_program.clone().filter(|it| budget.spend(it.header().unit_length()));
+        let mut program = program?.rows();
         let (mut rows, mut sequences, mut ranges, mut first) =
             (Vec::new(), Vec::new(), Vec::new(), 0);
         while let Ok(Some((_, row))) = program.next_row() {
@@ -48,7 +51,9 @@ impl LineTable {
         let header = program.header();
         // Before DWARF 5, files are counted from 1.
         let indices = 0..header.file_names().len() as u64 + u64::from(header.version() < 5);
-        let files = indices.map(|index| path(unit, header, index)).collect();
+        let paths = indices.map(|index| path(unit, header, index));
+        let files =
+            paths.take_while(|it| budget.spend(it.as_deref().map_or(0, str::len))).collect();
         Some(Self { files, rows, sequences, by_address: RangeMap::new(ranges) })
     }
 

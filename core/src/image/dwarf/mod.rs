@@ -14,6 +14,7 @@ use std::sync::OnceLock;
 
 use object::{Object, ObjectSection};
 
+use super::budget::Budget;
 use super::symbols::is_code;
 use super::{BuildId, SourceFrame};
 use crate::file::Bytes;
@@ -24,6 +25,9 @@ use units::{Sections, Units};
 
 type Slice<'a> = gimli::EndianSlice<'a, gimli::RunTimeEndian>;
 type UnitRef<'u, 'a> = gimli::UnitRef<'u, Slice<'a>>;
+
+/// What a range of addresses takes from a [`Budget`].
+const RANGE_SIZE: usize = size_of::<Range<u64>>();
 
 /// Gives the files that may be the one which debug information refers to by this path.
 pub(super) type FindFiles<'a> = &'a dyn Fn(&str) -> Vec<Bytes>;
@@ -55,6 +59,8 @@ pub(super) struct DebugInfo {
     loaded: Loaded,
     /// The lowest address of code. Linkers point what they have discarded at 0 or 1.
     lowest: u64,
+    /// Each table gets all of it, so that none depends on which were read before.
+    budget: Budget,
     /// Indices are inverted, so that the first unit that claims an address counts.
     units: RangeMap,
     tables: Vec<UnitTables>,
@@ -71,15 +77,18 @@ impl DebugInfo {
         });
         let packages = packages.iter().filter_map(|it| Sections::read(it, true)).collect();
         let files = Files { main: Sections::read(elf, false)?, supplementary, packages };
+        let shared = files.supplementary.as_ref().map_or(0, Sections::size);
+        let budget = Budget::for_size(files.main.size() + shared);
         let loaded = Loaded::try_new(files, |files| {
             let supplementary = files.supplementary.as_ref().and_then(Sections::dwarf);
             let supplementary = supplementary.map(|it| Units::new(it, None));
             files.main.dwarf().map(|dwarf| Units::new(dwarf, supplementary)).ok_or(())
         });
         let loaded = loaded.ok()?;
-        let (units, count) = loaded.with_dependent(|_, it| (unit_ranges(it, lowest), it.len()));
+        let (units, count) =
+            loaded.with_dependent(|_, it| (unit_ranges(it, lowest, budget), it.len()));
         let tables = (0..count).map(|_| UnitTables::default()).collect();
-        Some(Self { loaded, lowest, units, tables })
+        Some(Self { loaded, lowest, budget, units, tables })
     }
 
     /// The file and line of the instruction at `address`.
@@ -127,8 +136,11 @@ impl DebugInfo {
     }
 
     fn lines(&self, unit: usize) -> Option<&LineTable> {
-        let read =
-            || self.loaded.with_dependent(|_, it| LineTable::read(it.get(unit)?, self.lowest));
+        let mut budget = self.budget;
+        let read = || {
+            self.loaded
+                .with_dependent(|_, it| LineTable::read(it.get(unit)?, self.lowest, &mut budget))
+        };
         self.tables[unit].lines.get_or_init(read).as_ref()
     }
 
@@ -138,7 +150,7 @@ impl DebugInfo {
                 let unit = units.get(index)?;
                 let split = unit.dwo_id.and_then(|_| self.split_scopes(files, unit, index, find));
                 // A skeleton can have the inlined calls too.
-                Some(split.unwrap_or_else(|| Scopes::read(units, unit, self.lowest)))
+                Some(split.unwrap_or_else(|| Scopes::read(units, unit, self.lowest, self.budget)))
             })
         };
         self.tables[index].scopes.get_or_init(read).as_ref()
@@ -172,7 +184,8 @@ impl DebugInfo {
             if header.version() < 5 {
                 unit.rnglists_base = skeleton.rnglists_base;
             }
-            Some(Scopes::read(&units, unit.unit_ref(&units.dwarf), self.lowest))
+            let budget = Budget::for_size(files.main.size() + sections.size());
+            Some(Scopes::read(&units, unit.unit_ref(&units.dwarf), self.lowest, budget))
         };
         files.packages.iter().find_map(read).or_else(|| {
             let name = skeleton.attr_string(skeleton.dwo_name().ok()??).ok();
@@ -188,7 +201,7 @@ impl DebugInfo {
 
 /// From `.debug_aranges`, which spares reading the units. clang leaves that out, and assemblers may
 /// give only a line table.
-fn unit_ranges(units: &Units, lowest: u64) -> RangeMap {
+fn unit_ranges(units: &Units, lowest: u64, mut budget: Budget) -> RangeMap {
     let mut by_unit = vec![Vec::new(); units.len()];
     let mut headers = units.dwarf.debug_aranges.headers();
     while let Ok(Some(header)) = headers.next() {
@@ -203,11 +216,21 @@ fn unit_ranges(units: &Units, lowest: u64) -> RangeMap {
     }
     let mut all = Vec::new();
     for (index, mut own) in by_unit.into_iter().enumerate() {
-        if let Some(unit) = own.is_empty().then(|| units.get(index)).flatten() {
-            own.extend(unit.unit_ranges().into_iter().flat_map(|mut it| ranges(move || it.next())));
+        if let Some(unit) =
+            (own.is_empty() && !budget.is_spent()).then(|| units.get(index)).flatten()
+        {
+            let mut listed = unit.unit_ranges().ok();
+            let listed = std::iter::from_fn(|| listed.as_mut()?.next().ok()?);
+            own.extend(listed.map(|it| it.begin..it.end).take_while(|_| budget.spend(RANGE_SIZE)));
             let is_compiled = unit.header.type_() == gimli::UnitType::Compilation;
             if own.is_empty() && is_compiled {
-                own.extend(LineTable::read(unit, lowest).iter().flat_map(LineTable::ranges));
+                let lines = LineTable::read(unit, lowest, &mut budget);
+                own.extend(
+                    lines
+                        .iter()
+                        .flat_map(LineTable::ranges)
+                        .take_while(|_| budget.spend(RANGE_SIZE)),
+                );
             }
         }
         all.extend(own.into_iter().filter(|it| it.start >= lowest).map(|it| (it, !index as u32)));
@@ -215,9 +238,15 @@ fn unit_ranges(units: &Units, lowest: u64) -> RangeMap {
     RangeMap::new(all)
 }
 
-/// The ranges that `next` gives before it ends or fails.
+/// The ranges of a list, before it ends or fails. Entries that give none are paid for too.
 fn ranges(
-    mut next: impl FnMut() -> gimli::Result<Option<gimli::Range>>,
+    mut list: Option<gimli::RngListIter<Slice>>,
+    budget: &mut Budget,
 ) -> impl Iterator<Item = Range<u64>> {
-    std::iter::from_fn(move || next().ok()?).map(|range| range.begin..range.end)
+    let next = move || {
+        let list = list.as_mut()?;
+        let entry = list.next_raw().ok()?.filter(|_| budget.spend(RANGE_SIZE))?;
+        list.convert_raw(entry).ok()
+    };
+    std::iter::from_fn(next).flatten().map(|range| range.begin..range.end)
 }

@@ -10,6 +10,7 @@ use super::range_map::RangeMap;
 use super::units::Units;
 use super::{Slice, UnitRef};
 use crate::image::Name;
+use crate::image::budget::Budget;
 
 /// The most links from a copy of a function to its declaration. Compilers make three at most.
 const MAX_LINKS: usize = 16;
@@ -38,9 +39,10 @@ pub struct Scopes {
 }
 
 impl Scopes {
-    /// Keeps what comes before any damage. Code below `lowest` was discarded by the linker.
-    pub fn read<'a>(units: &Units<'a>, unit: UnitRef<'_, 'a>, lowest: u64) -> Self {
-        let mut reader = ScopeReader { lowest, ..ScopeReader::default() };
+    /// Keeps what comes before any damage, or the budget's end. Code below `lowest` was discarded
+    /// by the linker.
+    pub fn read<'a>(units: &Units<'a>, unit: UnitRef<'_, 'a>, lowest: u64, budget: Budget) -> Self {
+        let mut reader = ScopeReader { lowest, budget, ..ScopeReader::default() };
         let _ = reader.read(units, unit);
         let ScopeReader { declarations, scopes, ranges, .. } = reader;
         Self { declarations, scopes, innermost: RangeMap::new(ranges) }
@@ -59,6 +61,7 @@ impl Scopes {
 #[derive(Default)]
 struct ScopeReader {
     lowest: u64,
+    budget: Budget,
     declarations: Vec<Declaration>,
     /// Indices into `declarations`, by the kind of reference and its offset.
     known: HashMap<(u8, usize), u32>,
@@ -71,7 +74,7 @@ impl ScopeReader {
         let mut entries = unit.entries_raw(None)?;
         // The functions and calls around the entry, with their depths. Some have no code.
         let mut open: Vec<(isize, Option<u32>)> = Vec::new();
-        while !entries.is_empty() {
+        while !entries.is_empty() && !self.budget.is_spent() {
             let (offset, depth) = (entries.next_offset(), entries.next_depth());
             let Some(abbreviation) = entries.read_abbreviation()? else { continue };
             while open.pop_if(|(outer, _)| *outer >= depth).is_some() {}
@@ -107,7 +110,7 @@ impl ScopeReader {
                 end => Some(start..unit.attr_address(end).ok()??),
             });
             let (index, before) = (self.scopes.len() as u32, self.ranges.len());
-            let listed = list.into_iter().flat_map(|mut it| super::ranges(move || it.next()));
+            let listed = super::ranges(list, &mut self.budget);
             let ranges = whole.into_iter().chain(listed);
             let kept = ranges.filter(|range| range.start >= self.lowest && !range.is_empty());
             self.ranges.extend(kept.map(|range| (range, index)));
@@ -136,7 +139,7 @@ impl ScopeReader {
             _ => (3, 0),
         };
         *self.known.entry(key).or_insert_with(|| {
-            self.declarations.push(Declaration::read(units, unit, origin));
+            self.declarations.push(Declaration::read(units, unit, origin, &mut self.budget));
             self.declarations.len() as u32 - 1
         })
     }
@@ -148,6 +151,7 @@ impl Declaration {
         mut units: &'u Units<'a>,
         mut unit: UnitRef<'u, 'a>,
         origin: AttributeValue<Slice<'a>>,
+        budget: &mut Budget,
     ) -> Self {
         let (mut linkage_name, mut name, mut line, mut next) = (None, None, None, Some(origin));
         let mut step = || {
@@ -156,7 +160,8 @@ impl Declaration {
             let mut entries = unit.entries_raw(Some(offset)).ok()?;
             for &specification in entries.read_abbreviation().ok()??.attributes() {
                 let attribute = entries.read_attribute(specification).ok()?;
-                let text = || unit.attr_string(attribute.value()).ok();
+                let text =
+                    || unit.attr_string(attribute.value()).ok().filter(|it| budget.spend(it.len()));
                 match attribute.name() {
                     gimli::DW_AT_linkage_name | gimli::DW_AT_MIPS_linkage_name => {
                         linkage_name = linkage_name.or_else(text);

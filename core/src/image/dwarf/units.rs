@@ -59,6 +59,11 @@ impl Sections {
         Ok(Slice::new(found.map_or(&[], |(_, bytes)| bytes), self.endian))
     }
 
+    /// In bytes, unpacked.
+    pub fn size(&self) -> usize {
+        self.contents.iter().map(|(_, bytes)| bytes.len()).sum()
+    }
+
     pub fn dwarf(&self) -> Option<gimli::Dwarf<Slice<'_>>> {
         gimli::Dwarf::load(|id| self.get(id)).ok()
     }
