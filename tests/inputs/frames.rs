@@ -151,3 +151,15 @@ fn names_that_dwz_moved_to_a_shared_file_are_found() {
     let mut all = image.executable().iter().cloned().flatten().flat_map(|it| image.frames(it));
     assert!(all.any(|frame| frame.is_inlined && frame.function().is_none()));
 }
+
+#[test]
+fn a_partial_unit_does_not_claim_the_code_of_the_line_table_that_it_shares() {
+    if !["g++", "dwz"].into_iter().all(oracle::available) {
+        return;
+    }
+    // The header gives both units enough in common for dwz to move.
+    let scratch = build("g++ -gdwarf-4 -include cstdlib");
+    let (_, before) = frames(&scratch);
+    scratch.tool("dwz app");
+    assert_eq!(frames(&scratch).1, before);
+}

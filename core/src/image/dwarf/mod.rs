@@ -222,8 +222,7 @@ fn unit_ranges(units: &Units, lowest: u64, mut budget: Budget) -> RangeMap {
             let mut listed = unit.unit_ranges().ok();
             let listed = std::iter::from_fn(|| listed.as_mut()?.next().ok()?);
             own.extend(listed.map(|it| it.begin..it.end).take_while(|_| budget.spend(RANGE_SIZE)));
-            let is_compiled = unit.header.type_() == gimli::UnitType::Compilation;
-            if own.is_empty() && is_compiled {
+            if own.is_empty() && is_compiled(unit) {
                 let lines = LineTable::read(unit, lowest, &mut budget);
                 own.extend(
                     lines
@@ -236,6 +235,12 @@ fn unit_ranges(units: &Units, lowest: u64, mut budget: Budget) -> RangeMap {
         all.extend(own.into_iter().filter(|it| it.start >= lowest).map(|it| (it, !index as u32)));
     }
     RangeMap::new(all)
+}
+
+/// Other units only borrow a line table. Before DWARF 5, the header does not tell them apart.
+fn is_compiled(unit: UnitRef) -> bool {
+    let root = unit.entries_raw(None).and_then(|mut entries| entries.read_abbreviation());
+    root.ok().flatten().is_some_and(|root| root.tag() == gimli::DW_TAG_compile_unit)
 }
 
 /// The ranges of a list, before it ends or fails. Entries that give none are paid for too.
