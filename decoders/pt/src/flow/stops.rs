@@ -60,8 +60,11 @@ impl Decoder {
             // nor under SKL014 for any direct one.
             let to = block.target(start, walker.isa());
             let filters = &self.config.filters;
-            let outside = !filters.is_empty() && !filters.iter().any(|range| range.contains(&to));
-            let target = target.or((outside && block.kind().is_direct()).then_some(to));
+            let is_outside =
+                |at| !filters.is_empty() && !filters.iter().any(|range| range.contains(&at));
+            let may_fall_out = block.is_conditional() && is_outside(block.end(start));
+            let is_taken = block.kind().is_direct() && is_outside(to) && !may_fall_out;
+            let target = target.or(is_taken.then_some(to));
             if walker.needs_trace(block) {
                 let is_traced = !self.is_untraced(block);
                 if is_traced && target.is_none() && !block.kind().is_far() && self.lacks_filters() {

@@ -148,6 +148,13 @@ fn a_conditional_branch_leaves_the_filter_without_giving_its_target() {
 }
 
 #[test]
+fn a_conditional_branch_that_leaves_the_filter_either_way_is_not_counted() {
+    let mut s = Scene::new("a: nop; b: jz cold; c: ret; cold: syscall");
+    s.config.filters.push(s.at("a")..s.at("c"));
+    assert_eq!(s.expect(s.from("a").pgd(None), "a b", &[]).branches(), []);
+}
+
+#[test]
 fn an_int_instruction_retires_unless_event_trace_says_otherwise() {
     let s = Scene::new("a: nop; int: cd 80; b: nop");
     let outcome = s.expect(s.from("a").fup(s.at("int")).pgd(None), "a int", &[]);
