@@ -45,6 +45,25 @@ fn the_stack_at_a_time_has_the_callers_from_before_it() {
 }
 
 #[test]
+fn a_call_after_the_last_timestamp_keeps_its_times_when_it_is_selected() {
+    let scene = Scene(tempfile::tempdir().unwrap());
+    for name in ["crash", "perf.data"] {
+        std::fs::copy(format!("testdata/crash/{name}"), scene.path(name)).unwrap();
+    }
+    let longest = |options: &str| {
+        let rows = scene.text(&format!("report --by call -F function,max_time,max {options}"));
+        let row = rows.lines().find_map(|row| row.strip_prefix("deposit ")).unwrap();
+        Vec::from_iter(row.split(' ').map(|it| it.parse::<u64>().unwrap()))
+    };
+    let call = longest("");
+    let [start, end] = [call[0], call[0] + call[1]];
+    let window = format!("--time {},{}", seconds(start), seconds(end));
+    assert_eq!(longest(&window), call);
+    let times = scene.text(&format!("show calls -F time {window}"));
+    assert!(times.lines().all(|it| (start..=end).contains(&it.parse().unwrap())), "{times}");
+}
+
+#[test]
 fn frames_that_are_jumped_out_of_are_marked() {
     let shown = longjmp(Setup::per_thread(Unit::etm()), 1).text("show calls");
     assert!(shown.contains("} a (no return)\n") && shown.contains(" setjmp\n"), "{shown}");

@@ -75,8 +75,12 @@ impl Pace {
             Change::End => {
                 self.held.push((at, change));
                 let time = from.time.saturating_add(self.usual(at.position - from.position));
-                let time = time.min(*times.end()).max(from.time);
+                let end = from.time.max(*times.end());
+                // Flow with a pause is kept whole, so it may run on past the end.
+                let is_whole = self.held.iter().any(|it| it.1 == Change::Pause);
+                let time = if is_whole { time } else { time.min(end) };
                 self.spread(from, Moment { time, ..at }, None);
+                self.held.iter_mut().for_each(|(at, _)| at.time = at.time.min(end));
             }
             _ => {
                 // Those that are left out count too, so that no time depends on which they are.
