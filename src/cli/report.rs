@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::ensure;
-use auxtrace::profile::{Grouping, Hotspots, Latencies};
+use auxtrace::Decoder;
+use auxtrace::profile::{Counts, Grouping, Hotspots, Latencies};
 use auxtrace::unstable::{HotspotView, LatencyView};
 
 use super::access::Readers;
@@ -76,12 +77,17 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let mut out = decoding.create(&args.output.path, Readers::Usual)?;
 
     let mut count = |captures: &CaptureList| {
-        let mut counts =
-            captures.count(&mut decoding, |it, to| args.event.apply(it).count_hotspots(to))?;
-        decoding.opener.find_binaries(&mut counts)?;
+        let add = |it: &Decoder, to: &mut Counts| args.event.apply(it).count_hotspots(to);
+        let mut counts = Counts::default();
+        match args.event.is_given() {
+            true => captures.decode(&mut decoding, "samples", |it| add(it, &mut counts))?,
+            false => counts = captures.count(&mut decoding, add)?,
+        }
         anyhow::Ok(counts)
     };
-    let (now, before) = (count(&now)?, compares.then(|| count(&before)).transpose()?);
+    let (mut now, mut before) = (count(&now)?, compares.then(|| count(&before)).transpose()?);
+    // An archive on one side may hold the binaries of saved counts on the other.
+    before.iter_mut().chain([&mut now]).try_for_each(|it| decoding.opener.find_binaries(it))?;
     let hotspots = args.flow.in_parallel(|| Hotspots::new(&now, before.as_ref(), grouping))?;
     hotspots.warnings().iter().for_each(message::warn);
     out.write_with(|out| out.write_all(&view.text(&hotspots)))?;

@@ -105,3 +105,12 @@ fn cycles_add_up_the_counts_in_the_trace() {
         assert!(**known.last().unwrap() > total / 10 * 9, "{view}");
     }
 }
+
+#[test]
+fn saved_counts_get_their_code_from_an_archive_on_either_side() {
+    let shell = Shell::new();
+    shell.output("trace archive --symfs . -o tar && trace profile tar --format counts -o counts");
+    let [one, other] = ["tar --baseline counts", "counts --baseline tar"]
+        .map(|sides| shell.output(&format!("trace report {sides}")));
+    assert_eq!(one, other);
+}

@@ -96,7 +96,9 @@ fn what_cannot_be_counted_is_refused_with_its_cause() {
     let folder = sampled();
     fs::create_dir(folder.path().join("other")).unwrap();
     record(&folder.path().join("other"), "../traced", Unit::pt(), &programs(&Unit::pt()), 1);
+    printed(folder.path(), "profile traced --format counts -o saved");
     for (line, cause) in [
+        ("report saved --event cycles", "saved counts have no samples"),
         ("report perf.data traced", "can be neither summed nor compared"),
         ("profile traced perf.data --format svg", "can be neither summed nor compared"),
         ("report --baseline traced", "samples of cycles:u and traced instructions"),
