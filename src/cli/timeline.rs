@@ -58,9 +58,9 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
 
 fn describe(timeline: &Timeline) -> String {
     format!(
-        "the timeline has {} and {} of the kernel's records; its axis is {}\n",
+        "the timeline has {} and {} from beside the trace; its axis is {}\n",
         message::count(timeline.calls(), "call", "calls"),
-        HumanCount(timeline.samples),
+        message::count(timeline.samples, "event", "events"),
         timeline.axis
     )
 }

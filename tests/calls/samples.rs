@@ -123,15 +123,17 @@ pwrx: deepest cstate: 1 last cstate: 1 wake reason: 0x1
 
 #[test]
 fn an_itms_events_are_marks_on_a_track_of_their_own() {
-    if !crate::perfetto::available() {
-        return;
-    }
     let folder = tempfile::tempdir().unwrap();
     let out = folder.path().join("out");
     let line = "timeline testdata/board/trace.bin --raw etm4 --frames --reg TRCCONFIGR=0x810 \
         --reg ITMTCR=0x10000 --image testdata/board/firmware.elf -o";
     let mut trace = assert_cmd::Command::new(env!("CARGO_BIN_EXE_trace"));
-    trace.args(line.split_whitespace()).arg(&out).assert().success();
+    let ran = trace.args(line.split_whitespace()).arg(&out).assert().success();
+    let said = crate::scene::errors(ran.get_output());
+    assert!(said.contains("11 calls and 6 events from beside the trace"), "{said}");
+    if !crate::perfetto::available() {
+        return;
+    }
     let timeline = crate::perfetto::Timeline::read(&out);
     let marks = &timeline.named("Instrumentation, trace id 0x1").marks;
     assert_eq!((marks.len(), marks[0].name.as_str(), marks[0].time), (6, "itm", 1044));

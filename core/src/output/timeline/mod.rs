@@ -36,7 +36,7 @@ pub struct Timeline {
     pub report: Report,
     /// What the horizontal axis measures, for people.
     pub axis: String,
-    /// How many of the capture's samples, tracepoints and context switches it holds.
+    /// How many of the capture's samples, tracepoints, context switches and ITM or STM events it holds.
     pub samples: u64,
     size: Size,
     /// Makes a length on that axis.
