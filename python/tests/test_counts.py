@@ -6,7 +6,7 @@ import sys
 
 import pyarrow
 import pytest
-from conftest import Demo
+from conftest import TESTDATA, Demo
 
 import auxtrace
 
@@ -46,6 +46,14 @@ def test_a_baseline_gives_each_change(pt: Demo) -> None:
     rest = pyarrow.table(parts[1].report(fields=["insns"]))["insns"]
     assert sum(changes.to_pylist()) == -sum(rest.to_pylist()) < 0
     assert set(pyarrow.table(whole.report(baseline=whole))["change"].to_pylist()) == {0}
+
+
+def test_a_baseline_that_lacks_a_binary_is_a_warning(pt: Demo) -> None:
+    baseline = auxtrace.Counts(auxtrace.Opener(symfs=pt.folder))
+    for demo in (pt, Demo(TESTDATA / "etm")):
+        baseline.add_saved(demo.open().counts().save())
+    with pytest.warns(auxtrace.TraceWarning, match="in the baseline, .*not found"):
+        pt.open().counts().report(baseline=baseline)
 
 
 FORKED = """
