@@ -197,6 +197,13 @@ pub enum Ending {
 }
 
 impl Ending {
+    /// Whether the step ends in a near branch whose target is in the next packet. It is one test,
+    /// as a processor cannot guess which kind of branch comes.
+    #[inline(always)]
+    pub(crate) fn needs_target(self) -> bool {
+        (Self::IndirectJump as u8..=Self::Return as u8).contains(&(self as u8))
+    }
+
     /// Whether the step ends in a near branch whose target the code does not give.
     #[inline]
     pub fn is_indirect_branch(self) -> bool {

@@ -65,11 +65,7 @@ impl Walker<'_, '_> {
                 match slot.ending {
                     Ending::Known => {}
                     Ending::CompressedReturn if STACK => {}
-                    Ending::IndirectJump | Ending::IndirectCall | Ending::Return
-                        if left.is_empty() =>
-                    {
-                        break path;
-                    }
+                    ending if ending.needs_target() & left.is_empty() => break path,
                     _ => break 'bursts,
                 }
                 if STACK {
