@@ -45,7 +45,7 @@ impl Survey {
             Some(format!("{bytes} bytes of trace hold no sync packet: {NO_SYNC}"))
         } else if !self.unclaimed.is_empty() {
             Some(format!(
-                "no trace is under the id of a known source. The frames hold {}",
+                "no instruction trace is under the id of a known source. The frames hold {}",
                 ids(&self.unclaimed)
             ))
         } else if !self.other.is_empty() {
