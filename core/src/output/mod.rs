@@ -3,7 +3,6 @@
 pub mod calls;
 pub mod events;
 pub mod profile;
-mod repeats;
 pub mod samples;
 pub mod summary;
 pub mod table;

@@ -12,6 +12,7 @@ mod pieces;
 mod position;
 mod sampled;
 mod saved;
+mod shared_steps;
 mod source;
 mod tally;
 mod traces;

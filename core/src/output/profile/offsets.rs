@@ -31,14 +31,14 @@ pub struct LaidOut {
 }
 
 /// Addresses whose offsets follow one another.
-struct Extent {
+struct OffsetRange {
     space: Space,
     addresses: Range<u64>,
     /// That of the first address.
     code_offset: Option<u64>,
 }
 
-impl Extent {
+impl OffsetRange {
     #[inline]
     fn code_offset(&self, space: Space, address: u64) -> Option<CodeOffset> {
         let holds = self.space == space && self.addresses.contains(&address);
@@ -51,7 +51,7 @@ impl Extent {
 pub struct CodeOffsets<'a> {
     system: &'a dyn System,
     /// The most recently used first.
-    recent: Vec<Extent>,
+    recent: Vec<OffsetRange>,
     binaries: Vec<LaidOut>,
     /// Each image's first offset, by its address in memory.
     firsts: HashMap<usize, u64>,
@@ -75,6 +75,12 @@ impl<'a> CodeOffsets<'a> {
     pub fn of(&mut self, space: Space, address: u64) -> CodeOffset {
         let known = self.recent.first().and_then(|extent| extent.code_offset(space, address));
         known.unwrap_or_else(|| self.search(space, address))
+    }
+
+    /// With the addresses around it whose offsets follow one another.
+    pub fn with_extent(&mut self, space: Space, address: u64) -> Option<(CodeOffset, Range<u64>)> {
+        let (offset, around) = (self.of(space, address), self.recent[0].addresses.clone());
+        around.contains(&address).then_some((offset, around))
     }
 
     pub fn binaries(&self) -> &[LaidOut] {
@@ -102,8 +108,8 @@ impl<'a> CodeOffsets<'a> {
         self.recent[0].code_offset(space, address).unwrap_or(CodeOffset::NOWHERE)
     }
 
-    fn extent(&mut self, space: Space, address: u64) -> Extent {
-        let nowhere = |addresses| Extent { space, addresses, code_offset: None };
+    fn extent(&mut self, space: Space, address: u64) -> OffsetRange {
+        let nowhere = |addresses| OffsetRange { space, addresses, code_offset: None };
         // Other code can lie over a part of a mapping, but not of a region.
         let region = match self.system.region(space, address) {
             Ok(region) => region.addresses,
@@ -121,7 +127,7 @@ impl<'a> CodeOffsets<'a> {
         let room = size(image).saturating_sub(offset);
         let end = region.end.min(mapping.addresses.end).min(start.saturating_add(room));
         let first = self.first_offset(mapping.binary.path(), image);
-        Extent { space, addresses: start..end, code_offset: first.checked_add(offset) }
+        OffsetRange { space, addresses: start..end, code_offset: first.checked_add(offset) }
     }
 
     fn first_offset(&mut self, path: &str, image: &Arc<Image>) -> u64 {

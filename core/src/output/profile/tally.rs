@@ -11,9 +11,9 @@ use foldhash::HashMap;
 
 use super::offsets::{CodeOffset, CodeOffsets};
 use super::position::Position;
-use crate::capture::{Capture, System};
+use super::shared_steps::SharedSteps;
+use crate::capture::Capture;
 use crate::flow::{Reader, Stretch};
-use crate::output::repeats::Repeats;
 
 const MIN_SLOTS: u64 = 1 << 4;
 const MAX_SLOTS: u64 = 1 << 20;
@@ -76,8 +76,7 @@ pub struct Tally<'a> {
     edges: Vec<(Edge, u64)>,
     tails: HashMap<(CodeOffset, CodeOffset), u64>,
     offsets: CodeOffsets<'a>,
-    system: &'a dyn System,
-    repeats: Repeats,
+    shared: SharedSteps,
     weights: Vec<u32>,
 }
 
@@ -87,10 +86,9 @@ impl<'a> Tally<'a> {
         let slots = slots.next_power_of_two() as usize;
         let mut known = Vec::with_capacity(slots / 2);
         known.push(KnownStep::default());
-        let (spelling, numbers, edges, tails, repeats, weights) = Default::default();
-        let system = &*capture.system;
-        let (slots, offsets) = (vec![0; slots].into(), CodeOffsets::new(system));
-        Self { slots, known, spelling, numbers, edges, tails, offsets, system, repeats, weights }
+        let (spelling, numbers, edges, tails, shared, weights) = Default::default();
+        let (slots, offsets) = (vec![0; slots].into(), CodeOffsets::new(&*capture.system));
+        Self { slots, known, spelling, numbers, edges, tails, offsets, shared, weights }
     }
 
     /// Counts a stretch that a thread ran from `position` on, or from nowhere.
@@ -226,7 +224,7 @@ impl<'a> Tally<'a> {
         if self.known.len() == self.slots.len() / 2 {
             self.settle();
             self.slots.fill(0);
-            self.repeats.clear();
+            self.shared.clear();
         }
         let mut slot = self.home(space, step);
         while self.slots[slot] != 0 && !self.known[self.slots[slot] as usize].is(space, step) {
@@ -234,7 +232,7 @@ impl<'a> Tally<'a> {
         }
         if self.slots[slot] == 0 {
             let number = self.known.len() as u32;
-            if let Some(it) = self.repeats.original(self.system, (space, step), 0, number, code) {
+            if let Some(it) = self.shared.original((space, step), number, &mut self.offsets, code) {
                 return &mut self.known[it as usize];
             }
             self.slots[slot] = number;
