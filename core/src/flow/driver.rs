@@ -26,10 +26,10 @@ pub(crate) fn run<O: Output>(
         needs_pauses: output.needs_pauses(),
         batch_instructions: output.batch_instructions().max(1),
     };
-    let shared = Shared { system: &*capture.system, output, tallies: PerThread::default() };
-    let mut ordered = Ordered { shared: &shared, carry: O::Carry::default() };
+    let renderer = Renderer { system: &*capture.system, output, tallies: PerThread::default() };
+    let mut ordered = Ordered { renderer: &renderer, carry: O::Carry::default() };
     let report = driver.drive(&mut ordered, out, progress)?;
-    let tallies = shared.tallies.take_all().map(|(_, tally)| tally).collect();
+    let tallies = renderer.tallies.take_all().map(|(_, tally)| tally).collect();
     Ok(Finished { report, carry: ordered.carry, tallies })
 }
 
@@ -41,13 +41,13 @@ trait AnyOutput<'s>: Send {
 
 type Render<'s> = Box<dyn FnOnce(&mut Vec<u8>) + Send + 's>;
 
-struct Shared<'a, O: Output> {
+struct Renderer<'a, O: Output> {
     system: &'a dyn System,
     output: &'a O,
     tallies: PerThread<(Reader<'a>, O::Tally)>,
 }
 
-impl<'a, O: Output> Shared<'a, O> {
+impl<'a, O: Output> Renderer<'a, O> {
     fn with_tally<T>(&self, work: impl FnOnce(&mut Reader<'a>, &mut O::Tally) -> T) -> T {
         let make = || (Reader::new(self.system), O::Tally::default());
         self.tallies.with(make, |(code, tally)| work(code, tally))
@@ -55,21 +55,21 @@ impl<'a, O: Output> Shared<'a, O> {
 }
 
 struct Ordered<'s, 'a, O: Output> {
-    shared: &'s Shared<'a, O>,
+    renderer: &'s Renderer<'a, O>,
     carry: O::Carry,
 }
 
 impl<'s, O: Output> AnyOutput<'s> for Ordered<'s, '_, O> {
     fn prepare(&mut self, batch: Vec<Stretch>) -> Render<'s> {
-        let (shared, output) = (self.shared, self.shared.output);
-        let prelude = shared.with_tally(|code, _| output.prepare(&mut self.carry, &batch, code));
+        let (renderer, output) = (self.renderer, self.renderer.output);
+        let prelude = renderer.with_tally(|code, _| output.prepare(&mut self.carry, &batch, code));
         Box::new(move |out| {
-            shared.with_tally(|code, tally| output.render(prelude, &batch, code, tally, out))
+            renderer.with_tally(|code, tally| output.render(prelude, &batch, code, tally, out))
         })
     }
 
     fn proceed(&mut self) -> io::Result<ControlFlow<()>> {
-        self.shared.output.proceed(&mut self.carry)
+        self.renderer.output.proceed(&mut self.carry)
     }
 }
 

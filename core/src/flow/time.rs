@@ -29,12 +29,12 @@ pub struct TimeFilter {
     held: VecDeque<Stretch>,
     /// By slot.
     threads: Vec<ThreadClock>,
-    sources: Vec<Running>,
+    sources: Vec<SourceClock>,
 }
 
 /// The thread that a source ran last, and whether its tracing has gone off since.
 #[derive(Clone, Default)]
-struct Running {
+struct SourceClock {
     slot: Option<usize>,
     is_off: bool,
 }

@@ -7,7 +7,7 @@ use auxtrace_flow::{Cause, Event, Isa, Kind, Space};
 use auxtrace_isa::Instructions;
 
 use super::libraries;
-use super::threads::{Direction, Position, Traced};
+use super::threads::{Direction, ThreadPlace, Traced};
 use crate::Error;
 use crate::capture::System;
 use crate::flow::stack::Frame;
@@ -67,7 +67,7 @@ impl<'c> Replay<'c> {
 
     /// The one at which the thread stands.
     pub fn instruction(&mut self, thread: usize) -> Result<Instruction, Error> {
-        let Traced { position: Position { number, is_fault }, ref fault, .. } =
+        let Traced { position: ThreadPlace { number, is_fault }, ref fault, .. } =
             self.threads[thread];
         match fault.as_ref().filter(|_| is_fault).map(|it| (it.address, it.space)) {
             Some((address, space)) => {
@@ -80,7 +80,7 @@ impl<'c> Replay<'c> {
     /// Where each of the thread's open calls returns to, innermost first.
     pub fn return_addresses(&mut self, thread: usize) -> Result<Vec<u64>, Error> {
         let traced = &self.threads[thread];
-        let Position { number, is_fault } = traced.position;
+        let ThreadPlace { number, is_fault } = traced.position;
         let number = number - u64::from(is_fault);
         let frames = self.cursor.backtrace_in_slot(traced.slot, number)?.ok_or_else(changed)?;
         let mut addresses: Vec<_> = frames.iter().map_while(Frame::return_address).collect();
@@ -105,8 +105,8 @@ impl<'c> Replay<'c> {
 
     pub fn step(&mut self, thread: usize, direction: Direction) -> Result<Stop, Error> {
         let Traced { position, instructions, ref fault, told_of_gap, .. } = self.threads[thread];
-        let fault = fault.as_ref().map(|it| Position { number: it.number, is_fault: true });
-        let Position { number, is_fault } = position;
+        let fault = fault.as_ref().map(|it| ThreadPlace { number: it.number, is_fault: true });
+        let ThreadPlace { number, is_fault } = position;
         let next = match direction {
             Direction::Forward if is_fault => Some(number.into()),
             Direction::Forward => {
@@ -114,7 +114,7 @@ impl<'c> Replay<'c> {
             }
             Direction::Backward => fault
                 .filter(|it| !is_fault && it.number == number)
-                .or(number.checked_sub(1).map(Position::from)),
+                .or(number.checked_sub(1).map(ThreadPlace::from)),
         };
         let Some(next) = next.filter(|it| it.is_fault || it.number < instructions) else {
             return Ok(Stop::End(direction));
@@ -284,7 +284,7 @@ fn sweep(
     breakpoints: &BTreeSet<u64>,
     reader: &mut Reader,
 ) -> Option<Stop> {
-    let (Range { start, end }, Position { number, is_fault }) =
+    let (Range { start, end }, ThreadPlace { number, is_fault }) =
         (stretch.numbers(), traced.position);
     // An instruction that a move the other way ended at has not been looked at by this one.
     let is_unseen = u64::from(traced.swept.is_some_and(|it| it != direction));
@@ -310,7 +310,7 @@ fn sweep(
         return Some(Stop::Breakpoint);
     }
     if let Some(number) = fault {
-        traced.move_to(Position { number, is_fault: true });
+        traced.move_to(ThreadPlace { number, is_fault: true });
         return Some(Stop::Fault);
     }
     if !ahead.is_empty() {

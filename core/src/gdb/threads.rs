@@ -15,12 +15,12 @@ pub enum Direction {
 /// Where a thread stands: before the instruction that has this number, or at its fault, which
 /// comes before that.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Position {
+pub struct ThreadPlace {
     pub number: u64,
     pub is_fault: bool,
 }
 
-impl From<u64> for Position {
+impl From<u64> for ThreadPlace {
     fn from(number: u64) -> Self {
         Self { number, is_fault: false }
     }
@@ -48,7 +48,7 @@ pub struct Traced {
     pub name: String,
     pub instructions: u64,
     pub fault: Option<Fault>,
-    pub position: Position,
+    pub position: ThreadPlace,
     /// If it stands where another thread's move left it, the direction of that move.
     pub swept: Option<Direction>,
     /// Whether it stands at a gap that it has been told of, and on which side.
@@ -96,7 +96,7 @@ impl Traced {
         }
     }
 
-    pub fn move_to(&mut self, position: Position) {
+    pub fn move_to(&mut self, position: ThreadPlace) {
         (self.position, self.swept, self.told_of_gap) = (position, None, None);
     }
 
@@ -161,7 +161,7 @@ impl Traced {
         // A thread that lived on was only interrupted.
         let has_exited = capture.system.has_exited(self.thread, self.last_time);
         self.fault.take_if(|it| it.number == 0 || it.name.is_none() && !has_exited);
-        let fault = self.fault.as_ref().map(|it| Position { number: it.number, is_fault: true });
+        let fault = self.fault.as_ref().map(|it| ThreadPlace { number: it.number, is_fault: true });
         self.position = fault.unwrap_or((self.instructions - 1).into());
     }
 }

@@ -44,7 +44,7 @@ impl Chunk<'_> {
 
 /// A byte in one of a capture's runs.
 #[derive(Clone, Copy, Default)]
-pub struct Position {
+pub struct RunPosition {
     pub stream: usize,
     pub run: usize,
     /// In the run.
@@ -54,7 +54,7 @@ pub struct Position {
     within: usize,
 }
 
-impl Position {
+impl RunPosition {
     pub fn start_of(stream: usize, run: usize) -> Self {
         Self { stream, run, ..Self::default() }
     }

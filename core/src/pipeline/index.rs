@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 use auxtrace_etm::frames::{FRAME, Unpacked};
 use auxtrace_flow::Decoder;
 
-use super::chunk::{Chunk, Position};
+use super::chunk::{Chunk, RunPosition};
 use super::demux;
 use super::merge::MergeKey;
 use super::pool::Pool;
@@ -60,7 +60,7 @@ impl Cut {
 }
 
 struct ChunkStart {
-    position: Position,
+    position: RunPosition,
     len: usize,
     /// The first that can be read from there, once that has been asked.
     time: OnceLock<Option<u64>>,
@@ -88,7 +88,7 @@ impl Index {
         let chunks = |stream: usize| {
             let mut chunks = Vec::new();
             for run in 0..capture.streams[stream].runs.len() {
-                let (mut next, mut is_last) = (Position::start_of(stream, run), false);
+                let (mut next, mut is_last) = (RunPosition::start_of(stream, run), false);
                 while !is_last {
                     let (position, chunk) = (next, next.take(capture, chunk_bytes));
                     chunks.push(ChunkStart { position, len: chunk.len, time: OnceLock::new() });
@@ -106,7 +106,7 @@ impl Index {
         self.streams.iter().map(Vec::len).sum()
     }
 
-    pub fn position(&self, stream: usize, number: usize) -> Option<Position> {
+    pub fn position(&self, stream: usize, number: usize) -> Option<RunPosition> {
         self.streams[stream].get(number).map(|chunk| chunk.position)
     }
 
@@ -121,7 +121,7 @@ impl Index {
         capture: &Capture,
         chunk: (usize, usize),
         bytes: usize,
-    ) -> Option<Position> {
+    ) -> Option<RunPosition> {
         let (chunks, number) = (&self.streams[chunk.0], chunk.1);
         let offset = chunks[number].position.offset.checked_sub(bytes).filter(|&it| it != 0)?;
         let mut position = chunks[number - bytes.div_ceil(self.chunk_bytes)].position;
@@ -135,7 +135,7 @@ impl Index {
     }
 
     /// The first time that can be read within [`SYNC_REACH`] of `position`.
-    pub fn probe(&self, capture: &Capture, position: Position) -> Option<u64> {
+    pub fn probe(&self, capture: &Capture, position: RunPosition) -> Option<u64> {
         [SYNC_REACH / 64, SYNC_REACH / 4, SYNC_REACH].into_iter().find_map(|size| {
             let chunk = { position }.take(capture, size);
             let demuxed = demux::split(&chunk, &mut demux::id_before(&chunk), &self.scratch);

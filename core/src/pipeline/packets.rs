@@ -6,7 +6,7 @@ use std::io;
 
 use auxtrace_flow::Lister;
 
-use super::chunk::Position;
+use super::chunk::RunPosition;
 use super::demux;
 use super::pages::UsedPages;
 use super::pool::Pool;
@@ -23,7 +23,7 @@ pub struct ListedPacket<'a> {
     pub text: &'a dyn Display,
 }
 
-struct Listing {
+struct SourceListing {
     lister: Box<dyn Lister>,
     /// The start of a packet that the last chunk ended in, and the file offset of each byte.
     rest: Vec<u8>,
@@ -36,7 +36,7 @@ pub fn list_packets(
     each: &mut dyn FnMut(ListedPacket) -> io::Result<()>,
 ) -> io::Result<()> {
     let runs = capture.streams.iter().enumerate().flat_map(|(index, stream)| {
-        (0..stream.runs.len()).map(move |run| Position::start_of(index, run))
+        (0..stream.runs.len()).map(move |run| RunPosition::start_of(index, run))
     });
     let mut runs: Vec<_> = runs.collect();
     runs.sort_by_cached_key(|start| start.run(capture).order);
@@ -49,7 +49,7 @@ pub fn list_packets(
                 for trace in &contents.sources {
                     let source = &capture.sources[trace.source];
                     let listing =
-                        listings.entry(trace.source).or_insert_with(|| Listing::new(source));
+                        listings.entry(trace.source).or_insert_with(|| SourceListing::new(source));
                     listing.list(
                         source,
                         trace.bytes(),
@@ -72,10 +72,10 @@ pub fn list_packets(
 
 fn finish(
     capture: &Capture,
-    listings: &mut BTreeMap<usize, Listing>,
+    listings: &mut BTreeMap<usize, SourceListing>,
     each: &mut dyn FnMut(ListedPacket) -> io::Result<()>,
 ) -> io::Result<()> {
-    for (source, Listing { rest, offsets, .. }) in std::mem::take(listings) {
+    for (source, SourceListing { rest, offsets, .. }) in std::mem::take(listings) {
         if let Some(&offset) = offsets.first() {
             let source = &capture.sources[source];
             each(ListedPacket { source, offset, bytes: &rest, text: &"(no whole packet)" })?;
@@ -84,7 +84,7 @@ fn finish(
     Ok(())
 }
 
-impl Listing {
+impl SourceListing {
     fn new(source: &Source) -> Self {
         Self { lister: source.unit.lister(), rest: Vec::new(), offsets: Vec::new() }
     }

@@ -8,7 +8,7 @@ use super::{Error, Mode, RecordFailure, Remote, Target};
 use crate::event::{Catalog, Group, Sampling, TRACE_UNITS};
 
 /// The events of one `-e`, and the filters that followed it.
-pub(super) struct Selection {
+pub(super) struct EventChoice {
     pub(super) groups: Vec<Group>,
     pub(super) filters: Vec<String>,
 }
@@ -16,7 +16,7 @@ pub(super) struct Selection {
 /// Sets up a recording, and runs it.
 pub struct Recorder {
     pub(super) catalog: Catalog,
-    pub(super) selections: Vec<Selection>,
+    pub(super) selections: Vec<EventChoice>,
     pub(super) sampling: Option<Sampling>,
     pub(super) call_chains: bool,
     pub(super) data_addresses: bool,
@@ -75,7 +75,7 @@ impl Recorder {
         }
         let (groups, filters) =
             (self.catalog.parse(text).map_err(RecordFailure::from)?, Vec::new());
-        self.selections.push(Selection { groups, filters });
+        self.selections.push(EventChoice { groups, filters });
         Ok(self)
     }
 
@@ -93,7 +93,7 @@ impl Recorder {
 
     /// Filters the events that were added last: a trace unit by address, tracepoints by field.
     pub fn filter(mut self, text: &str) -> Result<Self, Error> {
-        let takes_filter = |selection: &&mut Selection| {
+        let takes_filter = |selection: &&mut EventChoice| {
             (selection.groups.iter().flatten()).any(|it| it.is_trace() || it.tracepoint.is_some())
         };
         let selection = self.selections.last_mut().filter(takes_filter);

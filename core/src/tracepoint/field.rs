@@ -12,12 +12,12 @@ pub struct Field {
     pub declaration: String,
     offset: usize,
     size: usize,
-    storage: Storage,
+    storage: FieldLayout,
     shape: Shape,
 }
 
 #[derive(Clone, Copy, Debug)]
-enum Storage {
+enum FieldLayout {
     Inline,
     /// From its offset to the end of the record.
     Tail,
@@ -55,15 +55,15 @@ impl Field {
             .filter(|word| !["", "const", "__data_loc", "__rel_loc"].contains(word))
             .collect();
         let storage = match c_type.split(' ').next() {
-            Some("__data_loc") => Storage::Absolute,
-            Some("__rel_loc") => Storage::Relative,
-            _ if size == 0 => Storage::Tail,
-            _ => Storage::Inline,
+            Some("__data_loc") => FieldLayout::Absolute,
+            Some("__rel_loc") => FieldLayout::Relative,
+            _ if size == 0 => FieldLayout::Tail,
+            _ => FieldLayout::Inline,
         };
 
         let shape = match (storage, length, IntType::new(size, signed)) {
-            (Storage::Inline, None, Some(int)) if c_type.contains('*') => Shape::Pointer(int),
-            (Storage::Inline, None, Some(int)) => Shape::Integer(int),
+            (FieldLayout::Inline, None, Some(int)) if c_type.contains('*') => Shape::Pointer(int),
+            (FieldLayout::Inline, None, Some(int)) => Shape::Integer(int),
             _ if words == ["char"] => Shape::Text,
             _ => {
                 let count = length.and_then(|length| length.parse().ok());
@@ -88,10 +88,10 @@ impl Field {
         let end = self.offset + self.size;
         let inline = record.get(self.offset..end)?;
         let base = match self.storage {
-            Storage::Inline => return Some(inline),
-            Storage::Tail => return record.get(self.offset..),
-            Storage::Absolute => 0,
-            Storage::Relative => end,
+            FieldLayout::Inline => return Some(inline),
+            FieldLayout::Tail => return record.get(self.offset..),
+            FieldLayout::Absolute => 0,
+            FieldLayout::Relative => end,
         };
         let location = u32::from_le_bytes(inline.try_into().ok()?) as usize;
         record.get(base + (location & 0xffff)..)?.get(..location >> 16)

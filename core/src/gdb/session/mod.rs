@@ -10,7 +10,7 @@ use super::architecture::{Architecture, Register};
 use super::connection::{Connection, PACKET_SIZE, xml_text};
 use super::libraries::{self, Libraries};
 use super::replay::{Instruction, Replay, Stop};
-use super::threads::{Direction, Position};
+use super::threads::{Direction, ThreadPlace};
 use super::unwind::Backtrace;
 use crate::Error;
 use crate::capture::System;
@@ -36,7 +36,7 @@ pub struct Session<'c> {
     pending: Option<Stop>,
     /// The space whose mappings GDB knows, and the stack that it last read.
     space: Option<Space>,
-    stack: Option<(usize, Position, Backtrace)>,
+    stack: Option<(usize, ThreadPlace, Backtrace)>,
 }
 
 impl<'c> Session<'c> {

@@ -21,7 +21,7 @@ use crate::file::Bytes;
 use lines::{LineRow, LineTable};
 use range_map::RangeMap;
 use scopes::Scopes;
-use units::{Sections, Units};
+use units::{DwarfSections, Units};
 
 type Slice<'a> = gimli::EndianSlice<'a, gimli::RunTimeEndian>;
 type UnitRef<'u, 'a> = gimli::UnitRef<'u, Slice<'a>>;
@@ -33,10 +33,10 @@ const RANGE_SIZE: usize = size_of::<Range<u64>>();
 pub(super) type FindFiles<'a> = &'a dyn Fn(&str) -> Vec<Bytes>;
 
 struct Files {
-    main: Sections,
-    supplementary: Option<Sections>,
+    main: DwarfSections,
+    supplementary: Option<DwarfSections>,
     /// `.dwp` files, which hold the split units.
-    packages: Vec<Sections>,
+    packages: Vec<DwarfSections>,
 }
 
 self_cell::self_cell! {
@@ -73,14 +73,14 @@ impl DebugInfo {
         let lowest = file.sections().filter(is_code).map(|it| it.address()).min().unwrap_or(0);
         let supplementary = file.gnu_debugaltlink().ok().flatten().and_then(|(path, id)| {
             let mut files = find(str::from_utf8(path).ok()?).into_iter();
-            Sections::read(&files.find(|it| BuildId::of(it) == BuildId::new(id))?, false)
+            DwarfSections::read(&files.find(|it| BuildId::of(it) == BuildId::new(id))?, false)
         });
-        let packages = packages.iter().filter_map(|it| Sections::read(it, true)).collect();
-        let files = Files { main: Sections::read(elf, false)?, supplementary, packages };
-        let shared = files.supplementary.as_ref().map_or(0, Sections::size);
+        let packages = packages.iter().filter_map(|it| DwarfSections::read(it, true)).collect();
+        let files = Files { main: DwarfSections::read(elf, false)?, supplementary, packages };
+        let shared = files.supplementary.as_ref().map_or(0, DwarfSections::size);
         let budget = Budget::for_size(files.main.size() + shared);
         let loaded = Loaded::try_new(files, |files| {
-            let supplementary = files.supplementary.as_ref().and_then(Sections::dwarf);
+            let supplementary = files.supplementary.as_ref().and_then(DwarfSections::dwarf);
             let supplementary = supplementary.map(|it| Units::new(it, None));
             files.main.dwarf().map(|dwarf| Units::new(dwarf, supplementary)).ok_or(())
         });
@@ -164,7 +164,7 @@ impl DebugInfo {
         index: usize,
         find: FindFiles,
     ) -> Option<Scopes> {
-        let read = |sections: &Sections| {
+        let read = |sections: &DwarfSections| {
             // The skeleton's sections are borrowed anew, since they outlive the split file's.
             let parent = files.main.dwarf()?;
             let empty = sections.get(gimli::SectionId::DebugFrame).ok()?;
@@ -190,7 +190,7 @@ impl DebugInfo {
         files.packages.iter().find_map(read).or_else(|| {
             let name = skeleton.attr_string(skeleton.dwo_name().ok()??).ok();
             let path = lines::join([skeleton.comp_dir, name].into_iter().flatten());
-            let found = find(&path).iter().find_map(|file| read(&Sections::read(file, true)?));
+            let found = find(&path).iter().find_map(|file| read(&DwarfSections::read(file, true)?));
             if found.is_none() {
                 self.tables[index].missing.get_or_init(|| path);
             }

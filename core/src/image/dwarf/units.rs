@@ -26,12 +26,12 @@ const NEEDED: [SectionId; 12] = [
     SectionId::DebugTuIndex,
 ];
 
-pub struct Sections {
+pub struct DwarfSections {
     contents: Vec<(SectionId, Bytes)>,
     endian: RunTimeEndian,
 }
 
-impl Sections {
+impl DwarfSections {
     /// In a `.dwo` or `.dwp` file, which `is_split`, the sections have other names.
     pub fn read(elf: &Bytes, is_split: bool) -> Option<Self> {
         let file = object::File::parse(&**elf).ok()?;

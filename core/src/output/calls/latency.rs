@@ -99,36 +99,38 @@ impl Latencies {
     }
 
     /// As `--min-duration` and `--time` take it.
-    fn with_unit(&self, field: Field, cell: Cell) -> Option<String> {
+    fn with_unit(&self, field: LatencyField, cell: Cell) -> Option<String> {
         let Cell::Number(number) = cell else { return None };
         match (field, self.unit?) {
-            (Field::LongestStart, Length::Nanoseconds(_)) => Some(seconds(number)),
-            (Field::Percentile(_), Length::Nanoseconds(_)) => {
+            (LatencyField::LongestStart, Length::Nanoseconds(_)) => Some(seconds(number)),
+            (LatencyField::Percentile(_), Length::Nanoseconds(_)) => {
                 Some(format!("{:?}", std::time::Duration::from_nanos(number)))
             }
-            (Field::Percentile(_), Length::Ticks(_)) => Some(Length::Ticks(number).to_string()),
-            (Field::Percentile(_), _) => Some(Length::Instructions(number).to_string()),
+            (LatencyField::Percentile(_), Length::Ticks(_)) => {
+                Some(Length::Ticks(number).to_string())
+            }
+            (LatencyField::Percentile(_), _) => Some(Length::Instructions(number).to_string()),
             _ => None,
         }
     }
 }
 
-fn cell<'a>(field: Field, function: &'a Function, calls: &TimedCalls) -> Cell<'a> {
+fn cell<'a>(field: LatencyField, function: &'a Function, calls: &TimedCalls) -> Cell<'a> {
     let (_, Reverse(start), tid) = calls.longest.unwrap_or_default();
     match field {
-        Field::Instructions => Cell::Number(calls.instructions),
-        Field::Calls => Cell::Number(calls.count()),
-        Field::Percentile(percent) => Cell::Number(calls.percentile(percent)),
-        Field::LongestThread if tid == -1 => Cell::Unknown,
-        Field::LongestThread => Cell::Id(tid),
-        Field::LongestStart => Cell::Number(start),
-        Field::Binary => Cell::Text(&function.binary),
-        Field::Function => Cell::Text(&function.name),
+        LatencyField::Instructions => Cell::Number(calls.instructions),
+        LatencyField::Calls => Cell::Number(calls.count()),
+        LatencyField::Percentile(percent) => Cell::Number(calls.percentile(percent)),
+        LatencyField::LongestThread if tid == -1 => Cell::Unknown,
+        LatencyField::LongestThread => Cell::Id(tid),
+        LatencyField::LongestStart => Cell::Number(start),
+        LatencyField::Binary => Cell::Text(&function.binary),
+        LatencyField::Function => Cell::Text(&function.name),
     }
 }
 
 #[derive(Clone, Copy)]
-enum Field {
+enum LatencyField {
     Instructions,
     Calls,
     Percentile(u64),
@@ -138,7 +140,7 @@ enum Field {
     Function,
 }
 
-impl Field {
+impl LatencyField {
     fn kind(self) -> Type {
         match self {
             Self::Instructions | Self::Calls | Self::Percentile(_) | Self::LongestStart => {
@@ -151,21 +153,21 @@ impl Field {
 }
 
 /// In the order of the default layout.
-const FIELDS: [(&str, Field); 9] = [
-    ("insns", Field::Instructions),
-    ("calls", Field::Calls),
-    ("p50", Field::Percentile(50)),
-    ("p99", Field::Percentile(99)),
-    ("max", Field::Percentile(100)),
-    ("max_tid", Field::LongestThread),
-    ("max_time", Field::LongestStart),
-    ("dso", Field::Binary),
-    ("function", Field::Function),
+const FIELDS: [(&str, LatencyField); 9] = [
+    ("insns", LatencyField::Instructions),
+    ("calls", LatencyField::Calls),
+    ("p50", LatencyField::Percentile(50)),
+    ("p99", LatencyField::Percentile(99)),
+    ("max", LatencyField::Percentile(100)),
+    ("max_tid", LatencyField::LongestThread),
+    ("max_time", LatencyField::LongestStart),
+    ("dso", LatencyField::Binary),
+    ("function", LatencyField::Function),
 ];
 
 /// The fields and the format in which [`Latencies`] are written.
 pub struct LatencyView {
-    fields: Vec<(&'static str, Field)>,
+    fields: Vec<(&'static str, LatencyField)>,
     format: TableFormat,
     is_aligned: bool,
 }

@@ -44,15 +44,15 @@ struct LastLines<'a> {
 }
 
 impl CallSink for LastLines<'_> {
-    type State = (Vec<TreeFrames>, Tails<usize, Line>);
-    type Item = Line;
+    type State = (Vec<TreeFrames>, Tails<usize, TreeLine>);
+    type Item = TreeLine;
 
     fn note(
         &self,
         (threads, tails): &mut Self::State,
         at: Moment,
         change: Change,
-        lines: &mut Vec<Line>,
+        lines: &mut Vec<TreeLine>,
     ) {
         self.tree.note(threads, at, change, lines);
         lines.drain(..).for_each(|line| tails.push(line.moment.slot, line, self.count));
@@ -83,7 +83,7 @@ enum Text {
     Gap(Option<Cause>),
 }
 
-struct Line {
+struct TreeLine {
     moment: Moment,
     depth: usize,
     text: Text,
@@ -93,22 +93,22 @@ struct Line {
 struct TreeFrames {
     frames: Vec<Call>,
     /// A call whose line waits, as it may turn out to be a leaf.
-    held: Option<Line>,
+    held: Option<TreeLine>,
     /// The line of a PLT stub that has just ended. It is dropped if the stub's target comes next.
-    stub: Option<Line>,
+    stub: Option<TreeLine>,
 }
 
 impl CallSink for Tree<'_> {
     /// By slot.
     type State = Vec<TreeFrames>;
-    type Item = Line;
+    type Item = TreeLine;
 
     fn note(
         &self,
         threads: &mut Vec<TreeFrames>,
         at: Moment,
         change: Change,
-        lines: &mut Vec<Line>,
+        lines: &mut Vec<TreeLine>,
     ) {
         let (open, max_depth) = (by_slot(threads, at.slot), self.max_depth);
         let (depth, is_plain) = (open.frames.len(), !self.layout.is_for_people());
@@ -119,7 +119,7 @@ impl CallSink for Tree<'_> {
         ) {
             match (open.stub.take(), change) {
                 (
-                    Some(Line { text: Text::Leaf(stub, end), .. }),
+                    Some(TreeLine { text: Text::Leaf(stub, end), .. }),
                     Change::Enter { return_to, .. },
                 ) if end.position == at.position && stub.return_to == return_to => {
                     at = stub.at;
@@ -127,7 +127,7 @@ impl CallSink for Tree<'_> {
                 (stub, _) => lines.extend(stub),
             }
         }
-        let line = |depth, text| Line { moment: at, depth, text };
+        let line = |depth, text| TreeLine { moment: at, depth, text };
         match change {
             Change::Enter { function, return_to, .. } => {
                 let call = Call { function, return_to, at, is_abandoned: false };
@@ -141,7 +141,8 @@ impl CallSink for Tree<'_> {
                 let left = open.frames.pop().filter(|_| depth <= max_depth);
                 let left = left.map(|call| Call { is_abandoned, ..call });
                 let Some(call) = left else { return };
-                let leaf = open.held.take().map(|held| Line { text: Text::Leaf(call, at), ..held });
+                let leaf =
+                    open.held.take().map(|held| TreeLine { text: Text::Leaf(call, at), ..held });
                 match leaf {
                     Some(_) if self.survey.function(call.function).name.ends_with("@plt") => {
                         open.stub = leaf
@@ -159,7 +160,7 @@ impl CallSink for Tree<'_> {
         }
     }
 
-    fn write(&self, lines: &[Line], out: &mut Vec<u8>) {
+    fn write(&self, lines: &[TreeLine], out: &mut Vec<u8>) {
         let mut labels = Labels::default();
         let mut rows = Rows::new(self.capture, self.layout, &mut labels, out);
         for line in lines {
@@ -177,7 +178,7 @@ impl CallSink for Tree<'_> {
 }
 
 struct CallRow<'a> {
-    line: &'a Line,
+    line: &'a TreeLine,
     call: &'a Call,
     function: &'a Function,
 }
@@ -203,7 +204,7 @@ impl Row for CallRow<'_> {
     }
 }
 
-impl Line {
+impl TreeLine {
     /// The time and the instructions from call to return.
     fn cost(&self) -> Option<(u64, u64)> {
         let (call, end) = match self.text {
@@ -216,12 +217,12 @@ impl Line {
 }
 
 impl Tree<'_> {
-    fn cpu(&self, line: &Line) -> i64 {
+    fn cpu(&self, line: &TreeLine) -> i64 {
         let cpu = self.capture.sources[line.moment.source].cpu;
         cpu.map_or(-1, i64::from)
     }
 
-    fn for_people(&self, line: &Line, out: &mut Vec<u8>) -> std::io::Result<()> {
+    fn for_people(&self, line: &TreeLine, out: &mut Vec<u8>) -> std::io::Result<()> {
         let (time, cost) = (line.moment.time, line.cost());
         write!(out, "{:>6} {:>3} ", self.survey.thread(line.moment.slot).tid, self.cpu(line))?;
         if self.survey.axis() != Axis::Instructions {

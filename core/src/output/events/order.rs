@@ -17,16 +17,16 @@ pub(super) struct Order {
     /// By the time that they are sorted at, then as they came.
     waiting: BTreeMap<(u64, u64), TraceEvent>,
     count: u64,
-    sources: HashMap<usize, SourceState>,
+    sources: HashMap<usize, SourceEvents>,
     /// By slot.
-    threads: HashMap<usize, ThreadState>,
+    threads: HashMap<usize, ThreadEvents>,
     next_sample: usize,
     /// Whether the trace had any event but gaps.
     pub found_any: bool,
 }
 
 #[derive(Clone, Copy, Default)]
-struct SourceState {
+struct SourceEvents {
     thread: Option<Thread>,
     /// Where its flow has got to.
     address: Option<u64>,
@@ -35,7 +35,7 @@ struct SourceState {
 }
 
 #[derive(Default)]
-struct ThreadState {
+struct ThreadEvents {
     sort_time: u64,
     cycles: Option<u64>,
 }
@@ -124,7 +124,7 @@ impl Order {
                 origin,
             );
         }
-        *thread = ThreadState { sort_time: source.sort_time, cycles: origin.cycles };
+        *thread = ThreadEvents { sort_time: source.sort_time, cycles: origin.cycles };
 
         while let Some(entry) = self.pop(view, horizon.unwrap_or(0), false) {
             ready.push(entry);

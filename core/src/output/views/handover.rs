@@ -14,10 +14,10 @@ use crate::parallel::lock;
 type Key = [u8; 8];
 
 #[derive(Debug, Default)]
-pub struct Handover(Mutex<Waiting>);
+pub struct Handover(Mutex<LeftColumns>);
 
 #[derive(Debug, Default)]
-struct Waiting {
+struct LeftColumns {
     count: u64,
     columns: HashMap<Key, Vec<Column>>,
 }
@@ -36,7 +36,7 @@ impl Handover {
         KeyReader { handover: self, visit }
     }
 
-    fn lock(&self) -> MutexGuard<'_, Waiting> {
+    fn lock(&self) -> MutexGuard<'_, LeftColumns> {
         lock(&self.0)
     }
 }

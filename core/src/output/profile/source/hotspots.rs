@@ -64,10 +64,10 @@ impl<'a> Hotspots<'a> {
         Ok(Column::of_rows(fields, &view.cells(&self.rows())))
     }
 
-    fn fields(&self, view: &HotspotView) -> impl Iterator<Item = (&'static str, Field)> {
+    fn fields(&self, view: &HotspotView) -> impl Iterator<Item = (&'static str, HotspotField)> {
         let is_period = view.is_usual && self.spots.event.is_some();
         view.fields.iter().map(move |&(name, field)| match field {
-            Field::Instructions if is_period => (PERIOD.0, field),
+            HotspotField::Instructions if is_period => (PERIOD.0, field),
             _ => (name, field),
         })
     }
@@ -105,24 +105,26 @@ impl SpotRow<'_> {
         i128::from(self.counts[0]) - i128::from(self.counts[1])
     }
 
-    fn cell(&self, field: Field, total: f64) -> Cell<'_> {
+    fn cell(&self, field: HotspotField, total: f64) -> Cell<'_> {
         let text = |text| Option::map_or(text, Cell::Unknown, Cell::Text);
         match field {
-            Field::Share => Cell::Percent(100.0 * self.counts[0] as f64 / total),
-            Field::Instructions => Cell::Number(self.counts[0]),
-            Field::Baseline => Cell::Number(self.counts[1]),
-            Field::Change => Cell::Difference(self.change()),
-            Field::Function => text(self.spot.function),
-            Field::Binary => text(self.spot.binary.filter(|&name| name != UNKNOWN)),
-            Field::File => text(self.spot.line.map(|(file, _)| file)),
-            Field::Line => self.spot.line.map_or(Cell::Unknown, |it| Cell::Number(it.1.into())),
-            Field::Source => text(self.source.as_deref()),
+            HotspotField::Share => Cell::Percent(100.0 * self.counts[0] as f64 / total),
+            HotspotField::Instructions => Cell::Number(self.counts[0]),
+            HotspotField::Baseline => Cell::Number(self.counts[1]),
+            HotspotField::Change => Cell::Difference(self.change()),
+            HotspotField::Function => text(self.spot.function),
+            HotspotField::Binary => text(self.spot.binary.filter(|&name| name != UNKNOWN)),
+            HotspotField::File => text(self.spot.line.map(|(file, _)| file)),
+            HotspotField::Line => {
+                self.spot.line.map_or(Cell::Unknown, |it| Cell::Number(it.1.into()))
+            }
+            HotspotField::Source => text(self.source.as_deref()),
         }
     }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Field {
+enum HotspotField {
     Share,
     Instructions,
     Baseline,
@@ -135,7 +137,7 @@ enum Field {
     Source,
 }
 
-impl Field {
+impl HotspotField {
     fn kind(self) -> Type {
         match self {
             Self::Share => Type::Percent,
@@ -147,24 +149,24 @@ impl Field {
 }
 
 /// In the order of the default layouts.
-const FIELDS: [(&str, Field); 9] = [
-    ("change", Field::Change),
-    ("share", Field::Share),
-    ("insns", Field::Instructions),
-    ("baseline", Field::Baseline),
-    ("dso", Field::Binary),
-    ("file", Field::File),
-    ("line", Field::Line),
-    ("srcline", Field::Source),
-    ("function", Field::Function),
+const FIELDS: [(&str, HotspotField); 9] = [
+    ("change", HotspotField::Change),
+    ("share", HotspotField::Share),
+    ("insns", HotspotField::Instructions),
+    ("baseline", HotspotField::Baseline),
+    ("dso", HotspotField::Binary),
+    ("file", HotspotField::File),
+    ("line", HotspotField::Line),
+    ("srcline", HotspotField::Source),
+    ("function", HotspotField::Function),
 ];
 
 /// What `insns` is called for samples. Either name can be asked for.
-const PERIOD: (&str, Field) = ("period", Field::Instructions);
+const PERIOD: (&str, HotspotField) = ("period", HotspotField::Instructions);
 
 /// The fields and the format in which [`Hotspots`] are written.
 pub struct HotspotView {
-    fields: Vec<(&'static str, Field)>,
+    fields: Vec<(&'static str, HotspotField)>,
     format: TableFormat,
     /// Whether no fields were named.
     is_usual: bool,
@@ -180,13 +182,20 @@ impl HotspotView {
         format: TableFormat,
     ) -> Result<Self, Error> {
         let offered = FIELDS.into_iter().filter(|(_, field)| match field {
-            Field::Baseline | Field::Change => has_baseline,
-            Field::File | Field::Line | Field::Source => grouping.is_by_line(),
-            Field::Share | Field::Instructions | Field::Function | Field::Binary => true,
+            HotspotField::Baseline | HotspotField::Change => has_baseline,
+            HotspotField::File | HotspotField::Line | HotspotField::Source => grouping.is_by_line(),
+            HotspotField::Share
+            | HotspotField::Instructions
+            | HotspotField::Function
+            | HotspotField::Binary => true,
         });
         let is_usual = fields.is_empty();
         let is_aligned = is_usual && format == TableFormat::Text;
-        let hidden: &[_] = if is_aligned { &[Field::File, Field::Line] } else { &[Field::Source] };
+        let hidden: &[_] = if is_aligned {
+            &[HotspotField::File, HotspotField::Line]
+        } else {
+            &[HotspotField::Source]
+        };
         let fields = match fields {
             [] => offered.filter(|(_, field)| !hidden.contains(field)).collect(),
             _ => choose(offered.chain([PERIOD]).map(|it| (it.0, it)), fields)
