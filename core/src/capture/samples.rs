@@ -195,6 +195,19 @@ impl Samples {
         self.index.iter().filter(|entry| entry.is_hit).count()
     }
 
+    /// The indexes of the events that have samples, and how many records the kernel dropped.
+    pub(crate) fn sampled_and_lost(&self) -> (Vec<usize>, u64) {
+        let (mut is_sampled, mut lost) = (vec![false; self.events.len()], 0_u64);
+        for sample in self.iter() {
+            match sample.what {
+                Sampled::Event { event, .. } => is_sampled[event] = true,
+                Sampled::Lost(count) => lost = lost.saturating_add(count),
+                Sampled::Switch(_) | Sampled::Instrumentation(_) => {}
+            }
+        }
+        ((0..is_sampled.len()).filter(|&event| is_sampled[event]).collect(), lost)
+    }
+
     /// All of them, oldest first.
     pub fn iter(&self) -> impl Iterator<Item = Sample<'_>> {
         self.index.iter().filter_map(|entry| self.sample(entry))

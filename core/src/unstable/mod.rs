@@ -1,6 +1,6 @@
 //! What only the `trace` command and the Python package need. None of it is promised.
 //!
-//! Release builds do not optimise the command's crate, so work that grows with the input is here.
+//! Release builds do not optimise the command's crate, so work that grows with the trace is here.
 
 pub mod inputs;
 pub mod json;

@@ -67,7 +67,7 @@ pub(super) struct Settled {
 }
 
 impl Settled {
-    /// SettleLoop of fewer than `shortest` instructions leave no changes, if they are settled.
+    /// Calls of fewer than `shortest` instructions leave no changes, if they are settled.
     pub fn of(
         stretch: &Stretch,
         shortest: u64,

@@ -44,15 +44,7 @@ impl SampledChains {
             return Ok(None);
         }
         let mut samples = options.samples(capture).map_err(Error::input)?;
-        let (mut is_sampled, mut lost) = (vec![false; samples.events.len()], 0_u64);
-        for sample in samples.iter() {
-            match sample.what {
-                Sampled::Event { event, .. } => is_sampled[event] = true,
-                Sampled::Lost(count) => lost = lost.saturating_add(count),
-                Sampled::Switch(_) | Sampled::Instrumentation(_) => {}
-            }
-        }
-        let hits = Vec::from_iter((0..is_sampled.len()).filter(|&index| is_sampled[index]));
+        let (hits, lost) = samples.sampled_and_lost();
         let name = |index: &usize| samples.events[*index].name.as_str();
         let mut names = Vec::from_iter(hits.iter().map(|index| printable(name(index))));
         names.dedup();

@@ -1,14 +1,14 @@
 //! Counts one capture's flow in the workers.
 
 use std::io;
-use std::sync::Mutex;
+
+use rayon::prelude::*;
 
 use super::counted::Counted;
 use super::position::{self, Position};
 use super::tally::{Tallied, Tally};
 use crate::capture::Capture;
 use crate::flow::{self, Lookback, Output, Reader, Report, Stretch};
-use crate::parallel::{lock, par_map};
 
 struct BranchCounter<'a> {
     capture: &'a Capture,
@@ -70,10 +70,10 @@ pub fn count(
         let code = &mut Reader::new(&*capture.system);
         finished.carry.into_iter().flatten().for_each(|position| tally.close(position, code));
     }
-    let tallies = Vec::from_iter(tallies.into_iter().map(|tally| Mutex::new(Some(tally))));
-    let finish = |tally: &Mutex<Option<Tally>>| Some(by_binary(lock(tally).take()?.finish()));
-    let binaries = options.pool()?.install(|| par_map(&tallies, finish));
-    Ok((finished.report, binaries.into_iter().flatten().flatten().collect()))
+    let finish = |tally: Tally| by_binary(tally.finish());
+    let binaries =
+        options.pool()?.install(|| tallies.into_par_iter().flat_map_iter(finish).collect());
+    Ok((finished.report, binaries))
 }
 
 fn by_binary(Tallied { edges, tails, offsets }: Tallied) -> Vec<Counted> {

@@ -1,5 +1,7 @@
 //! Where samples were taken, over any number of captures.
 
+use std::collections::BTreeMap;
+
 use foldhash::HashMap;
 
 use crate::image::Location;
@@ -11,9 +13,9 @@ type Build = (String, Option<usize>);
 /// The sum of the periods at each address.
 type Periods = HashMap<(Build, u64), (Location, u64)>;
 
-/// In the order of the events' names.
+/// By event.
 #[derive(Default)]
-pub struct SampleCounts(Vec<(String, Periods)>);
+pub struct SampleCounts(BTreeMap<String, Periods>);
 
 impl SampleCounts {
     pub fn add(&mut self, sampled: &SampledChains) {
@@ -29,19 +31,15 @@ impl SampleCounts {
     }
 
     pub fn events(&self) -> impl Iterator<Item = &str> {
-        self.0.iter().map(|(event, _)| event.as_str())
+        self.0.keys().map(String::as_str)
     }
 
     pub fn places(&self) -> impl Iterator<Item = &(Location, u64)> {
-        self.0.iter().flat_map(|(_, periods)| periods.values())
+        self.0.values().flat_map(HashMap::values)
     }
 
     fn add_places(&mut self, event: String, places: impl Iterator<Item = (Location, u64)>) {
-        let index = self.0.partition_point(|(known, _)| *known < event);
-        if self.0.get(index).is_none_or(|(known, _)| *known != event) {
-            self.0.insert(index, (event, Periods::default()));
-        }
-        let sums = &mut self.0[index].1;
+        let sums = self.0.entry(event).or_default();
         for (place, period) in places {
             // Captures share the images that they find. Without one, only a name can tell places apart.
             let key = match place.in_image() {

@@ -34,12 +34,7 @@ impl Others {
         let mut all = layout.events.iter().chain(&self.samples.events);
         let addr = flag(all.any(|event| event.attr.samples(ADDR)), ADDR);
         layout.events.iter_mut().for_each(|event| event.attr.sample_type |= addr);
-        let mut is_sampled = vec![false; self.samples.events.len()];
-        for sample in self.samples.iter() {
-            if let Sampled::Event { event, .. } = sample.what {
-                is_sampled[event] = true;
-            }
-        }
+        let (sampled, _) = self.samples.sampled_and_lost();
         let event = |index: usize| {
             let RecordedEvent { attr: old, name, .. } = &self.samples.events[index];
             let sample_type = IP
@@ -62,7 +57,7 @@ impl Others {
             };
             RecordedEvent { attr, ids: vec![FIRST_ID + index as u64], name: name.clone() }
         };
-        layout.events.extend((0..is_sampled.len()).filter(|&index| is_sampled[index]).map(event));
+        layout.events.extend(sampled.into_iter().map(event));
     }
 
     /// Writes the samples, and gives their number. `layout` must hold their events.
